@@ -57,6 +57,13 @@ def test_json_strings_keep_every_character():
         assert load(text.encode()).goal == goal
 
 
+def test_json_has_lines_and_exact_numbers_however_it_is_laid_out():
+    unit = '"units"\n:\r\n{"label": 4.10, "run": true, "needs": null'
+    assert [(u.label, u.run, u.needs) for u in load(f"{{{unit}}}}}").units] == [("4.10", "true", ())]
+    line, message = only_problem(f'{{{unit},\n"run": "[ls]"}}}}')
+    assert (line, "repeated from line 3" in message) == (4, True)
+
+
 def test_values_stay_as_typed():
     plan = load(
         AGENT + "gates: [true, 007, {run: no, flaky: yes}]\n"

@@ -1,6 +1,5 @@
 """What is wrong with a plan, gathered so that the user hears all of it at once."""
 
-import difflib
 from collections.abc import Iterable
 from typing import Self
 
@@ -10,6 +9,7 @@ from abreast.errors import InvalidInput
 from abreast.text import clip, count, one_line
 
 MAX_PROBLEMS = 100
+SAVE_AS_UTF8 = "Save it as UTF-8. Notepad's “Unicode” and `>` in Windows PowerShell write UTF-16."
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -76,6 +76,8 @@ def quoted(text: str) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
+    import difflib  # Only a plan with a mistake needs it.
+
     folded = {choice.casefold(): choice for choice in choices}
     found = difflib.get_close_matches(word[:80].casefold(), folded, n=1)
     return folded[found[0]] if found else None

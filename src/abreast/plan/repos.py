@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from abreast.git.command import GitError, ask, attempt, common_dir, git, git_list, top_level
+from abreast.git.command import GitError, ask, attempt, common_dir, git, git_list
 from abreast.plan.model import Base
 from abreast.plan.problems import Review, nearest, quoted
 from abreast.plan.scopes import file_patterns
@@ -32,6 +32,7 @@ def pin_bases(
         return ()
     locate = cache(lambda path, line, in_place: _locate(path, line, in_place, review))
     roots: dict[Path, list[Draft]] = {}
+    repositories: dict[Path, list[Draft]] = {}
     for draft in drafts:
         owner = draft.entry if draft.entry.has("repo") else plan
         if "repo" in owner.spoiled:
@@ -39,15 +40,16 @@ def pin_bases(
         typed = draft.repo or plan.get("repo")
         path = Path(os.path.realpath(folder / os.path.expanduser(typed) if typed else current))
         only_reads_here = draft.unit.in_place and not draft.unit.writes
-        if root := locate(path, owner.line_of("repo"), only_reads_here):
+        if found := locate(path, owner.line_of("repo"), only_reads_here):
+            root, is_repository = found
             draft.unit = replace(draft.unit, repo=str(root))
             roots.setdefault(root, []).append(draft)
+            if is_repository:
+                repositories[root] = roots[root]
             if root != path and any(draft.unit.writes):
                 review.note(f"The repository is {root}, and every pattern and command starts there.")
-    repositories = {
-        root: shared for root in roots if top_level(root) == root and (shared := common_dir(root))
-    }
-    _check_distinct(repositories, roots, review)
+    if len(repositories) > 1:
+        _check_distinct(repositories, review)
     return tuple(
         _pin(root, plan, users, review) if root in repositories else Base(str(root), None, None)
         for root, users in roots.items()
@@ -66,7 +68,8 @@ def _git_is_usable(review: Review) -> bool:
     return True
 
 
-def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review) -> Path | None:
+def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review) -> tuple[Path, bool] | None:
+    """The folder to work from, and whether it is the root of a repository."""
     if not os.path.isdir(path):
         way_out = (
             "Correct `repo`. It is a folder on this machine, and a relative one starts at the plan's folder."
@@ -78,13 +81,14 @@ def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review)
     if not done.returncode:
         root = Path(os.fsdecode(done.stdout).removesuffix("\n"))
         # A folder of logs may lie inside a checkout that tracks none of it.
-        return path if only_reads_here and not ask(path, "ls-files") else root
+        is_plain = only_reads_here and path != root and not ask(path, "ls-files")
+        return (path, False) if is_plain else (root, True)
     if "not a git repository (or any" not in complaint:
         review.problem(
             line, f"git cannot work in {path}: {complaint}", "Point `repo` at an ordinary checkout."
         )
     elif only_reads_here:
-        return path
+        return path, False
     else:
         review.problem(
             line,
@@ -95,13 +99,14 @@ def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review)
     return None
 
 
-def _check_distinct(repositories: dict[Path, Path], users: dict[Path, list[Draft]], review: Review) -> None:
+def _check_distinct(repositories: dict[Path, list[Draft]], review: Review) -> None:
     first: dict[Path, Path] = {}
-    for root, shared in repositories.items():
-        if first.setdefault(shared.resolve(), root) != root:
+    for root, users in repositories.items():
+        shared = (common_dir(root) or root).resolve()
+        if first.setdefault(shared, root) != root:
             review.problem(
-                users[root][0].entry.line_of("repo"),
-                f"{first[shared.resolve()]} and {root} are worktrees of one repository.",
+                users[0].entry.line_of("repo"),
+                f"{first[shared]} and {root} are worktrees of one repository.",
                 "Use one of the two paths for all of these units, or make two plans.",
             )
 
@@ -114,9 +119,8 @@ def _commit(root: Path, name: str) -> str | None:
 def _pin(root: Path, plan: Fields, users: list[Draft], review: Review) -> Base:
     name = plan.get("base", "HEAD")
     line = (users[0].entry if users[0].repo else plan).line_of("repo")
-    head = _commit(root, "HEAD")
     # git prefers a tag to a branch of the same name, but only a branch can be landed on.
-    is_branch = ask(root, "show-ref", "--verify", f"refs/heads/{name}") and name != "HEAD"
+    is_branch = name != "HEAD" and ask(root, "show-ref", "--verify", f"refs/heads/{name}")
     reference = f"refs/heads/{name}" if is_branch else name
     commit = _commit(root, reference)
     if commit is None:
@@ -127,8 +131,9 @@ def _pin(root: Path, plan: Fields, users: list[Draft], review: Review) -> Base:
     )
     branch = full_name.removeprefix("refs/heads/") if full_name.startswith("refs/heads/") else None
     _check_lfs(root, commit, line, review)
+    is_head = name == "HEAD" or commit == _commit(root, "HEAD")
     for draft in users:
-        _check_user(draft, root, commit == head, review)
+        _check_user(draft, root, is_head, review)
     if not all(draft.unit.in_place for draft in users):
         _note_uncommitted(root, review)
         if not branch and any(draft.unit.writes for draft in users):

@@ -1,8 +1,9 @@
 """The kinds of value that hold other values: lists, maps and records with fixed keys."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct, field
 
 from abreast.plan.problems import Review, nearest, quoted
 from abreast.plan.tree import Node
@@ -49,8 +50,7 @@ class Named(Kind):
         return {"type": "object", "additionalProperties": self.kind.schema()}
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(Struct, frozen=True):
     kind: Kind
     description: str
     required: bool = False
@@ -58,8 +58,7 @@ class Key:
     """Words that people try in its place, and that look too unlike it to be guessed."""
 
 
-@dataclass
-class Fields:
+class Fields(Struct, dict=True):
     """What a record held."""
 
     line: int | None = None

@@ -1,22 +1,32 @@
 """A plan before any meaning is given to it: text, lists and maps, each with its line."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
-from abreast.plan.problems import PlanRefused, Review
+from msgspec import Struct
+
+from abreast.plan.problems import PlanRefused, Review, quoted
 
 MAX_DEPTH = 20
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 32_000_000
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(Struct, frozen=True):
     value: "str | list[Node] | dict[str, Node] | None"
     """Text is as typed: `no` and `4.10` are not yet a flag and a number."""
     line: int | None = None
     blank: bool = False
     """It is empty or `null`, which leaves an optional key unset."""
+
+
+def add_key(members: dict[str, Node], key: Node, value: Node, review: Review) -> None:
+    """The value takes the line of its key."""
+    name = str(key.value)
+    if name in members:
+        message = f"The key {quoted(name)} is repeated from line {members[name].line}."
+        review.problem(key.line, message, "Keep one. If a new unit starts here, put `- ` before it.")
+    else:
+        members[name] = Node(value.value, key.line, value.blank)
 
 
 def too_deep(line: int | None, review: Review) -> PlanRefused:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from abreast.plan import labels
@@ -18,8 +18,7 @@ MAX_UNITS = 5_000
 ITEM = "{item}"
 
 
-@dataclass
-class Draft:
+class Draft(Struct):
     """A unit under review, beside the entry that it came from. Its `repo` is empty until that is found."""
 
     unit: Unit

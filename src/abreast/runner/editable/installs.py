@@ -6,9 +6,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from abreast.git.litter import is_litter
 
@@ -17,8 +18,7 @@ _SETUPTOOLS_MAPPING = re.compile(r"^MAPPING\b[^=\n]*= (\{.*\})$", re.MULTILINE)
 _EDITABLES_MAPPING = re.compile(r"""\.map_module(\(['"].*['"]\))$""", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Install:
+class Install(Struct, frozen=True):
     name: str
     site: Path
     python: Path

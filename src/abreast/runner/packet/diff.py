@@ -2,9 +2,10 @@
 
 import tempfile
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+
+from msgspec import Struct
 
 from abreast.git.command import attempt, failure
 from abreast.runner.packet.room import cut, shares
@@ -14,8 +15,7 @@ _LEAST_PER_FILE = 400
 _BYTES_PER_CHARACTER = 4
 
 
-@dataclass
-class _Patch:
+class _Patch(Struct):
     start: int
     size: int = 0
 

@@ -1,6 +1,7 @@
 """What is protected when a plan does not say. Letter case is ignored, as some file systems ignore it."""
 
 import re
+from functools import cache
 
 from abreast.globs import Scope
 
@@ -33,10 +34,7 @@ CONFIGURATION = (
 # `python -m pytest` runs one of these at the root in place of the real runner.
 _STAND_INS = ("{pytest,_pytest,unittest}{,.py}",)
 
-_tests = Scope(f"**/{pattern}" for pattern in TESTS)
-_configuration = Scope((*(f"**/{pattern}" for pattern in CONFIGURATION), *_STAND_INS))
-_makefiles = Scope(["**/{makefile,gnumakefile,*.mk}"])
-_vite = Scope(["**/vite.config.*"])
+_MAKEFILES = ("{makefile,gnumakefile,*.mk}",)
 
 VITEST_SETTINGS = re.compile(rb"""\btest["']?\s*[:,]|vitest""")
 
@@ -53,16 +51,27 @@ REACHES_OTHER_TESTS = "|".join(
 
 
 def is_test(path: str) -> bool:
-    return _tests.covers(path.lower())
+    return _in_any_folder(TESTS, path)
 
 
 def is_configuration(path: str) -> bool:
-    return _configuration.covers(path.lower())
+    return _in_any_folder(CONFIGURATION, path) or _scope(_STAND_INS).covers(path.lower())
 
 
 def is_makefile(path: str) -> bool:
-    return _makefiles.covers(path.lower())
+    return _in_any_folder(_MAKEFILES, path)
 
 
 def is_vite_configuration(path: str) -> bool:
-    return _vite.covers(path.lower())
+    return _in_any_folder(("vite.config.*",), path)
+
+
+def _in_any_folder(patterns: tuple[str, ...], path: str) -> bool:
+    # With `**/` before them, the many plain names would be one expression that is slow to compile.
+    names = path.lower().split("/")
+    return any(_scope(patterns).covers("/".join(names[start:])) for start in range(len(names)))
+
+
+@cache
+def _scope(patterns: tuple[str, ...]) -> Scope:
+    return Scope(patterns)

@@ -1,14 +1,18 @@
-"""Files that mix the settings of tests and linters with dependencies and all else."""
+"""Files that mix the settings of tests and linters with dependencies and all else.
 
-import configparser
+The parsers are imported where they are used: every run loads this module, and few change such a file.
+"""
+
 import io
 import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from configparser import RawConfigParser
 
 Document = dict[str, Any]
 Key = tuple[str, ...]
@@ -24,7 +28,7 @@ class Format(NamedTuple):
     def parse(self, data: bytes) -> Document | None:
         try:
             document = self.load(data.decode("utf-8-sig"))
-        except (ValueError, RecursionError, configparser.Error):
+        except (ValueError, RecursionError):
             return None
         return document if isinstance(document, dict) else None
 
@@ -77,22 +81,35 @@ def _dump_json(document: Document, like: str) -> str:
     return json.dumps(document, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
 
 
-def _ini_parser() -> configparser.RawConfigParser:
+def _ini_parser() -> "RawConfigParser":
+    import configparser
+
     # No header can hold a line feed, so [DEFAULT] stays a section like any other.
     parser = configparser.RawConfigParser(default_section="\n")
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     return parser
 
 
+def _load_toml(text: str) -> Document:
+    import tomllib
+
+    return tomllib.loads(text)
+
+
 def _dump_toml(document: Document, _: str) -> str:
-    import tomlkit  # Few runs need it, and every run would wait for it to load.
+    import tomlkit
 
     return tomlkit.dumps(document)
 
 
 def _load_ini(text: str) -> Document:
+    import configparser
+
     parser = _ini_parser()
-    parser.read_string(text)
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        raise ValueError(error) from None
     return {section: dict(parser[section]) for section in parser.sections()}
 
 
@@ -113,7 +130,7 @@ _SETUP_SECTIONS = """DEFAULT tool:pytest pytest nosetests aliases coverage:* tox
 FORMATS = {
     "package.json": Format(json.loads, _dump_json, tuple(_NODE_KEYS.split())),
     "pyproject.toml": Format(
-        tomllib.loads,
+        _load_toml,
         _dump_toml,
         (*(f"tool/{tool}" for tool in _PYTHON_TOOLS.split()), "project/entry-points/pytest11"),
     ),

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from functools import cached_property, reduce
 from pathlib import Path
 
+from abreast.git import editing, trees
+from abreast.git.trees import Change, Entry
 from abreast.globs import Scope
-from abreast.runner.verify.protect import defaults, keys, lines, trees
+from abreast.runner.verify.protect import defaults, keys, lines
+from abreast.runner.verify.protect.files import Files
 from abreast.runner.verify.protect.scripts import Reach, named_outright
-from abreast.runner.verify.protect.trees import Change, Entry
 
 
 class Protection:
@@ -64,14 +66,14 @@ class Protection:
             original = siblings.get(change.path, change.old)
             merged = trees.entry_at(self._repo, tree, change.path)
             edits[change.path] = self._graft(form, changed, merged, original) if merged else original
-        return trees.edited(self._repo, tree, edits)
+        return editing.edited(self._repo, tree, edits)
 
     def tests_only(self) -> str:
         """The base's tree, with the unit's changes to protected paths and nothing else."""
         edits = {change.path: change.new for change in self._whole}
         for change, form, changed in self._mixed:
             edits[change.path] = self._graft(form, changed, change.old, change.new)
-        return trees.edited(self._repo, self._base, edits)
+        return editing.edited(self._repo, self._base, edits)
 
     def harness_changed(self, command: str) -> list[str]:
         """Protected files that `command` names outright, in which the unit changed or removed lines."""
@@ -104,7 +106,7 @@ class Protection:
                 self._subjects.append(change)
 
     def _reach(self, commit: str, commands: Sequence[str]) -> Reach:
-        files = trees.Files(self._repo, commit)
+        files = Files(self._repo, commit)
         reach = Reach(commands, files.read)
         reach.scripts |= {target for link, target in files.links.items() if link in reach.scripts}
         self._links = files.links | self._links
