@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from abreast.runner.verify.protect import Protection, trees
+from abreast.git import editing, trees
+from abreast.runner.verify.protect import Protection
 from support.changes import base_and_work, change, differences
 from support.repos import git, make_repo
 
@@ -254,5 +255,5 @@ def test_edited_trees_are_the_ones_that_git_builds_through_an_index(repo, full):
                 edits[path] = generator.choice([None, *(trees.Entry(m, blob) for m in ("100755", "120000"))])
         lines = "".join(f"{entry.mode if entry else 0} {blob}\t{path}\n" for path, entry in edits.items())
         subprocess.run(["git", "update-index", "--index-info"], cwd=repo, input=lines.encode(), check=True)
-        tree = trees.edited(repo, tree, edits)
+        tree = editing.edited(repo, tree, edits)
         assert tree == git(repo, "write-tree")

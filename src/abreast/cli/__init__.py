@@ -1,5 +1,7 @@
 """The `abreast` command. Each subcommand is the `command` of a module that loads only when it is used."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -87,6 +89,8 @@ def abreast() -> None:
 
 
 def main() -> None:
+    # Python would spend 50 ms collecting every module that was loaded, only to exit.
+    atexit.register(gc.freeze)
     try:
         abreast(prog_name="abreast")
     except AbreastError as error:

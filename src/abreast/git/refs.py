@@ -1,5 +1,6 @@
 """Branches: where they point, where they are checked out, and moving them without a race."""
 
+import os
 from pathlib import Path
 
 from abreast.git.command import ask, attempt, git, git_list
@@ -7,6 +8,13 @@ from abreast.git.command import ask, attempt, git, git_list
 
 def tip(repo: Path, branch: str) -> str | None:
     return ask(repo, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}^{{commit}}")
+
+
+def commits(repo: Path, *names: str) -> list[str | None]:
+    """What each name stands for, if anything, in one call."""
+    asked = os.fsencode("".join(f"{name}^{{commit}}\n" for name in names))
+    answers = git(repo, "cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n")
+    return [None if " " in answer else answer for answer in answers]
 
 
 def starting_with(repo: Path, start: str) -> dict[str, str]:

@@ -83,9 +83,8 @@ class Snapshots:
         return self._list("ls-files", "-z", "--others", "--exclude-standard", *rules)
 
     def untracked_entries(self) -> list[str]:
-        """A folder without tracked files is one entry."""
-        entries = self._list("ls-files", "-z", "--others", "--exclude-standard", "--directory")
-        return [entry.rstrip("/") for entry in entries]
+        """A folder without tracked files is one entry, which ends with a slash."""
+        return self._list("ls-files", "-z", "--others", "--exclude-standard", "--directory")
 
     def ignored(self) -> list[str]:
         """A folder that is ignored as a whole is one entry."""

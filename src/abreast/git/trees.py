@@ -1,32 +1,37 @@
-"""Compares, edits, merges and commits trees, without a checkout."""
+"""Reads, compares and commits trees, without a checkout. What an object id stands for is remembered."""
 
 import os
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.git.command import ask, attempt, failure, git, git_bytes, git_list
-from abreast.git.worktrees import WHOLE, git_folder
+from abreast.git.command import ask, git, git_bytes, git_list
 
-_MARKER = "^(<{7,}|>{7,}) [^ <>]|^(<{7}|>{7})$"
+FILE, LINK, FOLDER, SUBMODULE = "100644", "120000", "40000", "160000"
+_ID = re.compile("[0-9a-f]{40,64}")
 _TREES: dict[str, str] = {}
+_PARENTS: dict[str, Sequence[str]] = {}
+"""Of the commits that this process has made."""
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
 
 
 class Change(NamedTuple):
-    status: str
-    """A (added), D (deleted), M (modified) or T (of another type). A rename is a D and an A."""
+    """A rename is two of these."""
+
     path: str
-    old: str
-    """Mode and object, as `update-index --index-info` takes them."""
-    new: str
-
-
-class Merge(NamedTuple):
-    tree: str
-    """Holds markers where there are conflicts."""
-    conflicts: list[str]
+    old: Entry | None
+    """None for a path that was added."""
+    new: Entry | None
 
 
 def tree_of(repo: Path, commit: str) -> str:
@@ -40,23 +45,24 @@ def commits_between(repo: Path, old: str, new: str) -> list[str]:
     return git(repo, "rev-list", f"{old}..{new}").split()
 
 
-def changes(repo: Path, old: str, new: str) -> list[Change]:
-    fields = git_list(repo, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
-    found = []
-    for header, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_object, new_object, status = header[1:].split()
-        found.append(Change(status, path, f"{old_mode} {old_object}", f"{new_mode} {new_object}"))
-    return found
+def changes(repo: Path, old: str, new: str, *options: str) -> list[Change]:
+    are_fixed = _ID.fullmatch(old) and _ID.fullmatch(new)
+    return list((_remembered_changes if are_fixed else _changes)(repo, old, new, *options))
 
 
-def with_entries(repo: Path, tree: str, entries: Mapping[str, str]) -> str:
-    """`tree` with these paths set to a Change's `old` or `new`."""
-    with tempfile.TemporaryDirectory(prefix="abreast-") as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index"}
-        git(repo, *WHOLE, "read-tree", tree, env=env)
-        lines = nul_separated(f"{entry}\t{path}" for path, entry in entries.items())
-        git(repo, *WHOLE, "update-index", "-z", "--index-info", stdin=lines, env=env)
-        return git(repo, *WHOLE, "write-tree", env=env)
+def entry_at(repo: Path, tree: str, path: str) -> Entry | None:
+    for line in git_list(repo, "ls-tree", "-z", "--full-tree", tree, "--", path):
+        mode, _, object_id = line.partition("\t")[0].split()
+        return Entry(mode, object_id)
+    return None
+
+
+def content(repo: Path, entry: Entry) -> bytes:
+    return git_bytes(repo, "cat-file", "blob", entry.id)
+
+
+def store(repo: Path, data: bytes) -> str:
+    return git(repo, "hash-object", "-w", "--stdin", stdin=data)
 
 
 def commit(repo: Path, tree: str, parents: Sequence[str], message: str) -> str:
@@ -67,56 +73,35 @@ def commit(repo: Path, tree: str, parents: Sequence[str], message: str) -> str:
     made = git(
         repo, *settings, "commit-tree", "--no-gpg-sign", *options, tree, stdin=text, env=_identity(repo)
     )
-    _TREES[made] = tree
+    _TREES[made], _PARENTS[made] = tree, tuple(parents)
     return made
 
 
-def merge(repo: Path, ours: str, theirs: str) -> Merge:
-    """Merge two commits under the merge attributes of `ours`."""
-    # Git reads attributes from the current folder, not from the commits, so it gets a folder of ours.
-    with tempfile.TemporaryDirectory(prefix="abreast-") as name:
-        folder = Path(name)
-        for path in _grep(repo, "merge|binary", ours, [":(glob)**/.gitattributes"], magic=True):
-            if ".." not in Path(path).parts:
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(git_bytes(repo, "cat-file", "blob", f"{ours}:{path}"))
-        env = {"GIT_DIR": str(git_folder(repo)), "GIT_WORK_TREE": name, "GIT_INDEX_FILE": f"{name}/.index"}
-        options = ("--write-tree", "-z", "--name-only", "--no-messages")
-        done = attempt(folder, "merge-tree", *options, ours, theirs, env=env)
-    tree, *paths = os.fsdecode(done.stdout).split("\0")
-    if done.returncode > 1 or not tree:
-        raise failure(done, repo, "merge-tree")
-    # Git can report a conflict, of renamed folders for one, without naming a file.
-    return Merge(tree, [path for path in paths if path] or ["."] * done.returncode)
-
-
-def new_markers(repo: Path, old: str, new: str) -> list[str]:
-    """The files that have more conflict markers in `new` than in `old`."""
-    suspects = git_list(repo, "diff-tree", "-r", "-z", "--name-only", "--text", f"-G{_MARKER}", old, new)
-    if not suspects:
-        return []
-    before = _grep(repo, _MARKER, old, suspects)
-    return [
-        path for path, lines in _grep(repo, _MARKER, new, suspects).items() if lines > before.get(path, 0)
-    ]
+def as_child(repo: Path, like: str, parent: str) -> str:
+    """A commit with the tree of `like`, and only this parent."""
+    if _PARENTS.get(like) == (parent,):
+        return like
+    return commit(repo, tree_of(repo, like), [parent], "To merge")
 
 
 def nul_separated(entries: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(entry) + b"\0" for entry in entries)
 
 
-def _grep(
-    repo: Path, pattern: str, tree: str, paths: Sequence[str], *, magic: bool = False
-) -> dict[str, int]:
-    """How many lines match, by file."""
-    env = {"GIT_LITERAL_PATHSPECS": "0"} if magic else {}
-    output = os.fsdecode(attempt(repo, "grep", "-z", "-c", "-E", pattern, tree, "--", *paths, env=env).stdout)
-    counts = {}
-    while output:
-        path, _, rest = output.removeprefix(f"{tree}:").partition("\0")
-        lines, _, output = rest.partition("\n")
-        counts[path] = int(lines)
-    return counts
+def _changes(repo: Path, old: str, new: str, *options: str) -> list[Change]:
+    fields = git_list(
+        repo, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", *options, old, new
+    )
+    found = []
+    for record, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, status = record.removeprefix(":").split()
+        before = None if status == "A" else Entry(old_mode, old_id)
+        found.append(Change(path, before, None if status == "D" else Entry(new_mode, new_id)))
+    return found
+
+
+# Saving, inspecting and protecting each ask for the same change of a unit.
+_remembered_changes = lru_cache(maxsize=16)(_changes)
 
 
 @cache

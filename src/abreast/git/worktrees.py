@@ -11,7 +11,7 @@ from pathlib import Path
 
 from abreast import flock
 from abreast.git import refs
-from abreast.git.command import attempt, git, git_list
+from abreast.git.command import GitError, attempt, common_dir, git, git_list
 
 WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.ignoreStat=false")
 """Settings for a full checkout with a self-contained index, whatever the user's own checkout has."""
@@ -19,7 +19,14 @@ WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c",
 
 @cache
 def git_folder(repo: Path) -> Path:
-    return Path(git(repo, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+    if folder := common_dir(repo):
+        return folder
+    raise GitError(f"Git no longer takes {repo} for a repository. See what `git status` says there.")
+
+
+def own_folder(repo: Path) -> Path:
+    """Where abreast keeps its files for the repository."""
+    return git_folder(repo) / "abreast"
 
 
 def free_path(repo: Path, label: str) -> Path:
@@ -117,4 +124,4 @@ def checked_out(repo: Path) -> dict[str, Path]:
 
 
 def _turn(repo: Path) -> AbstractContextManager[None]:
-    return flock.held(git_folder(repo) / "abreast" / "worktrees.lock")
+    return flock.held(own_folder(repo) / "worktrees.lock")

@@ -1,5 +1,7 @@
 """A checked plan: defaults filled in, `each` expanded, bases pinned. Runs store it, so fields only grow."""
 
+import os
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct, field
@@ -61,7 +63,7 @@ class Unit(Struct, frozen=True, kw_only=True):
     in_place: bool = False
 
 
-class Plan(Struct, frozen=True, kw_only=True):
+class Plan(Struct, frozen=True, kw_only=True, dict=True):
     goal: str = ""
     bases: tuple[Base, ...]
     units: tuple[Unit, ...]
@@ -81,3 +83,26 @@ class Plan(Struct, frozen=True, kw_only=True):
     judge: bool = False
     notes: tuple[str, ...] = ()
     """What the user should know before it runs, a sentence each."""
+
+    def unit(self, label: str) -> Unit:
+        return self._by_label[label]
+
+    def base(self, repo: str) -> Base:
+        return next(base for base in self.bases if base.repo == repo)
+
+    def writers(self, repo: str) -> list[Unit]:
+        """The units whose work is merged in this repository."""
+        return [unit for unit in self.units if unit.repo == repo and unit.writes and not unit.in_place]
+
+    def is_report(self, path: str) -> bool:
+        """Whether a `junit` gate writes this file. An agent that runs such a gate changes nothing by that."""
+        return path in self._reports or (path.endswith(".xml") and os.path.dirname(path) in self._reports)
+
+    @cached_property
+    def _by_label(self) -> dict[str, Unit]:
+        return {unit.label: unit for unit in self.units}
+
+    @cached_property
+    def _reports(self) -> set[str]:
+        gates = [*self.gates, *(gate for unit in self.units for gate in unit.gates)]
+        return {os.path.normpath(gate.junit) for gate in gates if gate.junit}

@@ -9,15 +9,17 @@ from __future__ import annotations
 import marshal
 import os
 import select
-import signal
 import sys
 import time
 
 TYPE_CHECKING = False  # Importing `typing` would double the start-up.
 if TYPE_CHECKING:
+    import signal
     from collections.abc import Callable
 
     import psutil
+else:
+    import _signal as signal  # The same without its enums, whose import takes a third of the start-up.
 
 MARK = "ABREAST_JOB"
 _GRACE_SECONDS = 2
@@ -128,3 +130,4 @@ def _main() -> None:
 
 if __name__ == "__main__":
     _main()
+    os._exit(0)  # There is nothing to flush, and the job's starter waits for this.

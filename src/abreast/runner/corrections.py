@@ -8,7 +8,7 @@ from abreast.errors import InvalidInput
 from abreast.plan.check import notes_on_gates
 from abreast.plan.model import Gate, Plan
 from abreast.runner import preflight
-from abreast.runner.owned import OwnedRun, find_editable
+from abreast.runner.owned import Editables, OwnedRun
 from abreast.text import some
 
 
@@ -45,7 +45,7 @@ def apply(run: OwnedRun, plan: Plan) -> bool:
     if plan == old:
         return False
     run.ledger.replace_plan(plan)
-    run.editables = {repo: find_editable(plan, repo) for repo in run.editables}
+    run.editables = Editables(plan)
     setups = {unit.label: unit.setup for unit in old.units}
     for unit in plan.units:
         if unit.setup != setups[unit.label] or plan.copy != old.copy:

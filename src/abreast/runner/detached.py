@@ -20,7 +20,7 @@ def resume(run_id: str, options: Sequence[str], stdin: bytes = b"") -> None:
     """Returns once `abreast resume` has taken up the run. Raises what it says if it refuses."""
     with runs.opened(run_id) as (store, _):
         before = runs.last_event(store, run_id)
-        descriptor, log = tempfile.mkstemp(".log", "runner-", runs.load(store, run_id).run.folder)
+        descriptor, log = tempfile.mkstemp(".log", "runner-", runs.record(store, run_id).folder)
         # The runner holds the other end of this pipe for as long as it lives.
         ended, alive = os.pipe()
         try:

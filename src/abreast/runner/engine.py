@@ -9,11 +9,10 @@ from functools import partial
 
 from abreast.errors import AbreastError, StoreUnavailable
 from abreast.plan.waves import waves
-from abreast.runner import consequences, judge, recovery, schedule
+from abreast.runner import consequences, judge, recovery, schedule, surroundings
 from abreast.runner.liaison import Liaison
 from abreast.runner.owned import OwnedRun, Stopped
 from abreast.runner.records import IN_QUEUE, WITH_AGENT, RunState, Trouble
-from abreast.runner.surroundings import Surroundings
 from abreast.runner.verify import merge_queue
 from abreast.runner.verify.clean_room import CleanRoom
 from abreast.runner.verify.verifier import Verifier
@@ -27,17 +26,21 @@ _GATHER_SECONDS = 1.0
 def drive(run: OwnedRun) -> None:
     """Run a new or a resumed run to its end, or until `run.stopping` is set."""
     try:
-        around = [Surroundings(run, base) for base in run.plan.bases if base.commit]
+        surroundings.note(run)
+        # Before any agent starts, since one may point an install at its worktree.
+        installs = [run.editables[repo] for repo in run.ledger.state.repos]
         with ExitStack() as rooms:
             verifiers = [
-                Verifier(run, repo, rooms.enter_context(CleanRoom(run, repo))) for repo in run.editables
+                Verifier(run, repo, rooms.enter_context(CleanRoom(run, repo)))
+                for repo in run.ledger.state.repos
             ]
             _Loop(run, verifiers).until_idle()
         with suppress(Stopped):
             if not run.stopping.is_set():
                 judge.judge(run)
-        for surroundings in around:
-            surroundings.report()
+        for install in installs:
+            for sentence in install.repointed():
+                run.ledger.warn(sentence)
         recovery.end(run)
     except (OSError, StoreUnavailable) as error:
         raise AbreastError(
@@ -53,7 +56,6 @@ class _Loop:
         self._run, self._verifiers = run, verifiers
         self._liaison = Liaison(run)
         self._waves = waves(run.plan)
-        self._repo_of = {unit.label: unit.repo for unit in run.plan.units}
         self._busy: dict[str, threading.Thread] = {}
         """By label, or by the path of a repository."""
         self._ended: list[str] = []
@@ -109,7 +111,7 @@ class _Loop:
 
     def _start_queue(self, verifier: Verifier, state: RunState) -> None:
         run, repo = self._run, state.repos[verifier.repo]
-        here = [record for label, record in state.units.items() if self._repo_of[label] == repo.repo]
+        here = [record for label, record in state.units.items() if run.unit(label).repo == repo.repo]
         queued = [record for record in here if record.phase in IN_QUEUE]
         done = [r.label for r in here if r.phase == "done" and r.label in self._to_clear]
         block = partial(self._block_repository, verifier)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from abreast.errors import AbreastError
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask, attempt, git, git_list
-from abreast.runner import recovery
+from abreast.runner import recovery, surroundings
 from abreast.runner.outlook import is_gated
 from abreast.runner.owned import OwnedRun
 from abreast.runner.records import RepoRecord
@@ -32,6 +32,7 @@ class _Move(NamedTuple):
 
 def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unverified: bool = False) -> None:
     """Every repository is checked before any is moved."""
+    surroundings.report(run)
     recovery.come_to_rest(run)
     state = run.ledger.state
     if (outcome := report(state)).outcome != "ready" and not partial:
@@ -98,7 +99,7 @@ def _merge(verifier: Verifier, repo: RepoRecord, branch: str, old: str) -> str:
     run, path = verifier.run, Path(repo.repo)
     if not (base := ask(path, "merge-base", old, repo.tip)):
         raise NotLanded(f"{branch} has no history in common with the run. Name another branch with --into.")
-    tree, conflicts = candidates.merge_around_regenerated(run, path, base, old, trees.tree_of(path, repo.tip))
+    tree, conflicts = candidates.merge_around_regenerated(run, path, base, old, repo.tip)
     if conflicts:
         raise NotLanded(
             f"{branch} has moved, and conflicts with the result in {some(conflicts)}. {_by_hand(repo)}"
@@ -131,7 +132,7 @@ def _require_clear_way(move: _Move) -> None:
         entry[3:] for entry in git_list(checkout, "status", "--porcelain", "-z", "--no-renames", "-uall")
     ]
     # Ignored files are in no status.
-    added = (checkout / change.path for change in changes if change.status == "A")
+    added = (checkout / change.path for change in changes if not change.old)
     dirty += [str(file.relative_to(checkout)) for file in added if file.is_file() or file.is_symlink()]
     in_the_way = [
         name

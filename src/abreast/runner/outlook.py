@@ -41,11 +41,7 @@ def is_gated(state: RunState, repo: RepoRecord) -> bool:
 
 
 def _has_unlanded_work(state: RunState, repo: RepoRecord) -> bool:
-    return repo.tip not in (repo.landed, base_commit(state, repo))
-
-
-def base_commit(state: RunState, repo: RepoRecord) -> str:
-    return next(base.commit for base in state.plan.bases if base.repo == repo.repo and base.commit)
+    return repo.tip not in (repo.landed, state.plan.base(repo.repo).commit)
 
 
 def changed_nothing(unit: Unit, record: UnitRecord) -> bool:

@@ -33,20 +33,20 @@ class OwnedRun:
         self.folder = Path(state.run.folder)
         self.ledger = Ledger(store, state)
         self.stopping = threading.Event()
-        self.editables = {repo: find_editable(state.plan, repo) for repo in state.repos}
+        self.editables = Editables(state.plan)
 
     @property
     def plan(self) -> Plan:
         return self.ledger.state.plan
 
     def unit(self, label: str) -> Unit:
-        return next(unit for unit in self.plan.units if unit.label == label)
+        return self.plan.unit(label)
 
     def repo(self, path: str) -> RepoRecord:
         return self.ledger.state.repos[path]
 
     def base(self, path: str) -> Base:
-        return next(base for base in self.plan.bases if base.repo == path)
+        return self.plan.base(path)
 
     def unit_folder(self, label: str) -> Path:
         folder = self.folder / "units" / label
@@ -67,7 +67,7 @@ class OwnedRun:
     def environment(self, repo: str, worktree: Path, port: int, item: str | None = None) -> dict[str, str]:
         """For any command of the run."""
         env = inherited_environment() | {"ABREAST_RUN": self.id, "ABREAST_PORT": str(port)}
-        if repo in self.editables and worktree != Path(repo):
+        if repo in self.ledger.state.repos and worktree != Path(repo):
             env |= self.editables[repo].environment(worktree)
         return env if item is None else env | {"ABREAST_ITEM": item}
 
@@ -78,12 +78,20 @@ def inherited_environment() -> dict[str, str]:
     return {name: value for name, value in clean_environment().items() if name not in theirs}
 
 
-def find_editable(plan: Plan, repo: str) -> editable.Editable:
-    commands = [*plan.setup, *plan.build, *(gate.run for gate in plan.gates)]
-    for unit in plan.units:
-        if unit.repo == repo:
-            commands += [*unit.setup, *unit.build, *unit.proves, *(gate.run for gate in unit.gates)]
-    return editable.find(Path(repo), inherited_environment(), list(dict.fromkeys(commands)))
+class Editables(dict[str, editable.Editable]):
+    """By repository. Each is looked for when it is first needed, since that can start a Python."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def __missing__(self, repo: str) -> editable.Editable:
+        plan = self._plan
+        commands = [*plan.setup, *plan.build, *(gate.run for gate in plan.gates)]
+        for unit in plan.units:
+            if unit.repo == repo:
+                commands += [*unit.setup, *unit.build, *unit.proves, *(gate.run for gate in unit.gates)]
+        self[repo] = editable.find(Path(repo), inherited_environment(), list(dict.fromkeys(commands)))
+        return self[repo]
 
 
 @contextmanager
@@ -110,7 +118,7 @@ def locked(run: RunRecord) -> Iterator[None]:
 @contextmanager
 def owning(store: Store, run_id: str) -> Iterator[OwnedRun]:
     """Raises RunIsLive if another process has the run."""
-    with locked(runs.load(store, run_id).run):
+    with locked(runs.record(store, run_id)):
         state = runs.load(store, run_id)
         state.live = False
         if gone := [base.repo for base in state.plan.bases if not Path(base.repo).is_dir()]:

@@ -5,24 +5,28 @@ from pathlib import Path
 from abreast.errors import InvalidInput
 from abreast.git import refs
 from abreast.plan.model import Plan
-from abreast.runner.owned import find_editable
+from abreast.runner.owned import Editables
 from abreast.text import one_line, plain
 
 
-def require(plan: Plan) -> None:
-    if found := problems(plan):
+def require(plan: Plan) -> Editables:
+    """Returns the installs that it had to look at."""
+    editables = Editables(plan)
+    if found := _problems(plan, editables):
         listed = "".join(f"\n  {problem}" for problem in found)
         raise InvalidInput(f"Nothing was started:{listed}")
+    return editables
 
 
 def problems(plan: Plan) -> list[str]:
-    verified = {
-        unit.repo
-        for unit in plan.units
-        if unit.writes and not unit.in_place and (plan.gates or unit.gates or unit.proves)
-    }
-    found = [problem for repo in sorted(verified) for problem in find_editable(plan, repo).problems]
+    return _problems(plan, Editables(plan))
+
+
+def _problems(plan: Plan, editables: Editables) -> list[str]:
+    found = []
     for base in plan.bases:
+        if any(plan.gates or unit.gates or unit.proves for unit in plan.writers(base.repo)):
+            found += editables[base.repo].problems
         if (name := f"{base.repo} {base.branch}") != plain(name):
             found.append(f"The path or branch of {one_line(base.repo)} is not plain UTF-8 text. Rename it.")
         elif base.commit and refs.tip(Path(base.repo), "abreast"):

@@ -8,7 +8,7 @@ from msgspec import to_builtins
 
 from abreast import agents, conduct, process
 from abreast.agents.result import Result
-from abreast.git import trees
+from abreast.git import merging
 from abreast.plan.model import Plan, Unit
 from abreast.runner.packet import state_packet
 from abreast.runner.records import UnitRecord
@@ -38,7 +38,7 @@ def unit_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord], claim
         errand=record.errand,
         packet=_packet(unit, record),
         history=_history(record),
-        marked=trees.new_markers(Path(unit.repo), record.base or "", record.work or "") if has_work else [],
+        marked=merging.new_markers(Path(unit.repo), record.base or "", record.work or "") if has_work else [],
         sided=undecided(Path(unit.repo), record),
         guidance=record.guidance,
         claims=claims,

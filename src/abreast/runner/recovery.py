@@ -1,7 +1,7 @@
 """Brings a run to rest: nothing in progress, and all work on its branches."""
 
 from abreast.git.command import GitError
-from abreast.runner import runs, scratch, stopping
+from abreast.runner import runs, scratch, stopping, surroundings
 from abreast.runner.owned import OwnedRun, owning
 from abreast.runner.verify import publishing
 from abreast.runner.work import attempt, collecting
@@ -43,13 +43,14 @@ def stop(store: Store, run_id: str) -> None:
     state = runs.load(store, run_id)
     if state.live:
         stopping.request(state.run)
-    if runs.load(store, run_id).run.ended_at is None:
+    if runs.record(store, run_id).ended_at is None:
         with owning(store, run_id) as run:
             run.stopping.set()
             end(run)
 
 
 def end(run: OwnedRun) -> None:
+    surroundings.report(run)
     come_to_rest(run)
     interrupted, ended_at = run.stopping.is_set(), run.ledger.now()
     with run.ledger.together():

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from abreast.plan.model import Unit
 from abreast.runner.findings import Contradiction, MergedFinding, Side, reconcile, sameness
-from abreast.runner.outlook import Outcome, RunBlocker, base_commit, changed_nothing, is_gated, outlook
+from abreast.runner.outlook import Outcome, RunBlocker, changed_nothing, is_gated, outlook
 from abreast.runner.records import SETTLED, RepoRecord, RunState, UnitRecord
 from abreast.text import some
 
@@ -148,13 +148,12 @@ def _notes(unit: Unit, record: UnitRecord) -> list[str]:
 
 
 def _repo(state: RunState, repo: RepoRecord) -> RepoReport:
-    has_writers = any(u.repo == repo.repo and u.writes and not u.in_place for u in state.plan.units)
     return RepoReport(
         repo=repo.repo,
         branch=repo.branch,
         commit=repo.tip,
-        base=base_commit(state, repo),
-        verified=repo.checked and has_writers and is_gated(state, repo),
+        base=state.plan.base(repo.repo).commit or "",
+        verified=repo.checked and bool(state.plan.writers(repo.repo)) and is_gated(state, repo),
         landed_on=repo.landed_on if repo.landed == repo.tip else None,
     )
 

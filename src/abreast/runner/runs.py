@@ -80,6 +80,14 @@ def load(store: Store, run_id: str) -> RunState:
     return state
 
 
+def record(store: Store, run_id: str) -> RunRecord:
+    with store.read() as tx:
+        row = tx.one("SELECT record FROM runs WHERE id = ?", run_id)
+    if row is None:
+        raise _unknown(run_id)
+    return json.decode(row[0], type=RunRecord)
+
+
 def last_event(store: Store, run_id: str) -> int:
     with store.read() as tx:
         return int(tx.all("SELECT COALESCE(MAX(id), 0) FROM events WHERE cast_id = ?", run_id)[0][0])

@@ -8,19 +8,18 @@ from abreast.runner.records import SETTLED, TROUBLED, WITH_AGENT, RunState, Unit
 
 
 def to_start(state: RunState, waves: Sequence[Sequence[str]]) -> list[str]:
-    units = {unit.label: unit for unit in state.plan.units}
     busy = [record for record in state.units.values() if record.phase not in (*SETTLED, "waiting")]
-    writers = sum(1 for record in busy if record.phase in WITH_AGENT and units[record.label].writes)
-    resolving = Counter(units[record.label].repo for record in busy if record.errand == "conflict")
+    writers = sum(1 for record in busy if record.phase in WITH_AGENT and state.plan.unit(record.label).writes)
+    resolving = Counter(state.plan.unit(record.label).repo for record in busy if record.errand == "conflict")
 
-    ready = [record for record in _due(state, waves, units) if not _is_held_up(state, record)]
+    ready = [record for record in _due(state, waves) if not _is_held_up(state, record)]
     if not ready and not busy:
         # Whoever is left waits for a lock of someone who waits too. The first goes ahead.
-        ready = _due(state, waves, units)[:1]
+        ready = _due(state, waves)[:1]
 
     starting = []
     for record in ready:
-        unit = units[record.label]
+        unit = state.plan.unit(record.label)
         if unit.writes and writers >= state.plan.limits.writers:
             continue
         if record.errand == "conflict":
@@ -32,7 +31,7 @@ def to_start(state: RunState, waves: Sequence[Sequence[str]]) -> list[str]:
     return starting
 
 
-def _due(state: RunState, waves: Sequence[Sequence[str]], units: dict[str, Unit]) -> list[UnitRecord]:
+def _due(state: RunState, waves: Sequence[Sequence[str]]) -> list[UnitRecord]:
     """Waiting units that have begun before, and those of the wave whose turn it is."""
     due: list[UnitRecord] = []
     is_open = True
@@ -42,7 +41,7 @@ def _due(state: RunState, waves: Sequence[Sequence[str]], units: dict[str, Unit]
             record
             for record in records
             if record.phase == "waiting"
-            and (record.attempts or (is_open and _has_needs(state, units[record.label])))
+            and (record.attempts or (is_open and _has_needs(state, state.plan.unit(record.label))))
         ]
         due += waiting
         under_way = waiting or any(record.phase not in (*SETTLED, "waiting") for record in records)
@@ -50,7 +49,7 @@ def _due(state: RunState, waves: Sequence[Sequence[str]], units: dict[str, Unit]
         if under_way or (troubled and not state.run.keep_going):
             is_open = False
     blocked = {path for path, repo in state.repos.items() if repo.trouble}
-    return [record for record in due if units[record.label].repo not in blocked]
+    return [record for record in due if state.plan.unit(record.label).repo not in blocked]
 
 
 def _has_needs(state: RunState, unit: Unit) -> bool:

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from abreast.git import litter
+from abreast.git import litter, trees
 from abreast.git.command import git_list
 
 Stamps = dict[str, str]
@@ -46,12 +46,12 @@ def files_under(root: Path, entry: str, is_cache: Callable[[str], bool] = litter
             yield from files_under(root, f"{entry}/{name}" if entry else name, is_cache)
 
 
-def of_checkout(checkout: Path, commit: str) -> Stamps:
+def of_checkout(checkout: Path, commit: str, head: str = "HEAD") -> Stamps:
     """What differs from `commit` in a checkout of the user's. Takes no lock, and writes nothing."""
     # Unlike `git diff`, `status` does not rewrite the index.
     uncommitted = git_list(checkout, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    committed = git_list(checkout, "diff-tree", "-r", "-z", "--name-only", commit, "HEAD")
-    paths = [*(entry[3:] for entry in uncommitted), *committed]
+    committed = trees.changes(checkout, commit, head) if head != commit else []
+    paths = [*(entry[3:] for entry in uncommitted), *(change.path for change in committed)]
     return {path: stamp(checkout / path) for path in paths if not litter.is_litter(path)}
 
 

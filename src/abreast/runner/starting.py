@@ -1,13 +1,14 @@
 """Enters a checked plan in the store as a new run."""
 
+import os
 import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from abreast.git import refs
-from abreast.plan.model import Plan
+from abreast.git import refs, worktrees
+from abreast.plan.model import Base, Plan
 from abreast.runner import preflight, runs
 from abreast.runner.ledger import encoded
 from abreast.runner.owned import OwnedRun, locked
@@ -20,9 +21,9 @@ from abreast.text import count
 @contextmanager
 def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
     """The run is kept with its repository, or with the current folder's if it has several."""
-    preflight.require(plan)
-    homes = [state_folder(base.repo) for base in plan.bases]
-    here = state_folder(".")
+    editables = preflight.require(plan)
+    homes = [_home(base) for base in plan.bases]
+    here = homes[0] if plan.bases[0].repo == os.getcwd() else state_folder(".")
     home = homes[0] if len(homes) == 1 else here
     run_id = f"{time.strftime('%m%d-%H%M')}-{secrets.token_hex(2)}"
 
@@ -49,8 +50,13 @@ def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
                 with open_store(location) as elsewhere, elsewhere.write() as tx:
                     _link(tx, other, record, "" if location == runs.home_store(home) else store.location)
             run = OwnedRun(store, state)
+            run.editables = editables
             _begin(run)
             yield run
+
+
+def _home(base: Base) -> str:
+    return str(worktrees.own_folder(Path(base.repo))) if base.commit else state_folder(base.repo)
 
 
 def _insert(tx: Transaction, state: RunState) -> None:

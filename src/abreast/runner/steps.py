@@ -5,14 +5,13 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from abreast import process
-from abreast.plan.model import Plan
 from abreast.runner import junit
 from abreast.runner.owned import OwnedRun, Stopped
 from abreast.text import one_line, some
@@ -95,13 +94,6 @@ def require_room(*folders: Path) -> None:
     for folder in folders:
         if folder.exists() and shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
-
-
-def report_test(plan: Plan) -> Callable[[str], bool]:
-    """Tells the files that `junit` gates write. An agent that runs such a gate changes nothing by that."""
-    gates = [*plan.gates, *(gate for unit in plan.units for gate in unit.gates)]
-    reports = {os.path.normpath(gate.junit) for gate in gates if gate.junit}
-    return lambda path: path in reports or (path.endswith(".xml") and os.path.dirname(path) in reports)
 
 
 def _report_files(report: Path, folder: Path) -> list[Path]:

@@ -1,57 +1,79 @@
 """Notices what changed outside a run's worktrees. Nothing is undone: the user may be typing."""
 
+import json
 from pathlib import Path
+from typing import NamedTuple
 
 from abreast.git import refs, worktrees
-from abreast.git.command import GitError, ask
+from abreast.git.command import GitError
 from abreast.plan.model import Base
 from abreast.runner import stamps
 from abreast.runner.owned import OwnedRun
 from abreast.text import count, some
 
 
-class Surroundings:
-    """Of one repository, from the moment that this is made."""
+class _Look(NamedTuple):
+    head: str | None
+    branch_tip: str | None
+    stashes: list[str]
+    files: stamps.Stamps
 
-    def __init__(self, run: OwnedRun, base: Base) -> None:
-        self._run, self._base, self._repo = run, base, Path(base.repo)
-        self._head = ask(self._repo, "rev-parse", "--verify", "--quiet", "HEAD")
-        self._branch = refs.tip(self._repo, base.branch) if base.branch else None
-        self._stashes = refs.stashes(self._repo)
-        self._files = self._look()
 
-    def report(self) -> None:
-        warn, repo, branch = self._run.ledger.warn, self._repo, self._base.branch
-        if changed := stamps.differing(self._files, self._look()):
-            warn(f"Your checkout {repo} changed during the run: {some(changed, 8)}. That has not merged.")
-        if branch and (now := refs.tip(repo, branch)) != self._branch:
-            warn(f"{branch} moved during the run{self._culprit(now)}. What is new on it is not verified.")
-        if left := [stash for stash in refs.stashes(repo) if stash not in self._stashes]:
-            warn(
-                f"The stash of {repo} gained {count(len(left), 'item')} during the run. See `git stash list`."
-            )
-        for sentence in self._run.editables[self._base.repo].repointed():
-            warn(sentence)
+def note(run: OwnedRun) -> None:
+    """A note that a killed runner left stands, so that what happened before the crash is reported too."""
+    if not (file := _file(run)).exists():
+        looks = {base.repo: _look(run, base) for base in run.plan.bases if base.commit}
+        draft = file.with_suffix(".new")
+        draft.write_text(json.dumps(looks))
+        draft.replace(file)
 
-    def _culprit(self, commit: str | None) -> str:
-        for unit in self._run.plan.units:
-            work = self._run.ledger.unit(unit.label).work
-            if (
-                unit.repo == self._base.repo
-                and commit
-                and work
-                and refs.is_ancestor(self._repo, commit, work)
-            ):
-                return f", to a commit on the branch of {unit.label}"
-        return ""
 
-    def _look(self) -> stamps.Stamps:
-        in_place = any(unit.in_place and unit.repo == self._base.repo for unit in self._run.plan.units)
-        if in_place or not self._head:
-            return {}
-        try:
-            files = stamps.of_checkout(self._repo, self._head)
-        except GitError:
-            return {"(git can't read it)": ""}
-        ours = worktrees.free_path(self._repo, "any").parent
-        return {path: stamp for path, stamp in files.items() if not (self._repo / path).is_relative_to(ours)}
+def report(run: OwnedRun) -> None:
+    """Warn of all that differs from the note, if there is one."""
+    if (file := _file(run)).exists():
+        for repo, before in json.loads(file.read_text()).items():
+            _compare(run, run.base(repo), _Look(*before))
+        file.unlink()
+
+
+def _compare(run: OwnedRun, base: Base, before: _Look) -> None:
+    warn, now = run.ledger.warn, _look(run, base, since=before.head)
+    if changed := stamps.differing(before.files, now.files):
+        warn(f"Your checkout {base.repo} changed during the run: {some(changed, 8)}. That has not merged.")
+    if now.branch_tip != before.branch_tip:
+        culprit = _culprit(run, base.repo, now.branch_tip)
+        warn(f"{base.branch} moved during the run{culprit}. What is new on it is not verified.")
+    if left := [stash for stash in now.stashes if stash not in before.stashes]:
+        gained = count(len(left), "item")
+        warn(f"The stash of {base.repo} gained {gained} during the run. See `git stash list`.")
+
+
+def _culprit(run: OwnedRun, repo: str, commit: str | None) -> str:
+    for unit in run.plan.units:
+        work = run.ledger.unit(unit.label).work
+        if unit.repo == repo and commit and work and refs.is_ancestor(Path(repo), commit, work):
+            return f", to a commit on the branch of {unit.label}"
+    return ""
+
+
+def _look(run: OwnedRun, base: Base, since: str | None = None) -> _Look:
+    """The files are those that differ from the commit `since`, or else from the checkout's own."""
+    repo = Path(base.repo)
+    head, stash, tip = refs.commits(repo, "HEAD", "refs/stash", f"refs/heads/{base.branch or ''}")
+    in_place = any(unit.in_place and unit.repo == base.repo for unit in run.plan.units)
+    start = since or head
+    files = _files(repo, start, head) if start and not in_place else {}
+    return _Look(head, tip, refs.stashes(repo) if stash else [], files)
+
+
+def _files(repo: Path, since: str, head: str | None) -> stamps.Stamps:
+    try:
+        files = stamps.of_checkout(repo, since, head or "HEAD")
+    except GitError:
+        return {"(git can't read it)": ""}
+    ours = worktrees.free_path(repo, "any").parent
+    return {path: stamp for path, stamp in files.items() if not (repo / path).is_relative_to(ours)}
+
+
+def _file(run: OwnedRun) -> Path:
+    return run.folder / "surroundings.json"

@@ -3,7 +3,7 @@
 import textwrap
 from pathlib import Path
 
-from abreast.git import trees
+from abreast.git import editing, merging, trees
 from abreast.globs import Scope
 from abreast.plan.model import Unit
 from abreast.runner.owned import OwnedRun
@@ -15,24 +15,23 @@ from abreast.text import clip, one_line, plain, some
 _LINE = 72
 
 
-def merged(run: OwnedRun, unit: Unit, onto: str) -> trees.Merge:
+def merged(run: OwnedRun, unit: Unit, onto: str) -> merging.Merge:
     """The unit's change, from its base, merged into a later commit of the run."""
     record, repo = run.ledger.unit(unit.label), Path(unit.repo)
     assert record.base and record.work
-    tree = trees.tree_of(repo, record.work)
     if onto == record.base:
-        return trees.Merge(tree, [])
-    return merge_around_regenerated(run, repo, record.base, onto, tree)
+        return merging.Merge(trees.tree_of(repo, record.work), [])
+    return merge_around_regenerated(run, repo, record.base, onto, record.work)
 
 
-def merge_around_regenerated(run: OwnedRun, repo: Path, base: str, ours: str, theirs: str) -> trees.Merge:
-    """Merge the tree `theirs`. Where both sides changed a `regenerate` path, it is left to be rebuilt."""
+def merge_around_regenerated(run: OwnedRun, repo: Path, base: str, ours: str, theirs: str) -> merging.Merge:
+    """Where both sides changed a `regenerate` path, it is left to be rebuilt."""
     if run.plan.regenerate:
         rebuilt = Scope(list(run.plan.regenerate))
         changed = [change for change in trees.changes(repo, base, ours) if rebuilt.covers(change.path)]
-        theirs = trees.with_entries(repo, theirs, {change.path: change.old for change in changed})
-    # With this one parent, whatever history the agent made has no say in the merge.
-    return trees.merge(repo, ours, trees.commit(repo, theirs, [base], "To merge"))
+        tree = editing.edited(repo, theirs, {change.path: change.old for change in changed})
+        theirs = trees.commit(repo, tree, [base], "Without what is regenerated")
+    return merging.merge(repo, base, ours, theirs)
 
 
 def on_top(run: OwnedRun, room: CleanRoom, unit: Unit, onto: str) -> str | Trouble:

@@ -14,7 +14,7 @@ from abreast.git.worktrees import WHOLE
 from abreast.globs import Scope
 from abreast.runner import copying, ports, scratch, stamps
 from abreast.runner.owned import OwnedRun
-from abreast.runner.steps import Ran, Step, fault, new_log, report_test, require_room, run_step
+from abreast.runner.steps import Ran, Step, fault, new_log, require_room, run_step
 from abreast.runner.verify.suites import Suite
 from abreast.text import one_line, some
 
@@ -101,7 +101,7 @@ class CleanRoom(ExitStack):
         assert self.path
         options = ("-z", "--name-only", "--no-renames", "--diff-filter=a", "--ignore-submodules=untracked")
         paths = git_list(self.path, "diff", *options, commit, "--")
-        is_report = report_test(self._run.plan)
+        is_report = self._run.plan.is_report
         return {
             path: stamps.stamp(self.path / path) for path in paths if not (is_report(path) or is_litter(path))
         }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from abreast.git import trees
+from abreast.git import merging, trees
 from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
 from abreast.runner import findings
@@ -26,10 +26,10 @@ def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Trouble | None:
     repo = Path(unit.repo)
     changes = trees.changes(repo, record.base, record.work) if record.changed_count else []
     # A read-only unit may leave scratch files.
-    paths = [change.path for change in changes if unit.writes or change.status != "A"]
+    paths = [change.path for change in changes if unit.writes or change.old]
     if trouble := of_claims(plan, unit, record, paths):
         return trouble
-    if paths and (marked := trees.new_markers(repo, record.base, record.work)):
+    if paths and (marked := merging.new_markers(repo, record.base, record.work)):
         return Trouble("conflict", f"it left conflict markers in {some(marked)}")
     said = f"{record.result.summary} {record.result.answer}" if record.result else ""
     if not record.by_hand and (left := [path for path in undecided(repo, record) if path not in said]):

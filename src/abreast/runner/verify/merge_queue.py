@@ -8,7 +8,7 @@ from abreast.runner import consequences
 from abreast.runner.records import Publication, Trouble
 from abreast.runner.verify import candidates, publishing
 from abreast.runner.verify.examination import examine
-from abreast.runner.verify.suites import suites_at, writers
+from abreast.runner.verify.suites import suites_at
 from abreast.runner.verify.verifier import Verifier
 
 _WAYS_OUT = (
@@ -22,7 +22,7 @@ def check_base(verifier: Verifier) -> None:
     """The gates must be green before any work joins: on the base, or on the result if they have changed."""
     run, repo = verifier.run, verifier.run.repo(verifier.repo)
     base, trouble = run.base(repo.repo).commit, None
-    for suite in suites_at(run, repo.repo, repo.tip) if writers(run.plan, repo.repo) else ():
+    for suite in suites_at(run, repo.repo, repo.tip) if run.plan.writers(repo.repo) else ():
         found = verifier.verify(repo.tip, suite, beside=None if repo.tip == base else base).trouble
         has_run = not found or found.command in [gate.command for gate in suite.gates]
         trouble = found if has_run else trouble or found

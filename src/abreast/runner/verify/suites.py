@@ -45,10 +45,6 @@ def proofs(unit: Unit) -> list[Step]:
     return [Step(command, unit.item) for command in unit.proves]
 
 
-def writers(plan: Plan, repo: str) -> list[Unit]:
-    return [unit for unit in plan.units if unit.repo == repo and unit.writes and not unit.in_place]
-
-
 def merged_units(run: OwnedRun, repo: str, commit: str | None = None) -> list[Unit]:
     """Those whose work is in the run's result, or in an earlier commit of it."""
     state = run.ledger.state
@@ -66,7 +62,7 @@ def suites_at(run: OwnedRun, repo: str, commit: str) -> list[Suite]:
     if units := merged_units(run, repo, commit):
         return [suite_for(plan, units)]
     # On the base, a unit's own setup or build may be what the repository needs, or may need that unit's work.
-    units = writers(plan, repo) or [unit for unit in plan.units if unit.repo == repo]
+    units = plan.writers(repo) or [unit for unit in plan.units if unit.repo == repo]
     timeout = max(unit.timeout for unit in units)
     usual = [unit for unit in units if (unit.setup, unit.build) == (plan.setup, plan.build)]
     first = (usual or units)[0]

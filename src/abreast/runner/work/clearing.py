@@ -18,7 +18,7 @@ def clear_away(run: OwnedRun, label: str, built_in: Path | None = None) -> None:
     before = run.ledger.unit(label)
     contents = saving.save(run, label).contents
     if (worktree := run.ledger.unit(label).worktree) and contents:
-        if unsaved := [*contents.unsaved, *Workplace(run, label, worktree).hidden_from_git()]:
+        if unsaved := [*contents.unsaved, *Workplace(run, label, worktree).hidden_from_git(contents)]:
             run.ledger.update_unit(label, unsaved=first_names(unsaved))
             return
         kept = [path for path in contents.ignored if not _was_built(path, contents, Path(worktree), built_in)]

@@ -7,7 +7,7 @@ from abreast.plan.model import Unit
 from abreast.runner import consequences, stamps
 from abreast.runner.owned import OwnedRun
 from abreast.runner.records import Check, Trouble, first_names
-from abreast.runner.steps import Ran, Step, fault, report_test, run_step
+from abreast.runner.steps import Ran, Step, fault, run_step
 from abreast.runner.verify import inspection
 from abreast.runner.verify.suites import own_gates, shared_gates
 
@@ -79,8 +79,7 @@ def _look(run: OwnedRun, unit: Unit) -> stamps.Stamps:
 def _changed(run: OwnedRun, unit: Unit) -> list[str]:
     """For a read-only unit, without the scratch files that it may add."""
     before = stamps.read(run.unit_folder(unit.label) / "before.json")
-    is_report = report_test(run.plan)
-    changed = [path for path in stamps.differing(before, _look(run, unit)) if not is_report(path)]
+    changed = [path for path in stamps.differing(before, _look(run, unit)) if not run.plan.is_report(path)]
     if unit.writes or not changed:
         return changed
     commit = run.base(unit.repo).commit

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from abreast.git import refs, trees, worktrees
+from abreast.git import merging, refs, trees, worktrees
 from abreast.plan.model import Unit
 from abreast.runner import copying
 from abreast.runner.owned import OwnedRun
@@ -56,7 +56,7 @@ def _move_onto(run: OwnedRun, unit: Unit, tip: str) -> None:
     clearing.vacate(run, unit.label)
     record, repo = run.ledger.unit(unit.label), Path(unit.repo)
     tree, conflicts = candidates.merged(run, unit, tip)
-    marked = trees.new_markers(repo, tip, tree)
+    marked = merging.new_markers(repo, tip, tree)
     # In a binary file, or one that a side deleted, git leaves no markers but simply takes a side.
     sided = {path: tree for path in (*inspection.undecided(repo, record), *conflicts) if path not in marked}
     run.ledger.update_unit(

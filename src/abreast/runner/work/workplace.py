@@ -10,7 +10,6 @@ from abreast.git.snapshot import Snapshots
 from abreast.globs import Scope
 from abreast.runner import stamps
 from abreast.runner.owned import OwnedRun
-from abreast.runner.steps import report_test
 
 
 class Contents(NamedTuple):
@@ -21,6 +20,8 @@ class Contents(NamedTuple):
     """Those of them that `copy` or `setup` had made."""
     unsaved: list[str]
     """What git cannot hold."""
+    ignored_entries: list[str]
+    """All that git ignores, whoever made it. A folder that is ignored as a whole is one entry."""
 
 
 class Workplace:
@@ -28,7 +29,7 @@ class Workplace:
         unit, folder = run.unit(label), run.unit_folder(label)
         self.path = Path(worktree)
         self.snapshots = Snapshots(Path(unit.repo), self.path, folder)
-        self._is_report = report_test(run.plan)
+        self._is_report = run.plan.is_report
         self._furnishings, self._copies = folder / "furnishings.json", folder / "copies.json"
         self._scope, self._cache = Scope(unit.writes), Scope(run.plan.cache)
         # A unit that is told to write in, say, fixtures/node_modules means it.
@@ -41,7 +42,9 @@ class Workplace:
 
     def note_furnishings(self, *, are_any: bool = True) -> None:
         """All that differs from the checkout now is the doing of `copy` and `setup`."""
-        paths = [*self.snapshots.edited(), *self._untracked(), *self._ignored()] if are_any else []
+        paths = []
+        if are_any:
+            paths = [*self.snapshots.edited(), *self._untracked(), *self._files_of(self.snapshots.ignored())]
         stamps.write(self._furnishings, {path: stamps.stamp(self.path / path) for path in paths})
 
     def contents(self, last_saved: str, head: str | None) -> Contents:
@@ -65,17 +68,17 @@ class Workplace:
         unsaved = [path for path in present if not self._can_be_held(path)]
         held = [path for path in present if path not in unsaved]
         tree = self.snapshots.take(held, [path for path, is_gone in edited.items() if is_gone])
-        ignored = dict.fromkeys(
-            [*(path for path in new if path in copies), *filter(is_its_own, self._ignored())]
-        )
-        return Contents(tree, list(ignored), ignored.keys() & furnishings.keys(), unsaved)
+        entries = self.snapshots.ignored()
+        copied = (path for path in new if path in copies)
+        ignored = dict.fromkeys([*copied, *filter(is_its_own, self._files_of(entries))])
+        return Contents(tree, list(ignored), ignored.keys() & furnishings.keys(), unsaved, entries)
 
-    def hidden_from_git(self) -> list[str]:
+    def hidden_from_git(self, contents: Contents) -> list[str]:
         """Folders that can't be read, and repositories that were made inside tracked folders."""
         unreadable: list[OSError] = []
         nested = []
         skipped = {
-            self.path / entry for entry in (*self.snapshots.ignored(), *stamps.read(self._furnishings))
+            self.path / entry for entry in (*contents.ignored_entries, *stamps.read(self._furnishings))
         }
         for parent, folders, _ in os.walk(self.path, onerror=unreadable.append):
             nested += [Path(parent, name) for name in folders if name == ".git"]
@@ -90,9 +93,10 @@ class Workplace:
     def _untracked(self) -> list[str]:
         rules = [rule for rule in litter.PATTERNS if rule not in self._named]
         entries = self.snapshots.untracked_entries()
-        paths = [path.rstrip("/") for path in self.snapshots.untracked(without=rules)] if entries else []
+        is_whole = not any(entry.endswith("/") or self._is_litter(entry) for entry in entries)
+        paths = [path.rstrip("/") for path in (entries if is_whole else self.snapshots.untracked(rules))]
         # Where the project tracks files in a folder with a cache's name, new ones there are work too.
-        for entry in entries:
+        for entry in (entry.rstrip("/") for entry in entries):
             if self._is_litter(os.path.dirname(entry)) and self._scope.covers(entry):
                 paths += stamps.files_under(
                     self.path, entry, lambda path: self._is_litter(os.path.basename(path))
@@ -102,11 +106,10 @@ class Workplace:
     def _forced(self, last_saved: str, head: str | None) -> list[str]:
         """Files that the agent committed itself. An ignored one among them was added on purpose."""
         added = trees.changes(self.snapshots.repo, last_saved, head) if head and head != last_saved else []
-        paths = [change.path for change in added if change.status == "A"]
+        paths = [change.path for change in added if not change.old]
         return [path for path in paths if not self._is_cache(path) and self._is_plain_file(path)]
 
-    def _ignored(self) -> list[str]:
-        entries = self.snapshots.ignored()
+    def _files_of(self, entries: list[str]) -> list[str]:
         return [path for entry in entries for path in stamps.files_under(self.path, entry, self._is_cache)]
 
     def _is_cache(self, path: str) -> bool:
