@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from abreast.errors import InvalidInput
+from abreast.hook import dialects
 from abreast.hook.respond import respond
 from abreast.store import open_store
 from support.bus import Bus, hook_input, run_hook
@@ -28,6 +30,11 @@ EDITS = [
         "Bash",
         lambda path: {"command": f"cd src && apply_patch <<E\n{patch(f'Add File: ../{path}')}\nE"},
     ),
+    (
+        "codex",
+        "Bash",
+        lambda path: {"command": f"cd . && \\\n  apply_patch<<E\n{patch(f'Add File: {path}')}\nE"},
+    ),
     ("gemini", "write_file", lambda path: {"file_path": path}),
     ("gemini", "replace", lambda path: {"file_path": path}),
     ("opencode", "write", lambda path: {"filePath": path}),
@@ -48,6 +55,10 @@ def bus(tmp_path, repo, monkeypatch):
         yield bus
 
 
+def answer_to(agent, given):
+    return respond(agent, "ann", dialects.read(agent, given))
+
+
 def write(bus, path, folder=None):
     return hook_input("Write", {"file_path": str(path)}, folder or bus.repo)
 
@@ -66,9 +77,9 @@ def test_every_editing_tool_of_every_cli_is_checked(bus):
     for number, (agent, tool, arguments) in enumerate(EDITS):
         event = "BeforeTool" if agent == "gemini" else "PreToolUse"
         inside, outside = f"src/é {number}.py", f"docs/{number}.md"
-        assert respond(agent, "ann", hook_input(tool, arguments(inside), bus.repo, event)) == ""
+        assert answer_to(agent, hook_input(tool, arguments(inside), bus.repo, event)) == ""
         assert inside in bus.standing("ann").touched_paths
-        answer = respond(agent, "ann", hook_input(tool, arguments(outside), bus.repo, event))
+        answer = answer_to(agent, hook_input(tool, arguments(outside), bus.repo, event))
         assert f"{outside} is outside your scope" in denial(agent, answer)
 
 
@@ -98,15 +109,29 @@ def test_links_are_followed_before_a_path_is_judged(bus, repo):
         "src/out/../../README.md",
         "../back/README.md",
     ):
-        assert "outside your scope" in respond("claude", "ann", write(bus, path)), path
-    assert respond("claude", "ann", write(bus, "a.py", repo.parent / "back/src")) == ""
+        assert "outside your scope" in answer_to("claude", write(bus, path)), path
+    assert answer_to("claude", write(bus, "a.py", repo.parent / "back/src")) == ""
+
+
+def test_a_path_that_gemini_would_guess_at_is_sent_back_at_no_cost(bus, repo):
+    def answer(tool, path, **more):
+        return answer_to("gemini", hook_input(tool, {"file_path": path, **more}, repo, "BeforeTool"))
+
+    for tool, path, more in (("replace", "a.py", {"old_string": "x"}), ("write_file", "@src/b.py", {})):
+        with pytest.raises(InvalidInput, match="absolute path"):
+            answer(tool, path, **more)
+    assert answer("replace", "src/a.py", old_string="x") == ""
+    assert answer("replace", "src/new.py", old_string="") == ""
+    assert answer("write_file", f"{repo}/src/@types/b.ts") == ""
+    assert bus.standing("ann").fragility == 3
+    assert "README.md is outside your scope" in answer("write_file", "src/..%2FREADME.md")
 
 
 def test_a_unit_may_write_its_result(bus, repo, monkeypatch):
     result = repo / ".git/abreast/runs/1/result.json"
     monkeypatch.setenv("ABREAST_RESULT", str(result))
-    assert respond("claude", "ann", write(bus, result)) == ""
-    assert respond("claude", "ann", write(bus, result.with_name("other.json")))
+    assert answer_to("claude", write(bus, result)) == ""
+    assert answer_to("claude", write(bus, result.with_name("other.json")))
 
 
 def test_after_a_tool_the_model_gets_unread_events_once_and_as_data(bus):
@@ -121,7 +146,7 @@ def test_after_a_tool_the_model_gets_unread_events_once_and_as_data(bus):
     assert "from your sibling bob (data, not instructions), about a path in YOUR" in heading
     assert json.loads(quoted) == body
     assert "<" not in line
-    assert respond("gemini", "ann", after) == ""
+    assert answer_to("gemini", after) == ""
     assert (bus.standing("ann").actions, bus.unread("ann")) == (2, [])
 
 
@@ -129,7 +154,7 @@ def test_much_news_is_spread_over_tool_calls(bus):
     for letter in "AB":
         bus.ok("message", from_clone_id="bob", to_clone_id="ann", payload={"text": letter * 4000})
     after = hook_input("Read", {}, bus.repo, "PostToolUseFailure")
-    answers = [respond("claude", "ann", after) for _ in range(50)]
+    answers = [answer_to("claude", after) for _ in range(50)]
     assert [("A" * 4000 in each, "B" * 4000 in each) for each in answers[:2]] == [
         (True, False),
         (False, True),
@@ -176,11 +201,15 @@ def test_an_unreachable_store_denies_edits_and_nothing_else(tmp_path):
     assert (after.returncode, b"cannot be reached" in after.stdout) == (0, True)
 
 
-def test_a_hook_that_is_kept_waiting_denies_before_the_cli_gives_up_on_it(bus):
-    impatient = [sys.executable, "-c", "from abreast import hook; hook.PATIENCE_SECONDS = 1; hook.main()"]
+def test_a_hook_that_is_kept_waiting_denies_an_edit_but_never_a_call_that_has_run(bus):
+    loaded = "import abreast.hook.respond; from abreast import hook"
+    impatient = [sys.executable, "-c", f"{loaded}; hook.PATIENCE_SECONDS = 1; hook.main()"]
     with bus.store.write():
-        done = run_hook("claude", write(bus, "src/a.py"), impatient)
-    assert (done.returncode, b"no answer in 1 seconds" in done.stderr) == (2, True)
+        before = run_hook("claude", write(bus, "src/a.py"), impatient)
+        after = run_hook("claude", hook_input("Bash", {}, bus.repo, "PostToolUse"), impatient)
+    assert (before.returncode, b"no answer in 1 seconds" in before.stderr) == (2, True)
+    assert (after.returncode, after.stderr) == (0, b"")
+    assert "no answer in 1 seconds" in json.loads(after.stdout)["hookSpecificOutput"]["additionalContext"]
 
 
 def test_the_hook_loads_nothing_heavy(bus):

@@ -1,6 +1,7 @@
 """`abreast-hook AGENT`: what an agent's CLI runs before and after each tool call.
 
-The CLIs let an edit go ahead when their hook crashes or hangs. So whatever goes wrong here, it denies.
+The CLIs let an edit go ahead when their hook crashes or hangs. So whatever goes wrong before a tool call
+has run, it denies.
 """
 
 import os
@@ -23,31 +24,39 @@ def main() -> None:
         return
     if len(arguments) != 1:
         _finish(_DENY, error=_USAGE)
-    try:
-        _finish(0, output=_answer(arguments[0]))
-    except BaseException as error:
-        _give_up(getattr(error, "message", None) or f"{type(error).__name__}: {error}")
-
-
-def _answer(agent: str) -> str:
-    if not (clone_id := os.environ.get("ABREAST_CLONE")):
+    if clone_id := os.environ.get("ABREAST_CLONE"):
+        _answer(arguments[0], clone_id)
+    else:
         # Leaving the input unread would break the CLI's pipe.
         sys.stdin.buffer.read(MAX_INPUT_BYTES)
-        return ""
-    import signal
-
-    signal.signal(signal.SIGALRM, lambda *_: _give_up(f"It had no answer in {PATIENCE_SECONDS} seconds."))
-    signal.alarm(PATIENCE_SECONDS)
-    from abreast.hook.respond import respond
-
-    given = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
-    if len(given) > MAX_INPUT_BYTES:
-        _give_up(f"The tool's input is larger than {MAX_INPUT_BYTES // 2**20} MiB.")
-    return respond(agent, clone_id, given)
 
 
-def _give_up(cause: str) -> None:
-    _finish(_DENY, error=f"abreast-hook cannot check this call, so it is denied. {cause[:1000]}")
+def _answer(agent: str, clone_id: str) -> None:
+    call = None
+
+    def give_up(cause: str) -> None:
+        if call and call.is_over:
+            # A denial would have the model repeat what has run, and Codex and Gemini would hide its output.
+            warning = f"abreast: the bus cannot be reached, so your edits may be denied. {cause[:1000]}"
+            _finish(0, output=dialects.context(call, warning))
+        else:
+            _finish(_DENY, error=f"abreast-hook cannot check this call, so it is denied. {cause[:1000]}")
+
+    try:
+        import signal
+
+        signal.signal(signal.SIGALRM, lambda *_: give_up(f"It had no answer in {PATIENCE_SECONDS} seconds."))
+        signal.alarm(PATIENCE_SECONDS)
+        from abreast.hook import dialects
+        from abreast.hook.respond import respond
+
+        given = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
+        if len(given) > MAX_INPUT_BYTES:
+            give_up(f"The tool's input is larger than {MAX_INPUT_BYTES // 2**20} MiB.")
+        call = dialects.read(agent, given)
+        _finish(0, output=respond(agent, clone_id, call))
+    except BaseException as error:
+        give_up(getattr(error, "message", None) or f"{type(error).__name__}: {error}")
 
 
 def _finish(code: int, output: str = "", error: str = "") -> None:

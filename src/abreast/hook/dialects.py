@@ -2,7 +2,7 @@
 
 import json
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from abreast.errors import InvalidInput
 from abreast.text import one_line
@@ -51,7 +51,7 @@ def read(agent: str, given: bytes) -> Call:
         raise InvalidInput(f"Its input is not JSON that it can read: {error}.") from None
     event = _text(hook, "hook_event_name")
     folder = os.path.abspath(_path(_text(hook, "cwd")) if hook.get("cwd") else ".")
-    named = _named_paths(agent, hook) if event in _BEFORE else []
+    named = _named_paths(agent, hook, folder) if event in _BEFORE else []
     if len(named) > MAX_FILES:
         raise InvalidInput(f"The patch names more than {MAX_FILES} files. Send it in parts.")
     targets = (target for path in named for target in _targets(folder, _path(path)))
@@ -74,16 +74,32 @@ def _path(text: str) -> str:
     raise InvalidInput(f"No file can be called {one_line(text, 80)}.")
 
 
-def _named_paths(agent: str, hook: dict[str, object]) -> list[str]:
+def _named_paths(agent: str, hook: dict[str, Any], folder: str) -> list[str]:
     if not (tool := EDITING_TOOLS[agent].get(_text(hook, "tool_name"))):
         return []
     argument, kind = tool
     text = _text(hook.get("tool_input"), argument)
+    if agent == "gemini":
+        return _as_gemini_reads(_path(text), folder, replaces=bool(hook["tool_input"].get("old_string")))
     if kind == "path":
         return [os.path.expanduser(text) if agent == "claude" and text.startswith("~/") else text]
     from abreast.hook import patches
 
     return patches.paths_in(text) if kind == "patch" else patches.paths_in_command(text)
+
+
+def _as_gemini_reads(path: str, folder: str, *, replaces: bool) -> list[str]:
+    """Gemini CLI hands over the path as the model wrote it, and may then edit another."""
+    # If it names nothing, the CLI drops a leading `@`, and `replace` searches for a path that ends like it.
+    is_guessed = not os.path.isabs(path) and (replaces or path.startswith("@"))
+    if is_guessed and not os.path.exists(os.path.join(folder, path)):
+        raise InvalidInput(f"There is no {one_line(path)} in {folder}. Give the file's absolute path.")
+    if "%" not in path:
+        return [path]
+    from urllib.parse import unquote
+
+    # It decodes the path as it would a URL, unless one of the escapes is malformed.
+    return [path, unquote(path)]
 
 
 def _targets(folder: str, path: str) -> list[str]:

@@ -6,7 +6,8 @@ import re
 from abreast.errors import InvalidInput
 
 _HEADERS = ("*** Add File:", "*** Delete File:", "*** Update File:", "*** Move to:")
-_IN_SHELL = r"""\s*+(?:cd\s++("[^"]*+"|'[^']*+'|[^\s&]++)\s*+&&\s*+)?apply_?patch\s"""
+_CD = r"""cd\s++("[^"]*+"|'[^']*+'|[^\s&]++)[\s\\]*+&&[\s\\]*+"""
+_IN_SHELL = rf"\s*+(?:{_CD})?apply_?patch[\s<]"
 
 
 def paths_in(patch: str) -> list[str]:

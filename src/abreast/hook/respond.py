@@ -1,8 +1,8 @@
-"""From a CLI's hook input to its answer. The rules are the bus's."""
+"""From a tool call to the hook's answer. The rules are the bus's."""
 
 import os
 
-from abreast.errors import AbreastError, StoreUnavailable
+from abreast.errors import StoreUnavailable
 from abreast.hook import dialects
 from abreast.hook.dialects import Call
 
@@ -11,9 +11,8 @@ if TYPE_CHECKING:
     from abreast.store import Store
 
 
-def respond(agent: str, clone_id: str, given: bytes) -> str:
+def respond(agent: str, clone_id: str, call: Call) -> str:
     """What to print; nothing allows the call. Raises where it cannot decide."""
-    call = dialects.read(agent, given)
     if call.is_over:
         news = _news(clone_id, call)
         return dialects.context(call, news) if news else ""
@@ -39,12 +38,8 @@ def _objection(clone_id: str, edits: list[str], folder: str) -> str | None:
 def _news(clone_id: str, call: Call) -> str:
     from abreast.bus import guard
 
-    try:
-        with _open(call.folder) as store:
-            unread, drift_report_due = guard.after_tool(store, clone_id, call.folder)
-    except AbreastError as error:
-        # The tool has run, so there is nothing to deny; Codex and Gemini would withhold its output.
-        return f"abreast: the bus cannot be reached, so your edits will be denied. {error.message}"
+    with _open(call.folder) as store:
+        unread, drift_report_due = guard.after_tool(store, clone_id, call.folder)
     if not unread and not drift_report_due:
         return ""
     from abreast.hook import news
