@@ -167,7 +167,7 @@ def test_the_person_answers_as_main(bus):
     ann = main.clone_id("run", "auth")
     bus.enrol(ann, ["src"])
     run("message", "auth", "Keep", "it.")
-    run("refresh", '{"rule": 1}')
+    run("refresh", '{ "rule": 1 }')
     assert bus.unread(ann) == [{"text": "Keep it."}, {"rule": 1}]
     assert alerts.of_cast(bus.store, "run") == []
 

@@ -7,7 +7,7 @@ import sys
 import msgspec
 import pytest
 
-from abreast.bus import clones, inputs, main
+from abreast.bus import inputs, main, names
 from abreast.bus.postmortem import postmortems
 from abreast.bus.refusals import Refusal
 from support.repos import commit
@@ -47,15 +47,26 @@ def test_clone_ids_are_valid_and_unique():
     assert len({inputs.as_clone_id("id", each) for each in ids}) == 2 * len(labels)
 
 
-def test_a_label_names_its_latest_unit(bus, clock):
+def test_a_label_names_its_latest_unit_and_no_other_clone(bus, clock):
+    def named(name):
+        with bus.store.read() as tx:
+            return names.clone_named(tx, name).id
+
     for run in ("first", "second"):
         clock.advance(1)
-        for label in ("auth", "auth-ui"):
+        for label in ("auth", "auth-ui", "api.v2"):
             bus.enrol(main.clone_id(run, label), cast_id=run)
-    with bus.store.read() as tx:
-        assert clones.resolve(tx, "auth").id == main.clone_id("second", "auth")
-        with pytest.raises(Refusal, match="no clone aut"):
-            clones.resolve(tx, "aut")
+    clock.advance(1)
+    bus.enrol("auth-controller", cast_id="default")
+    assert [named("auth"), named("api.v2")] == [main.clone_id("second", n) for n in ("auth", "api.v2")]
+    assert [each.cast_id for each in postmortems(bus.store, "auth", "first")] == ["first"]
+    with pytest.raises(Refusal, match="no clone aut"):
+        named("aut")
+
+    bus.enrol("auth", cast_id="default")
+    assert named("auth") == "auth"
+    main.retire(bus.store, "auth", "left")
+    assert named("auth") == main.clone_id("second", "auth")
 
 
 def test_a_fix_attempt_starts_afresh_and_is_told_what_was_claimed(bus):

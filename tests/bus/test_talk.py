@@ -113,6 +113,14 @@ def test_a_message_needs_a_live_recipient(bus):
     bus.bound("ann").ok("message", to_clone_id="main", payload={})
 
 
+def test_main_can_be_written_to_after_a_clone_of_that_name_has_died(bus, clock):
+    bus.enrol("ann")
+    bus.ok("message", from_clone_id="main", to_clone_id="ann", payload={})
+    clock.advance(600)
+    bus.ok("message", from_clone_id="ann", to_clone_id="main", payload={"text": "Which?"})
+    assert [alert.text for alert in alerts.of_cast(bus.store, "run")] == ["to main: Which?"]
+
+
 def test_main_sees_blockers_messages_and_high_drift_beside_what_was_measured(bus):
     bus.enrol("ann", ["src"])
     bus.enrol("bob", ["docs"])

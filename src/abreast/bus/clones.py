@@ -2,11 +2,8 @@
 
 from typing import NamedTuple
 
-from abreast.bus.refusals import Refusal
-from abreast.errors import InvalidInput
 from abreast.store import Transaction, events
 from abreast.store.base import Value
-from abreast.text import one_line, some
 
 DEFAULT_CAST = "default"
 DEAD = "DEAD"
@@ -52,30 +49,6 @@ def select(tx: Transaction, condition: str, *values: Value) -> list[Clone]:
 
 def find(tx: Transaction, clone_id: str) -> Clone | None:
     return next(iter(select(tx, "id = ?", clone_id)), None)
-
-
-def resolve(tx: Transaction, name: str) -> Clone:
-    """The clone that a person means: by its id, or the latest unit with that label."""
-    if clone := find(tx, name):
-        return clone
-    # A unit's id is its label and ten digits of a hash (`main.clone_id`).
-    labelled = "length(id) = ? AND substr(id, 1, CAST(? AS INTEGER)) = ?"
-    latest = "ORDER BY state = 'DEAD', registered_at DESC"
-    if units := select(tx, f"{labelled} {latest}", len(name) + 11, len(name) + 1, f"{name}-"):
-        return units[0]
-    present = some([clone.id for clone in alive(tx)], 8) or "nobody"
-    raise Refusal("not_found", f"There is no clone {one_line(name, 64)}. On the bus now: {present}.")
-
-
-def resolve_cast(tx: Transaction, name: str) -> str:
-    """The cast that a person means: as for a run, by its id or the start or end of that."""
-    casts = sorted(cast for (cast,) in tx.all("SELECT DISTINCT cast_id FROM bus_clones"))
-    fitting = [name] if name in casts else [c for c in casts if c.startswith(name) or c.endswith(name)]
-    if len(fitting) > 1:
-        raise InvalidInput(f"`{one_line(name)}` could be {one_line(some(fitting))}. Say which.")
-    if not fitting:
-        raise Refusal("not_found", f"There is no cast {one_line(name)}. Leave out --cast to see them all.")
-    return str(fitting[0])
 
 
 def alive(tx: Transaction) -> list[Clone]:

@@ -1,13 +1,17 @@
 """What each clone may do, and whether it has said that it understands."""
 
 import json
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from abreast.bus import clones, inbox, paths
 from abreast.bus.clones import DEFAULT_CAST, Clone
 from abreast.bus.refusals import Refusal
 from abreast.store import Transaction, events
 from abreast.text import one_line, some
+
+if TYPE_CHECKING:
+    from abreast.globs import Scope
 
 
 class Stored(NamedTuple):
@@ -34,11 +38,16 @@ class Stored(NamedTuple):
 
 
 def covers(clone: Clone, patterns: list[str], path: str) -> bool:
-    if not patterns:
-        return False
+    folded = tuple(paths.fold(clone, pattern) for pattern in patterns)
+    return bool(folded) and _scope(folded).covers(paths.fold(clone, path))
+
+
+@lru_cache(64)
+def _scope(patterns: tuple[str, ...]) -> "Scope":
+    """Kept, since one patch or attempt asks about many paths while it holds the write lock."""
     from abreast.globs import Scope
 
-    return Scope(paths.fold(clone, pattern) for pattern in patterns).covers(paths.fold(clone, path))
+    return Scope(patterns)
 
 
 def is_regenerated(clone: Clone, path: str) -> bool:

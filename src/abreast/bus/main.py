@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from abreast.bus import worktree as files
 from abreast.bus.clones import DEAD, DEFAULT_CAST, Clone
 from abreast.store import Store, Transaction, events, leases
 from abreast.text import one_line
+
+# Asking starts git twice, and all the units of a repository get the same answer.
+_place_of = cache(paths.place)
 
 
 class Standing(NamedTuple):
@@ -46,7 +50,7 @@ def enrol(
 ) -> list[str]:
     """Put a clone on the bus, for as long as this process lives. Returns what its predecessor had claimed."""
     checkout, folder = os.path.realpath(repo), os.path.realpath(worktree)
-    place = paths.place(checkout) or paths.Place(folder, checkout, checkout, 0)
+    place = _place_of(checkout) or paths.Place(folder, checkout, checkout, 0)
     mode = "write" if writes else "read"
     clone = Clone(
         clone_id,

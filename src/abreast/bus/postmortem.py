@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from abreast.bus import clones, marks, reaper
+from abreast.bus import clones, marks, names, reaper
 from abreast.bus.board import STALE, state_of
 from abreast.bus.clones import Clone
 from abreast.store import Store, Transaction
@@ -65,7 +65,7 @@ def postmortems(store: Store, clone_id: str | None = None, cast_id: str | None =
     """Of one clone, of one cast, or else of the 20 clones that registered last."""
     with store.read() as tx:
         if clone_id:
-            found = [clones.resolve(tx, clone_id)]
+            found = [names.clone_named(tx, clone_id, cast_id)]
         elif cast_id:
             found = clones.select(tx, "cast_id = ? ORDER BY registered_at, id", cast_id)
         else:

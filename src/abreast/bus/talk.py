@@ -51,7 +51,8 @@ def message(tx: Transaction, sender: Clone | None, to_clone_id: str, body: Body)
     """Without a sender, it is from main."""
     payload = {"from_clone_id": sender.id if sender else "main", "to_clone_id": to_clone_id, "body": body}
     recipient = clones.find(tx, to_clone_id)
-    if not recipient and sender and to_clone_id == "main":
+    # A main agent that calls the tools as `main` has a clone of that name, and outlives it.
+    if sender and to_clone_id == "main" and (not recipient or recipient.state == DEAD):
         return clones.log(tx, sender, "message", **payload)
     if not recipient:
         present = some([c.id for c in (clones.siblings(tx, sender) if sender else clones.alive(tx))], 8)

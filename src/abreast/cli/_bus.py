@@ -25,10 +25,10 @@ def caller() -> "Context":
 
 
 def cast_named(store: "Store", name: str | None) -> str | None:
-    from abreast.bus.clones import resolve_cast
+    from abreast.bus import names
 
     with store.read() as tx:
-        return resolve_cast(tx, name) if name else None
+        return names.cast_named(tx, name) if name else None
 
 
 def show(record: object, as_json: bool, text: Callable[[], str]) -> None:

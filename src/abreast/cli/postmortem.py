@@ -8,7 +8,7 @@ from abreast.cli._looking import json_option
 
 @click.command("postmortem")
 @click.argument("clone", required=False)
-@click.option("--cast", metavar="RUN", help="Every clone of this run or cast.")
+@click.option("--cast", metavar="RUN", help="Only the clones of this run or cast.")
 @json_option
 def command(clone: str | None, cast: str | None, as_json: bool) -> None:
     """Show what happened to a clone, with no message or other free text.
