@@ -1,6 +1,7 @@
 import fnmatch
 import itertools
 import random
+import re
 import subprocess
 import sys
 
@@ -44,7 +45,11 @@ def test_no_patterns_cover_nothing_and_a_line_feed_is_a_character():
     assert not Scope(["*b"]).covers("b\n")
 
 
-@pytest.mark.parametrize("pattern", ["", "{,}", "../a", "{a,..}/b", "{a,b}" * 30, "{a," * 1000, "a" * 5000])
+@pytest.mark.parametrize(
+    "pattern",
+    ["", "{,}", "../a", "{a,..}/b", "{a,b}" * 30, "{a," * 1000, "a" * 5000, "{a,b}" * 10 + "/*a" * 1000],
+    ids=lambda pattern: pattern[:12],
+)
 def test_bad_patterns_are_refused(pattern):
     with pytest.raises(BadPattern):
         Scope([pattern])
@@ -76,15 +81,51 @@ def plainly_covers(names, path):
     return plainly_covers(rest, path[1:]) if rest else len(path) == 1 or not set(first) & set("*?")
 
 
-def test_matching_and_overlap_agree_with_brute_force(full):
+def written_out(pattern):
+    """Each choice of the braces, innermost first. Those without a comma are hidden meanwhile."""
+    hidden, shown = str.maketrans("{}", "<>"), str.maketrans("<>", "{}")
+    if not (inner := re.search(r"\{([^{}]*)\}", pattern)):
+        return {pattern.translate(shown)}
+    choices = inner[1].split(",") if "," in inner[1] else [inner[0].translate(hidden)]
+    before, after = pattern[: inner.start()], pattern[inner.end() :]
+    return {each for choice in choices for each in written_out(before + choice + after)}
+
+
+def test_any_text_covers_what_the_plain_rules_say_or_is_refused(full):
+    chance = random.Random(2)
+    pieces = [*"{{}},,ab//*?.\\$^|+()-1 \n\0é\ud800", "**", "..", "{a,b}", "{,*}"]
+    outcomes = set()
+    for _ in range(50_000 if full else 500):
+        pattern = "".join(chance.choices(pieces, k=chance.randint(1, 8)))
+        choices = [choice.split("/") for choice in sorted(written_out(pattern)) if choice]
+        if not choices or any(".." in names for names in choices):
+            outcomes.add("refused")
+            with pytest.raises(BadPattern):
+                Scope([pattern])
+            continue
+        scope = Scope([pattern])
+        globs = [[name for name in names if name not in ("", ".")] or ["**"] for names in choices]
+        for filler in ("a", "a/b", "xy"):
+            path = re.sub(r"[*?]", filler, "/".join(chance.choice(globs)))
+            expected = any(plainly_covers(names, path.split("/")) for names in globs)
+            assert scope.covers(path) == expected, (pattern, path)
+            outcomes.add(expected)
+    assert outcomes == {True, False, "refused"}
+
+
+@pytest.mark.parametrize("letter", ["b", "."])
+def test_matching_and_overlap_agree_with_brute_force(full, letter):
+    """With dots, `.` and `..` fit a pattern and are no file's name."""
     chance = random.Random(1)
-    words = ["a", "b", "aa", "ab", "ba", "bb", "aba"]
+    words = [word.replace("b", letter) for word in ("a", "b", "aa", "ab", "ba", "bb", "aba", "bbb")]
+    words = [word for word in words if word not in (".", "..")]
     paths = [path for depth in (1, 2, 3) for path in itertools.product(words, repeat=depth)]
 
     def name():
-        return "**" if chance.random() < 0.2 else "".join(chance.choices("aab*?", k=chance.randint(1, 3)))
+        drawn = "".join(chance.choices(f"aa{letter}*?", k=chance.randint(1, 3)))
+        return "**" if chance.random() < 0.2 or drawn in (".", "..") else drawn
 
-    patterns = ["/".join(name() for _ in range(chance.randint(1, 3))) for _ in range(1000 if full else 120)]
+    patterns = ["/".join(name() for _ in range(chance.randint(1, 3))) for _ in range(700 if full else 70)]
     scopes = [Scope([pattern]) for pattern in patterns]
     covered = [{path for path in paths if plainly_covers(p.split("/"), path)} for p in patterns]
     for scope, expected in zip(scopes, covered, strict=True):
@@ -96,6 +137,7 @@ def test_matching_and_overlap_agree_with_brute_force(full):
         if example is None:
             assert not covered[one] & covered[other], (patterns[one], patterns[other])
         else:
+            assert not {".", ".."} & set(example.split("/")), example
             for index in (one, other):
                 assert plainly_covers(patterns[index].split("/"), example.split("/")), (
                     patterns[index],

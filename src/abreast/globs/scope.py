@@ -9,6 +9,7 @@ from abreast.text import one_line
 MAX_LENGTH = 4096
 MAX_BRACES = 32
 MAX_EXPANSIONS = 1024
+MAX_EXPANDED_LENGTH = 65_536
 
 Glob = tuple[str, ...]
 """The names of a pattern without braces, from the root down. Only the last is never `**`."""
@@ -39,11 +40,15 @@ def _choices(pattern: str) -> list[str]:
         raise BadPattern(pattern, f"has more than {MAX_BRACES} pairs of braces", "Split it into several.")
     import bracex
 
+    way_out = "Use `*` in place of some braces."
     try:
-        return list(dict.fromkeys(bracex.expand(_only_choices_unescaped(pattern), limit=MAX_EXPANSIONS)))
+        choices = list(dict.fromkeys(bracex.expand(_only_choices_unescaped(pattern), limit=MAX_EXPANSIONS)))
     except bracex.ExpansionLimitException:
-        cause = f"stands for more than {MAX_EXPANSIONS:,} patterns"
-        raise BadPattern(pattern, cause, "Use `*` in place of some braces.") from None
+        raise BadPattern(pattern, f"stands for more than {MAX_EXPANSIONS:,} patterns", way_out) from None
+    # Compiling them takes time by the character.
+    if sum(map(len, choices)) > MAX_EXPANDED_LENGTH:
+        raise BadPattern(pattern, f"stands for more than {MAX_EXPANDED_LENGTH:,} characters", way_out)
+    return choices
 
 
 def _only_choices_unescaped(pattern: str) -> str:
