@@ -11,6 +11,7 @@ import pytest
 from abreast.errors import AbreastError, InvalidInput, StoreUnavailable
 from abreast.store import open_store, repository_location, shown, user_location
 from abreast.store.lazy import LazyStore
+from abreast.store.pipeline import Pipeline
 from support.postgres import PASSWORD
 from support.repos import git, make_repo
 
@@ -71,6 +72,35 @@ def test_postgres_cuts_off_a_frozen_writer_and_tells_it(postgres, monkeypatch):
             tx.next_number("n")
             take(other)
         assert take(other) == 2
+
+
+def test_postgres_commits_nothing_after_an_error_that_was_caught(postgres):
+    with open_store(postgres.new_store()) as store:
+        with pytest.raises(psycopg.ProgrammingError, match="a statement failed"), store.write() as tx:
+            tx.next_number("n")
+            with pytest.raises(InvalidInput, match="too long"):
+                tx.next_number(os.urandom(5_000).hex())
+        assert take(store) == 1
+
+
+def test_a_connection_that_postgres_ended_while_it_was_idle_is_replaced(postgres):
+    with open_store(postgres.new_store()) as store, psycopg.connect(postgres.url) as owner:
+        with store.write() as tx:
+            backend = tx.one("SELECT pg_backend_pid()")
+        assert owner.execute("SELECT pg_terminate_backend(%s::int, 60000)", backend).fetchone() == (True,)
+        assert take(store) == 1
+
+
+def test_an_interrupted_wait_for_postgres_leaves_the_store_usable(postgres, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    location = postgres.new_store()
+    with open_store(location) as store, open_store(location) as other:
+        with other.write(), monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Pipeline, "_exchange", interrupt)
+            take(store)
+        assert (take(store), take(other)) == (1, 2)
 
 
 def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):

@@ -74,6 +74,27 @@ def test_the_schema_refuses_a_second_holder(store):
     with pytest.raises((apsw.ConstraintError, psycopg.IntegrityError)), store.write() as tx:
         leases.grant(tx, "lock", "scope", "name", "first", 1000)
         leases.grant(tx, "lock", "scope", "name", "second", 1000)
+    with store.read() as tx:
+        assert tx.all("SELECT * FROM leases") == tx.all("SELECT * FROM counters") == []
+
+
+def test_submitted_changes_run_in_order_before_the_next_statement(store):
+    large = "é" * 2_000_000  # More than a socket takes at once.
+    with store.write() as tx:
+        tx.script("CREATE TABLE samples (words TEXT)")
+        tx.submit("INSERT INTO samples VALUES (?)", "")
+        # More different statements than either database keeps prepared.
+        for number in range(300):
+            tx.submit(f"UPDATE samples SET words = words || '{number} '")
+        tx.submit("UPDATE samples SET words = words || ?", large)
+        assert tx.one("SELECT words FROM samples") == ("".join(f"{n} " for n in range(300)) + large,)
+
+
+def test_a_submitted_change_is_undone_with_its_block(store):
+    with pytest.raises(ValueError), store.write() as tx:
+        tx.submit("INSERT INTO counters VALUES ('n', 7)")
+        raise ValueError
+    assert take(store) == 1
 
 
 def test_an_old_grant_cannot_end_or_renew_the_next(store, clock):

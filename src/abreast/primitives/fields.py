@@ -1,6 +1,7 @@
 """The fields that inputs and results share. Each description states its bound, and refusals quote it."""
 
-from datetime import UTC, datetime, timedelta
+import time
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
@@ -11,8 +12,6 @@ MAX_TTL_SECONDS = 604_800
 MAX_WAIT_SECONDS = 86_400
 MEMORY_MS = 24 * 3_600_000
 """The least time for which a replay, a spent baton or a charged operation is remembered."""
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def identifier(meaning: str) -> Meta:
@@ -69,4 +68,9 @@ class Input(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 def timestamp(epoch_ms: int) -> str:
-    return (_EPOCH + timedelta(milliseconds=epoch_ms)).isoformat(timespec="milliseconds")[:-6] + "Z"
+    return f"{_date_and_time(epoch_ms // 1000)}.{epoch_ms % 1000:03}Z"
+
+
+@lru_cache(maxsize=16)
+def _date_and_time(epoch_seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(epoch_seconds))

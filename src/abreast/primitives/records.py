@@ -20,7 +20,7 @@ def get(tx: Transaction, id: str, shape: type[Value]) -> Record[Value] | None:
 
 
 def put(tx: Transaction, id: str, value: Value, expires_at: int) -> Record[Value]:
-    tx.execute(
+    tx.submit(
         "INSERT INTO lab_records VALUES (?, ?, ?)"
         " ON CONFLICT (id) DO UPDATE SET record = excluded.record, expires_at = excluded.expires_at",
         id,

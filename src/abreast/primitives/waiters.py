@@ -27,16 +27,16 @@ def find(tx: Transaction, call_id: str) -> Waiter | None:
 
 def join(tx: Transaction, call_id: str, fingerprint: str, queue: str, amount: int) -> int:
     waiter = Waiter(call_id, fingerprint, queue, tx.next_number("lab_waiters"), amount, tx.now + _LAPSE_MS)
-    tx.execute("INSERT INTO lab_waiters VALUES (?, ?, ?, ?, ?, ?)", *waiter)
+    tx.submit("INSERT INTO lab_waiters VALUES (?, ?, ?, ?, ?, ?)", *waiter)
     return waiter.place
 
 
 def renew(tx: Transaction, call_id: str) -> None:
-    tx.execute("UPDATE lab_waiters SET expires_at = ? WHERE call_id = ?", tx.now + _LAPSE_MS, call_id)
+    tx.submit("UPDATE lab_waiters SET expires_at = ? WHERE call_id = ?", tx.now + _LAPSE_MS, call_id)
 
 
 def leave(tx: Transaction, call_id: str, place: int) -> None:
-    tx.execute("DELETE FROM lab_waiters WHERE call_id = ? AND place = ?", call_id, place)
+    tx.submit("DELETE FROM lab_waiters WHERE call_id = ? AND place = ?", call_id, place)
 
 
 def sweep(tx: Transaction) -> None:

@@ -38,6 +38,10 @@ class Transaction(ABC):
         """Run one statement, and return how many rows it changed."""
 
     @abstractmethod
+    def submit(self, sql: str, *values: Value) -> None:
+        """Change rows. To save a round trip, it may run, and fail, with the next statement or the commit."""
+
+    @abstractmethod
     def all(self, sql: str, *values: Value) -> list[Row]: ...
 
     @abstractmethod

@@ -37,20 +37,14 @@ def read(tx: Transaction, wall_sql: str) -> Reading:
     return Reading._make(tx.all(reading_sql(wall_sql))[0])
 
 
-def keeping_sql(reading: Reading) -> str:
-    """A statement without values, so that it can travel with the commit. Empty if nothing has moved."""
-    now = reading.now
-    changes = (("clock", now, reading.latest), ("clock_lead", now - reading.wall, reading.lead))
-    # Among the counters, whose page most commits write anyway.
-    rows = ", ".join(f"('{name}', {new})" for name, new, old in changes if new != old)
-    return (
-        rows and f"INSERT INTO counters VALUES {rows} ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-    )
-
-
 def keep(tx: Transaction, reading: Reading) -> None:
-    if sql := keeping_sql(reading):
-        tx.execute(sql)
+    # Among the counters, whose page most commits write anyway.
+    sql = "INSERT INTO counters VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+    now = reading.now
+    if now != reading.latest:
+        tx.submit(sql, "clock", now)
+    if now - reading.wall != reading.lead:
+        tx.submit(sql, "clock_lead", now - reading.wall)
 
 
 def lead_ms(tx: Transaction) -> int:

@@ -23,7 +23,7 @@ def append(
     tx: Transaction, source: str, cast_id: str, actor: str, type: str, payload: Mapping[str, object]
 ) -> Event:
     event = Event(tx.next_number("events"), tx.now, source, cast_id, actor, type, dict(payload))
-    tx.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", *event[:-1], json.dumps(event.payload))
+    tx.submit("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", *event[:-1], json.dumps(event.payload))
     return event
 
 

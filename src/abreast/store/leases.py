@@ -38,17 +38,17 @@ def grant(
 ) -> Lease:
     """Give a free seat, with a fence above every earlier one. The schema refuses a taken seat."""
     lease = Lease(kind, scope, name, seat, holder, tx.next_number("fence"), tx.now, tx.now, tx.now + ttl_ms)
-    tx.execute("INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *lease)
+    tx.submit("INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *lease)
     return lease
 
 
 def renew(tx: Transaction, lease: Lease, ttl_ms: int) -> Lease:
     """Restart the timer of a live lease. It keeps its fence."""
     sql = f"UPDATE leases SET renewed_at = ?, expires_at = ? WHERE {_THIS_GRANT}"
-    tx.execute(sql, tx.now, tx.now + ttl_ms, *lease[:4], lease.fence)
+    tx.submit(sql, tx.now, tx.now + ttl_ms, *lease[:4], lease.fence)
     return lease._replace(renewed_at=tx.now, expires_at=tx.now + ttl_ms)
 
 
 def end(tx: Transaction, lease: Lease) -> None:
     """End this grant, and never a later one of the same seat."""
-    tx.execute(f"DELETE FROM leases WHERE {_THIS_GRANT}", *lease[:4], lease.fence)
+    tx.submit(f"DELETE FROM leases WHERE {_THIS_GRANT}", *lease[:4], lease.fence)

@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from abreast.errors import StoreUnavailable
 from abreast.store import clock
-from abreast.store.base import Clock, Store, Transaction
+from abreast.store.base import Clock, Row, Store, Transaction
 from abreast.store.location import shown
 
 PATIENCE_SECONDS = 30
@@ -22,12 +22,8 @@ class Connection(Transaction):
     """An expression for the real time, in epoch milliseconds."""
 
     @abstractmethod
-    def begin(self, writing: bool) -> None: ...
-
-    def begin_timed(self, writing: bool) -> clock.Reading:
-        """Begin, and then read the clock."""
-        self.begin(writing)
-        return clock.read(self, self.wall_sql)
+    def begin(self, writing: bool, first_query: str) -> Row:
+        """Begin, and give the one row of a query without values. It runs once the write lock is held."""
 
     @abstractmethod
     def has_changes(self) -> bool: ...
@@ -106,10 +102,12 @@ class PooledStore(Store):
             connection = self._take_connection()
             reading = None
             if self.clock:
-                connection.begin(writing)
+                connection.begin(writing, "SELECT 1")
                 connection.now = self.clock()
             else:
-                reading = connection.begin_timed(writing)
+                reading = clock.Reading._make(
+                    connection.begin(writing, clock.reading_sql(connection.wall_sql))
+                )
                 connection.now = reading.now
             yield connection
             # A transaction that changed nothing should cost no write to the disk.

@@ -1,6 +1,6 @@
 """The store in a schema of a PostgreSQL database.
 
-Nothing outlives a transaction (no session settings, session locks or LISTEN), as poolers require.
+Only prepared statements outlive a transaction (no session settings, locks or LISTEN), as poolers require.
 """
 
 import hashlib
@@ -13,12 +13,14 @@ from urllib.parse import unquote
 import psycopg
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq.abc import PGresult
 from psycopg.types.numeric import Int8BinaryDumper
 from psycopg.types.string import StrBinaryDumper
 
 from abreast.errors import InvalidInput
 from abreast.store import clock
 from abreast.store.base import Row, Value, check_text
+from abreast.store.pipeline import Pipeline
 from abreast.store.pooled import PATIENCE_SECONDS, Connection, PooledStore
 
 # Without these, a server that vanishes holds a call for as long as TCP cares to try.
@@ -47,17 +49,22 @@ def _numbered(sql: str) -> bytes:
     return re.sub(r"'[^']*'|--.*|(\?)", lambda at: f"${next(numbers)}" if at[1] else at[0], sql).encode()
 
 
-def _opening(schema: str, writing: bool) -> bytes:
+def _opening(schema: str, writing: bool) -> list[str]:
     if not writing:
-        return f'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL search_path = "{schema}"'.encode()
+        return ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", f'SET LOCAL search_path = "{schema}"']
+    settings = {
+        "search_path": f'"{schema}"',
+        "synchronous_commit": "on",
+        "lock_timeout": f"{PATIENCE_SECONDS}s",
+        "idle_in_transaction_session_timeout": f"{_FROZEN_SECONDS}s",
+    }
     lock = int.from_bytes(hashlib.sha256(f"abreast {schema}".encode()).digest()[:7])
-    # Only under READ COMMITTED do the statements after the lock see what its last holder wrote.
-    return (
-        f'BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL search_path = "{schema}";'
-        f" SET LOCAL synchronous_commit = on; SET LOCAL lock_timeout = '{PATIENCE_SECONDS}s';"
-        f" SET LOCAL idle_in_transaction_session_timeout = '{_FROZEN_SECONDS}s';"
-        f" SELECT pg_advisory_xact_lock({lock})"
-    ).encode()
+    return [
+        # Only under READ COMMITTED do the statements after the lock see what its last holder wrote.
+        "BEGIN ISOLATION LEVEL READ COMMITTED",
+        "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items()),
+        f"SELECT pg_advisory_xact_lock({lock})",
+    ]
 
 
 class _Connection(Connection):
@@ -71,80 +78,75 @@ class _Connection(Connection):
         self._connect()
 
     def _connect(self) -> None:
-        self._database = psycopg.connect(autocommit=True, **self._settings)
+        self._database = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
         # Values have the same three types as in SQLite, whatever their size.
         self._database.adapters.register_dumper(int, Int8BinaryDumper)
         self._database.adapters.register_dumper(bool, Int8BinaryDumper)
         self._database.adapters.register_dumper(str, StrBinaryDumper)
         self._database.adapters.register_loader("numeric", _WholeNumberLoader)
-        self._cursor = psycopg.RawCursor(self._database)
+        self._pipeline = Pipeline(self._database)
 
     def execute(self, sql: str, *values: Value) -> int:
-        self._run(sql, values)
-        return self._cursor.rowcount
+        return self._run(sql, values).command_tuples or 0
 
     def all(self, sql: str, *values: Value) -> list[Row]:
-        self._run(sql, values)
-        return [] if self._cursor.rownumber is None else self._cursor.fetchall()
+        return self._pipeline.rows(self._run(sql, values))
 
-    def _run(self, sql: str, values: tuple[Value, ...]) -> None:
+    def submit(self, sql: str, *values: Value) -> None:
         check_text(values)
-        try:
-            self._cursor.execute(_numbered(sql), values)
-        except psycopg.errors.ProgramLimitExceeded as error:
-            raise InvalidInput(
-                "A name is too long for PostgreSQL to index. Use one under 2,000 bytes."
-            ) from error
-        self._changed = self._changed or (self._cursor.rowcount > 0 and not self._was_select())
+        self._pipeline.add(_numbered(sql), values)
+        self._changed = True
 
-    def _was_select(self) -> bool:
-        return (self._cursor.statusmessage or "").startswith("SELECT")
+    def _run(self, sql: str, values: tuple[Value, ...]) -> PGresult:
+        check_text(values)
+        self._pipeline.add(_numbered(sql), values)
+        result = self._pipeline.send()
+        if result.command_tuples and not (result.command_status or b"").startswith(b"SELECT"):
+            self._changed = True
+        return result
 
     def script(self, sql: str) -> None:
         # IF NOT EXISTS would need the right to create schemas, even where there is one already.
         if not self.one("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
             self.execute(f'CREATE SCHEMA "{self._schema}"')
         # Text sorts by its bytes, as in SQLite, whatever the database's locale.
-        self._cursor.execute(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql).encode(), prepare=False)
+        self._database.execute(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql).encode())
 
     def tables(self) -> set[str]:
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = ?"
         return {name for (name,) in self.all(sql, self._schema)}
 
-    def begin(self, writing: bool) -> None:
-        self._open(self._openings[writing])
-
-    def begin_timed(self, writing: bool) -> clock.Reading:
-        # One round trip. It is still a statement of its own, so it runs once the lock is held.
-        self._open(b"; ".join((self._openings[writing], clock.reading_sql(self.wall_sql).encode())))
-        while self._cursor.nextset():
-            continue
-        return clock.Reading._make(self._cursor.fetchall()[0])
-
-    def _open(self, statements: bytes) -> None:
+    def begin(self, writing: bool, first_query: str) -> Row:
         self._changed = False
+        statements = [*self._openings[writing], first_query]
         try:
-            self._cursor.execute(statements, prepare=False)
+            return self._open(statements)
         except psycopg.Error:
             if not self._database.closed:
                 raise
-            # The connection died while it was idle. Nothing has been done yet, so start again.
-            self._connect()
-            self._cursor.execute(statements, prepare=False)
+        # The connection died while it was idle. Nothing has been done yet, so start again.
+        self._connect()
+        return self._open(statements)
+
+    def _open(self, statements: list[str]) -> Row:
+        for sql in statements:
+            self._pipeline.add(_numbered(sql))
+        return self._pipeline.rows(self._pipeline.send())[0]
 
     def has_changes(self) -> bool:
         return self._changed
 
     def commit(self, reading: clock.Reading | None) -> None:
-        # After an error that the caller caught, COMMIT would roll back and call that success.
-        if self._database.info.transaction_status == psycopg.pq.TransactionStatus.INERROR:
+        if reading:
+            clock.keep(self, reading)
+        # After an error that the caller caught, COMMIT rolls back and calls that success.
+        if self._run("COMMIT", ()).command_status != b"COMMIT":
             raise psycopg.ProgrammingError("a statement failed, so its transaction cannot commit")
-        keeping = clock.keeping_sql(reading) if reading else ""
-        self._cursor.execute(f"{keeping}; COMMIT".encode(), prepare=False)
 
     def recover(self) -> bool:
+        self._pipeline.drop()
         try:
-            self._database.rollback()
+            self._run("ROLLBACK", ())
         except psycopg.Error:
             return False
         return True

@@ -32,6 +32,7 @@ class _Connection(Connection):
 
     def __init__(self, path: str):
         self._database = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE)
+        self._cursor = self._database.cursor()
         self._database.set_busy_handler(_Patience())
         # Before the switch, which changes the file.
         if not require_ours(self, path):
@@ -39,14 +40,20 @@ class _Connection(Connection):
             self.script("PRAGMA page_size=1024")
         self._switch_to_wal()
         self.script("PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON")
+        # With our small pages, this is the 4 MB of log that SQLite allows by default.
+        self.script("PRAGMA wal_autocheckpoint=4000")
 
     def execute(self, sql: str, *values: Value) -> int:
         self.all(sql, *values)
         return self._database.changes()
 
+    def submit(self, sql: str, *values: Value) -> None:
+        check_text(values)
+        self._cursor.execute(sql, values)
+
     def all(self, sql: str, *values: Value) -> list[Row]:
         check_text(values)
-        return self._database.execute(sql, values).fetchall()
+        return self._cursor.execute(sql, values).fetchall()
 
     def script(self, sql: str) -> None:
         self._database.execute(sql).fetchall()
@@ -54,10 +61,11 @@ class _Connection(Connection):
     def tables(self) -> set[str]:
         return {name for (name,) in self.all("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
-    def begin(self, writing: bool) -> None:
-        self._database.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+    def begin(self, writing: bool, first_query: str) -> Row:
+        self._cursor.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
         self._writing = writing
         self._changes_before = self._database.total_changes()
+        return self._cursor.execute(first_query).fetchall()[0]
 
     def has_changes(self) -> bool:
         return self._database.total_changes() != self._changes_before
@@ -67,12 +75,12 @@ class _Connection(Connection):
             raise RuntimeError("a read changed the store, which PostgreSQL would refuse")
         if reading:
             clock.keep(self, reading)
-        self._database.execute("COMMIT")
+        self._cursor.execute("COMMIT")
 
     def recover(self) -> bool:
         try:
             if self._database.in_transaction:
-                self._database.execute("ROLLBACK")
+                self._cursor.execute("ROLLBACK")
         except apsw.Error:
             return False
         return True
