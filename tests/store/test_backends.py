@@ -91,6 +91,13 @@ def test_a_connection_that_postgres_ended_while_it_was_idle_is_replaced(postgres
         assert take(store) == 1
 
 
+def test_losing_its_prepared_statements_costs_a_connection_one_transaction(postgres):
+    with open_store(postgres.new_store()) as store:
+        with pytest.raises(StoreUnavailable, match="prepared statement"), store.write() as tx:
+            tx.execute("DEALLOCATE ALL")
+        assert take(store) == 1
+
+
 def test_an_interrupted_wait_for_postgres_leaves_the_store_usable(postgres, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
@@ -129,9 +136,33 @@ def test_no_message_shows_a_password(postgres, change):
     assert "hunter2" not in refused.value.message + shown(url)
 
 
-def test_a_schema_name_stays_text(postgres):
-    with pytest.raises(InvalidInput, match="lower-case letters"):
-        open_store(postgres.url + '?schema=a";b')
+@pytest.mark.parametrize(
+    ("parameter", "advice"),
+    [
+        ('schema=a";b', "lower-case letters"),
+        ("schema=pg_mine", "nor `pg_`"),
+        ("connect_timeout=soon", "connect_timeout"),
+        ("host=a..b", "bad host"),
+    ],
+)
+def test_a_bad_parameter_is_explained(postgres, parameter, advice):
+    with pytest.raises(InvalidInput, match=advice):
+        open_store(f"{postgres.url}?{parameter}")
+
+
+@pytest.mark.full
+def test_a_database_that_cannot_keep_all_text_is_refused(postgres):
+    with psycopg.connect(postgres.url, autocommit=True) as owner:
+        owner.execute("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0")
+    with pytest.raises(InvalidInput, match=r"LATIN1.*Use one in UTF8"):
+        open_store(f"{postgres.url}?dbname=latin")
+
+
+@pytest.mark.parametrize("name", ["\udc80", "a\0b"], ids=["surrogate", "nul"])
+def test_a_path_that_sqlite_cannot_take_is_refused_before_anything_is_made(tmp_path, name):
+    with pytest.raises(InvalidInput, match="not UTF-8"):
+        open_store(f"{tmp_path}/state/{name}")
+    assert not (tmp_path / "state").exists()
 
 
 def test_worktrees_share_a_store_and_the_primitives_use_the_users(tmp_path, home, monkeypatch):

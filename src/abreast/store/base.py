@@ -17,16 +17,16 @@ Row = tuple[Any, ...]
 def check_text(values: tuple[Value, ...]) -> None:
     """Refuse what one database would keep and the other would not."""
     for value in values:
-        if type(value) is str and ("\0" in value or not (value.isascii() or _is_unicode(value))):
+        if type(value) is str and ("\0" in value or not value.isascii()) and not is_text(value):
             raise InvalidInput("Text must be valid Unicode, without the NUL character. Remove it.")
 
 
-def _is_unicode(text: str) -> bool:
+def is_text(text: str) -> bool:
+    """Whether it is valid Unicode without NUL."""
     try:
-        text.encode()
+        return b"\0" not in text.encode()
     except UnicodeEncodeError:
         return False
-    return True
 
 
 class Transaction(ABC):

@@ -78,7 +78,16 @@ class _Connection(Connection):
         self._connect()
 
     def _connect(self) -> None:
-        self._database = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        try:
+            self._database = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        except (psycopg.ProgrammingError, UnicodeError) as error:
+            raise InvalidInput(
+                f"The store's URL has a bad host or parameter ({error}). Correct it."
+            ) from None
+        encoding = self._database.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            self.close()
+            raise InvalidInput(f"The database is in {encoding}, which cannot keep all text. Use one in UTF8.")
         # Values have the same three types as in SQLite, whatever their size.
         self._database.adapters.register_dumper(int, Int8BinaryDumper)
         self._database.adapters.register_dumper(bool, Int8BinaryDumper)
@@ -169,6 +178,9 @@ class PostgresStore(PooledStore):
         refusals = (
             psycopg.errors.IdleInTransactionSessionTimeout,
             psycopg.errors.InsufficientPrivilege,
+            # From a pooler that does not keep track of prepared statements.
+            psycopg.errors.DuplicatePreparedStatement,
+            psycopg.errors.InvalidSqlStatementName,
             psycopg.errors.ReadOnlySqlTransaction,  # A standby, or a primary that has just become one.
         )
         return isinstance(error, (psycopg.OperationalError, *refusals))
@@ -187,8 +199,11 @@ def _parse(url: str) -> tuple[dict[str, Any], str]:
     parameters = [parameter for parameter in query.split("&") if parameter]
     ours = [parameter for parameter in parameters if parameter.startswith("schema=")]
     schema = unquote(ours[-1].removeprefix("schema=")) if ours else "abreast"
-    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
-        raise InvalidInput("The store's `schema` must be at most 63 lower-case letters, digits and `_`.")
+    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", schema):
+        raise InvalidInput(
+            "The store's `schema` must be at most 63 lower-case letters, digits and `_`,"
+            " and start with neither a digit nor `pg_`."
+        )
     try:
         given = conninfo_to_dict(f"{address}?{'&'.join(p for p in parameters if p not in ours)}")
     except (psycopg.Error, UnicodeError):

@@ -6,8 +6,9 @@ import time
 
 import apsw
 
+from abreast.errors import InvalidInput
 from abreast.store import clock
-from abreast.store.base import Row, Value, check_text
+from abreast.store.base import Row, Value, check_text, is_text
 from abreast.store.pooled import PATIENCE_SECONDS, Connection, PooledStore
 from abreast.store.schema import require_ours
 
@@ -107,6 +108,8 @@ class SqliteStore(PooledStore):
 
     def __init__(self, path: str):
         super().__init__(os.path.abspath(os.path.expanduser(path)))
+        if not is_text(self.location):
+            raise InvalidInput(f"The store's path {self.location!a} is not UTF-8. Name another with --store.")
         try:
             self._create_for_owner_only()
         except OSError as error:
