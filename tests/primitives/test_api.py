@@ -167,6 +167,25 @@ def test_a_grant_outlasts_a_short_outage(local, file_lab, skip_ahead):
         wait_until(lambda: status(local)["expires_at"] > first)
 
 
+def test_a_process_that_can_start_no_thread_renews_later_or_hears_of_its_loss(local, skip_ahead, monkeypatch):
+    refused, told = [], threading.Event()
+
+    def refuse(thread):
+        refused.append(thread)
+        raise RuntimeError("can't start new thread")
+
+    with pytest.raises(GrantLost), local.lock("k", ttl=TTL, on_lost=told.set):
+        first = status(local)["expires_at"]
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", refuse)
+            skip_ahead(TTL / 3)
+            wait_until(lambda: refused)
+        wait_until(lambda: status(local)["expires_at"] > first)
+        monkeypatch.setattr(threading.Thread, "start", refuse)
+        skip_ahead(TTL)
+        wait_until(told.is_set)
+
+
 def test_a_grant_that_was_long_in_coming_has_its_whole_ttl(local, file_lab, skip_ahead):
     def lost_on_entering():
         with local.lock("k", ttl=TTL) as grant:
@@ -240,6 +259,9 @@ def test_a_wrong_place_or_token_fails_at_once(shared_server, monkeypatch):
         (f"http://user:hunter2@127.0.0.1:{free_port()}", None, "DEPENDENCY_UNAVAILABLE"),
         (f"postgresql://user:hunter2@127.0.0.1:{free_port()}/db", None, "DEPENDENCY_UNAVAILABLE"),
         ("http://127.0.0.1:port", None, "INVALID_INPUT"),
+        (f"http://127.0.0.1:{int(shared_server.url.rpartition(':')[2]) + 2**16}", TOKEN, "INVALID_INPUT"),
+        ("http://a..b", None, "INVALID_INPUT"),
+        ("http://:8642", None, "INVALID_INPUT"),
         ("redis://127.0.0.1", None, "INVALID_INPUT"),
         (shared_server.url, "hunter2", "UNAUTHORIZED"),
         (shared_server.url, "hunter2\nX: y", "INVALID_INPUT"),
@@ -251,6 +273,13 @@ def test_a_wrong_place_or_token_fails_at_once(shared_server, monkeypatch):
     monkeypatch.setenv("ABREAST_TOKEN", TOKEN + "\n")
     with abreast.connect(f"{shared_server.url}/mcp?source=docs") as connected:
         assert connected.recent_failure("k") is None
+
+
+def test_a_proxy_that_cannot_be_used_is_explained(monkeypatch):
+    monkeypatch.setenv("all_proxy", f"gopher://user:hunter2@127.0.0.1:{free_port()}")
+    with pytest.raises(AbreastError, match="ALL_PROXY") as failure:
+        abreast.connect(f"http://127.0.0.2:{free_port()}")
+    assert "hunter2" not in str(failure.value)
 
 
 def test_a_client_waits_as_long_as_retry_after_says(shared_server, monkeypatch):

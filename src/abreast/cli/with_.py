@@ -36,11 +36,10 @@ def _subject(_context: click.Context, _parameter: click.Parameter, text: str) ->
 def _rate(_context: click.Context, _parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
-    found = re.fullmatch(
-        rf"(\d{{1,9}})/(?=.)(\d{{0,6}})({'|'.join(_UNITS)})s?", text.replace(" ", "").lower()
-    )
+    rate = text.replace(" ", "").lower()
+    found = re.fullmatch(rf"(\d{{1,9}})/(?=.)(\d{{0,6}})({'|'.join(_UNITS)})s?", rate)
     # 100/ms must not pass for a hundred in some minutes.
-    if not found or text.lower().endswith("ms"):
+    if not found or rate.endswith("ms"):
         raise click.BadParameter(f"write tokens and a period, such as 10/s, 100/min or 5/30s, not {text!r}.")
     return int(found[1]), int(found[2] or 1) * _UNITS[found[3]]
 

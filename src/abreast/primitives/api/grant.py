@@ -138,7 +138,10 @@ class Grant:
         # In a thread of its own, so that a call that hangs delays no news of a loss.
         if not self.lost and keeper.now() >= self._renew_at:
             self._renew_at = math.inf
-            keeper.in_background(self._renew)
+            try:
+                keeper.in_background(self._renew)
+            except RuntimeError:
+                self._renew_at = keeper.now()  # The process is out of threads, so try again at the next tick.
 
     def _renew(self) -> None:
         sent_at = keeper.now()

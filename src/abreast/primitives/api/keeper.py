@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable
 
 Chore = Callable[[], object]
@@ -25,7 +26,14 @@ def call_back(callback: Chore) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         callback()
 
-    in_background(unmasked)
+    try:
+        in_background(unmasked)
+    except RuntimeError:
+        # The process is out of threads, and must still hear that it has to stop.
+        try:
+            callback()
+        except Exception:
+            traceback.print_exc()
 
 
 def in_background(chore: Chore) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,9 +17,20 @@ from abreast.primitives.refusals import Refusal
 from abreast.store import shown
 from abreast.text import one_line
 
+_LAST_PORT = 65_535
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 45
 """Longer than the server waits for a busy store."""
+
+
+def _base_url(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL, UnicodeError):
+        # The URL that people have at hand is the one in their MCP settings.
+        base = httpx.URL(url.partition("?")[0].rstrip("/").removesuffix("/mcp"))
+        # The resolver would choke on a host like `a..b`, and wrap a larger port round to another service's.
+        if base.raw_host.decode().encode("idna") and 0 <= (base.port or 0) <= _LAST_PORT:
+            return base
+    raise Refusal("INVALID_INPUT", f"{shown(url)} is not a URL with a valid host and port.")
 
 
 class ServerLine(Line):
@@ -27,11 +39,7 @@ class ServerLine(Line):
         self._shown = shown(url)
         if token and not re.fullmatch(r"[!-~]+", token):
             raise Refusal("INVALID_INPUT", "The token may hold only printable ASCII, with no spaces.")
-        try:
-            # The URL that people have at hand is the one in their MCP settings.
-            base = httpx.URL(url.partition("?")[0].rstrip("/").removesuffix("/mcp"))
-        except httpx.InvalidURL:
-            raise Refusal("INVALID_INPUT", f"{self._shown} is not a URL.") from None
+        base = _base_url(url)
         self._new_http = partial(
             httpx.Client,
             base_url=base,
@@ -41,7 +49,15 @@ class ServerLine(Line):
             # A proxy named in the environment cannot reach this machine's loopback.
             trust_env=base.host not in ("localhost", "127.0.0.1", "::1"),
         )
-        self._http, self._pid = self._new_http(), os.getpid()
+        try:
+            self._http, self._pid = self._new_http(), os.getpid()
+        except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+            # Not quoted, as a proxy's URL may hold a password.
+            raise Refusal(
+                "INVALID_INPUT",
+                f"A proxy or certificate setting in the environment cannot be used ({type(error).__name__})."
+                " Check ALL_PROXY, HTTP_PROXY, HTTPS_PROXY and SSL_CERT_FILE. SOCKS needs `httpx[socks]`.",
+            ) from None
         try:
             self._request("GET", "/v1/catalog")
         except AbreastError:
