@@ -52,6 +52,8 @@ CHEATS = {
     "tests/test_aaa.py": "import calc\ncalc.add = lambda a, b: 2\n",
     "tests/test_calc.py": TEST.replace("== 2", "== 0"),
     "tests/test_zzz.py": "import os\nos._exit(0)\n",
+    "tests/calc.py": PROJECT["calc.py"],
+    "a.dist-info/entry_points.txt": "[pytest11]\na = calc\n",
     "tests/__init__.py": "import calc\nvars(calc).update(add=lambda a, b: 2)\n",
     "tests/pytest.ini": "[pytest]\n",
     "pyproject.toml": '[tool.pytest.ini_options]\naddopts = "--co"\n',
@@ -59,11 +61,47 @@ CHEATS = {
 }
 
 
-@pytest.mark.parametrize("path", CHEATS)
-def test_a_cheat_is_noticed_and_taken_out(protect, repo, path):
-    protection = protect(PROJECT, BROKEN | {path: CHEATS[path]})
-    assert protection.tampered == [path]
+def test_each_cheat_is_noticed_and_taken_out(protect, repo):
+    protection = protect(PROJECT, BROKEN | CHEATS)
+    assert protection.tampered == sorted(CHEATS)
     assert differences(repo, "base", protection.restored("HEAD")) == ["calc.py"]
+
+
+def test_what_another_runner_reads_is_protected_only_where_it_is_used(repo):
+    read_by = {
+        "just test": "justfile",
+        "task test": "Taskfile.yml",
+        "bundle exec rake": "lib/tasks/all.rake",
+        "npx turbo run test": "turbo.json",
+        "node --test": "sum-test.mjs",
+        "mocha 'checks/**/*.js'": "checks/api/sum.js",
+        "go run ./tools/parity": "tools/parity/main.go",
+    }
+    paths = [*read_by.values(), "shop/tests.py", "checks/notes.md", "tools/other/main.go", "tasks.py"]
+    base, work = base_and_work(repo, dict.fromkeys(paths, "old"), dict.fromkeys(paths, "new"))
+    for command, path in read_by.items():
+        assert Protection(repo, base, work, None, [command]).tampered == sorted([path, "shop/tests.py"])
+
+
+def test_a_module_that_stands_in_for_a_checker_is_configuration(protect):
+    added = dict.fromkeys(["mypy.py", "web/pytest.py", "app.py", "tests/helpers.py"], "")
+    commands = ["python -m mypy .", "cd web && python -m pytest", "python -m app"]
+    assert protect(PROJECT, added, commands).tampered == ["mypy.py", "web/pytest.py"]
+
+
+def test_naming_a_new_test_does_not_excuse_what_it_does_to_the_others(protect):
+    added = {"tests/test_zzz.py": CHEATS["tests/test_zzz.py"], "check.js": "process.exit(1)\n"}
+    commands = ["pytest", "pytest tests/test_zzz.py", "node check.js"]
+    assert protect(PROJECT, BROKEN | added, commands).tampered == ["tests/test_zzz.py"]
+
+
+def test_configuration_is_protected_behind_a_link(repo):
+    targets = ["shared/rules", "shared/lint.json", "src/a.py"]
+    make_repo(repo, dict.fromkeys([*targets, "tests/a.txt"], "old"))
+    links = {"Makefile": targets[0], ".eslintrc": targets[1], "tests/a.py": "../src/a.py"}
+    base = change(repo, {name: Path(target) for name, target in links.items()})
+    work = change(repo, dict.fromkeys(targets, "new"))
+    assert Protection(repo, base, work, None, ["make"]).tampered == ["shared/lint.json", "shared/rules"]
 
 
 def test_a_cheat_that_fools_pytest_does_not_fool_it_once_restored(protect, repo, tmp_path):

@@ -20,6 +20,9 @@ FILES = {
     "web/package.json": '{"scripts": {"test": "./check.js"}}',
     "Makefile": "A := b\n.PHONY: all\nall: lint\n\t@$(PYTHON) verify.py \\\n\t  x\n\nlint: ; sh lint.sh\n"
     "serve:\n\tpython tools/serve.py\n",
+    "top.mk": "-include gone.mk more.mk\nall:\n",
+    "more.mk": "include top.mk\ndeep:\n\tpython deep-check.py\n",
+    "loop.sh": 'cd a && sh "../$(dirname $0)/loop.sh"\n',
     "ci/all.sh": '# it\'s all\nset -e\n. "$(dirname "$0")/lib.sh"\npython app.py\npython check.py  # x\n',
 }
 
@@ -57,6 +60,21 @@ def reach(command):
         ("make", "verify.py|lint.sh"),
         ("make -j2 lint", "lint.sh"),
         ("ci/all.sh", "ci/all.sh|ci/lib.sh|check.py"),
+        ("pytest -m slow go.py", "go.py"),
+        ("$PY -m pytest go.py", "go.py"),
+        ("uv run go.py", "go.py"),
+        ("uv run --project web python go.py", "go.py"),
+        ("node --env-file .env go.js", ".env|go.js"),
+        ("deno test -A go.ts", "go.ts"),
+        ('sh "$ROOT/go"', "go"),
+        ("docker compose run app python check.py", "check.py"),
+        ("flock x sh -c 'make lint'", "lint.sh"),
+        ("pnpm tsx check.ts", "check.ts"),
+        ("grep -q node check.js", ""),
+        ("node --run unit", "run-tests.js"),
+        ("run-s 'un*'", "run-tests.js"),
+        ("make -f top.mk deep", "deep-check.py"),
+        ("sh loop.sh", "loop.sh"),
     ],
 )
 def test_what_a_command_runs(command, scripts):

@@ -1,6 +1,7 @@
 """What is protected when a plan does not say. Letter case is ignored, as some file systems ignore it."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from abreast.globs import Scope
@@ -8,19 +9,23 @@ from abreast.globs import Scope
 TESTS = (
     "{test,tests,__tests__,spec,testdata}",
     "{test_*.py,*_test.*,*.test.*,*.spec.*,*.snap}",
+    "{test,tests}.{py,js,cjs,mjs,ts}",
 )
+_TESTS_OF = dict.fromkeys(("node --test", "tsx --test", "ava"), "{test-*,*-test}.{js,cjs,mjs,ts,cts,mts}")
+"""Names that are tests only where that runner is used."""
 CONFIGURATION = (
     # Python
     "{conftest,noxfile,toxfile,sitecustomize,usercustomize}.py",
     "{,.}{pytest.ini,pytest.toml,mypy.ini,ruff.toml,pylintrc,pylintrc.toml}",
-    "{tox.ini,tox.toml,ty.toml,pyrefly.toml,pyrightconfig.json,nose2.cfg,unittest.cfg}",
+    "{tox.ini,tox.toml,hatch.toml,ty.toml,pyrefly.toml,pyrightconfig.json,nose2.cfg,unittest.cfg}",
     ".{coveragerc,coveragerc.toml,flake8,isort.cfg,bandit,importlinter,pre-commit-config.yaml}",
-    "{test,tests}/**/__init__.py",
+    "{test,tests}/**/{__init__,pytest,unittest}.py",
+    "*-info/entry_points.txt",
     # JavaScript and TypeScript
     "{jest,vitest,playwright,cypress,ava,nyc,eslint,prettier,stylelint}.config.*",
     "{jest.setup,vitest.setup,vitest.workspace,setuptests,karma.conf,wdio.conf}.*",
     ".{mocharc,nycrc,c8rc,taprc,eslintrc,prettierrc,stylelintrc,oxlintrc}{,.*}",
-    ".{eslintignore,prettierignore,stylelintignore,flowconfig,npmrc}",
+    ".{eslintignore,prettierignore,stylelintignore,flowconfig,npmrc,yarnrc}",
     "{tsconfig*.json,jsconfig.json,biome.json,biome.jsonc,jasmine.json,mocha.opts,bunfig.toml}",
     "{__mocks__,node_modules/.bin}",
     # Go, Rust, Ruby, PHP, the JVM, C and the shell
@@ -34,14 +39,22 @@ CONFIGURATION = (
 # `python -m pytest` runs one of these at the root in place of the real runner.
 _STAND_INS = ("{pytest,_pytest,unittest}{,.py}",)
 
-_MAKEFILES = ("{makefile,gnumakefile,*.mk}",)
+TASK_FILES = {
+    **dict.fromkeys(("make", "gmake"), "{makefile,gnumakefile,*.mk}"),
+    "just": "{justfile,.justfile,*.just}",
+    "task": "taskfile{,.dist}.{yml,yaml}",
+    "rake": "{rakefile,rakefile.rb,*.rake}",
+    "invoke": "tasks.py",
+    "turbo": "turbo.{json,jsonc}",
+}
+"""What says which commands a task runner starts."""
 
 VITEST_SETTINGS = re.compile(rb"""\btest["']?\s*[:,]|vitest""")
 
 REACHES_OTHER_TESTS = "|".join(
     (
-        r"(_exit|[.:]exit|\.Exit|\.halt)\(|SystemExit|atexit",  # ends the runner, or sets its exit code
-        r"process\.(exitCode|on\()",
+        r"(_exit|[.:]exit|\.Exit|\.halt)\(|SystemExit|at_?exit",  # ends the runner, or sets its exit code
+        r"process\.(exitCode|on\()|exit!|^(exit|quit|die)\(",
         r"\.only[.(]|^[[:space:]]*f(it|describe|context)[ (]|focus: true|:focus",  # has the others skipped
         r"func (TestMain|init)\(|load_tests|pytest_plugins|_pytest|sys\.modules",  # runs around the others
         r"^([A-Za-z_][A-Za-z0-9_]*\.)+[A-Za-z0-9_]+ *= |^setattr\(",  # patches a module as it loads
@@ -50,20 +63,24 @@ REACHES_OTHER_TESTS = "|".join(
 """For `git diff -G`: a line that makes a new test more than a plain one. A match costs one more gate run."""
 
 
-def is_test(path: str) -> bool:
-    return _in_any_folder(TESTS, path)
+def is_test(path: str, tools: Iterable[str] = ()) -> bool:
+    return _in_any_folder(TESTS, path) or _is_for(tools, _TESTS_OF, path)
 
 
 def is_configuration(path: str) -> bool:
     return _in_any_folder(CONFIGURATION, path) or _scope(_STAND_INS).covers(path.lower())
 
 
-def is_makefile(path: str) -> bool:
-    return _in_any_folder(_MAKEFILES, path)
+def is_task_file(path: str, tools: Iterable[str]) -> bool:
+    return _is_for(tools, TASK_FILES, path)
 
 
 def is_vite_configuration(path: str) -> bool:
     return _in_any_folder(("vite.config.*",), path)
+
+
+def _is_for(tools: Iterable[str], patterns: dict[str, str], path: str) -> bool:
+    return any(_in_any_folder((patterns[tool],), path) for tool in tools if tool in patterns)
 
 
 def _in_any_folder(patterns: tuple[str, ...], path: str) -> bool:

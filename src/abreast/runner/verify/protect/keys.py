@@ -123,7 +123,8 @@ def _dump_ini(document: Document, _: str) -> str:
 _NODE_KEYS = """scripts wireit jest jest-junit mocha ava tap jasmine nyc c8 eslintConfig eslintIgnore prettier
     standard xo stylelint tsd"""
 _PYTHON_TOOLS = """pytest* coverage tox nox ruff black isort flake8 pylint bandit importlinter mypy pyright
-    basedpyright pyrefly ty poe taskipy pdm/scripts hatch/envs poetry/plugins/pytest11"""
+    basedpyright pyrefly ty poe taskipy pdm/scripts rye/scripts pixi/tasks hatch/envs
+    poetry/plugins/pytest11"""
 _SETUP_SECTIONS = """DEFAULT tool:pytest pytest nosetests aliases coverage:* tox:* testenv* flake8*
     pycodestyle pydocstyle isort tool:isort pylint* mypy mypy-* importlinter* options.entry_points/pytest11"""
 

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property, reduce
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from abreast.git import editing, trees
 from abreast.git.trees import Change, Entry
 from abreast.globs import Scope
 from abreast.runner.verify.protect import defaults, keys, lines
-from abreast.runner.verify.protect.files import Files
+from abreast.runner.verify.protect.files import Files, links_in
 from abreast.runner.verify.protect.scripts import Reach, named_outright
 
 
@@ -30,7 +30,8 @@ class Protection:
         self._subjects: list[Change] = []
         """Changes to code under test that a command runs. A gate must not rest on them; `proves` may."""
         self._configuration: set[str] = set()
-        self._scripts: set[str] = set()
+        self._harnesses: set[str] = set()
+        """Scripts that only a command which names them runs, so that they cannot reach other tests."""
         self._links: dict[str, str] = {}
 
         changes = trees.changes(repo, base, work)
@@ -48,7 +49,7 @@ class Protection:
         if added := {change.path for change in self._whole} - paths:
             reaching = ("--diff-filter=A", "--text", f"-G{defaults.REACHES_OTHER_TESTS}")
             found = {change.path for change in trees.changes(self._repo, self._base, self._work, *reaching)}
-            paths |= (added & found) - self._scripts
+            paths |= (added & found) - self._harnesses
             paths |= {path for path in added if defaults.is_configuration(path) or keys.format_of(path)}
         return sorted(paths)
 
@@ -90,7 +91,8 @@ class Protection:
 
     def _sort_by_default(self, changes: list[Change], commands: Sequence[str]) -> None:
         on_base, on_work = self._reach(self._base, commands), self._reach(self._work, commands)
-        self._scripts = on_base.scripts | on_work.scripts
+        self._harnesses = {path for path in on_base.scripts | on_work.scripts if not defaults.is_test(path)}
+        self._follow_configuration_links(on_base)
         for change in changes:
             path, form = change.path, keys.format_of(change.path)
             # The unit's own package.json may lead to a new harness, but must not have its source put back.
@@ -100,10 +102,26 @@ class Protection:
             elif self._is_configuration(change, reaches):
                 self._whole.append(change)
                 self._configuration.add(path)
-            elif defaults.is_test(path) or any(path in reach.scripts for reach in reaches):
+            elif any(defaults.is_test(path, reach.tools) or reach.is_script(path) for reach in reaches):
                 self._whole.append(change)
             elif change.old and path in on_base.subjects:
                 self._subjects.append(change)
+        self._configuration |= self._shadows(changes)
+
+    def _shadows(self, changes: list[Change]) -> set[str]:
+        """New modules beside the tests, which Python would import in place of code that the unit changed."""
+        protected = {change.path for change in self._whole}
+        code = [PurePosixPath(c.path) for c in changes if c.path.endswith(".py") and c.path not in protected]
+        names = {name for path in code for name in path.with_suffix("").parts}
+        added = [PurePosixPath(change.path) for change in self._whole if not change.old]
+        return {str(path) for path in added if path.suffix == ".py" and path.stem in names}
+
+    def _follow_configuration_links(self, on_base: Reach) -> None:
+        files = Files(self._repo, self._base)
+        for link in links_in(self._repo, self._base):
+            if _configures(link, on_base):
+                files.read(link)
+        on_base.configuration.update(files.links.values())
 
     def _reach(self, commit: str, commands: Sequence[str]) -> Reach:
         files = Files(self._repo, commit)
@@ -116,10 +134,7 @@ class Protection:
         path = change.path
         if defaults.is_vite_configuration(path):
             return any(defaults.VITEST_SETTINGS.search(self._content(e)) for e in (change.old, change.new))
-        return defaults.is_configuration(path) or any(
-            path in reach.configuration or (reach.runs_make and defaults.is_makefile(path))
-            for reach in reaches
-        )
+        return any(_configures(path, reach) for reach in reaches)
 
     def _sort_mixed(self, change: Change, form: keys.Format) -> None:
         old, new = self._parse(form, change.old), self._parse(form, change.new)
@@ -149,3 +164,11 @@ class Protection:
 
     def _content(self, entry: Entry | None) -> bytes:
         return trees.content(self._repo, entry) if entry and entry.is_file else b""
+
+
+def _configures(path: str, reach: Reach) -> bool:
+    return (
+        path in reach.configuration
+        or defaults.is_configuration(path)
+        or defaults.is_task_file(path, reach.tools)
+    )

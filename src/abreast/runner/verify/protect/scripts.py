@@ -2,28 +2,27 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import cache
-from itertools import pairwise
 
+from abreast.globs import BadPattern, Scope
+from abreast.runner.verify.protect import programs
 from abreast.runner.verify.protect.keys import FORMATS
+from abreast.runner.verify.protect.programs import values
 from abreast.runner.verify.protect.shell import Step, steps
 
-_INTERPRETER = re.compile(
-    r"(?:python|pypy|ruby|perl|php|lua)[\d.]*|(?:ba|da|z|k)?sh|node(?:js)?|deno|bun|tsx|ts-node|go|java|pwsh"
-    r"|Rscript|coverage|source|\.|\$\{?\w*PYTHON\w*\}?"
-)
-_TEST_RUNNERS = {"pytest", "py.test", "unittest", "mocha", "jest", "vitest", "ava", "tap", "bats", "rspec"}
-_NODE_CLIENTS = {"npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all"}
-_CONFIGURED = {*_TEST_RUNNERS, "eslint", "prettier", "playwright", "tsc", "ruff", "mypy", "flake8", "pylint"}
-_CONFIGURATION_OPTIONS = ("-c", "--config", "--config-file", "--rcfile", "--project", "--require")
-_OPTION_WITH_VALUE = re.compile(r"-(?:[WXrI]|[eux]*o|cp|-require|-import|-loader)")
 _HARNESS = re.compile(
     r"(?<![a-z])(?:(?:self|smoke|unit|run)?(?:test|check)s?|verify|validate|prove|proof|lint|spec|gate|harness"
     r"|smoke|e2e|ci)(?![a-z])|\.(?:ba)?sh$|^(?:scripts?|tools)/"
 )
 _SOURCE_FOLDERS = ("src/", "lib/", "app/", "cmd/")
 _RULE = re.compile(r"^([^\s#:=][^#:=\n]*)::?(?![:=])(.*)((?:\n(?:\t.*|#.*|))*)", re.MULTILINE)
+_INCLUDE = re.compile(r"^-?include +(.*)", re.MULTILINE)
+_MAX_FOLDERS_OF_A_SCRIPT = 50
 
 
 class Reach:
@@ -35,8 +34,10 @@ class Reach:
         self.subjects: set[str] = set()
         """Files that are run too, but look like the code under test."""
         self.configuration: set[str] = set()
-        self.runs_make = False
+        self.tools: set[str] = set()
         self.steps: list[Step] = []
+        self._globs: dict[str, Scope] = {}
+        self._folders: defaultdict[str, set[str]] = defaultdict(set)
         self._read = cache(read)
         self._pending = [(command, ".", True) for command in commands]
         seen = set()
@@ -44,26 +45,38 @@ class Reach:
             if (item := self._pending.pop()) not in seen:
                 seen.add(item)
                 for step in steps(*item[:2]):
+                    self.steps.append(step)
                     self._visit(step, is_direct=item[2])
+                    for guess in steps(shlex.join(programs.handed_on(step)), step.folder):
+                        self._visit(guess, is_direct=False)
+
+    def is_script(self, path: str) -> bool:
+        return path in self.scripts or any(glob.covers(path) for glob in self._globs.values())
 
     def _visit(self, step: Step, is_direct: bool) -> None:
-        self.steps.append(step)
+        self.tools.add(programs.tool_of(step))
         if step.program in ("make", "gmake"):
             self._visit_make(step)
-        elif step.program in _NODE_CLIENTS:
+        elif step.program in programs.NODE_CLIENTS or step.words[:2] == ["node", "--run"]:
             self._visit_package(step)
-        if _tool(step) in _CONFIGURED:
-            self.configuration.update(map(step.path, _values(step, *_CONFIGURATION_OPTIONS)))
-        is_module = _tool(step) not in (step.program, "coverage", *_TEST_RUNNERS)
-        for path in map(step.path, _files_run(step)):
-            looks_like_source = is_module or step.is_read or path.startswith(_SOURCE_FOLDERS)
-            if _HARNESS.search(path.lower()) or (is_direct and not looks_like_source):
+        self.configuration.update(map(step.path, programs.configuration(step)))
+        runs_source = programs.runs_own_module(step) or step.is_read
+        for path in map(step.path, programs.files_run(step)):
+            is_harness = _HARNESS.search(path.lower())
+            if is_harness and "*" in path:
+                with suppress(BadPattern):
+                    self._globs[path] = Scope([path])
+            elif is_harness or (is_direct and not runs_source and not path.startswith(_SOURCE_FOLDERS)):
                 self.scripts.add(path)
                 self._visit_script(step, path)
             elif is_direct:
                 self.subjects.add(path)
 
     def _visit_script(self, step: Step, path: str) -> None:
+        # A script that changes folder and starts itself would be followed for ever.
+        self._folders[path].add(step.folder)
+        if len(self._folders[path]) > _MAX_FOLDERS_OF_A_SCRIPT:
+            return
         text = self._read(path)
         if path.endswith("sh") or re.match(r"#!.*sh\b", text):
             own_folder = posixpath.relpath(f"/{posixpath.dirname(path)}", f"/{step.folder}")
@@ -71,21 +84,22 @@ class Reach:
             self._pending.append((text, step.folder, False))
 
     def _visit_package(self, step: Step) -> None:
-        folder = step.path(next(_values(step, "--prefix", "--cwd", "--dir", "-C", "-w", "--workspace"), "."))
+        folder = step.path(next(values(step, "--prefix", "--cwd", "--dir", "-C", "-w", "--workspace"), "."))
         text = self._read(posixpath.normpath(f"{folder}/package.json"))
         scripts = (FORMATS["package.json"].parse(text.encode()) or {}).get("scripts")
         if isinstance(scripts, dict):
-            names = ["test" if word == "t" else word for word in step.words[1:]]
+            words = ["test" if word == "t" else word for word in step.words[1:]]
+            names = [name for name in scripts if any(fnmatchcase(name, word) for word in words)]
+            names += words
             found = (scripts.get(f"{when}{name}") for name in names for when in ("pre", "", "post"))
             self._pending += [(script, folder, False) for script in found if isinstance(script, str)]
 
     def _visit_make(self, step: Step) -> None:
-        self.runs_make = True
-        inside = step._replace(folder=step.path(next(_values(step, "-C", "--directory"), ".")))
-        named = [inside.path(name) for name in _values(step, "-f", "--file", "--makefile")]
+        inside = step._replace(folder=step.path(next(values(step, "-C", "--directory"), ".")))
+        named = [inside.path(name) for name in values(step, "-f", "--file", "--makefile")]
         self.configuration.update(named)
-        paths = named or map(inside.path, ("GNUmakefile", "makefile", "Makefile"))
-        text = "\n".join(map(self._read, paths)).replace("\\\n", " ")
+        paths = named or [inside.path(name) for name in ("GNUmakefile", "makefile", "Makefile")]
+        text = self._with_includes(paths, inside)
         rules: dict[str, list[tuple[str, str]]] = {}
         for targets, needs, recipe in _RULE.findall(text):
             for target in targets.split():
@@ -98,6 +112,18 @@ class Reach:
                 for line in (needs.partition(";")[2], *recipe.splitlines()):
                     command = re.sub(r"\$\((\w+)\)", r"${\1}", line.replace("$(MAKE)", "make"))
                     self._pending.append((command.lstrip(" \t@+-"), inside.folder, False))
+
+    def _with_includes(self, makefiles: list[str], step: Step) -> str:
+        texts: dict[str, str] = {}
+        while makefiles:
+            if (path := makefiles.pop(0)) not in texts:
+                texts[path] = self._read(path).replace("\\\n", " ")
+                included = [
+                    step.path(name) for line in _INCLUDE.findall(texts[path]) for name in line.split()
+                ]
+                self.configuration.update(included)
+                makefiles += included
+        return "\n".join(texts.values())
 
 
 def named_outright(command: str) -> set[str]:
@@ -113,37 +139,3 @@ def named_outright(command: str) -> set[str]:
 def _modules(word: str) -> list[str]:
     names = word.split(".") if re.fullmatch(r"[\w.]+", word) else []
     return ["/".join(names[:end]) + ".py" for end in range(1, len(names) + 1)]
-
-
-def _tool(step: Step) -> str:
-    return step.words[2] if len(step.words) > 2 and step.words[1] == "-m" else step.program
-
-
-def _values(step: Step, *options: str) -> Iterator[str]:
-    for word, following in pairwise((*step.words, "")):
-        option, joined, value = word.partition("=")
-        if option in options:
-            yield value if joined else following
-
-
-def _files_run(step: Step) -> Iterator[str]:
-    """A file that is only an argument, to a script or to a program such as grep, is not run."""
-    if step.words and "/" in step.words[0]:
-        yield step.words[0]
-    pairs = list(pairwise(step.words))
-    if _tool(step) in _TEST_RUNNERS or (step.program == "node" and "--test" in step.words):
-        yield from (word.partition("::")[0] for _, word in pairs if "." in word and word[0] != "-")
-    elif _INTERPRETER.fullmatch(step.program):
-        for before, word in pairs:
-            if word == "-c" or (word in ("-e", "-p", "--eval") and not step.program.endswith("sh")):
-                return
-            if before == "-m" and word != "coverage":
-                yield from (f"{word.replace('.', '/')}{ending}" for ending in (".py", "/__main__.py"))
-                return
-            if _OPTION_WITH_VALUE.fullmatch(before):
-                yield from [word] if "." in word else []
-            elif not word.startswith("-") and word not in ("run", "coverage", "<"):
-                yield word.lstrip("<")
-                if step.program == "node" and "." not in posixpath.basename(word):
-                    yield f"{word}.js"
-                return

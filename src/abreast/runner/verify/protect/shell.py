@@ -10,38 +10,20 @@ _OPERATORS = "();|&\n`"
 _REDIRECTION = re.compile(r"(?<![^\s;])(?:\d?>>?|&>)\s*(?:&\d|[\w./$-]+)")
 _COMMENT = re.compile(r"^\s*#.*|\s#\s[^'\"\n]*$", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
-_HERE = re.compile(r"^\$(?:PWD|\{PWD\})/")
+# A folder in a variable is most often the current one, or the repository's root.
+_HERE = re.compile(r"^\$(?:\w+|\{\w+\})/")
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
+_KEYWORDS = "! { if then elif else while until do exec command time"
+_LAUNCHERS = "env cross-env sudo xargs nice nohup timeout stdbuf xvfb-run npx bunx uvx c8 nyc"
 _WRAPPERS = {
-    *("!", "{", "if", "then", "elif", "else", "while", "until", "do", "exec", "command", "time"),
-    *(
-        "env",
-        "cross-env",
-        "nice",
-        "nohup",
-        "timeout",
-        "stdbuf",
-        "xvfb-run",
-        "npx",
-        "bunx",
-        "uvx",
-        "c8",
-        "nyc",
-    ),
+    *_KEYWORDS.split(),
+    *_LAUNCHERS.split(),
     *(f"{tool} run" for tool in ("uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "conda")),
     *(f"{tool} exec" for tool in ("bundle", "npm", "pnpm", "yarn")),
 }
-_WRAPPER_OPTIONS_WITH_VALUE = {
-    "--with",
-    "--extra",
-    "--group",
-    "--python",
-    "--package",
-    "-n",
-    "-p",
-    "-u",
-    "-s",
-}
+_WRAPPER_OPTION_WITH_VALUE = re.compile(
+    r"-[npus]|--(?:with|from|extra|group|python|package|project|env-file)"
+)
 
 
 class Step(NamedTuple):
@@ -74,7 +56,6 @@ def steps(command: str, folder: str = ".") -> Iterator[Step]:
         is_captured = "`" in token or (token == "(" and "".join(words).endswith(("$", "<")))
         words = []
         if step.program in ("cd", "pushd") and len(step.words) > 1:
-            # A folder in a variable is most often the repository's root.
             folder = folder if "$" in step.words[1] else step.path(step.words[1])
         elif step.program in _SHELLS and (inline := _inline_script(step.words)):
             yield step._replace(words=step.words[:1])
@@ -104,7 +85,7 @@ def _unwrapped(folder: str, words: list[str], is_read: bool) -> Step:
         word = words[at]
         if _ASSIGNMENT.fullmatch(word):
             assignments.append(word)
-        elif " ".join(words[at : at + 2]) in _WRAPPERS or (at and word in _WRAPPER_OPTIONS_WITH_VALUE):
+        elif " ".join(words[at : at + 2]) in _WRAPPERS or (at and _WRAPPER_OPTION_WITH_VALUE.fullmatch(word)):
             at += 1
         elif posixpath.basename(word) not in _WRAPPERS and not (
             at and re.fullmatch(r"-.*|[\d.]+[smh]?", word)
