@@ -189,3 +189,10 @@ def test_a_worktree_whose_runs_folder_was_deleted_is_left_alone(project):
     assert "one-1" in abreast(project.repo, "clean").stdout
     assert project.read(project.abreast("resume", "--retry", "one").branch, "one") == "1\n2"
     assert project.worktrees() == ["one-1"]
+
+
+def test_a_folder_that_takes_the_place_of_a_file_is_saved_when_nothing_else_is_new(project):
+    project.commit({"one/util": "x", ".gitignore": "*.out\n"})
+    ended = project.run(unit("one", "cd one; rm util; mkdir util; touch util/part util/notes.out"))
+    assert project.files(ended.branch) == {".gitignore", "one/util/part"}
+    assert list(project.repo.glob(".git/abreast/runs/*/kept/one/one/util/notes.out"))

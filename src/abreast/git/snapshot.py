@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from abreast.git import trees, worktrees
@@ -82,9 +82,11 @@ class Snapshots:
         rules = [f"--exclude={rule}" for rule in without]
         return self._list("ls-files", "-z", "--others", "--exclude-standard", *rules)
 
-    def untracked_entries(self) -> list[str]:
+    def untracked_entries(self, edited: Iterable[str]) -> list[str]:
         """A folder without tracked files is one entry, which ends with a slash."""
-        return self._list("ls-files", "-z", "--others", "--exclude-standard", "--directory")
+        entries = self._list("ls-files", "-z", "--others", "--exclude-standard", "--directory")
+        # Git leaves out a folder that stands where a tracked file was.
+        return entries + [f"{path}/" for path in edited if _is_plain_folder(self.worktree / path)]
 
     def ignored(self) -> list[str]:
         """A folder that is ignored as a whole is one entry."""
@@ -131,3 +133,7 @@ class Snapshots:
 
     def _list(self, *arguments: str) -> list[str]:
         return git_list(self.worktree, *WHOLE, *arguments, env=self._env)
+
+
+def _is_plain_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path) and not os.path.lexists(path / ".git")

@@ -1,6 +1,7 @@
 """A unit's worktree: what in it is the unit's work, and what setup or a tool left there."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +45,8 @@ class Workplace:
         """All that differs from the checkout now is the doing of `copy` and `setup`."""
         paths = []
         if are_any:
-            paths = [*self.snapshots.edited(), *self._untracked(), *self._files_of(self.snapshots.ignored())]
+            edited = self.snapshots.edited()
+            paths = [*edited, *self._untracked(edited), *self._files_of(self.snapshots.ignored())]
         stamps.write(self._furnishings, {path: stamps.stamp(self.path / path) for path in paths})
 
     def contents(self, last_saved: str, head: str | None) -> Contents:
@@ -56,22 +58,23 @@ class Workplace:
             is_furnishing = path in furnishings and furnishings[path] == stamps.stamp(self.path / path)
             return not is_furnishing and not self._is_report(path)
 
+        differing = self.snapshots.edited()
         # A tracked .pyc or .DS_Store is rewritten by merely running the tests.
         edited = {
             path: is_gone
-            for path, is_gone in self.snapshots.edited().items()
+            for path, is_gone in differing.items()
             if is_its_own(path) and (is_gone or not self._is_litter(os.path.basename(path)))
         }
-        new = [path for path in (*self._untracked(), *self._forced(last_saved, head)) if is_its_own(path)]
+        new = list(filter(is_its_own, [*self._untracked(differing), *self._forced(last_saved, head)]))
         present = [path for path, is_gone in edited.items() if not is_gone]
         present += [path for path in dict.fromkeys(new) if path not in copies]
-        unsaved = [path for path in present if not self._can_be_held(path)]
+        unsaved = dict.fromkeys(path for path in present if not self._can_be_held(path))
         held = [path for path in present if path not in unsaved]
         tree = self.snapshots.take(held, [path for path, is_gone in edited.items() if is_gone])
         entries = self.snapshots.ignored()
         copied = (path for path in new if path in copies)
         ignored = dict.fromkeys([*copied, *filter(is_its_own, self._files_of(entries))])
-        return Contents(tree, list(ignored), ignored.keys() & furnishings.keys(), unsaved, entries)
+        return Contents(tree, list(ignored), ignored.keys() & furnishings.keys(), list(unsaved), entries)
 
     def hidden_from_git(self, contents: Contents) -> list[str]:
         """Folders that can't be read, and repositories that were made inside tracked folders."""
@@ -90,9 +93,9 @@ class Workplace:
         hidden = [*nested, *(error.filename for error in unreadable)]
         return [os.path.relpath(path, self.path) for path in hidden]
 
-    def _untracked(self) -> list[str]:
+    def _untracked(self, edited: Iterable[str]) -> list[str]:
         rules = [rule for rule in litter.PATTERNS if rule not in self._named]
-        entries = self.snapshots.untracked_entries()
+        entries = self.snapshots.untracked_entries(edited)
         is_whole = not any(entry.endswith("/") or self._is_litter(entry) for entry in entries)
         paths = [path.rstrip("/") for path in (entries if is_whole else self.snapshots.untracked(rules))]
         # Where the project tracks files in a folder with a cache's name, new ones there are work too.
