@@ -1,13 +1,14 @@
 """Stopping, killing and racing runners."""
 
 import signal
+import subprocess
 import time
 
 import psutil
 import pytest
 
 from support.repos import abreast, wait_until
-from support.runs import command, unit
+from support.runs import command, executable, unit
 
 LINGERS = 'echo $TRY >> one; echo up > "$NOTES/up"; [ $TRY = 2 ] || { setsid sleep 600 & sleep 600; }'
 
@@ -93,3 +94,33 @@ def test_when_nothing_more_can_be_written_it_says_where_the_work_is_and_resumes_
     ended = project.finish(runner)
     assert ended.code == 1 and "worktrees" in ended.stderr and "abreast resume" in ended.stderr
     assert (project.files(project.abreast("resume").branch), project.roles("one")) == ({"one"}, ["work"])
+
+
+@pytest.mark.parametrize("redirection", [">&-", "2>&-", "<&- >&- 2>&-", "> /dev/full"])
+def test_a_run_ends_as_usual_though_its_output_goes_nowhere(project, redirection):
+    plan = project.plan(command("one", "echo work > one"), gates=["true"])
+    shell = ["sh", "-c", f'abreast run "$0" {redirection}', plan]
+    done = subprocess.run(shell, cwd=project.repo, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr and "Exception" not in done.stderr
+    assert done.returncode == (1 if "full" in redirection else 0)
+    assert project.read(project.abreast("status").branch, "one") == "work"
+
+
+def test_a_daemon_that_a_git_hook_leaves_holds_up_neither_this_command_nor_the_next(project):
+    daemon = 'until [ -e "$NOTES/over" ]; do sleep 0.1; done'
+    executable(project.repo / ".git/hooks/reference-transaction", f"({daemon}) &")
+    try:
+        assert project.run(command("one", "touch one"), gates=["true"]).code == 0
+        assert project.abreast("land").code == 0
+    finally:
+        (project.notes / "over").touch()
+        wait_until(lambda: not project.processes())
+
+
+def test_what_changed_in_the_checkout_before_a_crash_is_still_reported(project):
+    script = f"""[ -e "$NOTES/wrote" ] && touch one && exit
+        echo stray >> '{project.repo}/README.md'; echo yes > "$NOTES/wrote"; sleep 60"""
+    runner = project.start("run", project.plan(command("one", script)))
+    project.await_note("wrote")
+    runner.kill()
+    assert "changed during the run: README.md" in project.abreast("resume").warnings

@@ -88,7 +88,16 @@ def abreast() -> None:
     """Run coding agents in parallel, and merge only the work that passes your tests."""
 
 
+def _replace_closed_streams() -> None:
+    """Or the next file that is opened would take the place of one, as after `abreast run >&-`."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, nothing := open(os.devnull, "r+"))  # noqa: SIM115
+            os.set_inheritable(nothing.fileno(), True)
+
+
 def main() -> None:
+    _replace_closed_streams()
     # Python would spend 50 ms collecting every module that was loaded, only to exit.
     atexit.register(gc.freeze)
     try:

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from abreast import flock
@@ -68,20 +68,32 @@ def attempt(
     """Run git in `folder`, whatever its exit code. The repository's hooks run only if asked for."""
     settings = _SETTINGS if hooks else (*_SETTINGS, f"core.hooksPath={os.devnull}")
     options = [word for setting in settings for word in ("-c", setting)]
-    try:
-        return subprocess.run(
-            ["git", "-C", str(folder), *options, *arguments],
-            input=stdin,
-            stdout=stdout,
-            stderr=subprocess.PIPE,
-            env={**clean_environment(), **_FIXED_VARIABLES, **(env or {})},
-            # Ctrl-C is for the runner, which finishes the step that git is part of.
-            process_group=0,
-            # A hook may leave a daemon behind, which would keep these locks for ever.
-            pass_fds=() if hooks else tuple(flock.INHERITED),
-        )
-    except FileNotFoundError:
-        raise GitError("git is not on the PATH. Install git 2.38 or later.") from None
+
+    def run(stderr: int, locks: Sequence[int]) -> subprocess.CompletedProcess[bytes]:
+        try:
+            return subprocess.run(
+                ["git", "-C", str(folder), *options, *arguments],
+                input=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                env={**clean_environment(), **_FIXED_VARIABLES, **(env or {})},
+                # Ctrl-C is for the runner, which finishes the step that git is part of.
+                process_group=0,
+                pass_fds=locks,
+            )
+        except FileNotFoundError:
+            raise GitError("git is not on the PATH. Install git 2.38 or later.") from None
+
+    if not hooks:
+        return run(subprocess.PIPE, tuple(flock.INHERITED))
+    from tempfile import TemporaryFile
+
+    # A hook may leave a daemon behind, which would keep those locks and that pipe open for ever.
+    with TemporaryFile() as errors:
+        done = run(errors.fileno(), ())
+        errors.seek(0)
+        done.stderr = errors.read()
+    return done
 
 
 def failure(done: subprocess.CompletedProcess[bytes], folder: Path, verb: str) -> GitError:

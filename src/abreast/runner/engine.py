@@ -25,15 +25,13 @@ _GATHER_SECONDS = 1.0
 
 def drive(run: OwnedRun) -> None:
     """Run a new or a resumed run to its end, or until `run.stopping` is set."""
+    repos = list(run.ledger.state.repos)
     try:
         surroundings.note(run)
         # Before any agent starts, since one may point an install at its worktree.
-        installs = [run.editables[repo] for repo in run.ledger.state.repos]
+        installs = [run.editables[repo] for repo in repos]
         with ExitStack() as rooms:
-            verifiers = [
-                Verifier(run, repo, rooms.enter_context(CleanRoom(run, repo)))
-                for repo in run.ledger.state.repos
-            ]
+            verifiers = [Verifier(run, repo, rooms.enter_context(CleanRoom(run, repo))) for repo in repos]
             _Loop(run, verifiers).until_idle()
         with suppress(Stopped):
             if not run.stopping.is_set():

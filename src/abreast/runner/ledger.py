@@ -64,7 +64,8 @@ class Ledger:
         """`text` is the line that a person sees, if the phase changes."""
         with self.together():
             old = self.unit(label)
-            new = replace(old, **changes)
+            if (new := replace(old, **changes)) == old:
+                return
             self._draft = copy_with(self._draft, units={**self._draft.units, label: new})
             if new.phase != old.phase:
                 self.tell("phase", text, label, phase=new.phase, errand=new.errand)
