@@ -108,21 +108,21 @@ def test_killed_at_every_step_boundary_it_resumes_to_the_same_tree(tmp_path, mon
 
 @pytest.mark.parametrize("share", shares())
 def test_killed_at_random_moments_it_keeps_both_promises(tmp_path, monkeypatch, full, share):
-    """Each run is killed, resumed and killed again until it ends, or the share's kills are made."""
+    """Each run is killed and resumed up to five times."""
     moments, kills_left, number = random.Random(share), 200 // SHARES if full else 3, 0
     monkeypatch.setenv("PAUSE", "0.1")
     while kills_left:
         project = fresh(tmp_path / str(number := number + 1), monkeypatch)
         runner = project.start("run", plan_of(project))
         wait_until(project.worktrees)
-        while kills_left:
+        for more_to_come in reversed(range(min(kills_left, 5))):
             time.sleep(moments.uniform(0, 1.5))
             if runner.poll() is not None:
                 break
             runner.kill()
             runner.communicate()
             kills_left -= 1
-            if kills_left:
+            if more_to_come:
                 runner = project.start("resume")
                 runner.stderr.readline()
         resume_and_check(project)
