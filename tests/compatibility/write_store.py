@@ -79,8 +79,9 @@ def printed(repo, *arguments):
 
 
 def without_this_machine():
-    """The store as one file. The runner's clones are marked with its host's name, so that is blanked."""
+    """The store as one file. A run and its clones are marked with their host's name, so that is blanked."""
     database = apsw.Connection(str(STORE))
+    database.execute("UPDATE runs SET record = json_set(record, '$.machine', '')")
     database.execute("UPDATE bus_clones SET parent_mark = ''; VACUUM INTO ?", (str(FOLDER / "whole.db"),))
     database.close()
     return (FOLDER / "whole.db").read_bytes()

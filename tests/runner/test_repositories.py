@@ -1,6 +1,11 @@
 """Repositories and settings as people really have them."""
 
-from support.repos import git
+from msgspec.structs import replace
+
+from abreast.runner import runs
+from abreast.runner.ledger import encoded
+from abreast.store import open_store
+from support.repos import abreast, git
 from support.runs import Project, command, unit
 
 
@@ -123,3 +128,16 @@ def test_a_branch_named_abreast_is_named_before_anything_starts(project):
     project.git("branch", "abreast")
     ended = project.run(command("one", "touch one"))
     assert (ended.code, "git branch -m abreast" in ended.stderr) == (2, True)
+
+
+def test_a_run_of_another_machine_in_a_shared_store_is_shown_but_never_taken_over(project):
+    run_id = project.run(command("one", "touch one")).report["run"]
+    with open_store(str(project.repo / ".git/abreast/store.db")) as store:
+        record = replace(runs.record(store, run_id), machine="far", folder="/on/far", ended_at=None)
+        with store.write() as tx:
+            tx.execute("UPDATE runs SET record = ?", encoded(record))
+    assert project.abreast("status").outcome == "running"
+    for verb in ("resume", "stop", "land", "clean"):
+        done = abreast(project.repo, verb)
+        assert "are on far. Do this there." in done.stdout + done.stderr, verb
+    assert project.abreast("status").outcome == "running"

@@ -13,6 +13,7 @@ from abreast.runner import editable, runs
 from abreast.runner.ledger import Ledger
 from abreast.runner.records import RepoRecord, RunRecord, RunState
 from abreast.store import Store
+from abreast.text import one_line
 
 _OF_A_UNIT = ("BUS", "CLONE", "ITEM", "PORT", "RESULT", "ROLE", "RUN", "UNIT", "MODEL", "TIER", "BUDGET_USD")
 
@@ -118,7 +119,10 @@ def locked(run: RunRecord) -> Iterator[None]:
 @contextmanager
 def owning(store: Store, run_id: str) -> Iterator[OwnedRun]:
     """Raises RunIsLive if another process has the run."""
-    with locked(runs.record(store, run_id)):
+    record = runs.record(store, run_id)
+    if runs.is_elsewhere(record):
+        raise InvalidInput(f"Run {run_id} and its work are on {one_line(record.machine)}. Do this there.")
+    with locked(record):
         state = runs.load(store, run_id)
         state.live = False
         if gone := [base.repo for base in state.plan.bases if not Path(base.repo).is_dir()]:

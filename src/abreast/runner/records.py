@@ -175,6 +175,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     folder: str
     """Holds its logs."""
     created_at: int
+    machine: str = ""
+    """The name of the one that it started on."""
     ended_at: int | None = None
     """None while it runs, and after its runner was killed."""
     interrupted: bool = False

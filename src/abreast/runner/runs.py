@@ -73,7 +73,7 @@ def opened(name: str | None, folder: str = ".") -> Iterator[tuple[Store, str]]:
 def load(store: Store, run_id: str) -> RunState:
     state = _read(store, run_id)
     if state.run.ended_at is None:
-        state.live = flock.is_held(owner_lock(state.run))
+        state.live = flock.is_held(owner_lock(state.run)) or is_elsewhere(state.run)
         if not state.live:
             # The runner may have ended between the two looks.
             return _read(store, run_id)
@@ -98,6 +98,11 @@ def unit_named(state: RunState, label: str) -> UnitRecord:
         known = some(list(state.units), 12)
         raise InvalidInput(f"Run {state.run.id} has no unit `{one_line(label)}`. Its units are {known}.")
     return state.units[label]
+
+
+def is_elsewhere(run: RunRecord) -> bool:
+    """Whether another machine keeps it in a shared store. The name alone won't do: a laptop's changes."""
+    return run.machine not in ("", os.uname().nodename) and not os.path.exists(run.folder)
 
 
 def owner_lock(run: RunRecord) -> Path:

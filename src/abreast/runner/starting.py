@@ -30,7 +30,11 @@ def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
     with open_store(runs.home_store(home)) as store:
         with store.read() as tx:
             record = RunRecord(
-                id=run_id, folder=str(Path(home, "runs", run_id)), created_at=tx.now, keep_going=keep_going
+                id=run_id,
+                folder=str(Path(home, "runs", run_id)),
+                created_at=tx.now,
+                machine=os.uname().nodename,
+                keep_going=keep_going,
             )
         repos = {
             base.repo: RepoRecord(repo=base.repo, branch=f"abreast/{run_id}", tip=base.commit)
