@@ -5,7 +5,6 @@ Contenders take turns, each in a new copy of the repository, and a figure is the
 """
 
 import compileall
-import json
 import os
 import shutil
 import statistics
@@ -15,6 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+import yaml
 
 import abreast
 
@@ -74,8 +75,8 @@ def with_abreast(units, work, gate):
     def run(repo):
         listed = [{"label": label, "run": work, "writes": label} for label in labels(units)]
         plan = {"gates": gate, "limits": {"units": units, "writers": 5}, "units": listed}
-        (repo.parent / "plan.json").write_text(json.dumps(plan))
-        cost = measure([ABREAST, "run", "../plan.json"], repo)
+        (repo.parent / "plan.yaml").write_text(yaml.safe_dump(plan))
+        cost = measure([ABREAST, "run", "../plan.yaml"], repo)
         result = git(repo, "branch", "--list", "abreast/*", "--format=%(refname)").split()[0]
         assert git(repo, "diff", "--name-only", "main", result).split() == sorted(labels(units))
         return cost
