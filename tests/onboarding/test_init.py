@@ -55,6 +55,30 @@ def test_without_consent_it_only_shows_the_changes(repo, options, code):
     assert "secret" not in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("agent", "text"),
+    [
+        ("claude", '{"mcpServers": {"x": {"token": "secret"}}, "key": "secret"}'),
+        ("claude", '{\n  "mcpServers": {\n    "x": {"token": "secret"} // secret\n  }\n}\n'),
+        ("claude", '\ufeff{"key": "secret"}\r\n'),
+        ("codex", 'mcp_servers = {x = {token = "secret"}} # secret\n'),
+    ],
+)
+def test_a_token_on_the_line_that_changes_is_not_shown(repo, agent, text):
+    write_files(repo, {HOSTS[agent].settings_files[0]: text})
+    shown = prepare(repo, [agent]).describe()
+    assert "args" in shown and "secret" not in shown
+
+
+def test_a_link_into_the_git_folder_is_not_written_through(repo):
+    (repo / ".abreast").mkdir()
+    (repo / ".abreast/plan.schema.json").symlink_to("../.git/config")
+    before = (repo / ".git/config").read_text()
+    changes = prepare(repo, [])
+    changes.apply()
+    assert "git's own" in changes.failures[0] and (repo / ".git/config").read_text() == before
+
+
 def test_at_a_terminal_it_asks(repo):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"n\ny\nn\nn\ny\n")

@@ -1,6 +1,5 @@
 """Changes to a user's files, all worked out and shown before any is made."""
 
-import difflib
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -20,17 +19,13 @@ class Change:
     before: bytes | None
     after: str
     summary: str | None
-    """Shown in place of the lines themselves."""
+    addition: str
+    """What is shown. A diff would not do: the line that changes may hold another server's token."""
 
     def lines(self) -> Iterator[str]:
         verb = "create" if self.before is None else "change"
         yield f"{verb}  {self.name}" + (f" ({self.summary})" if self.summary else "")
-        if not self.summary:
-            # No context: the lines around ours may hold another server's token.
-            diff = difflib.unified_diff(
-                (self.before or b"").decode().splitlines(), self.after.splitlines(), n=0
-            )
-            yield from (f"    {line[0]} {line[1:]}".rstrip() for line in list(diff)[2:] if line[0] != "@")
+        yield from (f"    + {line}".rstrip() for line in self.addition.splitlines())
 
 
 class Changes:
@@ -47,26 +42,33 @@ class Changes:
         rewrite: Callable[[str], str | None],
         *,
         summary: str | None = None,
-        by_hand: str = "",
+        addition: str = "",
     ) -> None:
-        """`rewrite` gets the text, empty for a new file, and gives None to keep it or raises ValueError."""
+        """`rewrite` gets the text, empty for a new file, and gives None to keep it or raises ValueError.
+
+        The user is shown the `summary` of a whole file, or the `addition` to one.
+        """
         # A link is followed, so that it stays a link.
         path = Path(os.path.realpath(self.root / name))
         try:
             if not path.is_relative_to(self.root):
                 raise ValueError(f"it is a link to {path}, outside this repository")
+            if ".git" in path.relative_to(self.root).parts:
+                raise ValueError(f"it is a link to {path}, which is git's own")
             before = _read(path)
             saved = (before or b"").decode()
             text = saved.removeprefix(_BOM).replace("\r\n", "\n")
             after = rewrite(text)
         except (OSError, ValueError, RecursionError) as error:
+            by_hand = f", or add this yourself:\n\n{addition}" if addition else "."
             self.failures.append(
                 f"{name} is left as it is: {_cause(error)}. Put that right and try again{by_hand}"
             )
             return
         if after is not None and after != text:
             after = after.replace("\n", "\r\n") if "\r\n" in saved else after
-            self.pending[path] = Change(name, before, _BOM * saved.startswith(_BOM) + after, summary)
+            shown = after if before is None and not summary else addition
+            self.pending[path] = Change(name, before, _BOM * saved.startswith(_BOM) + after, summary, shown)
 
     def describe(self) -> str:
         lines = [line for change in self.pending.values() for line in change.lines()]

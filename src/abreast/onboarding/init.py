@@ -45,16 +45,20 @@ def _add_server(changes: Changes, host: Host) -> None:
     command = server_command()
     entry = host.entry(command)
 
+    def with_server(text: str) -> str | None:
+        added = add(text, host.section, SERVER, entry)
+        return with_toml_default(added, *host.waiting) if added and host.waiting else added
+
     def rewrite(text: str) -> str | None:
-        if (added := add(text or host.new_file, host.section, SERVER, entry)) is None:
+        if (added := with_server(text or host.new_file)) is None:
             changes.remarks.append(f"keep    {file} (it has an abreast server already)")
             return None
         changes.next_steps.append(host.consent)
         if os.path.isabs(command[0]):
             changes.next_steps.append(f"{file} names a path on this machine, so do not commit that entry.")
-        return with_toml_default(added, *host.waiting) if host.waiting else added
+        return added
 
-    changes.edit(file, rewrite, by_hand=f", or add this yourself:\n\n{add('', host.section, SERVER, entry)}")
+    changes.edit(file, rewrite, addition=with_server("") or "")
 
 
 def _add_skill(changes: Changes, host: Host, skill: Skill) -> None:
