@@ -90,6 +90,12 @@ def test_a_folder_of_reports(tmp_path):
     assert junit.read(tmp_path) == {"A::t": "passed", "B::t": "passed"}
 
 
+def test_a_committed_file_at_the_root_is_not_taken_for_a_report(tmp_path):
+    (tmp_path / "committed.xml").write_text(suite("<testcase name='t'/>"))
+    with pytest.raises(junit.Unreadable, match="was not written"):
+        junit.read(tmp_path, root=tmp_path)
+
+
 def test_tests_that_share_an_id_are_counted(read):
     good, bad = "<testcase name='t'/>", "<testcase name='t'><failure/></testcase>"
     base = read(suite(good, good, bad))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from abreast.agents.protocol import AgentSettings
 from abreast.plan import format
+from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
 from abreast.plan.model import Limits, Plan
 from abreast.plan.needs import resolve_needs
@@ -16,7 +17,6 @@ from abreast.plan.shapes import Fields
 from abreast.plan.staffing import check_agents, declared_agents, judges_by_default
 from abreast.plan.tree import Node
 from abreast.plan.units import draft_units, gates_of
-from abreast.text import some
 
 
 def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
@@ -62,16 +62,6 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
     review.refuse_if_any()
     _note_what_is_unguarded(plan, review)
     return replace(plan, notes=tuple(review.notes))
-
-
-def notes_on_gates(plan: Plan) -> list[str]:
-    writers = [unit for unit in plan.units if unit.writes]
-    ungated = [quoted(unit.label) for unit in writers if not (plan.gates or unit.gates or unit.proves)]
-    if ungated and len(ungated) == len(writers):
-        return ["There are no gates or `proves`, so nothing will be verified."]
-    if ungated:
-        return [f"The plan has no gates, and these units have none of their own: {some(ungated)}."]
-    return []
 
 
 def _note_what_is_unguarded(plan: Plan, review: Review) -> None:

@@ -40,7 +40,7 @@ def read(path: Path, root: Path | None = None) -> dict[str, str]:
     reader = _Reader(root)
     report = path
     try:
-        for report in _reports(path):
+        for report in _reports(path, root):
             reader.parse(report)
     except (_Refused, expat.ExpatError, OSError) as error:
         cause = error if isinstance(error, _Refused) else f"cannot be read as XML ({error})"
@@ -76,9 +76,11 @@ def _by_name(tests: Mapping[str, str]) -> defaultdict[str, Counter[str]]:
     return statuses
 
 
-def _reports(path: Path) -> list[Path]:
-    # Failsafe leaves a summary, in a format of its own, beside its reports.
-    found = sorted(path.glob("TEST-*.xml")) or sorted(path.glob("*.xml")) or [path]
+def _reports(path: Path, root: Path | None) -> list[Path]:
+    # Failsafe leaves a summary, in a format of its own, beside its reports. At the root, any other XML
+    # file is the project's own, and may have been committed.
+    others = [] if root and path.resolve() == root.resolve() else path.glob("*.xml")
+    found = sorted(path.glob("TEST-*.xml")) or sorted(others) or [path]
     if not all(report.is_file() for report in found):
         raise _Refused("was not written. Have the gate's command write it, or correct `junit`")
     if sum(report.stat().st_size for report in found) > MAX_BYTES:
