@@ -25,6 +25,9 @@ ODD = [
     "\n",
     "*",
     "{a,b}",
+    "@",
+    "%00",
+    "%2F",
     "src",
     ".git",
     "é",
@@ -124,6 +127,10 @@ def test_an_indented_header_counts_outside_an_update():
     assert patches.paths_in(
         "*** Begin Patch\n  *** Delete File: a\n\t*** Add File: b\n+x\n*** End Patch"
     ) == ["a", "b"]
+
+
+def test_a_name_is_trimmed_as_codex_does_and_as_opencode_does():
+    assert patches.paths_in("*** Update File: a \n*** Move to:  b \r\n") == ["a", "b", " b"]
 
 
 def test_a_command_that_only_mentions_a_patch_is_no_edit():

@@ -18,11 +18,10 @@ def paths_in(patch: str) -> list[str]:
         # Codex takes an indented header too, except in an update, where that is a line of context.
         header = line if in_update else line.lstrip()
         if header.startswith(_HEADERS):
-            is_move = header.startswith("*** Move")
-            in_update = is_move or header.startswith("*** Update")
-            written = header.removesuffix("\r").partition(":")[2].removeprefix(" ")
-            # opencode trims a name at both ends; Codex only at its end, and not at all after a move.
-            found += [written.strip(), written if is_move else written.rstrip()]
+            in_update = header.startswith(("*** Update", "*** Move"))
+            written = header.rstrip().partition(":")[2].removeprefix(" ")
+            # opencode trims a name at both ends, and Codex only at its end.
+            found += [written.lstrip(), written]
     if not found or not all(found):
         raise InvalidInput("The patch must name each file in a line such as `*** Update File: PATH`.")
     return list(dict.fromkeys(found))
