@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from abreast.bus import alerts, guard, inbox
-from support.bus import Bus
+from support.bus import POSTGRES_IN_FULL, Bus
 
 
 def say(bus, name, event_type="breakthrough", **payload):
@@ -142,6 +142,7 @@ def test_main_sees_blockers_messages_and_high_drift_beside_what_was_measured(bus
     assert alerts.of_cast(bus.store, "run", seen[1].id) == seen[2:]
 
 
+@POSTGRES_IN_FULL
 def test_a_drift_report_is_asked_for_after_each_50_actions_without_one(bus):
     bus.enrol("ann")
     asked = []
@@ -164,6 +165,12 @@ def test_a_changed_contract_clears_its_ack_and_an_identical_one_changes_nothing(
     assert len(bus.logged("contract_write")) == 1
     changed = bus.contract("ann", ["docs"], ack=False)["stored"]
     assert (changed["ack"], changed["written_at"]) == (None, clock.now)
+
+
+def test_a_contract_with_an_absolute_path_is_refused_since_it_would_match_nothing(bus):
+    scope = {"allowed_paths": ["**"], "forbidden_paths": [str(bus.repo / ".env")]}
+    contract = {"clone_id": "ann", "mode": "write", "task": "t", "scope": scope}
+    assert "root" in bus.refused("validation_error", "task_contract.write", contract=contract)["message"]
 
 
 def test_after_a_refresh_every_live_clone_must_ack_before_it_writes(bus):

@@ -132,6 +132,10 @@ def drift_report(context: Context, given: inputs.DriftReport) -> wire.Logged:
 
 
 def write_contract(context: Context, given: inputs.WriteContract) -> wire.StoredLogged:
+    scope = given.contract.scope
+    # An absolute path would match nothing, so a ban on one would ban nothing.
+    if any(pattern.startswith("/") for pattern in (*scope.allowed_paths, *scope.forbidden_paths)):
+        raise invalid("contract.scope", "has a path that starts with `/`. Give it from the worktree's root.")
     with as_main(context, "write a contract") as tx:
         stored, event = contracts.write(tx, to_builtins(given.contract))
     return wire.StoredLogged(Event.of(event), wire.Stored.of(stored))
