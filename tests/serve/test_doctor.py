@@ -96,7 +96,8 @@ def fails_with(url, advice):
 def test_what_is_wrong_with_a_server_is_named(server, guarded, served_store):
     fails_with(guarded.url, "ABREAST_TOKEN")
     fails_with(f"http://127.0.0.1:{free_port()}", "that `abreast serve` is running")
-    fails_with("localhost:8642", "is not a server's URL")
+    for url in ("localhost:8642", f"http://127.0.0.1:{server.port + 2**16}"):
+        fails_with(url, "is not a server's URL")
     admin.set_paused(served_store, "penny-lock", True)
     try:
         fails_with(server.url, "paused penny-lock")

@@ -109,3 +109,15 @@ def test_a_pipe_gets_every_answer_and_its_end_ends_a_wait(tmp_path):
     assert "64 levels" in results[3]["structuredContent"]["error"]["message"]
     assert results[5]["structuredContent"]["ok"]
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.full
+def test_a_host_that_has_gone_leaves_no_traceback(tmp_path):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(["abreast", "mcp"], cwd=tmp_path, text=True, **pipes) as server:
+        server.stdout.close()
+        for id in range(20):
+            print(json.dumps({"jsonrpc": "2.0", "id": id, "method": "ping"}), file=server.stdin)
+        server.stdin.close()
+        assert "Traceback" not in server.stderr.read()
+    assert server.returncode == 0

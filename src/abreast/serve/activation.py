@@ -83,7 +83,7 @@ def _base(url: str) -> str:
         parts = httpx.URL(url.strip())
     except httpx.InvalidURL:
         parts = httpx.URL()
-    if parts.scheme not in ("http", "https") or not parts.host:
+    if parts.scheme not in ("http", "https") or not parts.host or not 0 <= (parts.port or 0) < 2**16:
         raise InvalidInput(f"{shown(url)!r} is not a server's URL. Write it as in http://127.0.0.1:8642.")
     return str(parts.copy_with(query=None, fragment=None)).rstrip("/").removesuffix("/mcp")
 

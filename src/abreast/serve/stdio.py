@@ -18,7 +18,10 @@ _LAST_ANSWERS_SECONDS = 30
 def serve_stdio(toolbox: Toolbox, *, plain_names: bool) -> None:
     """Until stdin closes, and what was asked before then has been answered."""
     with Workers(toolbox) as workers:
-        anyio.run(_serve, mcp_server.build(workers, plain_names=plain_names), workers)
+        try:
+            anyio.run(_serve, mcp_server.build(workers, plain_names=plain_names), workers)
+        except* (BrokenPipeError, anyio.BrokenResourceError):
+            pass  # The host has gone, and nobody is left to answer.
 
 
 async def _serve(server: Server[Any], workers: Workers) -> None:
