@@ -219,20 +219,24 @@ def test_time_is_read_after_the_wait_for_the_lock(store_location):
         assert released <= waiting.result() <= time.time() * 1000 + 1
 
 
+def granted_a_year_ahead(store, ttl_ms):
+    """What a write would have left while the machine's clock was wrong."""
+    with store.write() as tx:
+        next_year = tx.now + YEAR_MS
+    with open_store(store.location, lambda: next_year) as fooled, fooled.write() as tx:
+        store_clock.keep(tx, store_clock.Reading(next_year, 0, 0))
+        return leases.grant(tx, "lock", "scope", "name", "holder", ttl_ms)
+
+
 def test_after_a_bad_jump_ahead_time_neither_goes_back_nor_stands_still(store_location):
     def is_expired():
         with store.read() as tx:
             return not leases.is_live(tx, lease)
 
     with open_store(store_location) as store:
+        lease = granted_a_year_ahead(store, 50)
         with store.write() as tx:
-            next_year = tx.now + YEAR_MS
-        # What a write would have left while the machine's clock was a year ahead.
-        with open_store(store_location, lambda: next_year) as fooled, fooled.write() as tx:
-            store_clock.keep(tx, store_clock.Reading(next_year, 0, 0))
-            lease = leases.grant(tx, "lock", "scope", "name", "holder", 50)
-        with store.write() as tx:
-            assert tx.now == next_year
+            assert tx.now == lease.acquired_at
         wait_until(is_expired)
         with store.read() as tx:
             assert store_clock.lead_ms(tx) == pytest.approx(YEAR_MS, abs=600_000)
@@ -251,11 +255,7 @@ def test_only_a_change_records_the_time(store_location):
 
 def test_a_reset_brings_the_time_back_ends_what_was_live_and_keeps_the_fences(store_location):
     with open_store(store_location) as store:
-        with store.write() as tx:
-            next_year = tx.now + YEAR_MS
-        with open_store(store_location, lambda: next_year) as fooled, fooled.write() as tx:
-            store_clock.keep(tx, store_clock.Reading(next_year, 0, 0))
-            old = leases.grant(tx, "lock", "scope", "name", "holder", 600_000)
+        old = granted_a_year_ahead(store, 600_000)
         store.reset_clock()
         with store.write() as tx:
             assert tx.now <= time.time() * 1000 + 1

@@ -77,6 +77,7 @@ BARRIER = Primitive(
     result=BarrierResult,
     run=_run,
     settled=_settled,
+    won="released",
     acts_before_waiting=True,
     side_effects="arrive counts a participant once, even if its wait is cancelled. status changes nothing.",
     retention="`ttl_seconds` after the first arrival.",

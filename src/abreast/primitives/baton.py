@@ -90,6 +90,7 @@ BATON = Primitive(
     result=BatonResult,
     run=lambda turn, given: (_issue if given.operation == "issue" else _consume)(turn, given),
     settled=_settled,
+    won="consumed",
     secret=("baton", _recall),
     side_effects="issue creates the baton, and the first consume spends it.",
     retention="`ttl_seconds` after it is issued. A spent baton stays spent for at least 24 hours.",

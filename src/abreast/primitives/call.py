@@ -64,7 +64,7 @@ class Call:
                 turn, _, _ = self._survey(tx)
 
         result = msgspec.to_builtins(self.tool.run(turn, self.given))
-        if may_wait and not needed(self.tool.settled)(turn, self.given):
+        if may_wait and not result.get(self.tool.won) and not needed(self.tool.settled)(turn, self.given):
             self._keep_place(turn, result)
             return None
         self.leave(tx)

@@ -59,6 +59,8 @@ class Primitive(Generic[Given]):
     """An input, but for its namespace."""
     settled: Callable[[Turn, Given], bool] | None = None
     """Whether waiting longer would gain nothing. It only reads."""
+    won: str | None = None
+    """A field of the result that, if true, settles the call with no second look at the store."""
     acts_before_waiting: bool = False
     """Whether a call that goes on to wait has had its effect already."""
     secret: tuple[str, Callable[[Turn, Given, Json], str]] | None = None

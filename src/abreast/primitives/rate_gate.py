@@ -136,6 +136,7 @@ RATE_GATE = Primitive(
     result=RateGateResult,
     run=_run,
     settled=_settled,
+    won="allowed",
     side_effects=(
         "An allowed consume takes tokens, once for each `operation_key`. After a refusal, wait"
         " `retry_after_ms`, then send that again under a new `idempotency_key`. status changes nothing."

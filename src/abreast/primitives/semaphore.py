@@ -51,6 +51,7 @@ SEMAPHORE = Primitive(
     result=SemaphoreResult,
     run=_run,
     settled=_settled,
+    won="acquired",
     side_effects="acquire takes or renews one permit, and release frees it. status changes nothing.",
     retention="Each permit until it is released or expires; the capacity while any permit is live.",
     example={"action": "acquire", "key": "gpu", "holder": "agent-a", "capacity": 2, "ttl_seconds": 60},
