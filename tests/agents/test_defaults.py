@@ -37,13 +37,15 @@ def test_a_cli_that_was_never_logged_in(name, make_task, worktree, cli_env):
 
 
 @slow
-def test_geminis_own_policies_come_before_ours(model, make_task, worktree, cli_env, home):
+@pytest.mark.parametrize("as_argument", [False, True])
+def test_geminis_own_policies_come_before_ours(as_argument, model, make_task, worktree, cli_env, home):
     rule = (
         '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "touch"\ndecision = "deny"\npriority = 1\n'
     )
     write_files(home, {".gemini/policies/mine.toml": rule})
     script = model.script(shell("touch denied"), shell("mkdir allowed"), finish())
+    args = ("--policy", str(home / ".gemini/policies/mine.toml")) if as_argument else ()
 
-    assert agents.run(AgentSettings("gemini"), make_task(worktree, cli_env, script.prompt)).result
+    assert agents.run(AgentSettings("gemini", args=args), make_task(worktree, cli_env, script.prompt)).result
     assert (worktree / "allowed").exists()
     assert not (worktree / "denied").exists()

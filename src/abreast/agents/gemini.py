@@ -36,13 +36,14 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
         arguments.append("--approval-mode=auto_edit")
     # A Gemini CLI that dispatched the run has marked the environment, and another would refuse to start.
     env = {**home.save(), "GEMINI_CLI_IN_SHELL": "", "GEMINI_CLI_NESTED_SESSION": ""}
-    return Launch([*arguments, *args], {**env, "GEMINI_MODEL": model} if model else env)
+    arguments += home.with_policies(args)
+    return Launch(arguments, {**env, "GEMINI_MODEL": model} if model else env)
 
 
 def _interactive(args: Sequence[str], scratch: Path, env: Mapping[str, str]) -> Launch:
     home = Home(scratch, env)
     _attach(home, scratch, env)
-    return Launch(args, home.save())
+    return Launch(home.with_policies(args), home.save())
 
 
 def _attach(home: Home, scratch: Path, env: Mapping[str, str]) -> None:
@@ -89,7 +90,7 @@ ADAPTER = Adapter(
     program="gemini",
     title="Gemini CLI",
     package="@google/gemini-cli",
-    oldest=(0, 39),
+    oldest=(0, 39, 1),
     lacked="`--skip-trust`",
     login="Run `gemini` and log in, or set GEMINI_API_KEY",
     tiers={"mechanical": "flash"},

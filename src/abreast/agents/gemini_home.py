@@ -6,7 +6,7 @@ It holds copies of the user's settings and policies, and links to the rest: logi
 import json
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from abreast.agents import attachment
@@ -19,6 +19,7 @@ class Home:
         users = Path(env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home()).absolute()
         self._root = scratch / "gemini-home"
         self._folder = self._root / ".gemini"
+        self._policies: list[Path] = []
         shutil.rmtree(self._root, ignore_errors=True)
         (self._folder / "policies").mkdir(parents=True)
         own = {users / ".gemini/settings.json", users / ".gemini/policies"}
@@ -36,9 +37,16 @@ class Home:
     def add_policy(self, name: str, rules: str) -> None:
         file = self._folder / f"policies/abreast-{name}.toml"
         file.write_text(rules)
+        self._policies.append(file)
         # This setting takes the place of the folder.
         if self.settings.get("policyPaths"):
             self.settings = attachment.merged(self.settings, {"policyPaths": [str(file)]})
+
+    def with_policies(self, args: Sequence[str]) -> list[str]:
+        """A `--policy` among the user's arguments takes the place of both the folder and the setting."""
+        if not any(word.partition("=")[0] == "--policy" for word in args):
+            return list(args)
+        return [*(f"--policy={file}" for file in self._policies), *args]
 
     def add_server(self, name: str, server: object) -> None:
         """In place of any that the user has under this name."""
