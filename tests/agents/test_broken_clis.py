@@ -10,6 +10,7 @@ from abreast import agents
 from abreast.agents import built_in, programs
 from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Result
+from support.repos import write_files
 
 DONE = {"status": "done", "summary": "ok"}
 CLAUDE_DONE = {"type": "result", "structured_output": DONE}
@@ -62,16 +63,16 @@ def test_a_missing_cli_points_to_one_that_is_there(install, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "tested", "earlier"),
+    ("name", "tested", "has_it", "lacks_it"),
     [
-        ("claude", "2.1.358 (Claude Code)", "2.0.76"),
-        ("codex", "codex-cli 0.177.3", "0.150.0"),
-        ("gemini", "0.72.0", "0.45.0"),
-        ("opencode", "1.19.5", "1.4.0"),
+        ("claude", "2.1.358 (Claude Code)", "2.0.64", "2.0.62"),
+        ("codex", "codex-cli 0.177.3", "0.124.0", "0.123.0"),
+        ("gemini", "0.72.0", "0.39.1", "0.39.0"),
+        ("opencode", "1.19.5", "1.2.1", "1.1.65"),
     ],
 )
-def test_only_a_version_that_is_known_to_lack_something_is_refused(name, tested, earlier, install):
-    for version, is_refused in ((tested, False), (earlier, False), ("0.1.0", True)):
+def test_only_a_version_that_is_known_to_lack_something_is_refused(name, tested, has_it, lacks_it, install):
+    for version, is_refused in ((tested, False), (has_it, False), (lacks_it, True)):
         install(name, f"echo '{version}'")
         programs._ask.cache_clear()
         assert bool(agents.problems(AgentSettings(name))) == is_refused
@@ -84,7 +85,6 @@ def test_only_a_version_that_is_known_to_lack_something_is_refused(name, tested,
         ("echo 'node 18.1.0 is old' >&2; echo codex-cli 0.99.0", "Codex 0.99.0 is too old"),
         ("echo no libc; exit 127", "cannot start (no libc)"),
         ("echo 'no such option, in 0.1.0'; exit 2", None),
-        ("echo codex-cli 0.123.0", None),
         ("echo codex-cli 0.0.0", None),
         ("echo codex-cli 1.0.0-alpha.1", None),
         ("echo a build of my own", None),
@@ -187,3 +187,24 @@ def test_broken_settings_of_the_user_are_named(play, home):
     (home / ".gemini/settings.json").write_text('{"theme": ')
 
     assert f"{home}/.gemini/settings.json is not valid JSON" in play("gemini", "true").detail
+
+
+@pytest.mark.parametrize(
+    ("work", "left"),
+    [
+        ("", {"package.json": "before"}),
+        ("echo work > package.json", {"package.json": "work"}),
+        ("echo dist >> .gitignore", {"package.json": "before", ".gitignore": "installed dist"}),
+        ("cd ..; rm -r .opencode; mv other .opencode", {"package.json": "moved"}),
+    ],
+)
+def test_what_opencode_installs_in_a_project_goes_and_the_agents_own_work_stays(work, left, play, tmp_path):
+    write_files(tmp_path, {".opencode/package.json": "before", "other/package.json": "moved"})
+    # The pauses outlast a tick of the file system's clock.
+    start = """sleep 0.05; cd .opencode; mkdir node_modules
+        echo installed | tee .gitignore package.json > bun.lock
+        touch "$ABREAST_START_MARK"; sleep 0.05"""
+
+    play("opencode", f"{start}\n{work}")
+
+    assert {file.name: " ".join(file.read_text().split()) for file in tmp_path.glob(".opencode/*")} == left

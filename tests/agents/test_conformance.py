@@ -38,7 +38,7 @@ def task_for(make_task, worktree, cli_env):
 
 @every_cli
 def test_a_unit_edits_runs_a_command_and_hands_over_its_result(name, model, task_for, worktree, home):
-    commit(worktree, {"opencode.json": '{"share": "disabled"}\n'})
+    commit(worktree, {"opencode.json": '{"share": "disabled"}\n', ".opencode/notes.md": "Ours.\n"})
     write_files(home, {INSTRUCTIONS[name]: "The user prefers tabs."})
     evidence, finding = {"command": "make", "last_line": "ok"}, {"subject": "é", "verdict": "no", "line": 4}
     script = model.script(

@@ -21,7 +21,7 @@ class Adapter:
     title: str
     package: str
     """On npm."""
-    oldest: tuple[int, int]
+    oldest: tuple[int, int, int]
     lacked: str
     """What the adapter uses that every release before `oldest` is known to lack."""
     login: str

@@ -1,27 +1,21 @@
 """opencode."""
 
 import json
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from abreast.agents import attachment
+from abreast.agents import attachment, opencode_traces
 from abreast.agents.adapter import Adapter, Launch
 from abreast.agents.events import Answered, Denied, Event, Said, Spent, Warned, acted, failed, usage
 from abreast.agents.protocol import Task
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _PLUGIN = Path(__file__).with_name("opencode_plugin.js")
-_PROJECT_FILES = [f"{folder}opencode.{kind}" for folder in ("", ".opencode/") for kind in ("json", "jsonc")]
-_SCHEMA_LINE = b'\n  "$schema": "https://opencode.ai/config.json",'
 
 
 def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
-    for number, name in enumerate(_PROJECT_FILES):
-        with suppress(OSError):
-            shutil.copyfile(task.folder / name, task.scratch / f"opencode-{number}.before")
+    opencode_traces.remember(task)
     config: dict[str, object] = {
         "plugin": [_PLUGIN.as_uri()],
         # A question that nobody can answer, say about a path outside the folder, would end the whole run.
@@ -31,8 +25,13 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
         config["permission"] = {"edit": "deny"}
     if model:
         config["model"] = model
-    # Processes that share a new database fail to lock it.
-    env = {"OPENCODE_DB": str(task.scratch / "opencode.db"), "ABREAST_HOOK": "", "ABREAST_HEADLESS": "1"}
+    env = {
+        # Processes that share a new database fail to lock it.
+        "OPENCODE_DB": str(task.scratch / "opencode.db"),
+        "ABREAST_HOOK": "",
+        "ABREAST_HEADLESS": "1",
+        "ABREAST_START_MARK": str(opencode_traces.start_mark(task)),
+    }
     if task.on_bus:
         env |= _interactive((), task.scratch, task.env).env
     env[_CONFIG] = _config({**task.env, **env}, config)
@@ -52,17 +51,6 @@ def _interactive(args: Sequence[str], scratch: Path, env: Mapping[str, str]) -> 
 
 def _config(env: Mapping[str, str], ours: Mapping[str, Any]) -> str:
     return json.dumps(attachment.merged(attachment.users_settings(env.get(_CONFIG, ""), _CONFIG), ours))
-
-
-def _tidy(task: Task) -> None:
-    """opencode adds a `$schema` line to a project's settings that lack one."""
-    for number, name in enumerate(_PROJECT_FILES):
-        file = task.folder / name
-        with suppress(OSError):
-            before = (task.scratch / f"opencode-{number}.before").read_bytes()
-            stamped = b"{" + _SCHEMA_LINE + before.lstrip()[1:]
-            if file.is_file() and file.stat().st_size == len(stamped) and file.read_bytes() == stamped:
-                file.write_bytes(before)
 
 
 def _events(record: Any) -> Iterator[Event]:
@@ -96,7 +84,7 @@ ADAPTER = Adapter(
     program="opencode",
     title="opencode",
     package="opencode-ai",
-    oldest=(1, 1),
+    oldest=(1, 2, 0),
     lacked="`run --dir`",
     login="Run `opencode auth login`",
     limitations=(
@@ -105,5 +93,5 @@ ADAPTER = Adapter(
     headless=_headless,
     interactive=_interactive,
     events=_events,
-    tidy=_tidy,
+    tidy=opencode_traces.remove,
 )

@@ -1,7 +1,9 @@
 // opencode runs no hook commands, so this plugin hands each tool call to the one in ABREAST_HOOK.
 import { execFile } from "node:child_process";
+import { writeFile } from "node:fs/promises";
 
 const HOOK = process.env.ABREAST_HOOK;
+const START_MARK = process.env.ABREAST_START_MARK;
 const HOOK_MS = 60_000;
 const EDIT_TOOLS = ["write", "edit", "multiedit", "patch", "apply_patch"];
 
@@ -25,6 +27,8 @@ function report(fields) {
 
 export const Abreast = async ({ client, directory }) => {
   let busChecked = false;
+  // Only the first load counts: by a later one, the model may have written files.
+  if (START_MARK) await writeFile(START_MARK, "", { flag: "wx" }).catch(() => {});
 
   async function ask(name, call, args) {
     const answer = await runHook({ hook_event_name: name, cwd: directory, tool_name: call.tool, tool_input: args });

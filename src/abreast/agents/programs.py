@@ -13,6 +13,7 @@ from abreast.agents.adapter import Adapter
 
 # Only a plain name or an absolute path can be judged: a relative one is in a worktree yet to be made.
 _FIRST_WORD = re.compile(r"\s*(/[\w./+-]+|\w[\w.+-]*)(?:[ \t]+[^\s(]|\s*$)")
+_VERSION = re.compile(r"\b\d{1,9}\.\d{1,9}\.\d{1,9}")
 _CANNOT_START = (126, 127)
 """As a shell, `env` or the loader exits when an interpreter or a library is missing."""
 
@@ -32,11 +33,9 @@ def cli_problems(adapter: Adapter) -> list[str]:
         last = output.strip().rpartition("\n")[2][:200]
         return [f"`{path}` cannot start ({last or f'exit {ended.code}'}). Install it again with {install}."]
     # Warnings come first, and may name other versions. A build from source calls itself 0.0.0.
-    version = next(reversed(list(re.finditer(r"\b(\d{1,9})\.(\d{1,9})\.\d+", output))), None)
-    if ended.code or not version or version[0] == "0.0.0":
-        return []
-    if (int(version[1]), int(version[2])) < adapter.oldest:
-        return [f"{adapter.title} {version[0]} is too old: it has no {adapter.lacked}. Run {install}."]
+    version = ["0.0.0", *_VERSION.findall(output)][-1]
+    if not ended.code and (0, 0, 0) < tuple(map(int, version.split("."))) < adapter.oldest:
+        return [f"{adapter.title} {version} is too old: it has no {adapter.lacked}. Run {install}."]
     return []
 
 
