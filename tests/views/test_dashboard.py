@@ -79,7 +79,7 @@ def test_a_blocker_comes_with_its_command_and_its_log(feature, visitor):
     assert kinds == ["work", "queue", "verification", "fix", "queue", "verification"]
 
 
-def test_a_red_base_shows_its_log(tmp_path, visitor):
+def test_a_red_base_is_told_once_with_its_log_and_its_way_on(tmp_path, visitor):
     project = Project(tmp_path).run(
         [{"label": "a", "run": "touch a", "writes": ["a"]}], gates=["echo 'no db'; false"]
     )
@@ -87,7 +87,10 @@ def test_a_red_base_shows_its_log(tmp_path, visitor):
     page = client.get(f"/runs/{project.run_id}")
     assert "The run needs you base_red" in words(page)
     log = follow(client, page, "Open the log")
-    assert "\nno db</pre>" in log.text and "/units/" not in log.url.path
+    assert "\nno db</pre>" in log.text and "Log of the cause of base_red" in words(log)
+    assert f"abreast resume {project.run_id} --setup CMD" in words(follow(client, page, "a"))
+    status = project.output("status")
+    assert status.count('no db"') == 1 and "a: ! BLOCKED — see base_red above" in status
 
 
 def test_a_run_is_found_from_each_of_its_repositories(audit, visitor, tmp_path):

@@ -182,7 +182,7 @@ def test_a_files_name_chooses_the_format(feature, tmp_path, name, start):
         (["logs"], "The run's units are invoices, export, search, tax."),
         (["run", "add CSV export"], '`abreast run -p "TASK"`'),
         (["run", "-p", "add CSV export", "--gate", ""], "A `--gate` is empty."),
-        (["logs", "export", "--attempt", "3"], "export has had 2 attempts"),
+        (["logs", "export", "-f", "--attempt", "3"], "export has had 2 attempts"),
         (["logs", "export", "-f", "--json"], "cannot follow"),
     ],
 )
@@ -202,8 +202,21 @@ def test_before_the_first_run_looking_makes_no_store(tmp_path):
     assert not (project.repo / ".git/abreast").exists()
 
 
+SLOW_TO_LOAD = {"rich", "jinja2", "anyio", "mcp", "starlette", "httpx"}
+
+
+def loaded_by(project, *arguments):
+    done = project.abreast(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "apsw" in loaded
+    return loaded
+
+
 def test_status_loads_nothing_that_is_slow_to_start(feature):
-    imports = feature.abreast("status", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "apsw" in loaded
-    assert not loaded & {"rich", "jinja2", "yaml", "psutil", "anyio", "mcp", "starlette", "httpx"}
+    assert not loaded_by(feature, "status") & {*SLOW_TO_LOAD, "yaml", "psutil"}
+
+
+def test_nor_does_a_piped_run_of_commands(tmp_path):
+    project = Project(tmp_path)
+    plan = project.plan([{"label": "a", "run": "touch a", "writes": ["a"]}])
+    assert not loaded_by(project, "run", plan) & {*SLOW_TO_LOAD, "abreast.agents.built_in"}

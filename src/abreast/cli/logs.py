@@ -49,6 +49,10 @@ def command(
     with runs.opened(run) as (store, run_id):
         state = runs.load(store, run_id)
         record = runs.unit_named(state, label)
+        is_awaited = follow and not logs.is_over(state, label)
+        if attempt and attempt > len(record.attempts) and not is_awaited:
+            had = count(len(record.attempts), "attempt")
+            raise InvalidInput(f"{label} has had {had}, so there is no attempt {attempt}.")
         if follow:
             reader = logs.Reader(raw=raw, last_lines=_FOLLOWED_LINES if lines is None else lines)
             pieces = reader.follow(lambda: runs.load(store, run_id), label, attempt)
@@ -58,10 +62,6 @@ def command(
             except KeyboardInterrupt:
                 sys.exit(130)
             return
-    if attempt and attempt > len(record.attempts):
-        raise InvalidInput(
-            f"{label} has had {count(len(record.attempts), 'attempt')}, so there is no attempt {attempt}."
-        )
     found = logs.of_attempt(logs.of_unit(state, label), attempt)
     if as_json:
         listed = [text_logs.as_json(log, raw=raw, last_lines=lines) for log in found]

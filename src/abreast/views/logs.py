@@ -117,15 +117,19 @@ class Reader:
     def follow(
         self, look: Callable[[], RunState], label: str, attempt: int | None
     ) -> Iterator[tuple[Log, str]]:
-        """Until the unit has ended, or its runner has."""
         while True:
             state = look()
-            is_over = not state.live or state.units[label].phase in SETTLED
-            yield from self.news(of_attempt(of_unit(state, label), attempt), final=is_over)
-            if is_over:
+            final = is_over(state, label)
+            yield from self.news(of_attempt(of_unit(state, label), attempt), final=final)
+            if final:
                 return
             self._last_lines = None  # A log that begins from now on is new from its first line.
             time.sleep(_POLL_SECONDS)
+
+
+def is_over(state: RunState, label: str) -> bool:
+    """Whether the unit has ended, or its runner has."""
+    return not state.live or state.units[label].phase in SETTLED
 
 
 def of_attempt(logs: list[Log], attempt: int | None) -> list[Log]:

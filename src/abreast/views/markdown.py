@@ -19,11 +19,12 @@ _CHECKS = {"passed": "✅ passed", "failed": "❌ failed", "not checked": "not c
 
 
 def render(state: RunState, report: Report) -> str:
+    units = (_unit(report, unit) for unit in report.units)
     sections = [
         _head(state, report),
         _titled("Blocked", _blockers(report)),
         _titled("From the agents", (f"- {text(alert)}" for alert in report.alerts)),
-        _titled("Units", _table(("Unit", "Status", "Summary", "Files"), map(_unit, report.units))),
+        _titled("Units", _table(("Unit", "Status", "Summary", "Files"), units)),
         _titled("Verification", _verification(state, report)),
         _titled("Contradictions", _contradictions(report)),
         _titled("Findings", _findings(report)),
@@ -78,11 +79,10 @@ def _blockers(report: Report) -> Iterator[str]:
         yield f"- {name}: {text(words.cause(blocker.why, blocker.log), 1000)} — {code(blocker.command)}"
 
 
-def _unit(unit: UnitReport) -> list[str]:
+def _unit(report: Report, unit: UnitReport) -> list[str]:
     tries = f" ({count(unit.attempts, 'attempt')})" if unit.attempts > 1 else ""
     status = f"{_MARKS[unit.status]} {unit.status}{tries}"
-    gist = words.cause(unit.why, unit.log) or unit.summary
-    return [code(unit.label), status, text(gist), f"{unit.files_changed:,}"]
+    return [code(unit.label), status, text(words.gist(report, unit)), f"{unit.files_changed:,}"]
 
 
 def _contradictions(report: Report) -> Iterator[str]:

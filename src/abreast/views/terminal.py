@@ -67,17 +67,19 @@ def page(chunks: Iterable[str]) -> None:
 
 
 def _rows(line: str, columns: int) -> Iterator[str]:
-    row = ""
-    indent = " " * (len(line) - len(line.lstrip(" ")) + _HANGING)
+    row: list[str] = []
+    used = 0
+    indent = " " * (min(len(line) - len(line.lstrip(" ")), columns) + _HANGING)
     for word in _WORD.findall(line):
         moved = indent + word.lstrip(" ")
         # A long path gains nothing from a row of its own.
-        if row and _width(row + word) > columns >= _width(moved):
-            yield row
-            row = moved
+        if row and used + _width(word) > columns >= _width(moved):
+            yield "".join(row)
+            row, used = [moved], _width(moved)
         else:
-            row += word
-    yield row
+            row.append(word)
+            used += _width(word)
+    yield "".join(row)
 
 
 def _width(text: str) -> int:

@@ -27,11 +27,11 @@ def render(report: Report) -> str:
     return click.unstyle(_styled(report, None))
 
 
-def status_line(unit: UnitReport, doing: str = "") -> str:
+def status_line(unit: UnitReport, gist: str) -> str:
     status = click.style(
         f"{words.MARKS[unit.status]} {unit.status.upper()}", fg=words.COLOURS.get(unit.status)
     )
-    gist = one_line(doing or words.cause(unit.why, unit.log) or unit.summary, _LINE)
+    gist = one_line(gist, _LINE)
     return f"{unit.label}: {status}" + (f" — {gist}" if gist else "")
 
 
@@ -73,7 +73,7 @@ def _units(report: Report, state: RunState | None) -> Iterator[str]:
     width = len(str(len(report.units)))
     for number, unit in enumerate(report.units, 1):
         doing = progress.doing(state, unit.label) if state else ""
-        yield f"{number:>{width}}. {status_line(unit, doing)}"
+        yield f"{number:>{width}}. {status_line(unit, doing or words.gist(report, unit))}"
         for line in (_facts(report, unit), one_line(" ".join(unit.notes), 4000)):
             if line:
                 yield " " * (width + 2) + line

@@ -18,7 +18,7 @@ _CLAIM_STYLES = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yel
 def styled(unit: UnitDetail) -> str:
     blocker = f"It says ({unit.blocker.kind}): {unit.blocker.claim}" if unit.blocker else ""
     blocks = [
-        [status_line(unit, unit.doing), *_facts(unit)],
+        [status_line(unit, unit.doing or words.cause(unit.why, unit.log) or unit.summary), *_facts(unit)],
         section("Task:", _prose(unit.task)),
         section("You told it:", _prose("\n".join(unit.guidance))),
         section(

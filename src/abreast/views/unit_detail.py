@@ -84,7 +84,7 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
         changed=record.changed,
         guidance=record.guidance,
         history=history,
-        next=next((blocker.command for blocker in report.blockers if blocker.unit == label), None),
+        next=_way_on(report, brief),
     )
 
 
@@ -102,6 +102,14 @@ def claims(attempt: Attempt) -> list[Claim]:
         if all(evidence.claim_for([item], check.command) is None for check in attempt.checks)
     ]
     return checked + unchecked
+
+
+def _way_on(report: Report, unit: UnitReport) -> str | None:
+    """Of its own blocker, or of the one that it shares with its whole repository."""
+    for blocker in report.blockers:
+        if blocker.unit in (unit.label, None) and blocker.reason == unit.reason:
+            return blocker.command
+    return None
 
 
 def _attempt(number: int, attempt: Attempt) -> AttemptDetail:

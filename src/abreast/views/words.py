@@ -4,7 +4,7 @@ from typing import Protocol
 
 from abreast.agents.result import Usage
 from abreast.runner.records import Errand, Phase
-from abreast.runner.report import RepoReport
+from abreast.runner.report import RepoReport, Report, UnitReport
 from abreast.text import count, one_line
 
 MARKS = {"done": "✓", "failed": "✗", "blocked": "!", "skipped": "-", "waiting": "·", "running": "…"}
@@ -40,6 +40,13 @@ class Placed(Protocol):
 def cause(why: str | None, log: str | None) -> str:
     """Without the path of the log, which an agent's failure ends with. Each view shows that its own way."""
     return (why or "").removesuffix(f" (log: {log})")
+
+
+def gist(report: Report, unit: UnitReport) -> str:
+    """For a list of units, which need not each repeat what blocks their whole repository."""
+    if any(blocker.unit is None and blocker.why == unit.why for blocker in report.blockers):
+        return f"see {unit.reason} above"
+    return cause(unit.why, unit.log) or unit.summary
 
 
 def activity(phase: Phase, errand: Errand) -> str:
