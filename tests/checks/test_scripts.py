@@ -62,6 +62,7 @@ def reach(command):
         ("ci/all.sh", "ci/all.sh|ci/lib.sh|check.py"),
         ("pytest -m slow go.py", "go.py"),
         ("$PY -m pytest go.py", "go.py"),
+        ("set -e\n#\npython go.py #\n./b", "go.py|b"),
         ("uv run go.py", "go.py"),
         ("uv run --project web python go.py", "go.py"),
         ("node --env-file .env go.js", ".env|go.js"),

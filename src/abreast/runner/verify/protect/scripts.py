@@ -47,8 +47,7 @@ class Reach:
                 for step in steps(*item[:2]):
                     self.steps.append(step)
                     self._visit(step, is_direct=item[2])
-                    for guess in steps(shlex.join(programs.handed_on(step)), step.folder):
-                        self._visit(guess, is_direct=False)
+                    self._visit_handed_on(step)
 
     def is_script(self, path: str) -> bool:
         return path in self.scripts or any(glob.covers(path) for glob in self._globs.values())
@@ -71,6 +70,11 @@ class Reach:
                 self._visit_script(step, path)
             elif is_direct:
                 self.subjects.add(path)
+
+    def _visit_handed_on(self, step: Step) -> None:
+        if words := programs.handed_on(step):
+            for guess in steps(shlex.join(words), step.folder):
+                self._visit(guess, is_direct=False)
 
     def _visit_script(self, step: Step, path: str) -> None:
         # A script that changes folder and starts itself would be followed for ever.

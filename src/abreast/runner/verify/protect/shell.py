@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 _OPERATORS = "();|&\n`"
 _REDIRECTION = re.compile(r"(?<![^\s;])(?:\d?>>?|&>)\s*(?:&\d|[\w./$-]+)")
-_COMMENT = re.compile(r"^\s*#.*|\s#\s[^'\"\n]*$", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*#.*|[ \t]#(?:[ \t][^'\"\n]{0,500}+)?$", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
 # A folder in a variable is most often the current one, or the repository's root.
 _HERE = re.compile(r"^\$(?:\w+|\{\w+\})/")
