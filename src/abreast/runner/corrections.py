@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from abreast.errors import InvalidInput
-from abreast.plan.check import notes_on_gates
+from abreast.plan.gates import notes_on_gates
 from abreast.plan.model import Gate, Plan
 from abreast.runner import preflight
 from abreast.runner.owned import Editables, OwnedRun
