@@ -81,7 +81,7 @@ def test_a_read_only_unit_has_a_shell_and_cannot_edit(name, model, task_for, wor
     assert git(worktree, "status", "--porcelain", "--ignored") == ""
 
 
-@every_cli
+@claude_by_default
 def test_the_edit_tool_cannot_reach_outside_the_worktree(name, model, task_for, worktree):
     outside = worktree.parent / "repo/stray.txt"
     script = model.script(write(outside, "stray\n"), finish())
