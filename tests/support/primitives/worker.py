@@ -15,6 +15,7 @@ from support.primitives.history import REPEATED
 from support.primitives.traffic import Traffic, answer
 
 KEYS = 200
+_SHORT_LIVES = 4
 NAMESPACE_SECONDS = 3
 """Namespaces change, so that the calls of unknown outcome on any one key stay few."""
 
@@ -22,11 +23,10 @@ NAMESPACE_SECONDS = 3
 class Witness(Store):
     """The real store, watched. It also dies on either side of a commit, which a random kill seldom hits."""
 
-    def __init__(self, store, journal, random, spacing):
+    def __init__(self, store, journal, moments):
         self._store = store
         self._journal = os.open(journal, os.O_CREAT | os.O_WRONLY)
-        self._random = random
-        self._spacing = spacing
+        self._moments_left = moments
         self._unnoted = None
 
     def send(self, slug, input, key):
@@ -58,7 +58,8 @@ class Witness(Store):
         os.write(self._journal, msgspec.json.encode(entry) + b"\n")
 
     def _maybe_die(self):
-        if self._random.randrange(3 * self._spacing) == 0:
+        self._moments_left -= 1
+        if not self._moments_left:
             os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -75,12 +76,17 @@ def live(location, journal, seed, spacing, unfinished, count):
         raise SystemExit
 
     def send(slug, input, key):
-        traffic.note(slug, input, persist(lambda: store.send(slug, input, key)))
+        reply = persist(lambda: store.send(slug, input, key))
+        traffic.note(slug, input, reply)
         count()
+        return reply
 
-    store = Witness(persist(lambda: _opened(location)), journal, random, spacing)
+    life = int(journal.name)
+    # The first lives end at once, on both sides of a commit, so that even a short run has those deaths.
+    moments = life if life <= _SHORT_LIVES else random.randint(1, 6 * spacing)
+    store = Witness(persist(lambda: _opened(location)), journal, moments)
     # Some stay unknown for good.
-    if unfinished and random.random() < 0.9:
+    if unfinished and life % 10:
         send(*unfinished)
     for number in itertools.count():
         # From hot keys, where calls race, to cold ones, where things expire between calls.
@@ -88,7 +94,11 @@ def live(location, journal, seed, spacing, unfinished, count):
         slug, input = traffic.call(str(int(time.time()) // NAMESPACE_SECONDS), key)
         times = 2 if random.random() < 0.02 else 1
         for _ in range(times):
-            send(slug, input, f"{REPEATED if times > 1 else ''}{seed}-{number:016}")
+            reply = send(slug, input, f"{REPEATED if times > 1 else ''}{seed}-{number:016}")
+        # Chance alone seldom frees a key and takes it again at once, which is where a fence might recur.
+        if reply.get("acquired") and "fence" not in input and random.random() < 0.1:
+            for action in ("release", "acquire"):
+                send(slug, {**input, "action": action}, f"{seed}-{number:016}-{action}")
 
 
 def _opened(location):
