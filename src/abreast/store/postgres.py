@@ -8,30 +8,19 @@ import itertools
 import re
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote
 
 import psycopg
 from psycopg.adapt import Loader
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq.abc import PGresult
 from psycopg.types.numeric import Int8BinaryDumper
 from psycopg.types.string import StrBinaryDumper
 
 from abreast.errors import InvalidInput
-from abreast.store import clock
+from abreast.store import clock, postgres_url
 from abreast.store.base import Row, Value, check_text
 from abreast.store.pipeline import Pipeline
 from abreast.store.pooled import PATIENCE_SECONDS, Connection, PooledStore
 
-# Without these, a server that vanishes holds a call for as long as TCP cares to try.
-_DEFAULTS = {
-    "connect_timeout": 5,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 10_000,
-    "fallback_application_name": "abreast",
-}
 # A frozen client loses the write lock before those who wait for it give up.
 _FROZEN_SECONDS = 20
 
@@ -169,7 +158,7 @@ class PostgresStore(PooledStore):
 
     def __init__(self, url: str):
         super().__init__(url)
-        self._settings, self._schema = _parse(url)
+        self._settings, self._schema = postgres_url.parse(url)
 
     def connect(self) -> Connection:
         return _Connection(self._settings, self._schema)
@@ -184,28 +173,3 @@ class PostgresStore(PooledStore):
             psycopg.errors.ReadOnlySqlTransaction,  # A standby, or a primary that has just become one.
         )
         return isinstance(error, (psycopg.OperationalError, *refusals))
-
-
-def _parse(url: str) -> tuple[dict[str, Any], str]:
-    """libpq's settings, and our own `schema` parameter."""
-    # The driver quotes what it cannot read, and a misread password would be quoted as a host or a port.
-    unreadable = InvalidInput(
-        "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?schema=NAME,"
-        " with any of @ / ? % in a value percent-encoded."
-    )
-    if re.search(r"[@/?].*@", url.partition("://")[2]):
-        raise unreadable
-    address, _, query = url.partition("?")
-    parameters = [parameter for parameter in query.split("&") if parameter]
-    ours = [parameter for parameter in parameters if parameter.startswith("schema=")]
-    schema = unquote(ours[-1].removeprefix("schema=")) if ours else "abreast"
-    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", schema):
-        raise InvalidInput(
-            "The store's `schema` must be at most 63 lower-case letters, digits and `_`,"
-            " and start with neither a digit nor `pg_`."
-        )
-    try:
-        given = conninfo_to_dict(f"{address}?{'&'.join(p for p in parameters if p not in ours)}")
-    except (psycopg.Error, UnicodeError):
-        raise unreadable from None
-    return {**_DEFAULTS, **given, "client_encoding": "utf8"}, schema
