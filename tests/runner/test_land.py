@@ -95,3 +95,28 @@ def test_one_repository_in_the_way_holds_back_all(project):
     (other / ".git/info/exclude").write_text("b\n")
     (other / "b").write_text("mine")
     assert (project.abreast("land").code, project.files("main")) == (1, set())
+
+
+def test_nothing_lands_on_a_branch_that_is_being_rebased(project):
+    project.commit({"second": ""})
+    project.run(ONE, gates=["true"])
+    project.git("-c", "sequence.editor=echo break >", "rebase", "-qi", "HEAD~1")
+    for options in ((), ("--into", "main")):
+        refused = project.abreast("land", *options)
+        assert refused.code == 1 and "main is being rebased" in refused.stderr
+    project.git("rebase", "--abort")
+    assert (project.abreast("land").code, project.files("main")) == (0, {"one", "second"})
+
+
+def test_landing_says_when_it_brings_back_a_commit_that_the_user_had_dropped(project):
+    dropped = project.commit({"mistake": ""})
+    project.run(ONE, gates=["true"])
+    project.git("reset", "-q", "--hard", "HEAD~1")
+    assert f"brought that back: {dropped[:10]}" in project.abreast("land").stderr
+
+
+def test_the_hooks_of_a_landing_get_the_users_own_git(project):
+    hook = """git diff --name-only ORIG_HEAD HEAD -- 'on*' > "$NOTES/seen\""""
+    executable(project.repo / ".git/hooks/post-merge", hook)
+    project.run(ONE, gates=["true"], options=["--land"])
+    assert project.note("seen") == "one\n"

@@ -37,15 +37,15 @@ _SETTINGS = (
     "gc.auto=0",
     "log.showSignature=false",
     "maintenance.auto=false",
+    "reftable.lockTimeout=10000",  # All refs share one lock there, for which git waits only 100 ms.
     "submodule.recurse=false",
 )
 _FIXED_VARIABLES = {
-    "GIT_LITERAL_PATHSPECS": "1",
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_TERMINAL_PROMPT": "0",
-    "LC_ALL": "C",
 }
+_NOT_FOR_HOOKS = {"GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
 
 
 class GitError(AbreastError):
@@ -68,6 +68,7 @@ def attempt(
     """Run git in `folder`, whatever its exit code. The repository's hooks run only if asked for."""
     settings = _SETTINGS if hooks else (*_SETTINGS, f"core.hooksPath={os.devnull}")
     options = [word for setting in settings for word in ("-c", setting)]
+    fixed = _FIXED_VARIABLES if hooks else _FIXED_VARIABLES | _NOT_FOR_HOOKS
 
     def run(stderr: int, locks: Sequence[int]) -> subprocess.CompletedProcess[bytes]:
         try:
@@ -76,9 +77,10 @@ def attempt(
                 input=stdin,
                 stdout=stdout,
                 stderr=stderr,
-                env={**clean_environment(), **_FIXED_VARIABLES, **(env or {})},
-                # Ctrl-C is for the runner, which finishes the step that git is part of.
-                process_group=0,
+                env={**clean_environment(), **fixed, **(env or {})},
+                # Ctrl-C is for the runner, which finishes the step that git is part of. And without a
+                # terminal, an ssh that would ask for a passphrase fails, where it would wait for ever.
+                start_new_session=True,
                 pass_fds=locks,
             )
         except FileNotFoundError:

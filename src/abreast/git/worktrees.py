@@ -50,7 +50,9 @@ def create(repo: Path, path: Path, commit: str, branch: str | None = None) -> No
     with _turn(repo):
         # --force: git may still list a worktree that somebody deleted from this path.
         start = [branch] if branch else ["--detach", commit]
-        git(repo, "worktree", "add", "--quiet", "--force", "--force", "--no-checkout", str(path), *start)
+        options = ("--quiet", "--force", "--force", "--no-checkout")
+        # WHOLE: or the user's sparse patterns come along, and an agent's `git reset` deletes files by them.
+        git(repo, *WHOLE, "worktree", "add", *options, str(path), *start)
     git(path, *WHOLE, "read-tree", "-u", "--reset", commit)
     update_submodules(path)
 
@@ -72,6 +74,25 @@ def scratch(repo: Path, label: str, commit: str) -> Iterator[Path]:
         yield path
     finally:
         remove(repo, path)
+
+
+@contextmanager
+def kept_tied(path: Path) -> Iterator[None]:
+    """Put a scratch worktree's `.git` file back if the block spoils it.
+
+    Without it, git would look further up, and might take the user's own checkout for this one.
+    """
+    tie = path / ".git"
+    content = tie.read_bytes()
+    try:
+        yield
+    finally:
+        if not tie.is_file() or tie.read_bytes() != content:
+            if tie.is_dir():
+                delete_folder(tie)
+            path.mkdir(exist_ok=True)
+            tie.unlink(missing_ok=True)
+            tie.write_bytes(content)
 
 
 def update_submodules(path: Path) -> None:
@@ -121,6 +142,13 @@ def checked_out(repo: Path) -> dict[str, Path]:
         elif key == "branch" and path.exists():
             found[value.removeprefix("refs/heads/")] = path
     return found
+
+
+def is_being_rebased(repo: Path, branch: str) -> bool:
+    """In any worktree. Git lists such a worktree as detached."""
+    shared = git_folder(repo)
+    names = [*shared.glob("rebase-*/head-name"), *shared.glob("worktrees/*/rebase-*/head-name")]
+    return any(os.fsdecode(name.read_bytes()).strip() == f"refs/heads/{branch}" for name in names)
 
 
 def _turn(repo: Path) -> AbstractContextManager[None]:

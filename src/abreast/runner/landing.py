@@ -16,7 +16,7 @@ from abreast.runner.verify import candidates
 from abreast.runner.verify.clean_room import CleanRoom
 from abreast.runner.verify.suites import merged_units, suite_for
 from abreast.runner.verify.verifier import Verifier
-from abreast.text import one_line, some
+from abreast.text import count, one_line, some
 
 
 class NotLanded(AbreastError):
@@ -55,10 +55,16 @@ def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unver
         with run.ledger.together():
             run.ledger.update_repo(move.repo.repo, landed=move.repo.tip, landed_on=move.branch)
             run.ledger.tell("notice", f"landed: {move.branch} is at {move.new[:10]} in {move.repo.repo}")
+        _warn_of_returning_commits(run, move)
 
 
 def _target(run: OwnedRun, repo: RepoRecord, into: str | None) -> str:
     path, branch = Path(repo.repo), run.base(repo.repo).branch
+    if (target := into or branch) and worktrees.is_being_rebased(path, target):
+        raise NotLanded(
+            f"{target} is being rebased, and the end of that would drop what lands now."
+            " Run `git rebase --continue` or `--abort`, then land again."
+        )
     if into:
         if into.startswith(("-", "abreast/")) or ask(path, "check-ref-format", f"refs/heads/{into}") is None:
             raise NotLanded(f"`{one_line(into)}` can't be the branch to land on. Name one of your own.")
@@ -112,6 +118,18 @@ def _merge(verifier: Verifier, repo: RepoRecord, branch: str, old: str) -> str:
     if isinstance(rebuilt, Ran):
         raise NotLanded(f"Merged with {branch}, {fault(rebuilt)} (log: {rebuilt.log}). {_by_hand(repo)}")
     return trees.commit(path, rebuilt, [old, repo.tip], message)
+
+
+def _warn_of_returning_commits(run: OwnedRun, move: _Move) -> None:
+    base = run.base(move.repo.repo)
+    if move.branch != base.branch or not (move.old and base.commit) or move.old in (base.commit, move.new):
+        return
+    if dropped := trees.commits_between(Path(base.repo), move.old, base.commit):
+        run.ledger.warn(
+            f"The result was built on {count(len(dropped), 'commit')} that {move.branch} has dropped or"
+            f" rewritten since, and brought that back: {some([commit[:10] for commit in dropped])}."
+            f" Before landing, {move.branch} was at {move.old[:10]}."
+        )
 
 
 def _by_hand(repo: RepoRecord) -> str:
