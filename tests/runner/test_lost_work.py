@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.repos import abreast, git, make_repo
+from support.repos import abreast, git
 from support.runs import executable, unit
 
 
@@ -78,25 +78,6 @@ def test_a_refused_ref_update_is_not_reported_as_merged(project):
     assert (project.files(project.abreast("resume").branch), project.roles("one")) == ({"one"}, ["work"])
 
 
-def add_submodule(project):
-    library = make_repo(project.root / "library", {"lib.txt": "lib\n"})
-    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "vendor")
-    project.git("commit", "-qm", "Add a submodule")
-
-
-def test_edits_in_a_submodule_or_nested_repository_are_never_cleaned_away(project):
-    add_submodule(project)
-    script = "echo edit >> vendor/lib.txt; git init -q nested; echo mine > nested/file; touch one"
-    ended = project.run(unit("one", script, "**"), gates=["test -e vendor/lib.txt"])
-    assert (ended.code, project.files(ended.branch)) == (0, {".gitmodules", "vendor", "one"})
-    assert all(word in " ".join(ended.units["one"]["notes"]) for word in ("vendor", "nested", "one-1"))
-    project.abreast("land")
-    project.git("rev-parse", "main:one")
-    abreast(project.repo, "clean")
-    worktree = project.root / ".worktrees/one-1"
-    assert (worktree / "vendor/lib.txt").read_text() == "lib\nedit\n" and (worktree / "nested/file").exists()
-
-
 def test_ignored_files_that_an_agent_wrote_are_kept_and_named(project):
     project.commit({".gitignore": "*.out\ndist/\n"})
     script = "mkdir dist; touch one dist/built dist/notes report.out"
@@ -141,22 +122,6 @@ def test_a_path_that_another_run_has_taken_is_left_alone(project):
     project.abreast("resume", first.report["run"])
     assert project.read(first.units["one"]["branch"], "one") == "first"
     assert git(worktree, "branch", "--show-current") == second.units["one"]["branch"]
-
-
-def test_edits_in_a_submodule_outlive_a_move_to_a_new_worktree(project):
-    add_submodule(project)
-    project.run(unit("one", "echo $TRY > one; [ $TRY = 2 ] || echo edit > vendor/lib.txt", "**"))
-    revised = project.abreast("revise", "one", "Again")
-    assert (project.read(revised.branch, "one"), "one-1" in revised.warnings) == ("2", True)
-    assert (project.root / ".worktrees/one-1/vendor/lib.txt").read_text() == "edit\n"
-
-
-def test_a_tree_that_cannot_be_checked_out_fails_its_unit_and_no_sibling(project):
-    add_submodule(project)
-    ended = project.run(
-        unit("bad", ": > .gitmodules", ".gitmodules"), unit("good", "touch good"), gates=["true"]
-    )
-    assert ended.fates == {"bad": "gate", "good": "done"}
 
 
 def test_an_edit_to_an_ignored_file_from_setup_is_kept(project):

@@ -20,7 +20,9 @@ def merged(repo, on_base, ours, theirs):
 
 @pytest.fixture
 def repo(tmp_path):
-    return make_repo(tmp_path / "repo")
+    repo = make_repo(tmp_path / "repo")
+    git(repo, "config", "color.grep", "always")
+    return repo
 
 
 def test_edits_to_different_lines_merge(repo):

@@ -141,3 +141,28 @@ def test_a_run_of_another_machine_in_a_shared_store_is_shown_but_never_taken_ove
         done = abreast(project.repo, verb)
         assert "are on far. Do this there." in done.stdout + done.stderr, verb
     assert project.abreast("status").outcome == "running"
+
+
+def test_the_users_sparse_checkout_makes_an_agents_reset_delete_nothing(project):
+    project.commit({"app/x": "1", "other/y": "1"})
+    project.git("sparse-checkout", "set", "app")
+    ended = project.run(command("one", "git reset -q --hard; echo 2 > app/x", "**"))
+    assert project.git("diff", "--name-only", "main", ended.branch) == "app/x"
+
+
+def test_a_file_that_breaks_a_later_rule_on_line_endings_is_nobodys_change(project):
+    project.commit({"build.bat": "echo\r\n"})
+    (project.repo / ".gitattributes").write_text("*.bat text eol=crlf\n")
+    project.git("add", ".gitattributes")
+    project.git("commit", "-qm", "Rule")
+    touch = "touch -t 200101010000 build.bat"
+    ended = project.run(command("one", f"touch one; {touch}"), gates=[touch])
+    assert (ended.fates, "rewrites" in ended.warnings) == ({"one": "done"}, False)
+
+
+def test_a_gate_that_removes_its_git_file_never_turns_git_on_the_users_checkout(project, monkeypatch):
+    monkeypatch.setenv("DEV_ROOT", str(project.repo))
+    (project.repo / "README.md").write_text("not committed")
+    ended = project.run(command("one", "touch one"), gates=["rm -rf .git"])
+    assert (ended.code, project.git("branch", "--show-current")) == (0, "main")
+    assert (project.repo / "README.md").read_text() == "not committed"

@@ -195,3 +195,12 @@ def test_a_fix_that_changes_nothing_has_a_check_log_of_its_own(project):
     project.run(unit("one", "touch one", gates=["echo red; false"]), limits={"fixes": 1})
     logs = json.loads(abreast(project.repo, "logs", "one", "--attempt", "2", "--json").stdout)["logs"]
     assert logs[-1]["text"] == "red\n"
+
+
+def test_a_fix_can_undo_an_edit_to_what_setup_made(project):
+    project.commit({"lock": "committed\n"})
+    setup = "echo rewritten > lock; echo made > generated"
+    script = f"touch one; if [ $TRY = 1 ]; then echo junk >> lock; echo junk >> generated; else {setup}; fi"
+    ended = project.run(unit("one", script), setup=[setup], limits={"fixes": 1})
+    assert (ended.fates, project.roles("one")) == ({"one": "done"}, ["work", "fix"])
+    assert project.git("diff", "--name-only", "main", ended.branch) == "one"

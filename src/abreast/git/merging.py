@@ -75,7 +75,8 @@ def _grep(
 ) -> dict[str, int]:
     """How many lines match, by file."""
     env = {"GIT_LITERAL_PATHSPECS": "0"} if magic else {}
-    output = os.fsdecode(attempt(repo, "grep", "-z", "-c", "-E", pattern, tree, "--", *paths, env=env).stdout)
+    options = ("--no-color", "-z", "-c", "-E")
+    output = os.fsdecode(attempt(repo, "grep", *options, pattern, tree, "--", *paths, env=env).stdout)
     counts = {}
     while output:
         path, _, rest = output.removeprefix(f"{tree}:").partition("\0")

@@ -7,20 +7,19 @@ from pathlib import Path
 
 from abreast.git import trees, worktrees
 from abreast.git.command import ask, git, git_list
+from abreast.git.worktree_diff import real_edits
 from abreast.git.worktrees import WHOLE
 
 _OWNER = "abreast-owner"
+_OPERATION_REFS = ("AUTO_MERGE", "CHERRY_PICK_HEAD", "REBASE_HEAD", "REVERT_HEAD")
 _OPERATIONS = {
+    *_OPERATION_REFS,
     "index.lock",
     "HEAD.lock",
-    "AUTO_MERGE",
     "BISECT_LOG",
-    "CHERRY_PICK_HEAD",
     "MERGE_HEAD",
     "MERGE_MODE",
     "MERGE_MSG",
-    "REBASE_HEAD",
-    "REVERT_HEAD",
     "rebase-apply",
     "rebase-merge",
     "sequencer",
@@ -74,8 +73,8 @@ class Snapshots:
 
     def edited(self) -> dict[str, bool]:
         """Tracked paths that may differ from the last snapshot, and whether each is gone."""
-        fields = self._list("diff-files", "-z", "--name-status", "--no-renames", "--ignore-submodules=none")
-        return {path: status == "D" for status, path in zip(fields[::2], fields[1::2], strict=True)}
+        fields = self._list("diff-files", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
+        return {change.path: not change.new for change in real_edits(self.worktree, fields)}
 
     def untracked(self, without: Sequence[str]) -> list[str]:
         """A nested repository is one entry, which ends with a slash."""
@@ -94,12 +93,15 @@ class Snapshots:
 
     def take(self, present: Sequence[str], gone: Sequence[str]) -> str:
         """The tree of the last snapshot, with these paths as they are now."""
-        # Only the run's owner uses this index, so a lock on it was left by a crash.
-        self._index.with_suffix(".lock").unlink(missing_ok=True)
-        for options, paths in ((["--force-remove"], gone), (["--add", "--remove", "--replace"], present)):
-            if paths:
-                self._git("update-index", "-z", *options, "--stdin", stdin=trees.nul_separated(paths))
+        self._update_index(["--force-remove", "--stdin"], gone)
+        self._update_index(["--add", "--remove", "--replace", "--stdin"], present)
         return self._git("write-tree")
+
+    def put_back(self, changes: Sequence[trees.Change]) -> None:
+        """Undo these changes for the next snapshot, whatever the worktree holds."""
+        self._update_index(["--force-remove", "--stdin"], [change.path for change in changes])
+        entries = [f"{old.mode} {old.id}\t{path}" for path, old, _ in changes if old]
+        self._update_index(["--index-info"], entries)
 
     def put_on(self, branch: str) -> None:
         """Leave the worktree on its branch, with nothing staged and no git operation half done."""
@@ -109,6 +111,9 @@ class Snapshots:
                 shutil.rmtree(leftover)
             else:
                 leftover.unlink()
+        if (private / "reftable").is_dir():
+            deletions = "".join(f"delete {name}\n" for name in _OPERATION_REFS).encode()
+            git(self.repo, f"--git-dir={private}", "update-ref", "--no-deref", "--stdin", stdin=deletions)
         Path(shutil.copy2(self._index, private / "index.abreast")).replace(private / "index")
         if (private / "HEAD").read_bytes() != os.fsencode(f"ref: refs/heads/{branch}\n"):
             git(self.repo, f"--git-dir={private}", "symbolic-ref", "HEAD", f"refs/heads/{branch}")
@@ -122,11 +127,18 @@ class Snapshots:
 
     def _private_git_folder(self, tie: Path | None = None) -> Path:
         text = os.fsdecode((tie or self._tie).read_bytes())
-        return self.worktree / text.removeprefix("gitdir: ").rstrip("\n")
+        # The path may be relative to the worktree, and must still lead somewhere when that is gone.
+        return Path(os.path.realpath(self.worktree / text.removeprefix("gitdir: ").rstrip("\n")))
 
     def _is_ours(self, private: Path) -> bool:
         mark = private / _OWNER
         return mark.is_file() and mark.read_bytes() == os.fsencode(self._tie)
+
+    def _update_index(self, options: Sequence[str], lines: Sequence[str]) -> None:
+        # Only the run's owner uses this index, so a lock on it was left by a crash.
+        self._index.with_suffix(".lock").unlink(missing_ok=True)
+        if lines:
+            self._git("update-index", "-z", *options, stdin=trees.nul_separated(lines))
 
     def _git(self, *arguments: str, stdin: bytes = b"") -> str:
         return git(self.worktree, *WHOLE, *arguments, stdin=stdin, env=self._env)

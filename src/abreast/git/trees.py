@@ -57,6 +57,11 @@ def entry_at(repo: Path, tree: str, path: str) -> Entry | None:
     return None
 
 
+def paths_of_mode(repo: Path, commit: str, mode: str) -> list[str]:
+    """The links or the submodules of a commit."""
+    return [path for path, found in _links_and_submodules(repo, commit).items() if found == mode]
+
+
 def content(repo: Path, entry: Entry) -> bytes:
     return git_bytes(repo, "cat-file", "blob", entry.id)
 
@@ -89,9 +94,12 @@ def nul_separated(entries: Iterable[str]) -> bytes:
 
 
 def _changes(repo: Path, old: str, new: str, *options: str) -> list[Change]:
-    fields = git_list(
-        repo, "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", *options, old, new
-    )
+    command = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+    return read_changes(git_list(repo, *command, *options, old, new))
+
+
+def read_changes(fields: Sequence[str]) -> list[Change]:
+    """From a diff's `--raw -z` output."""
     found = []
     for record, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, status = record.removeprefix(":").split()
@@ -102,6 +110,12 @@ def _changes(repo: Path, old: str, new: str, *options: str) -> list[Change]:
 
 # Saving, inspecting and protecting each ask for the same change of a unit.
 _remembered_changes = lru_cache(maxsize=16)(_changes)
+
+
+@lru_cache(maxsize=8)  # The units of a wave share their base.
+def _links_and_submodules(repo: Path, commit: str) -> dict[str, str]:
+    entries = git_list(repo, "ls-tree", "-rz", "--full-tree", commit)
+    return {entry.partition("\t")[2]: entry[:6] for entry in entries if entry.startswith((LINK, SUBMODULE))}
 
 
 @cache

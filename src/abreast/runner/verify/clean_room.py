@@ -10,6 +10,7 @@ import bracex
 from abreast.git import trees, worktrees
 from abreast.git.command import GitError, git, git_list
 from abreast.git.litter import is_litter
+from abreast.git.worktree_diff import real_edits
 from abreast.git.worktrees import WHOLE
 from abreast.globs import Scope
 from abreast.runner import copying, ports, scratch, stamps
@@ -94,13 +95,15 @@ class CleanRoom(ExitStack):
             for unit in self._run.plan.units:
                 if unit.repo == self._repo and ledger.unit(unit.label).phase == "verifying":
                     ledger.update_unit(unit.label, action=one_line(step.command))
-        return run_step(self._run, step, self._repo, self.path, self._port, timeout)
+        with worktrees.kept_tied(self.path):
+            return run_step(self._run, step, self._repo, self.path, self._port, timeout)
 
     def _rewritten(self, commit: str) -> stamps.Stamps:
         """Tracked files that differ from the commit, staged or not."""
         assert self.path
-        options = ("-z", "--name-only", "--no-renames", "--diff-filter=a", "--ignore-submodules=untracked")
-        paths = git_list(self.path, "diff", *options, commit, "--")
+        options = ("--raw", "--no-abbrev", "--no-renames", "--diff-filter=a", "--ignore-submodules=untracked")
+        fields = git_list(self.path, "diff", "-z", *options, commit, "--")
+        paths = [change.path for change in real_edits(self.path, fields)]
         is_report = self._run.plan.is_report
         return {
             path: stamps.stamp(self.path / path) for path in paths if not (is_report(path) or is_litter(path))

@@ -67,11 +67,12 @@ def _move_onto(run: OwnedRun, unit: Unit, tip: str) -> None:
 
 def _set_up(run: OwnedRun, unit: Unit, port: int) -> Trouble | None:
     record, repo = run.ledger.unit(unit.label), Path(unit.repo)
+    assert record.work
     place = Workplace(run, unit.label, str(worktrees.reserve(repo, unit.label)))
     run.ledger.update_unit(unit.label, worktree=str(place.path))
     worktrees.create(repo, place.path, f"refs/heads/{record.branch}", record.branch)
     copies = copying.files_to_copy(repo, run.plan.copy)
-    place.begin(copies)
+    place.begin(record.work, copies)
     run.ledger.update_unit(unit.label, filled=True)
 
     # Merging may have put a lock file out of step with what the unit added.

@@ -1,5 +1,6 @@
 """Saves whatever a unit left to its branch."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,7 +78,8 @@ def commit_work(run: OwnedRun, label: str, tree: str, history: list[str], *, is_
     # After the store: a branch that is ahead of it would pass for commits of the agent's.
     if work != branch_tip:
         # Nobody works on this branch now, so a lock on it was left by a process that was killed.
-        (worktrees.git_folder(repo) / "refs/heads" / f"{record.branch}.lock").unlink(missing_ok=True)
+        with suppress(FileNotFoundError, NotADirectoryError):  # With reftable, refs/heads is a file.
+            (worktrees.git_folder(repo) / "refs/heads" / f"{record.branch}.lock").unlink()
         refs.move(repo, record.branch, to=work, expected=branch_tip)
 
 

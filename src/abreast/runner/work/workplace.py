@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.git import litter, trees
-from abreast.git.command import ask
+from abreast.git import litter, submodules, trees
 from abreast.git.snapshot import Snapshots
 from abreast.globs import Scope
 from abreast.runner import stamps
@@ -32,11 +31,13 @@ class Workplace:
         self.snapshots = Snapshots(Path(unit.repo), self.path, folder)
         self._is_report = run.plan.is_report
         self._furnishings, self._copies = folder / "furnishings.json", folder / "copies.json"
+        self._start = folder / "start"
         self._scope, self._cache = Scope(unit.writes), Scope(run.plan.cache)
         # A unit that is told to write in, say, fixtures/node_modules means it.
         self._named = {part for pattern in unit.writes for part in pattern.split("/")}
 
-    def begin(self, copies: list[str]) -> None:
+    def begin(self, commit: str, copies: list[str]) -> None:
+        self._start.write_text(commit)
         self.snapshots.begin()
         self._furnishings.unlink(missing_ok=True)
         stamps.write(self._copies, dict.fromkeys(copies, ""))
@@ -54,10 +55,16 @@ class Workplace:
             self.note_furnishings()  # Setup was cut short.
         furnishings, copies = stamps.read(self._furnishings), stamps.read(self._copies)
 
-        def is_its_own(path: str) -> bool:
-            is_furnishing = path in furnishings and furnishings[path] == stamps.stamp(self.path / path)
-            return not is_furnishing and not self._is_report(path)
+        def is_furnishing(path: str) -> bool:
+            return path in furnishings and furnishings[path] == stamps.stamp(self.path / path)
 
+        def is_its_own(path: str) -> bool:
+            return not is_furnishing(path) and not self._is_report(path)
+
+        if furnishings and (start := self._start.read_text()) != last_saved:
+            # An earlier attempt's edit to what setup made may have been undone since.
+            saved = trees.changes(self.snapshots.repo, start, last_saved)
+            self.snapshots.put_back([change for change in saved if is_furnishing(change.path)])
         differing = self.snapshots.edited()
         # A tracked .pyc or .DS_Store is rewritten by merely running the tests.
         edited = {
@@ -77,7 +84,7 @@ class Workplace:
         return Contents(tree, list(ignored), ignored.keys() & furnishings.keys(), list(unsaved), entries)
 
     def hidden_from_git(self, contents: Contents) -> list[str]:
-        """Folders that can't be read, and repositories that were made inside tracked folders."""
+        """Folders that can't be read, repositories made inside tracked folders, and work in submodules."""
         unreadable: list[OSError] = []
         nested = []
         skipped = {
@@ -91,7 +98,8 @@ class Workplace:
                 if name != ".git" and not self._is_litter(name) and Path(parent, name) not in skipped
             ]
         hidden = [*nested, *(error.filename for error in unreadable)]
-        return [os.path.relpath(path, self.path) for path in hidden]
+        in_submodules = submodules.with_unseen_work(self.snapshots.repo, self.path, self._start.read_text())
+        return [*(os.path.relpath(path, self.path) for path in hidden), *in_submodules]
 
     def _untracked(self, edited: Iterable[str]) -> list[str]:
         rules = [rule for rule in litter.PATTERNS if rule not in self._named]
@@ -131,10 +139,4 @@ class Workplace:
             return True
         if not file.is_dir():
             return file.is_file() and os.access(file, os.R_OK)
-        # A submodule that was only moved to a published commit is an ordinary change.
-        modules = ask(self.path, "config", "-z", "--file=.gitmodules", "--get-regexp", r"\.path$") or ""
-        return (
-            f"\n{path}\0" in modules
-            and ask(file, "status", "--porcelain") == ""
-            and bool(ask(file, "for-each-ref", "--count=1", "--contains=HEAD", "refs/remotes"))
-        )
+        return submodules.is_published(self.path, path)

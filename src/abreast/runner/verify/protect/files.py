@@ -2,21 +2,12 @@
 
 import os
 import posixpath
-from functools import lru_cache
 from pathlib import Path
 
-from abreast.git.command import git_list
 from abreast.git.trees import LINK, content, entry_at
 
 _MAX_LINKS = 8
 _MAX_TEXT_BYTES = 2**18
-
-
-@lru_cache(8)
-def links_in(repo: Path, commit: str) -> list[str]:
-    """The units of a wave share their base, so the answer is remembered."""
-    entries = git_list(repo, "ls-tree", "-rz", "--full-tree", commit)
-    return [entry.partition("\t")[2] for entry in entries if entry.startswith(LINK)]
 
 
 class Files:

@@ -9,7 +9,7 @@ from abreast.git import editing, trees
 from abreast.git.trees import Change, Entry
 from abreast.globs import Scope
 from abreast.runner.verify.protect import defaults, keys, lines
-from abreast.runner.verify.protect.files import Files, links_in
+from abreast.runner.verify.protect.files import Files
 from abreast.runner.verify.protect.scripts import Reach, named_outright
 
 
@@ -118,7 +118,7 @@ class Protection:
 
     def _follow_configuration_links(self, on_base: Reach) -> None:
         files = Files(self._repo, self._base)
-        for link in links_in(self._repo, self._base):
+        for link in trees.paths_of_mode(self._repo, self._base, trees.LINK):
             if _configures(link, on_base):
                 files.read(link)
         on_base.configuration.update(files.links.values())
