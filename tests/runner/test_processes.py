@@ -124,3 +124,15 @@ def test_what_changed_in_the_checkout_before_a_crash_is_still_reported(project):
     project.await_note("wrote")
     runner.kill()
     assert "changed during the run: README.md" in project.abreast("resume").warnings
+
+
+def test_a_killed_supervisor_and_launcher_leave_no_process_and_stop_no_other_unit(project):
+    lingers = command("one", 'setsid sleep 600 & echo $PPID > "$NOTES/supervisor"; sleep 600')
+    plan = project.plan(lingers, command("two", "touch two"), limits={"writers": 1})
+    runner = project.start("run", plan, "--keep-going")
+    supervisor = psutil.Process(int(project.await_note("supervisor")))
+    launcher = supervisor.parent()
+    assert launcher.ppid() == runner.pid
+    launcher.kill()
+    supervisor.kill()
+    assert (project.finish(runner).fates, project.processes()) == ({"one": "agent_error", "two": "done"}, [])

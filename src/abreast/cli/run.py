@@ -49,10 +49,12 @@ def command(
     if (into or partial or unverified) and not land:
         raise click.UsageError("--into, --partial and --unverified go with --land.")
 
+    from abreast import process
     from abreast.plan.load import load_plan, plan_from_prompts
     from abreast.runner import engine, starting
 
     with _running.refusals_as_json(as_json):
+        process.warm_up()
         if path:
             plan = load_plan(path)
         else:

@@ -5,17 +5,16 @@ import marshal
 import os
 import select
 import shutil
-import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from abreast import flock
-from abreast.process import supervisor
+from abreast.process import launcher, supervisor
 
 _POLL_MS = 100
 
@@ -47,17 +46,13 @@ def run(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Exit:
     _receipt(job.log).unlink(missing_ok=True)
     deadline = time.monotonic() + (job.timeout or float("inf"))
     timed_out = stopped = False
-    with _start(job) as child:
-        assert child.stdout
-        # The supervisor writes nothing there; the pipe closes when it exits.
+    with _supervised(job) as news:
         ended = select.poll()
-        ended.register(child.stdout)
+        ended.register(news)
         while not ended.poll(_POLL_MS):
             timed_out, stopped = time.monotonic() > deadline, should_stop()
             if timed_out or stopped:
                 break
-    if child.returncode != 0:
-        end_strays(job.log)
     return recorded_exit(job.log) or Exit(137, timed_out, stopped)
 
 
@@ -74,27 +69,38 @@ def end_strays(log: Path) -> None:
     supervisor.end_all(lambda: supervisor.marked(_mark(log)))
 
 
-def _start(job: Job) -> "subprocess.Popen[bytes]":
-    job.log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+@contextmanager
+def _supervised(job: Job) -> Iterator[BinaryIO]:
+    """Gives a pipe that is readable once the job has ended. Leaving the block ends it, and waits for that."""
     env = {**job.env, "PWD": str(job.folder), supervisor.MARK: _mark(job.log)}
     program = shutil.which(job.argv[0], path=env.get("PATH")) or job.argv[0]
     stdin, receipt = str(job.stdin or os.devnull), str(_receipt(job.log))
-    order = ([program, *job.argv[1:]], env, str(job.folder), stdin, receipt, list(flock.INHERITED), sys.path)
-    with open(job.log, "wb", opener=lambda path, flags: os.open(path, flags | os.O_APPEND, 0o600)) as log:
-        child = subprocess.Popen(
-            [sys.executable, "-I", "-S", supervisor.__file__],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            cwd="/",
-            start_new_session=True,
-            pass_fds=tuple(flock.INHERITED),
-        )
-    assert child.stdin
-    with suppress(BrokenPipeError), open(child.stdin.fileno(), "wb", closefd=False) as pipe:
-        marshal.dump(order, pipe)
-    return child
+    order = ([program, *job.argv[1:]], env, str(job.folder), stdin, receipt, sys.path)
+    orders, news = _start_supervisor(job.log)
+    with open(news, "rb") as pipe:
+        try:
+            with suppress(BrokenPipeError), open(orders, "wb", closefd=False) as file:
+                marshal.dump(order, file)
+            yield pipe
+        finally:
+            os.close(orders)
+            if pipe.read() != supervisor.ALL_ENDED:
+                end_strays(job.log)
+
+
+def _start_supervisor(log: Path) -> tuple[int, int]:
+    """Our ends of its stdin and its stdout."""
+    log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(log, "wb", opener=lambda path, flags: os.open(path, flags | os.O_APPEND, 0o600)) as file:
+        # A second time, in case someone has killed the launcher since the last job.
+        for _ in range(2):
+            (stdin, orders), (news, stdout) = os.pipe(), os.pipe()
+            has_started = launcher.fork_supervisor([stdin, stdout, file.fileno(), *flock.INHERITED])
+            for descriptor in (stdin, stdout) if has_started else (stdin, stdout, orders, news):
+                os.close(descriptor)
+            if has_started:
+                return orders, news
+    raise OSError(f"{sys.executable} could not start a process")
 
 
 def _receipt(log: Path) -> Path:

@@ -1,7 +1,9 @@
 """A small process between abreast and one command, which ends all that the command started.
 
 It reads its order from stdin and then watches that pipe. The pipe closes when abreast wants the job
-stopped, and also when abreast dies, however it dies. It runs as a script, and starts fast.
+stopped, and also when abreast dies, however it dies.
+
+Python is slow to start, so this script starts once, and forks a supervisor for each job.
 """
 
 from __future__ import annotations
@@ -9,21 +11,23 @@ from __future__ import annotations
 import marshal
 import os
 import select
+import signal
+import socket
 import sys
 import time
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False  # Importing `typing` would double the start-up.
 if TYPE_CHECKING:
-    import signal
     from collections.abc import Callable
 
     import psutil
-else:
-    import _signal as signal  # The same without its enums, whose import takes a third of the start-up.
 
 MARK = "ABREAST_JOB"
+ALL_ENDED = b"."
+"""What a supervisor says on stdout as it exits, unless it was killed or failed."""
 _GRACE_SECONDS = 2
 _PR_SET_CHILD_SUBREAPER = 36
+_MOST_DESCRIPTORS = 64
 
 
 def marked(mark: str, variable: str = MARK) -> list[psutil.Process]:
@@ -53,12 +57,13 @@ def end_all(find: Callable[[], list[psutil.Process]]) -> None:
         time.sleep(0.02)
 
 
-def _adopt_orphans() -> bool:
+def _way_to_adopt_orphans() -> Callable[[], bool]:
     if sys.platform == "linux":
         import ctypes
 
-        return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
-    return False
+        prctl = ctypes.CDLL(None).prctl
+        return lambda: bool(prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+    return lambda: False
 
 
 def _reap(codes: dict[int, int]) -> bool:
@@ -84,7 +89,7 @@ def _wait(pid: int, wakeups: int) -> int | None:
 
 
 def _start(argv: list[str], env: dict[str, str], folder: str, stdin: str) -> int:
-    # `subprocess` is slow to import, and some builds of Python lack posix_spawn's `setsid`.
+    # Some builds of Python lack posix_spawn's `setsid`.
     if pid := os.fork():
         return pid
     try:
@@ -102,11 +107,10 @@ def _start(argv: list[str], env: dict[str, str], folder: str, stdin: str) -> int
         os._exit(127)
 
 
-def _main() -> None:
-    argv, env, folder, stdin, receipt, locks, import_path = marshal.load(sys.stdin.buffer)
-    for lock in locks:
-        os.set_inheritable(lock, False)
-    adopts = _adopt_orphans()
+def _supervise(adopt_orphans: Callable[[], bool]) -> None:
+    with open(0, "rb", closefd=False) as orders:
+        argv, env, folder, stdin, receipt, import_path = marshal.load(orders)
+    adopts = adopt_orphans()
     wakeups, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
@@ -128,6 +132,34 @@ def _main() -> None:
             file.write(str(code))
 
 
+def _become_supervisor(descriptors: list[int], adopt_orphans: Callable[[], bool]) -> None:
+    """The descriptors are its stdin, stdout and stderr, and then locks to hold for as long as it lives."""
+    try:
+        os.setsid()
+        for target, descriptor in enumerate(descriptors[:3]):
+            os.dup2(descriptor, target)
+            os.close(descriptor)
+        for lock in descriptors[3:]:
+            os.set_inheritable(lock, False)
+        _supervise(adopt_orphans)
+        os.write(1, ALL_ENDED)
+    except Exception as error:
+        print(f"the supervisor failed: {error!r}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(0)
+
+
+def _main() -> None:
+    adopt_orphans, starter = _way_to_adopt_orphans(), socket.socket(fileno=0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So that the system reaps the supervisors.
+    while descriptors := socket.recv_fds(starter, 1, _MOST_DESCRIPTORS)[1]:
+        if os.fork() == 0:
+            _become_supervisor(descriptors, adopt_orphans)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        starter.sendall(b".")
+
+
 if __name__ == "__main__":
     _main()
-    os._exit(0)  # There is nothing to flush, and the job's starter waits for this.
+    os._exit(0)  # There is nothing to flush, and abreast waits for this as it exits.

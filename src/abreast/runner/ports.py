@@ -19,7 +19,8 @@ _FIRSTS = range(20_000, 32_000, _SIZE)
 def block(wanted: int | None = None) -> Iterator[int]:
     """The first port of a block. `wanted` is one that setup may have written into a worktree."""
     folder = Path(state_folder(None), "ports")
-    for first in [*([wanted] if wanted else []), *random.sample(_FIRSTS, len(_FIRSTS))]:
+    start = random.randrange(len(_FIRSTS))
+    for first in [*([wanted] if wanted else []), *_FIRSTS[start:], *_FIRSTS[:start]]:
         with ExitStack() as stack:
             try:
                 stack.enter_context(flock.held(folder / f"{first}.lock", patience=0))
