@@ -5,7 +5,21 @@ from pathlib import Path
 
 from support.runs import Project, command
 
-NAMES = ["a", "b", "a/a", "a/b", "b/a", "a/a/a", "c", "c/a", "x.out", "a/x.out", "d.out/a"]
+NAMES = [
+    "a",
+    "b",
+    "a/a",
+    "a/b",
+    "b/a",
+    "a/a/a",
+    "c",
+    "c/a",
+    "x.out",
+    "a/x.out",
+    "c/x.out",
+    "b/x.out",
+    "d.out/a",
+]
 TRACKED = ["a/a", "a/b", "b"]
 # `clear` makes room for a path, whatever stands there or above it.
 PREAMBLE = """

@@ -10,10 +10,11 @@ def tip(repo: Path, branch: str) -> str | None:
     return ask(repo, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}^{{commit}}")
 
 
-def commits(repo: Path, *names: str) -> list[str | None]:
+def commits(repo: Path, *names: str, git_dir: Path | None = None) -> list[str | None]:
     """What each name stands for, if anything, in one call."""
     asked = os.fsencode("".join(f"{name}^{{commit}}\n" for name in names))
-    answers = git(repo, "cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n")
+    where = [f"--git-dir={git_dir}"] if git_dir else []
+    answers = git(repo, *where, "cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n")
     return [None if " " in answer else answer for answer in answers]
 
 

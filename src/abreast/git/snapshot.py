@@ -2,12 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from abreast.git import trees, worktrees
-from abreast.git.command import ask, git, git_list
-from abreast.git.worktree_diff import real_edits
+from abreast.git import refs, trees, worktrees
+from abreast.git.blobs import holds_blob
+from abreast.git.command import GitError, git, git_list
 from abreast.git.worktrees import WHOLE
 
 _OWNER = "abreast-owner"
@@ -26,6 +29,17 @@ _OPERATIONS = {
 }
 
 
+class Status(NamedTuple):
+    """How a worktree differs from its last snapshot."""
+
+    edited: dict[str, bool]
+    """Tracked paths, and whether each is gone."""
+    untracked: list[str]
+    """A folder without tracked files is one entry, which ends with a slash."""
+    ignored: list[str]
+    """So is a folder that is ignored as a whole."""
+
+
 class Snapshots:
     """Of one worktree. `folder` keeps our index, and a copy of the `.git` file that ties it to git."""
 
@@ -41,7 +55,7 @@ class Snapshots:
     def begin(self) -> None:
         """Call this on a new worktree, once it is whole."""
         draft = Path(shutil.copyfile(self.worktree / ".git", self._tie.with_suffix(".new")))
-        private = self._private_git_folder(draft)
+        private = self._git_folder_in(draft)
         # With its time: git trusts the entries of an index that are older than the file.
         shutil.copy2(private / "index", self._index)
         (private / _OWNER).write_bytes(os.fsencode(self._tie))
@@ -56,40 +70,48 @@ class Snapshots:
         return tie.is_file() and tie.read_bytes() == self._tie.read_bytes() and self.is_known_to_git()
 
     def is_known_to_git(self) -> bool:
-        return self._is_ours(self._private_git_folder())
+        return self._is_ours(self._private)
 
     def is_another(self) -> bool:
         """Whether ours was deleted, and some other worktree has been made at its path."""
         if not (tie := self.worktree / ".git").is_file():
             return False
-        private = self._private_git_folder(tie)
+        private = self._git_folder_in(tie)
         return (private / "gitdir").is_file() and not self._is_ours(private)
 
-    def head(self) -> str | None:
-        if not self.is_known_to_git():
-            return None
-        git_dir = f"--git-dir={self._private_git_folder()}"
-        return ask(self.repo, git_dir, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
+    def head_and_tip(self, branch: str) -> list[str | None]:
+        """The commits of the worktree, if git still knows it, and of its branch."""
+        if self.is_known_to_git():
+            with suppress(GitError):  # Git refuses a worktree whose HEAD is garbage.
+                names = ("HEAD", f"refs/heads/{branch}")
+                return refs.commits(self.repo, *names, git_dir=self._private)
+        return [None, refs.tip(self.repo, branch)]
 
-    def edited(self) -> dict[str, bool]:
-        """Tracked paths that may differ from the last snapshot, and whether each is gone."""
-        fields = self._list("diff-files", "-z", "--raw", "--no-renames", "--ignore-submodules=none")
-        return {change.path: not change.new for change in real_edits(self.worktree, fields)}
+    def status(self) -> Status:
+        """In one pass over the worktree."""
+        options = ("--untracked-files=normal", "--ignored=traditional", "--ignore-submodules=none")
+        edited, untracked, ignored = {}, [], []
+        for line in self._list("status", "--porcelain=v2", "-z", "--no-renames", *options):
+            if line[0] == "?":
+                untracked.append(line[2:])
+            elif line[0] == "!":
+                ignored.append(line[2:])
+            elif line[0] == "1" and line[3] != ".":
+                *_, old_mode, new_mode, _, old_id, path = line.split(" ", 8)
+                if not (old_mode == new_mode and holds_blob(self.worktree / path, old_id)):
+                    edited[path] = line[3] == "D"
+        # Git says nothing of a folder that stands where a tracked file was.
+        if folders := [f"{path}/" for path in edited if _is_plain_folder(self.worktree / path)]:
+            untracked += folders
+            ignored += self._list(
+                "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *folders
+            )
+        return Status(edited, untracked, ignored)
 
     def untracked(self, without: Sequence[str]) -> list[str]:
         """A nested repository is one entry, which ends with a slash."""
         rules = [f"--exclude={rule}" for rule in without]
         return self._list("ls-files", "-z", "--others", "--exclude-standard", *rules)
-
-    def untracked_entries(self, edited: Iterable[str]) -> list[str]:
-        """A folder without tracked files is one entry, which ends with a slash."""
-        entries = self._list("ls-files", "-z", "--others", "--exclude-standard", "--directory")
-        # Git leaves out a folder that stands where a tracked file was.
-        return entries + [f"{path}/" for path in edited if _is_plain_folder(self.worktree / path)]
-
-    def ignored(self) -> list[str]:
-        """A folder that is ignored as a whole is one entry."""
-        return self._list("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
     def take(self, present: Sequence[str], gone: Sequence[str]) -> str:
         """The tree of the last snapshot, with these paths as they are now."""
@@ -105,7 +127,7 @@ class Snapshots:
 
     def put_on(self, branch: str) -> None:
         """Leave the worktree on its branch, with nothing staged and no git operation half done."""
-        private = self._private_git_folder()
+        private = self._private
         for leftover in (private / name for name in _OPERATIONS.intersection(os.listdir(private))):
             if leftover.is_dir():
                 shutil.rmtree(leftover)
@@ -125,8 +147,13 @@ class Snapshots:
             shutil.move(tie, aside)
         shutil.copyfile(self._tie, tie)
 
-    def _private_git_folder(self, tie: Path | None = None) -> Path:
-        text = os.fsdecode((tie or self._tie).read_bytes())
+    @cached_property
+    def _private(self) -> Path:
+        """The git folder that is this worktree's alone."""
+        return self._git_folder_in(self._tie)
+
+    def _git_folder_in(self, tie: Path) -> Path:
+        text = os.fsdecode(tie.read_bytes())
         # The path may be relative to the worktree, and must still lead somewhere when that is gone.
         return Path(os.path.realpath(self.worktree / text.removeprefix("gitdir: ").rstrip("\n")))
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import bracex
 
 from abreast.git import trees, worktrees
+from abreast.git.blobs import holds_blob
 from abreast.git.command import GitError, git, git_list
 from abreast.git.litter import is_litter
-from abreast.git.worktree_diff import real_edits
 from abreast.git.worktrees import WHOLE
 from abreast.globs import Scope
 from abreast.runner import copying, ports, scratch, stamps
@@ -103,7 +103,11 @@ class CleanRoom(ExitStack):
         assert self.path
         options = ("--raw", "--no-abbrev", "--no-renames", "--diff-filter=a", "--ignore-submodules=untracked")
         fields = git_list(self.path, "diff", "-z", *options, commit, "--")
-        paths = [change.path for change in real_edits(self.path, fields)]
+        paths = [
+            path
+            for path, old, new in trees.read_changes(fields)
+            if not (old and new and old.mode == new.mode and holds_blob(self.path / path, old.id))
+        ]
         is_report = self._run.plan.is_report
         return {
             path: stamps.stamp(self.path / path) for path in paths if not (is_report(path) or is_litter(path))

@@ -21,25 +21,25 @@ class Saved(NamedTuple):
 
 def save(run: OwnedRun, label: str) -> Saved:
     """Safe to repeat. No agent may be at work there."""
-    record, repo = run.ledger.unit(label), Path(run.unit(label).repo)
+    record = run.ledger.unit(label)
     if not (record.branch and record.work):
         return Saved()
     if not (record.worktree and record.filled):
-        _follow_branch(run, label, refs.tip(repo, record.branch))
+        _follow_branch(run, label)
         return Saved()
     place = Workplace(run, label, record.worktree)
     if not place.snapshots.has_begun():
-        _follow_branch(run, label, refs.tip(repo, record.branch))
+        _follow_branch(run, label)
         abandon_worktree(run, label, "abreast's notes on it were deleted")
         return Saved()
-    head = place.snapshots.head()
+    head, branch_tip = place.snapshots.head_and_tip(record.branch)
     if not place.path.is_dir() or place.snapshots.is_another():
-        _follow_branch(run, label, head or refs.tip(repo, record.branch))
+        _follow_branch(run, label, head)
         discard_worktree(run, label)
         return Saved(wreck=f"its worktree {place.path} is gone, with whatever was not committed")
 
     contents = place.contents(record.work, head)
-    commit_work(run, label, contents.tree, [head] if head else [], is_found=True)
+    _commit(run, label, contents.tree, [head] if head else [], branch_tip, is_found=True)
     run.ledger.update_unit(
         label, ignored=first_names(contents.ignored), unsaved=first_names(contents.unsaved)
     )
@@ -53,34 +53,9 @@ def save(run: OwnedRun, label: str) -> Saved:
     return Saved(contents, wreck)
 
 
-def commit_work(run: OwnedRun, label: str, tree: str, history: list[str], *, is_found: bool = False) -> None:
-    """Put `tree` on the unit's branch, on top of all that has been there.
-
-    `is_found` says that someone else wrote it, and that it is no merge of abreast's making.
-    """
-    record, repo = run.ledger.unit(label), Path(run.unit(label).repo)
-    assert record.branch and record.work
-    branch_tip = refs.tip(repo, record.branch)
-    parents = list(dict.fromkeys([record.work, *([branch_tip] if branch_tip else []), *history]))
-    if len(parents) > 1:
-        parents = (ask(repo, "merge-base", "--independent", *parents) or " ".join(parents)).split()
-    if len(parents) == 1 and trees.tree_of(repo, parents[0]) == tree:
-        work = parents[0]
-    else:
-        work = trees.commit(
-            repo, tree, parents, f"Save the work of {label}\n\nAs it was left, not verified.\n"
-        )
-    if work != record.work:
-        by_hand = (
-            is_found and _has_no_agents_work_to_save(record) and trees.tree_of(repo, record.work) != tree
-        )
-        _record_work(run, label, work, by_hand)
-    # After the store: a branch that is ahead of it would pass for commits of the agent's.
-    if work != branch_tip:
-        # Nobody works on this branch now, so a lock on it was left by a process that was killed.
-        with suppress(FileNotFoundError, NotADirectoryError):  # With reftable, refs/heads is a file.
-            (worktrees.git_folder(repo) / "refs/heads" / f"{record.branch}.lock").unlink()
-        refs.move(repo, record.branch, to=work, expected=branch_tip)
+def commit_work(run: OwnedRun, label: str, tree: str, history: list[str]) -> None:
+    """Put a tree of abreast's own making on the unit's branch, on top of all that has been there."""
+    _commit(run, label, tree, history, _branch_tip(run, label), is_found=False)
 
 
 def discard_worktree(run: OwnedRun, label: str) -> None:
@@ -103,13 +78,47 @@ def abandon_worktree(run: OwnedRun, label: str, why: str) -> None:
         run.ledger.update_unit(label, worktree=None, filled=False, furnished=False, unsaved=(), ignored=())
 
 
-def _follow_branch(run: OwnedRun, label: str, latest: str | None) -> None:
+def _commit(
+    run: OwnedRun, label: str, tree: str, history: list[str], branch_tip: str | None, *, is_found: bool
+) -> None:
+    """`is_found` says that someone else wrote the tree."""
+    record, repo = run.ledger.unit(label), Path(run.unit(label).repo)
+    assert record.branch and record.work
+    parents = list(dict.fromkeys([record.work, *([branch_tip] if branch_tip else []), *history]))
+    if len(parents) > 1:
+        parents = (ask(repo, "merge-base", "--independent", *parents) or " ".join(parents)).split()
+    if len(parents) == 1 and trees.tree_of(repo, parents[0]) == tree:
+        work = parents[0]
+    else:
+        work = trees.commit(
+            repo, tree, parents, f"Save the work of {label}\n\nAs it was left, not verified.\n"
+        )
+    if work != record.work:
+        by_hand = (
+            is_found and _has_no_agents_work_to_save(record) and trees.tree_of(repo, record.work) != tree
+        )
+        _record_work(run, label, work, by_hand)
+    # After the store: a branch that is ahead of it would pass for commits of the agent's.
+    if work != branch_tip:
+        # Nobody works on this branch now, so a lock on it was left by a process that was killed.
+        with suppress(FileNotFoundError, NotADirectoryError):  # With reftable, refs/heads is a file.
+            (worktrees.git_folder(repo) / "refs/heads" / f"{record.branch}.lock").unlink()
+        refs.move(repo, record.branch, to=work, expected=branch_tip)
+
+
+def _follow_branch(run: OwnedRun, label: str, head: str | None = None) -> None:
     """With no worktree to look at, the work is what was last committed, by abreast or anyone."""
     work, repo = run.ledger.unit(label).work, Path(run.unit(label).repo)
     assert work
+    branch_tip = _branch_tip(run, label)
+    latest = head or branch_tip
     if latest is None or refs.is_ancestor(repo, latest, work):
         latest = work
-    commit_work(run, label, trees.tree_of(repo, latest), [latest], is_found=True)
+    _commit(run, label, trees.tree_of(repo, latest), [latest], branch_tip, is_found=True)
+
+
+def _branch_tip(run: OwnedRun, label: str) -> str | None:
+    return refs.tip(Path(run.unit(label).repo), run.ledger.unit(label).branch or "")
 
 
 def _has_no_agents_work_to_save(record: UnitRecord) -> bool:

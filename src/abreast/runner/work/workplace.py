@@ -1,7 +1,6 @@
 """A unit's worktree: what in it is the unit's work, and what setup or a tool left there."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,8 +45,8 @@ class Workplace:
         """All that differs from the checkout now is the doing of `copy` and `setup`."""
         paths = []
         if are_any:
-            edited = self.snapshots.edited()
-            paths = [*edited, *self._untracked(edited), *self._files_of(self.snapshots.ignored())]
+            status = self.snapshots.status()
+            paths = [*status.edited, *self._untracked(status.untracked), *self._files_of(status.ignored)]
         stamps.write(self._furnishings, {path: stamps.stamp(self.path / path) for path in paths})
 
     def contents(self, last_saved: str, head: str | None) -> Contents:
@@ -65,23 +64,26 @@ class Workplace:
             # An earlier attempt's edit to what setup made may have been undone since.
             saved = trees.changes(self.snapshots.repo, start, last_saved)
             self.snapshots.put_back([change for change in saved if is_furnishing(change.path)])
-        differing = self.snapshots.edited()
+        status = self.snapshots.status()
         # A tracked .pyc or .DS_Store is rewritten by merely running the tests.
         edited = {
             path: is_gone
-            for path, is_gone in differing.items()
+            for path, is_gone in status.edited.items()
             if is_its_own(path) and (is_gone or not self._is_litter(os.path.basename(path)))
         }
-        new = list(filter(is_its_own, [*self._untracked(differing), *self._forced(last_saved, head)]))
+        new = list(filter(is_its_own, [*self._untracked(status.untracked), *self._forced(last_saved, head)]))
         present = [path for path, is_gone in edited.items() if not is_gone]
         present += [path for path in dict.fromkeys(new) if path not in copies]
         unsaved = dict.fromkeys(path for path in present if not self._can_be_held(path))
         held = [path for path in present if path not in unsaved]
         tree = self.snapshots.take(held, [path for path, is_gone in edited.items() if is_gone])
-        entries = self.snapshots.ignored()
         copied = (path for path in new if path in copies)
-        ignored = dict.fromkeys([*copied, *filter(is_its_own, self._files_of(entries))])
-        return Contents(tree, list(ignored), ignored.keys() & furnishings.keys(), list(unsaved), entries)
+        ignored = dict.fromkeys([*copied, *filter(is_its_own, self._files_of(status.ignored))])
+        for path in held:
+            ignored.pop(path, None)  # It was added on purpose.
+        return Contents(
+            tree, list(ignored), ignored.keys() & furnishings.keys(), list(unsaved), status.ignored
+        )
 
     def hidden_from_git(self, contents: Contents) -> list[str]:
         """Folders that can't be read, repositories made inside tracked folders, and work in submodules."""
@@ -101,9 +103,8 @@ class Workplace:
         in_submodules = submodules.with_unseen_work(self.snapshots.repo, self.path, self._start.read_text())
         return [*(os.path.relpath(path, self.path) for path in hidden), *in_submodules]
 
-    def _untracked(self, edited: Iterable[str]) -> list[str]:
+    def _untracked(self, entries: list[str]) -> list[str]:
         rules = [rule for rule in litter.PATTERNS if rule not in self._named]
-        entries = self.snapshots.untracked_entries(edited)
         is_whole = not any(entry.endswith("/") or self._is_litter(entry) for entry in entries)
         paths = [path.rstrip("/") for path in (entries if is_whole else self.snapshots.untracked(rules))]
         # Where the project tracks files in a folder with a cache's name, new ones there are work too.
