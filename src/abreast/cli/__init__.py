@@ -98,7 +98,8 @@ def _replace_closed_streams() -> None:
 
 def main() -> None:
     _replace_closed_streams()
-    # Python would spend 50 ms collecting every module that was loaded, only to exit.
+    # Python would spend 70 ms looking for garbage among modules: as it loads them, and again as it exits.
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     try:
         abreast(prog_name="abreast")

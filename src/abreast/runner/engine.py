@@ -21,6 +21,8 @@ from abreast.runner.work import attempt, clearing
 _TICK_SECONDS = 0.1
 _GATHER_SECONDS = 1.0
 """How long a queue waits for siblings that may be about to end too. Their wave goes on meanwhile."""
+_HEAD_START_SECONDS = 0.3
+"""How long the check of the base lets units prepare first. It has all the time that they then work."""
 
 
 def drive(run: OwnedRun) -> None:
@@ -59,6 +61,7 @@ class _Loop:
         self._ended: list[str] = []
         self._to_clear: set[str] = {label for label, unit in run.ledger.state.units.items() if unit.worktree}
         self._queued_at: dict[str, float] = {}
+        self._head_start_ends = time.monotonic() + _HEAD_START_SECONDS
         self._failure: BaseException | None = None
 
     def until_idle(self) -> None:
@@ -120,7 +123,8 @@ class _Loop:
                     run, record.label, Trouble(trouble.reason, trouble.why, trouble.log, None, "queued")
                 )
         elif not repo.checked:
-            self._spawn(repo.repo, partial(merge_queue.check_base, verifier), block)
+            if time.monotonic() > self._head_start_ends or all(r.phase != "preparing" for r in here):
+                self._spawn(repo.repo, partial(merge_queue.check_base, verifier), block)
         elif done:
             self._to_clear.difference_update(done)
             self._spawn(repo.repo, partial(self._clear, verifier, done), block)

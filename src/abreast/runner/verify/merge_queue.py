@@ -1,12 +1,13 @@
 """Verifies a repository's waiting units together, and takes them apart only when that is red."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from abreast.git.command import GitError
 from abreast.plan.model import Unit
 from abreast.runner import consequences
 from abreast.runner.records import Publication, Trouble
-from abreast.runner.verify import candidates, publishing
+from abreast.runner.verify import candidates, protect, publishing
 from abreast.runner.verify.examination import examine
 from abreast.runner.verify.suites import suites_at
 from abreast.runner.verify.verifier import Verifier
@@ -36,6 +37,7 @@ def check_base(verifier: Verifier) -> None:
     if trouble:
         run.ledger.warn(f"A gate is flaky on the base: {trouble.why}.")
     run.ledger.update_repo(repo.repo, checked=True)
+    protect.warm_up(Path(repo.repo), repo.tip)
 
 
 def block_repository(verifier: Verifier, trouble: Trouble) -> None:

@@ -13,6 +13,13 @@ from abreast.runner.verify.protect.files import Files
 from abreast.runner.verify.protect.scripts import Reach, named_outright
 
 
+def warm_up(repo: Path, base: str) -> None:
+    """Do now what is the same for every unit, and would otherwise hold up the first merge."""
+    trees.paths_of_mode(repo, base, trees.LINK)
+    defaults.is_test("any")
+    defaults.is_configuration("any")
+
+
 class Protection:
     """`base` and `work` are commits. `patterns` replace the default list, unless they are None.
 
