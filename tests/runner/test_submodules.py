@@ -4,12 +4,14 @@ import os
 import pty
 import subprocess
 
+import pytest
+
 from support.repos import abreast, git, make_repo
 from support.runs import command, executable, unit
 
 
 def add_submodule(project):
-    library = make_repo(project.root / "library", {"lib.txt": "lib\n"})
+    library = make_repo(project.root / "library", {"lib.txt": "lib\n", ".gitignore": "*.log\n"})
     project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "vendor")
     project.git("commit", "-qm", "Add a submodule")
 
@@ -41,14 +43,41 @@ def test_a_submodule_that_was_only_read_does_not_keep_the_worktree(project):
     assert (ended.code, project.worktrees()) == (0, [])
 
 
-def test_a_commit_on_a_side_branch_of_a_submodule_keeps_the_worktree(project):
+@pytest.mark.parametrize("switch", ["-c fix", "--detach"])
+def test_a_commit_that_a_submodule_has_moved_away_from_keeps_the_worktree(project, switch):
     add_submodule(project)
-    script = """cd vendor; git switch -qc fix
+    script = f"""cd vendor; git switch -q {switch}
         git -c user.name=tests -c user.email=tests@example.invalid commit -q --allow-empty -m precious
         cd ..; git submodule -q update; touch one"""
     ended = project.run(command("one", script))
     assert ended.code == 0 and "vendor" in " ".join(ended.units["one"]["notes"])
-    assert git(project.root / ".worktrees/one-1/vendor", "log", "-1", "--format=%s", "fix") == "precious"
+    assert "precious" in git(project.root / ".worktrees/one-1/vendor", "reflog")
+
+
+def test_a_new_file_in_a_submodule_keeps_the_worktree_though_the_user_hides_such_files(project):
+    add_submodule(project)
+    project.git("config", "--global", "status.showUntrackedFiles", "no")
+    project.run(command("one", "touch one; echo precious > vendor/new"))
+    assert (project.root / ".worktrees/one-1/vendor/new").read_text() == "precious\n"
+
+
+def test_ignored_files_in_a_submodule_are_kept_unless_setup_made_them(project):
+    add_submodule(project)
+    project.run(command("one", "touch one vendor/result.log"), setup=["touch vendor/setup.log"])
+    kept = project.repo.glob(".git/abreast/runs/*/kept/one/vendor/*")
+    assert ([file.name for file in kept], project.worktrees()) == (["result.log"], [])
+
+
+def test_a_nested_submodule_is_looked_into_too(project):
+    inner, outer = make_repo(project.root / "inner"), make_repo(project.root / "outer")
+    for repo, library in ((outer, inner), (project.repo, outer)):
+        git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "vendor")
+        git(repo, "commit", "-qm", "Add a submodule")
+    script = """touch one; cd vendor/vendor
+        git -c user.name=tests -c user.email=tests@example.invalid commit -q --allow-empty -m precious
+        git reset -q HEAD~1"""
+    ended = project.run(command("one", script), command("two", "touch two"))
+    assert project.worktrees() == ["one-1"] and "vendor/vendor" in " ".join(ended.units["one"]["notes"])
 
 
 def test_a_file_in_a_submodule_that_is_not_checked_out_keeps_the_worktree(project):

@@ -38,6 +38,7 @@ _SETTINGS = (
     "log.showSignature=false",
     "maintenance.auto=false",
     "reftable.lockTimeout=10000",  # All refs share one lock there, for which git waits only 100 ms.
+    "status.showUntrackedFiles=normal",  # Unlike the option, this reaches into submodules.
     "submodule.recurse=false",
 )
 _FIXED_VARIABLES = {

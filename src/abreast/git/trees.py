@@ -51,15 +51,13 @@ def changes(repo: Path, old: str, new: str, *options: str) -> list[Change]:
 
 
 def entry_at(repo: Path, tree: str, path: str) -> Entry | None:
-    for line in git_list(repo, "ls-tree", "-z", "--full-tree", tree, "--", path):
-        mode, _, object_id = line.partition("\t")[0].split()
-        return Entry(mode, object_id)
-    return None
+    lines = git_list(repo, "ls-tree", "-z", "--full-tree", tree, "--", path)
+    return _listed(lines[0])[1] if lines else None
 
 
-def paths_of_mode(repo: Path, commit: str, mode: str) -> list[str]:
-    """The links or the submodules of a commit."""
-    return [path for path, found in _links_and_submodules(repo, commit).items() if found == mode]
+def entries_of_mode(repo: Path, commit: str, mode: str) -> dict[str, str]:
+    """The ids of a commit's links or of its submodules, by path."""
+    return {path: entry.id for path, entry in _links_and_submodules(repo, commit) if entry.mode == mode}
 
 
 def content(repo: Path, entry: Entry) -> bytes:
@@ -113,9 +111,15 @@ _remembered_changes = lru_cache(maxsize=16)(_changes)
 
 
 @lru_cache(maxsize=8)  # The units of a wave share their base.
-def _links_and_submodules(repo: Path, commit: str) -> dict[str, str]:
-    entries = git_list(repo, "ls-tree", "-rz", "--full-tree", commit)
-    return {entry.partition("\t")[2]: entry[:6] for entry in entries if entry.startswith((LINK, SUBMODULE))}
+def _links_and_submodules(repo: Path, commit: str) -> list[tuple[str, Entry]]:
+    lines = git_list(repo, "ls-tree", "-rz", "--full-tree", commit)
+    return [_listed(line) for line in lines if line.startswith((LINK, SUBMODULE))]
+
+
+def _listed(line: str) -> tuple[str, Entry]:
+    header, _, path = line.partition("\t")
+    mode, _, object_id = header.split()
+    return path, Entry(mode, object_id)
 
 
 @cache

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git import litter, submodules, trees
-from abreast.git.snapshot import Snapshots
+from abreast.git.snapshot import Snapshots, Status
 from abreast.globs import Scope
 from abreast.runner import stamps
 from abreast.runner.owned import OwnedRun
@@ -45,7 +45,7 @@ class Workplace:
         """All that differs from the checkout now is the doing of `copy` and `setup`."""
         paths = []
         if are_any:
-            status = self.snapshots.status()
+            status = self._status()
             paths = [*status.edited, *self._untracked(status.untracked), *self._files_of(status.ignored)]
         stamps.write(self._furnishings, {path: stamps.stamp(self.path / path) for path in paths})
 
@@ -64,7 +64,7 @@ class Workplace:
             # An earlier attempt's edit to what setup made may have been undone since.
             saved = trees.changes(self.snapshots.repo, start, last_saved)
             self.snapshots.put_back([change for change in saved if is_furnishing(change.path)])
-        status = self.snapshots.status()
+        status = self._status()
         # A tracked .pyc or .DS_Store is rewritten by merely running the tests.
         edited = {
             path: is_gone
@@ -100,8 +100,17 @@ class Workplace:
                 if name != ".git" and not self._is_litter(name) and Path(parent, name) not in skipped
             ]
         hidden = [*nested, *(error.filename for error in unreadable)]
-        in_submodules = submodules.with_unseen_work(self.snapshots.repo, self.path, self._start.read_text())
+        # Without that file the unit has added none, and what its start holds is known already.
+        tree = contents.tree if (self.path / ".gitmodules").exists() else self._start.read_text()
+        in_submodules = submodules.with_unseen_work(self.snapshots.repo, self.path, tree)
         return [*(os.path.relpath(path, self.path) for path in hidden), *in_submodules]
+
+    def _status(self) -> Status:
+        status = self.snapshots.status()
+        if (self.path / ".gitmodules").exists():
+            start = self._start.read_text()
+            status.ignored.extend(submodules.ignored_in(self.snapshots.repo, self.path, start))
+        return status
 
     def _untracked(self, entries: list[str]) -> list[str]:
         rules = [rule for rule in litter.PATTERNS if rule not in self._named]

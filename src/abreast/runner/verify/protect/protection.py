@@ -15,7 +15,7 @@ from abreast.runner.verify.protect.scripts import Reach, named_outright
 
 def warm_up(repo: Path, base: str) -> None:
     """Do now what is the same for every unit, and would otherwise hold up the first merge."""
-    trees.paths_of_mode(repo, base, trees.LINK)
+    trees.entries_of_mode(repo, base, trees.LINK)
     defaults.is_test("any")
     defaults.is_configuration("any")
 
@@ -125,7 +125,7 @@ class Protection:
 
     def _follow_configuration_links(self, on_base: Reach) -> None:
         files = Files(self._repo, self._base)
-        for link in trees.paths_of_mode(self._repo, self._base, trees.LINK):
+        for link in trees.entries_of_mode(self._repo, self._base, trees.LINK):
             if _configures(link, on_base):
                 files.read(link)
         on_base.configuration.update(files.links.values())
