@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -9,6 +10,8 @@ pytest_plugins = ["support.runs", "support.agents", "support.stores"]
 
 # Without Python's cache, each of the thousands of commands that the tests start would compile abreast anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A shell's `&` has Ctrl-C ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
