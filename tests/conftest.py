@@ -51,7 +51,7 @@ def home(tmp_path_factory, monkeypatch):
         "XDG_",
     )
     for name in list(os.environ):
-        if name.startswith(private) or name in ("DEV_ROOT", "NO_COLOR", "VIRTUAL_ENV"):
+        if name.startswith(private) or name in ("DEV_ROOT", "NO_COLOR", "PYTEST_ADDOPTS", "VIRTUAL_ENV"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
