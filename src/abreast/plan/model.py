@@ -59,6 +59,8 @@ class Unit(Struct, frozen=True, kw_only=True):
     build: tuple[str, ...] = ()
     protect: tuple[str, ...] | None = None
     """None means the default list."""
+    changes_tests: bool | tuple[str, ...] = False
+    """The protected files that it may change: those that match, or with True any test or snapshot."""
     timeout: float = 1800
     in_place: bool = False
 

@@ -44,6 +44,10 @@ class Trouble(Struct, frozen=True):
     """The gate that was red."""
     resume_at: Phase | None = None
     """Set where the cause lies outside the work, so that a plain `resume` goes on from this phase."""
+    advice: str = ""
+    """What the person can do about it. Unlike `why`, no agent is shown this."""
+    details: tuple[str, ...] = ()
+    """Lines for the person who must decide, such as the tests that fail."""
 
 
 class Check(Struct, frozen=True):
@@ -121,6 +125,10 @@ class UnitRecord(Struct, frozen=True, kw_only=True):
     """What the person has told it: answers and review feedback."""
     accepted: tuple[str, ...] = ()
     """Reasons that the person has waived for its present work."""
+    merged_despite: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The same, for those of `commits` that needed it."""
+    look_at: tuple[str, ...] = ()
+    """What a reviewer should see in its work that has merged, a line each."""
     by_hand: bool = False
     """Whether its present work was last edited by the person, who owes no result or evidence."""
     probed: bool = False
@@ -129,6 +137,11 @@ class UnitRecord(Struct, frozen=True, kw_only=True):
     @property
     def result(self) -> Result | None:
         return self.attempts[-1].result if self.attempts else None
+
+    @property
+    def whole_result(self) -> Result | None:
+        """Of the unit, where `result` is of its latest attempt."""
+        return self.result
 
     @property
     def usage(self) -> Usage:

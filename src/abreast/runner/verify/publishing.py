@@ -60,5 +60,11 @@ def _record(run: OwnedRun, repo: str, publication: Publication) -> None:
         for label, commit in publication.commits.items():
             if commit:
                 record = run.ledger.unit(label)
-                run.ledger.update_unit(label, commits=(*record.commits, commit), merged_work=record.work)
+                run.ledger.update_unit(
+                    label,
+                    commits=(*record.commits, commit),
+                    merged_work=record.work,
+                    merged_despite=record.merged_despite
+                    | ({commit: record.accepted} if record.accepted else {}),
+                )
             consequences.finish(run, label, "merged" if commit else "done")
