@@ -111,6 +111,46 @@ def test_a_unit_has_a_prompt_or_a_command(keys, says):
     assert says in only_problem(f"{AGENT}units: {{label: a{keys}}}")[1]
 
 
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("true", True),
+        ("No", False),
+        ("[]", False),
+        ("null", False),
+        ("tests/a.py", ("tests/a.py",)),
+        ("[on, 'tests/{item}', tests/x]", ("on", "tests/x")),
+    ],
+)
+def test_changes_tests_is_a_flag_or_paths(typed, read):
+    plan = load(f"gates: ls\nunits: {{label: a, run: ls, each: x, writes: '**', changes_tests: {typed}}}")
+    assert (plan.units[0].changes_tests, plan.notes) == (read, ())
+    assert msgspec.json.decode(msgspec.json.encode(plan), type=Plan) == plan
+
+
+@pytest.mark.parametrize(
+    ("keys", "says"),
+    [
+        ("changes_tests: true", "read-only, so it cannot change tests"),
+        ("writes: a, changes_tests: ../tests", "has `..` in it"),
+        ("writes: a, changes_tests: {tests: true}", "must be text"),
+        ("writes: a, allow_test_changes: true", "Did you mean `changes_tests`?"),
+    ],
+)
+def test_wrong_changes_tests(keys, says):
+    assert says in only_problem(f"units: {{label: a, run: ls, {keys}}}")[1]
+
+
+def test_tests_that_a_unit_may_change_but_not_write_get_a_note():
+    plan = load("""
+        gates: ls
+        regenerate: {snap.json: ls}
+        units: {label: a, run: ls, writes: src, changes_tests: [tests, "**/*_test.go", snap.json]}
+    """)
+    (note,) = plan.notes
+    assert note.startswith("`a` has `tests` under `changes_tests`, but may not write there.")
+
+
 def test_more_units_than_the_limit_and_the_way_out_works():
     units = "units: {label: a, run: ls, each: [1, 2, 3, 4, 5, 6]}"
     assert "`limits: {units: 6}`" in only_problem(units)[1]
@@ -177,6 +217,8 @@ def test_prompts_become_units_that_all_start_together(repo):
     assert waves(plan) == [labels]
     assert {(u.writes, u.model, u.repo, u.setup) for u in plan.units} == {(("**",), "4.10", str(repo), ())}
     assert plan.overlap == "merge"
+    assert not any(unit.changes_tests for unit in plan.units)
+    assert plan_from_prompts(["Go"], changes_tests=True, folder=repo).units[0].changes_tests is True
     assert "independence of these prompts was not checked" in plan.notes[0]
 
 

@@ -12,6 +12,7 @@ from abreast.cli import _running
 @click.option("--setup", multiple=True, metavar="CMD", help="With -p: a command for each new worktree.")
 @click.option("--agent", metavar="NAME", help="With -p: claude (the default), codex, gemini or opencode.")
 @click.option("--model", metavar="NAME", help="With -p: the model that the agent uses.")
+@click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
 @_running.keep_going_option
 @click.option("--land", is_flag=True, help="If the run ends ready, move your branch to its result.")
 @_running.landing_options
@@ -23,6 +24,7 @@ def command(
     setup: tuple[str, ...],
     agent: str | None,
     model: str | None,
+    allow_test_changes: bool,
     keep_going: bool,
     land: bool,
     into: str | None,
@@ -46,6 +48,8 @@ def command(
         )
     if path and (gates or setup or agent or model):
         raise click.UsageError("--gate, --setup, --agent and --model go with -p. A plan has keys for them.")
+    if path and allow_test_changes:
+        raise click.UsageError("--allow-test-changes goes with -p. In a plan, give a unit `changes_tests`.")
     if (into or partial or unverified) and not land:
         raise click.UsageError("--into, --partial and --unverified go with --land.")
 
@@ -59,7 +63,13 @@ def command(
             plan = load_plan(path)
         else:
             plan = plan_from_prompts(
-                prompts, gates=gates, setup=setup, agent=agent, model=model, folder=Path.cwd()
+                prompts,
+                gates=gates,
+                setup=setup,
+                agent=agent,
+                model=model,
+                changes_tests=allow_test_changes,
+                folder=Path.cwd(),
             )
         with starting.new_run(plan, keep_going=keep_going) as run:
             with _running.shown(run, from_start=True):

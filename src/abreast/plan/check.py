@@ -13,10 +13,12 @@ from abreast.plan.needs import resolve_needs
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import PlanRefused, Review, quoted
 from abreast.plan.repos import pin_bases
+from abreast.plan.scopes import unwritable
 from abreast.plan.shapes import Fields
 from abreast.plan.staffing import check_agents, declared_agents, judges_by_default
 from abreast.plan.tree import Node
 from abreast.plan.units import draft_units, gates_of
+from abreast.text import some
 
 
 def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
@@ -61,6 +63,7 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
         check_scopes(plan, drafts, review)
     review.refuse_if_any()
     _note_what_is_unguarded(plan, review)
+    _note_tests_outside_scope(plan, review)
     return replace(plan, notes=tuple(review.notes))
 
 
@@ -70,3 +73,12 @@ def _note_what_is_unguarded(plan: Plan, review: Review) -> None:
     for unit in plan.units:
         if unit.writes and unit.in_place:
             review.note(f"{quoted(unit.label)} changes {unit.repo} itself: nothing can be held back.")
+
+
+def _note_tests_outside_scope(plan: Plan, review: Review) -> None:
+    for unit in plan.units:
+        if isinstance(unit.changes_tests, tuple) and (outside := unwritable(plan, unit, unit.changes_tests)):
+            review.note(
+                f"{quoted(unit.label)} has {some(list(map(quoted, outside)))} under `changes_tests`,"
+                " but may not write there. Add that to its `writes`."
+            )

@@ -6,7 +6,7 @@ from typing import get_args
 from abreast.agents.protocol import Tier
 from abreast.globs.scope import MAX_LENGTH
 from abreast.plan.model import Overlap
-from abreast.plan.shapes import Key, Many, Named, Record
+from abreast.plan.shapes import FlagOr, Key, Many, Named, Record
 from abreast.plan.values import Choice, Dollars, Duration, Flag, Text, Whole
 
 # Linux allows one argument 128 KiB, and a character takes up to four bytes.
@@ -76,6 +76,11 @@ UNIT = Record(
             Many(GATE), "Commands that must pass, beside the plan's.", mistaken_for="tests checks verify"
         ),
         "proves": Key(_COMMANDS, "Commands that fail before this unit and pass after it."),
+        "changes_tests": Key(
+            FlagOr(_NAMES),
+            "The protected paths that it may change. `true` means any test or snapshot.",
+            mistaken_for="allow_test_changes",
+        ),
         "each": Key(
             _NAMES, "Makes a unit for each item, with `{item}` replaced.", mistaken_for="items matrix"
         ),

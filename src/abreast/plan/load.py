@@ -50,6 +50,7 @@ def plan_from_prompts(
     setup: Sequence[str] = (),
     agent: str | None = None,
     model: str | None = None,
+    changes_tests: bool = False,
     folder: Path,
 ) -> Plan:
     """A unit for each prompt. All start together, may write anywhere, and are merged by git."""
@@ -68,7 +69,7 @@ def plan_from_prompts(
         setup = [found[1]]
         review.note(f"Setup is `{found[1]}`, because of {found[0]}. Use --setup for another command.")
     units = [
-        {"label": label, "prompt": prompt, "writes": "**", "model": model}
+        {"label": label, "prompt": prompt, "writes": "**", "model": model, "changes_tests": changes_tests}
         for label, prompt in zip(labels.for_prompts(prompts), prompts, strict=True)
     ]
     limits = dict.fromkeys(("units", "writers"), max(len(prompts), 1))

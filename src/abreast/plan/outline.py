@@ -33,6 +33,7 @@ class UnitOutline(Struct):
     needs: tuple[str, ...]
     gates: tuple[str, ...]
     proves: tuple[str, ...]
+    changes_tests: bool | tuple[str, ...]
     worktree: str | None
     """None for a unit that works in place."""
     prompt: str | None = None
@@ -77,6 +78,7 @@ def _unit_outline(unit: Unit, files: int) -> UnitOutline:
         needs=unit.needs,
         gates=tuple(gate.run for gate in unit.gates),
         proves=unit.proves,
+        changes_tests=unit.changes_tests,
         worktree=None if unit.in_place else str(free_path(Path(unit.repo), unit.label)),
     )
 
@@ -126,6 +128,7 @@ def _base(base: BaseOutline) -> str:
 def _unit_lines(unit: UnitOutline, with_repo: bool) -> Iterator[str]:
     yield f"  {unit.label} ({unit.agent or 'a command'})"
     scope = f"{some(list(unit.writes), 6)} ({count(unit.files, 'file')} today)"
+    tests = ["any test or snapshot"] if unit.changes_tests is True else list(unit.changes_tests or ())
     yield from _rows(
         "    ",
         repo=[unit.repo] if with_repo else [],
@@ -134,6 +137,7 @@ def _unit_lines(unit: UnitOutline, with_repo: bool) -> Iterator[str]:
         needs=[some(list(unit.needs), 6)] if unit.needs else [],
         gates=unit.gates,
         proves=unit.proves,
+        tests=[f"may change {some(tests, 6)}"] if tests else [],
         worktree=[unit.worktree or f"none: it works in {unit.repo}"],
     )
 

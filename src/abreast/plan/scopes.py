@@ -10,6 +10,8 @@ from abreast.globs.overlap import IsFile, overlaps, shared_path
 from abreast.globs.scope import Glob, is_wild, parse
 from abreast.plan.model import Plan, Unit
 
+_MOST_PAIRS = 400
+
 
 def file_patterns(patterns: Iterable[str], tracked: Collection[str]) -> tuple[str, ...]:
     """The patterns that name a file. Without this, `README.md` would overlap `**/*.py` at README.md/x.py.
@@ -42,6 +44,23 @@ def example_path(plan: Plan, one: Unit, other: Unit) -> str | None:
     return shared_path(
         _contested(one.writes, regenerated), _contested(other.writes, regenerated), _among(files)
     )
+
+
+def unwritable(plan: Plan, unit: Unit, patterns: Collection[str]) -> list[str]:
+    """The patterns that cover no path which the unit may write. Only advice, so huge lists get none."""
+    globs = Scope(unit.writes).globs + _regenerated(tuple(plan.regenerate)).globs
+    if len(Scope(patterns).globs) * len(globs) > _MOST_PAIRS:
+        return []
+    return [
+        pattern
+        for pattern in patterns
+        if not any(shared_path([one], [other]) for one in parse(pattern) for other in globs)
+    ]
+
+
+@lru_cache(1)
+def _regenerated(files: tuple[str, ...]) -> Scope:
+    return Scope(files)
 
 
 def _among(files: tuple[str, ...]) -> IsFile:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from abreast.plan.problems import Review, nearest, quoted
 from abreast.plan.tree import Node
-from abreast.plan.values import Kind, Schema, Text, found
+from abreast.plan.values import Flag, Kind, Schema, Text, found
 
 
 class Many(Kind):
@@ -25,6 +25,20 @@ class Many(Kind):
 
     def schema(self) -> Schema:
         return {"anyOf": [{"type": "array", "items": self.kind.schema()}, self.kind.schema()]}
+
+
+class FlagOr(Kind):
+    """True or false, or else a value of another kind."""
+
+    def __init__(self, kind: Kind):
+        self.kind = kind
+
+    def read(self, node: Node, name: str, review: Review) -> Any:
+        flag = Flag().convert(node.value) if isinstance(node.value, str) else None
+        return self.kind.read(node, name, review) if flag is None else flag
+
+    def schema(self) -> Schema:
+        return {"anyOf": [Flag().schema(), self.kind.schema()]}
 
 
 class Named(Kind):

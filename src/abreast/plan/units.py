@@ -50,7 +50,7 @@ def draft_units(plan: Fields, limits: Limits, patterns: Patterns, review: Review
 
 
 def _unit(entry: Fields, label: str, plan: Fields, limits: Limits) -> Unit:
-    own = ("prompt", "run", "tier", "model", "writes", "needs", "proves", "in_place")
+    own = ("prompt", "run", "tier", "model", "writes", "needs", "proves", "changes_tests", "in_place")
     inherited = ("agent", "setup", "build", "protect")
     return Unit(
         label=label,
@@ -66,11 +66,22 @@ def _written_out(entry: Fields, unit: Unit, patterns: Patterns) -> Iterator[Draf
     items = list(dict.fromkeys(entry.get("each", ())))
     for label, item in zip(labels.for_items(unit.label, items) or [unit.label], items or [None], strict=True):
         filling = item or ITEM
-        writes = {typed.replace(ITEM, filling): entry.line_of("writes", typed) for typed in unit.writes}
-        accepted = tuple(pattern for pattern, line in writes.items() if patterns.accept(pattern, line))
+        writes = _paths(entry, "writes", filling, patterns)
+        changes_tests = (
+            unit.changes_tests is True or _paths(entry, "changes_tests", filling, patterns) or False
+        )
         prompt = unit.prompt and unit.prompt.replace(ITEM, filling)
         repo = entry.get("repo") and entry.get("repo").replace(ITEM, filling)
-        yield Draft(replace(unit, label=label, item=item, prompt=prompt, writes=accepted), entry, repo)
+        filled = replace(
+            unit, label=label, item=item, prompt=prompt, writes=writes, changes_tests=changes_tests
+        )
+        yield Draft(filled, entry, repo)
+
+
+def _paths(entry: Fields, key: str, item: str, patterns: Patterns) -> tuple[str, ...]:
+    """The valid patterns under a key, with the item filled in."""
+    lines = {typed.replace(ITEM, item): entry.line_of(key, typed) for typed in entry.get(key) or ()}
+    return tuple(pattern for pattern, line in lines.items() if patterns.accept(pattern, line))
 
 
 def _check_size(plan: Fields, limits: Limits, review: Review) -> None:
@@ -78,7 +89,8 @@ def _check_size(plan: Fields, limits: Limits, review: Review) -> None:
     units = characters = 0
     for entry in plan.get("units", ()):
         items = entry.get("each") or [""]
-        text = "".join(str(entry.get(key, "")) for key in ("prompt", "run", "writes", "repo", "proves"))
+        own = ("prompt", "run", "writes", "repo", "proves", "changes_tests")
+        text = "".join(str(entry.get(key, "")) for key in own)
         text += "".join(str(entry.get(key, plan.get(key, ""))) for key in ("setup", "build", "protect"))
         units += len(items)
         characters += (len(text) + len(str(gates_of(entry)))) * len(items) + text.count(ITEM) * sum(
@@ -114,6 +126,10 @@ def _check_entry(entry: Fields, unit: Unit, review: Review) -> None:
     if unit.proves and not unit.writes and "writes" not in entry.spoiled:
         message = f"{name} is read-only, so it cannot turn its `proves` from red to green."
         review.problem(entry.line_of("proves"), message, "Give it `writes`, or drop `proves`.")
+    if unit.changes_tests and not unit.writes and "writes" not in entry.spoiled:
+        message = f"{name} is read-only, so it cannot change tests."
+        way_out = "List the tests under `writes` too, or drop `changes_tests`."
+        review.problem(entry.line_of("changes_tests"), message, way_out)
     if unit.run and (idle := [f"`{key}`" for key in ("agent", "tier", "model") if key in entry.values]):
         review.note(f"{name} runs a command and no agent, so it ignores {some(idle)}.", entry.line)
     _check_items(entry, unit, review)
@@ -128,7 +144,7 @@ def _check_items(entry: Fields, unit: Unit, review: Review) -> None:
     commands = [unit.run or "", *unit.proves, *unit.setup, *unit.build, *(gate.run for gate in unit.gates)]
     if items and any(ITEM in command for command in commands):
         review.note(f'`{ITEM}` is not replaced in the commands of {name}. Write "$ABREAST_ITEM" there.', line)
-    if not entry.has("each") and any(ITEM in text for text in (unit.prompt or "", *unit.writes)):
+    if not entry.has("each") and ITEM in str((unit.prompt, unit.writes, unit.changes_tests)):
         review.note(f"{name} has no `each`, so its `{ITEM}` stays as it is.", entry.line)
 
 
