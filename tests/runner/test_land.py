@@ -1,7 +1,9 @@
 """Moving the user's branch."""
 
+import pytest
+
 from support.repos import make_repo
-from support.runs import executable, unit
+from support.runs import command, executable, unit
 
 ONE = unit("one", "echo 1 > one; echo edit >> README.md", "**")
 
@@ -80,8 +82,8 @@ def test_a_commit_added_to_the_runs_branch_does_not_land(project):
     project.git("switch", "-q", ended.branch)
     project.commit({"unverified": ""})
     project.git("switch", "-q", "main")
-    assert "never verified" in project.abreast("land").warnings
-    assert project.files("main") == {"one"}
+    refused = project.abreast("land")
+    assert (refused.code, project.files("main")) == (1, set()) and "never verified" in refused.warnings
 
 
 def test_after_landing_elsewhere_it_still_lands_on_the_base(project):
@@ -120,3 +122,20 @@ def test_the_hooks_of_a_landing_get_the_users_own_git(project):
     executable(project.repo / ".git/hooks/post-merge", hook)
     project.run(ONE, gates=["true"], options=["--land"])
     assert project.note("seen") == "one\n"
+
+
+@pytest.mark.parametrize("undo", [("revert", "--no-edit", "HEAD"), ("reset", "--hard", "HEAD^")])
+def test_work_that_you_took_off_the_runs_branch_does_not_land(project, undo):
+    ended = project.run(ONE, command("two", "touch two", needs="one"), gates=["true"])
+    project.git("switch", ended.branch)
+    project.git(*undo)
+    yours = project.git("rev-parse", "HEAD")
+    assert project.abreast("land", "--into", "main").code == 1
+    project.git("switch", "main")
+    project.abreast("resume")
+    refused = project.abreast("land")
+    aside = f"{ended.branch}+moved-{yours[:8]}"
+    assert (refused.code, project.files("main"), project.git("rev-parse", aside)) == (1, set(), yours)
+    assert f"git merge {aside}" in refused.stderr and f"git branch -D {aside}" in refused.stderr
+    project.git("branch", "-D", aside)
+    assert (project.abreast("land").code, project.files("main")) == (0, {"one", "two"})

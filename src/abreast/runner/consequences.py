@@ -13,7 +13,7 @@ FOR_A_PERSON = ("flaky", "tests_changed")
 
 
 def finish(run: OwnedRun, label: str, text: str = "done") -> None:
-    result = run.ledger.unit(label).result
+    result = run.ledger.unit(label).whole_result
     summary = f": {result.summary}" if result else ""
     run.ledger.update_unit(label, text + summary, phase="done", trouble=None, action="", clashes_with=())
 

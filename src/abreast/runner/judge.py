@@ -18,7 +18,7 @@ def judge(run: OwnedRun) -> None:
     results = {
         f"{unit.label} (in {unit.repo})": result
         for unit in state.plan.units
-        if (record := state.units[unit.label]).phase == "done" and (result := record.result)
+        if (record := state.units[unit.label]).phase == "done" and (result := record.whole_result)
     }
     if not state.plan.judge or len(results) < 2:
         return

@@ -41,6 +41,7 @@ def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unver
         )
     repos = [repo for repo in state.repos.values() if repo.tip != run.base(repo.repo).commit]
     for repo in repos:
+        _require_untouched(run, repo)
         if not is_gated(state, repo) and not unverified:
             raise NotLanded(
                 f"No gate has seen the work in {repo.repo}. Verify it with `abreast resume --gate CMD`,"
@@ -56,6 +57,24 @@ def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unver
             run.ledger.update_repo(move.repo.repo, landed=move.repo.tip, landed_on=move.branch)
             run.ledger.tell("notice", f"landed: {move.branch} is at {move.new[:10]} in {move.repo.repo}")
         _warn_of_returning_commits(run, move)
+
+
+def _require_untouched(run: OwnedRun, repo: RepoRecord) -> None:
+    """A person who changed the run's branch, to take a unit out say, does not want the result as it is."""
+    path = Path(repo.repo)
+    works = [record.work for record in run.ledger.state.units.values() if record.work]
+    for branch, commit in refs.starting_with(path, repo.branch).items():
+        if commit == repo.tip or not (branch == repo.branch or branch.startswith(f"{repo.branch}+moved-")):
+            continue
+        is_new = not refs.is_ancestor(path, commit, repo.tip)
+        if is_new and any(refs.is_ancestor(path, commit, work) for work in works):
+            continue  # An agent did it, and that commit was judged as its work.
+        drop = f"git branch -D {branch}" if branch != repo.branch else f"git reset --keep {repo.tip}"
+        raise NotLanded(
+            f"Something other than abreast moved {repo.branch} to {commit[:10]}, so nothing was landed."
+            f" To take that commit, unverified: git merge {branch}. To undo the move and land the verified"
+            f" result: {drop}, then land again."
+        )
 
 
 def _target(run: OwnedRun, repo: RepoRecord, into: str | None) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from abreast.agents.result import Finding, Result, Usage
 from abreast.plan.model import Plan
@@ -75,6 +76,8 @@ class Attempt(Struct, frozen=True, kw_only=True):
     trouble: Trouble | None = None
     """Why the attempt did not merge."""
     checks: tuple[Check, ...] = ()
+    given_up: bool = False
+    """Whether its work was set aside: a revision that was skipped, or a command that started over."""
 
 
 class UnitRecord(Struct, frozen=True, kw_only=True):
@@ -121,6 +124,8 @@ class UnitRecord(Struct, frozen=True, kw_only=True):
     clashes_with: tuple[str, ...] = ()
     sided: dict[str, str] = field(default_factory=dict)
     """Conflicts that git left without markers: by path, the tree in which it took a side."""
+    revised_at: int = 0
+    """How many attempts it had made when it was last given review feedback."""
     guidance: tuple[str, ...] = ()
     """What the person has told it: answers and review feedback."""
     accepted: tuple[str, ...] = ()
@@ -140,8 +145,29 @@ class UnitRecord(Struct, frozen=True, kw_only=True):
 
     @property
     def whole_result(self) -> Result | None:
-        """Of the unit, where `result` is of its latest attempt."""
-        return self.result
+        """Of the unit, where `result` is of its latest attempt. A fix describes only its own change."""
+        kept = [attempt for attempt in self.attempts if not attempt.given_up]
+        latest = kept[-1].result if kept else None
+        if not latest or latest.status != "done":
+            return latest
+        results = _finished(kept)
+        answers = dict.fromkeys(result.answer for result in results if result.answer)
+        return replace(
+            latest,
+            summary="; then: ".join(dict.fromkeys(result.summary for result in results)),
+            answer="\n\nAdded later:\n\n".join(answers) or None,
+            findings=next((result.findings for result in reversed(results) if result.findings), ()),
+        )
+
+    @property
+    def round(self) -> tuple[Attempt, ...]:
+        """The attempts at its task, or at the latest review feedback. Together they make one commit."""
+        return self.attempts[self.revised_at :]
+
+    @property
+    def summaries(self) -> list[str]:
+        """Of this round: that of the work itself, then those of its fixes."""
+        return list(dict.fromkeys(result.summary for result in _finished(self.round)))
 
     @property
     def usage(self) -> Usage:
@@ -218,6 +244,11 @@ class RunState:
     def usage(self) -> Usage:
         judged = [self.run.judgement.usage] if self.run.judgement else []
         return total([*judged, *(unit.usage for unit in self.units.values())])
+
+
+def _finished(attempts: Iterable[Attempt]) -> list[Result]:
+    results = (attempt.result for attempt in attempts if not attempt.given_up)
+    return [result for result in results if result and result.status == "done"]
 
 
 def first_names(paths: Iterable[str]) -> tuple[str, ...]:

@@ -59,7 +59,13 @@ def revise(run: OwnedRun, label: str, feedback: str) -> None:
         preparing.start_afresh(run, unit)
     guidance = (*record.guidance, feedback)
     run.ledger.update_unit(
-        label, phase="waiting", errand="revise", guidance=guidance, fixes_spent=0, probed=False
+        label,
+        phase="waiting",
+        errand="revise",
+        guidance=guidance,
+        fixes_spent=0,
+        probed=False,
+        revised_at=len(record.attempts),
     )
 
 
@@ -124,6 +130,7 @@ def _retry(run: OwnedRun, unit: Unit, trouble: Trouble, *, is_answered: bool) ->
     if is_work_sound and not is_answered:
         _inspect_again(run, unit.label, "is checked again")
     elif unit.run:
+        _give_up(run, unit.label)
         _start_again(run, unit, "retry")
     else:
         _start_again(run, unit, "fix" if trouble.reason in (*_OF_THE_WORK, "tests_changed") else "retry")
@@ -146,16 +153,28 @@ def _inspect_again(run: OwnedRun, label: str, text: str) -> None:
 
 def _skip(run: OwnedRun, label: str, why: str) -> None:
     record = run.ledger.unit(label)
-    if record.commits:
+    if record.commits or record.revised_at:
         # Only its revision is given up; what had merged stays.
-        run.ledger.update_unit(label, "its revision is skipped", phase="done", trouble=None)
-        run.ledger.warn(f"The last revision of {label} was skipped. It is on {record.branch}, unmerged.")
+        _give_up(run, label)
+        run.ledger.update_unit(label, "its revision is given up", phase="done", trouble=None, accepted=())
+        run.ledger.warn(
+            f"The last revision of {label} was given up, so its old version stays in the result."
+            f" The revision is on {record.branch}, unmerged."
+        )
         return
     trouble = replace(record.trouble or Trouble("skipped", ""), reason="skipped", why=why, resume_at=None)
     run.ledger.update_unit(label, why, phase="skipped", trouble=trouble)
     for other in run.plan.units:
         if label in other.needs and run.ledger.unit(other.label).phase == "waiting":
             _skip(run, other.label, f"needs {label}, which was skipped")
+
+
+def _give_up(run: OwnedRun, label: str) -> None:
+    record = run.ledger.unit(label)
+    # Version 0.1.0 did not store where a revision began.
+    start = record.revised_at or next((n for n, a in enumerate(record.attempts) if a.errand == "revise"), 0)
+    given_up = [replace(attempt, given_up=True) for attempt in record.attempts[start:]]
+    run.ledger.update_unit(label, attempts=(*record.attempts[:start], *given_up))
 
 
 def _unskip(run: OwnedRun, unit: Unit) -> None:

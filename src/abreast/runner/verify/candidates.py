@@ -54,14 +54,14 @@ def on_top(run: OwnedRun, room: CleanRoom, unit: Unit, onto: str) -> str | Troub
 
 def _message(run: OwnedRun, unit: Unit) -> str:
     record = run.ledger.unit(unit.label)
-    result = record.result
-    summary = one_line(result.summary, 1000) if result and result.status == "done" else "finished by hand"
+    summary, *later = [one_line(summary, 1000) for summary in record.summaries] or ["finished by hand"]
     subject = f"{unit.label}: {summary}"
     if record.commits and record.guidance:
         asked = f"Review: {record.guidance[-1]}"
     else:
         asked = f"Task: {unit.prompt}" if unit.prompt else f"Command: {unit.run}"
     paragraphs = [summary] if len(subject) > _LINE else []
+    paragraphs += [f"Then: {fix}" for fix in later]
     paragraphs.append(clip(plain(asked).strip(), 1000))
     body = "\n".join(textwrap.fill(line, _LINE) for line in "\n\n".join(paragraphs).splitlines())
     return f"{clip(subject, _LINE)}\n\n{body}\n\nAbreast-Run: {run.id}\nAbreast-Unit: {unit.label}\n"

@@ -1,5 +1,6 @@
 """The checks that need no command to be run: scope, evidence, answers and conflict markers."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,10 +32,15 @@ def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Trouble | None:
         return trouble
     if paths and (marked := merging.new_markers(repo, record.base, record.work)):
         return Trouble("conflict", f"it left conflict markers in {some(marked)}")
-    said = f"{record.result.summary} {record.result.answer}" if record.result else ""
-    if not record.by_hand and (left := [path for path in undecided(repo, record) if path not in said]):
+    said = f"{record.result.summary} {record.result.answer or ''}" if record.result else ""
+    if not record.by_hand and (left := [path for path in undecided(repo, record) if not names(said, path)]):
         return Trouble("conflict", f"it did not settle the conflict in {some(left)}, where git took one side")
     return None
+
+
+def names(text: str, path: str) -> bool:
+    """As a whole path: `data.py`, `src/a.py` and `a.py.bak` do not name `a.py`."""
+    return bool(re.search(rf"(?<![\w./-])(?:\./)?{re.escape(path)}(?![\w/-]|\.\w)", text))
 
 
 def undecided(repo: Path, record: UnitRecord) -> list[str]:
