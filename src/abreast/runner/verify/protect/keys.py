@@ -40,7 +40,7 @@ class Format(NamedTuple):
             for document in (one, other)
             for key in _matching(document, pattern.split("/"))
         ]
-        return [key for key in dict.fromkeys(keys) if _value(one, key) != _value(other, key)]
+        return [key for key in dict.fromkeys(keys) if value_at(one, key) != value_at(other, key)]
 
 
 def format_of(path: str) -> Format | None:
@@ -64,8 +64,8 @@ def _table(document: Document, name: str) -> Document:
     return value if isinstance(value, dict) else {}
 
 
-def _value(document: Document, key: Key) -> object:
-    return _value(_table(document, key[0]), key[1:]) if len(key) > 1 else document.get(key[0], ...)
+def value_at(document: Document, key: Key) -> object:
+    return value_at(_table(document, key[0]), key[1:]) if len(key) > 1 else document.get(key[0], ...)
 
 
 def _matching(document: Document, patterns: list[str]) -> list[Key]:
@@ -128,7 +128,15 @@ _PYTHON_TOOLS = """pytest* coverage tox nox ruff black isort flake8 pylint bandi
 _SETUP_SECTIONS = """DEFAULT tool:pytest pytest nosetests aliases coverage:* tox:* testenv* flake8*
     pycodestyle pydocstyle isort tool:isort pylint* mypy mypy-* importlinter* options.entry_points/pytest11"""
 
+_CARGO_KEYS = "test package/autotests lib/test lib/doctest lib/harness lints workspace/lints"
+
 FORMATS = {
+    **dict.fromkeys(
+        ("deno.json", "deno.jsonc"),
+        Format(json.loads, _dump_json, ("tasks", "test", "lint", "fmt", "exclude", "compilerOptions")),
+    ),
+    "composer.json": Format(json.loads, _dump_json, ("scripts",)),
+    "cargo.toml": Format(_load_toml, _dump_toml, tuple(_CARGO_KEYS.split())),
     "package.json": Format(json.loads, _dump_json, tuple(_NODE_KEYS.split())),
     "pyproject.toml": Format(
         _load_toml,

@@ -10,7 +10,8 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from abreast.globs import BadPattern, Scope
-from abreast.runner.verify.protect import programs
+from abreast.runner.verify.protect import defaults, programs
+from abreast.runner.verify.protect.discovery import Discovery
 from abreast.runner.verify.protect.keys import FORMATS
 from abreast.runner.verify.protect.programs import values
 from abreast.runner.verify.protect.shell import Step, steps
@@ -26,9 +27,14 @@ _MAX_FOLDERS_OF_A_SCRIPT = 50
 
 
 class Reach:
-    """What `commands` run. `read` gives the text of a file of the repository, or nothing."""
+    """What `commands` run. `read` gives the text of a file of the repository, or nothing.
 
-    def __init__(self, commands: Iterable[str], read: Callable[[str], str]):
+    `exists` also knows of folders and empty files.
+    """
+
+    def __init__(
+        self, commands: Iterable[str], read: Callable[[str], str], exists: Callable[[str], bool] | None = None
+    ):
         self.scripts: set[str] = set()
         """Files that give a verdict."""
         self.subjects: set[str] = set()
@@ -39,6 +45,9 @@ class Reach:
         self._globs: dict[str, Scope] = {}
         self._folders: defaultdict[str, set[str]] = defaultdict(set)
         self._read = cache(read)
+        self._exists = exists or (lambda path: bool(self._read(path)))
+        self._targets: set[str] = set()
+        """Of make. Once a file or folder has such a name, make finds nothing to do."""
         self._pending = [(command, ".", True) for command in commands]
         seen = set()
         while self._pending:
@@ -48,6 +57,13 @@ class Reach:
                     self.steps.append(step)
                     self._visit(step, is_direct=item[2])
                     self._visit_handed_on(step)
+        self._discovery = Discovery(self.steps, self._read, self._exists)
+
+    def is_test(self, path: str) -> bool:
+        return defaults.is_test(path, self.tools) or self._discovery.finds(path)
+
+    def configures(self, path: str) -> bool:
+        return path in self.configuration or any(f"{path}/".startswith(f"{name}/") for name in self._targets)
 
     def is_script(self, path: str) -> bool:
         return path in self.scripts or any(glob.covers(path) for glob in self._globs.values())
@@ -110,9 +126,14 @@ class Reach:
                 rules.setdefault(target, []).append((needs, recipe))
         goals = [word for word in step.words[1:] if word in rules]
         goals = goals or [target for target in rules if not target.startswith(".")][:1]
+        phony = {name for needs, _ in rules.get(".PHONY", []) for name in needs.split()}
         while goals:
-            for needs, recipe in rules.pop(goals.pop(), []):
+            goal = goals.pop()
+            for needs, recipe in rules.pop(goal, []):
                 goals += needs.split()
+                may_be_skipped = phony.isdisjoint([goal, *needs.split()]) and ("\t" in recipe or ";" in needs)
+                if may_be_skipped and not self._exists(inside.path(goal)):
+                    self._targets.add(inside.path(goal))
                 for line in (needs.partition(";")[2], *recipe.splitlines()):
                     command = re.sub(r"\$\((\w+)\)", r"${\1}", line.replace("$(MAKE)", "make"))
                     self._pending.append((command.lstrip(" \t@+-"), inside.folder, False))
