@@ -109,7 +109,7 @@ class Protection:
             elif self._is_configuration(change, reaches):
                 self._whole.append(change)
                 self._configuration.add(path)
-            elif any(defaults.is_test(path, reach.tools) or reach.is_script(path) for reach in reaches):
+            elif any(reach.is_test(path) or reach.is_script(path) for reach in reaches):
                 self._whole.append(change)
             elif change.old and path in on_base.subjects:
                 self._subjects.append(change)
@@ -132,7 +132,7 @@ class Protection:
 
     def _reach(self, commit: str, commands: Sequence[str]) -> Reach:
         files = Files(self._repo, commit)
-        reach = Reach(commands, files.read)
+        reach = Reach(commands, files.read, files.exists)
         reach.scripts |= {target for link, target in files.links.items() if link in reach.scripts}
         self._links = files.links | self._links
         return reach
@@ -175,7 +175,5 @@ class Protection:
 
 def _configures(path: str, reach: Reach) -> bool:
     return (
-        path in reach.configuration
-        or defaults.is_configuration(path)
-        or defaults.is_task_file(path, reach.tools)
+        reach.configures(path) or defaults.is_configuration(path) or defaults.is_task_file(path, reach.tools)
     )
