@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from abreast.agents.protocol import AgentSettings
+from abreast.plan.labels import for_prompts
 from abreast.plan.load import PlanRefused, plan_from_object, plan_from_prompts
 from abreast.plan.model import Plan
 from abreast.plan.waves import waves
@@ -218,8 +219,26 @@ def test_prompts_become_units_that_all_start_together(repo):
     assert {(u.writes, u.model, u.repo, u.setup) for u in plan.units} == {(("**",), "4.10", str(repo), ())}
     assert plan.overlap == "merge"
     assert not any(unit.changes_tests for unit in plan.units)
-    assert plan_from_prompts(["Go"], changes_tests=True, folder=repo).units[0].changes_tests is True
+    assert plan_from_prompts(["Go"], allow_test_changes=True, folder=repo).units[0].changes_tests is True
     assert "independence of these prompts was not checked" in plan.notes[0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"Could you please fix the typing in src/cache/keys.py?": "fix-typing-keys"},
+        {"Fix https://example.com/shop/issues/12": "fix-12", "Don\u2019t log it": "dont-log"},
+        {"Rename `get_user_profile` to `fetch_user_profile`": "rename-get_user_profile"},
+        {"__init__.py needs a docstring": "init__-needs-docstring"},
+        {
+            "Add unit tests for the parser": "add-unit-tests-parser",
+            "Add unit tests for the lexer": "add-unit-tests-lexer",
+            "Add unit tests": "add-unit-tests",
+        },
+    ],
+)
+def test_labels_tell_what_each_prompt_is_about(labels):
+    assert for_prompts(list(labels)) == list(labels.values())
 
 
 @pytest.mark.usefixtures("installed")

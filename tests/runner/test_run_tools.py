@@ -42,7 +42,7 @@ def test_a_run_outlives_its_connection_and_is_collected_resumed_and_stopped(proj
             while (news := await call("collect", run=run, wait_seconds=100))["outcome"] == "running":
                 pass
             assert news["blockers"][0]["unit"] == "asks"
-            assert await call("resume", run=run, answer={"asks": "That one"}) == {"run": run}
+            assert await call("resume", run=run, answer={"as": "That one"}) == {"run": run}
             project.await_note("up")
             return await call("stop", run=run)
 

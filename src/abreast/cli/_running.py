@@ -1,10 +1,12 @@
 """What the commands that own a run have in common."""
 
 import json
+import math
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
@@ -14,6 +16,7 @@ from abreast.errors import AbreastError, InvalidInput
 from abreast.text import one_line, plain
 
 if TYPE_CHECKING:
+    from abreast.plan.model import Plan
     from abreast.runner.owned import OwnedRun
     from abreast.runner.report import Report
 
@@ -24,6 +27,38 @@ run_argument = click.argument("run", required=False, shell_complete=_complete.ru
 keep_going_option = click.option(
     "--keep-going", is_flag=True, help="After a unit fails, still start those that do not need it."
 )
+
+
+class Dollars(click.FloatRange):
+    name = "amount"
+
+    def __init__(self) -> None:
+        super().__init__(0, 1e6, min_open=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        amount: float = super().convert(str(value).removeprefix("$"), param, ctx)
+        if math.isnan(amount):
+            self.fail(f"{value!r} is not a valid amount.", param, ctx)
+        return amount
+
+
+def copying_too(plan: "Plan", patterns: Sequence[str]) -> "Plan":
+    """The plan with `--copy` added. A pattern that finds nothing is a typo, which would cost a whole run."""
+    from msgspec.structs import replace
+
+    from abreast.globs import Scope
+    from abreast.runner.copying import files_to_copy
+
+    repos = [Path(base.repo) for base in plan.bases if base.commit]
+    relative = [pattern.lstrip("/") for pattern in patterns]
+    for typed, pattern in zip(patterns, relative, strict=True):
+        scope = Scope(pattern)
+        if not any(scope.covers(path) for repo in repos for path in files_to_copy(repo, [pattern])):
+            raise InvalidInput(
+                f"`--copy {one_line(typed)}` matches no ignored or untracked file. Give its path from the"
+                " root of the repository. Committed files are in every worktree already."
+            )
+    return replace(plan, copy=tuple(dict.fromkeys((*plan.copy, *relative))))
 
 
 def landing_options(command: Command) -> Command:

@@ -29,7 +29,8 @@ def command(label: str | None, stat: bool, run: str | None, as_json: bool) -> No
     if label is None:
         found = changes.of_run(state)
     else:
-        found = changes.of_unit(state, runs.unit_named(state, label).label)
+        label = runs.whole_label(state, label)
+        found = changes.of_unit(state, label)
     if as_json:
         terminal.echo_json({"run": run_id, "label": label, "diffs": list(map(text_diff.as_json, found))})
     elif all(change.commit == change.base for change in found):

@@ -48,7 +48,8 @@ def command(
         raise InvalidInput("--json prints one object, so it cannot follow. Leave out --json or -f.")
     with runs.opened(run) as (store, run_id):
         state = runs.load(store, run_id)
-        record = runs.unit_named(state, label)
+        label = runs.whole_label(state, label)
+        record = state.units[label]
         is_awaited = follow and not logs.is_over(state, label)
         if attempt and attempt > len(record.attempts) and not is_awaited:
             had = count(len(record.attempts), "attempt")

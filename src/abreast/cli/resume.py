@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -21,14 +22,15 @@ def _for_units(
 @click.option("--plan", "path", type=click.Path(readable=False, allow_dash=True), help="A corrected plan.")
 @click.option("--setup", multiple=True, metavar="CMD", help="In place of the plan's setup.")
 @click.option("--gate", multiple=True, metavar="CMD", help="In place of the plan's gates.")
-@click.option("--usd", type=click.FloatRange(0, 1e6, min_open=True), metavar="AMOUNT", help="A new limit.")
+@click.option("--copy", multiple=True, metavar="PATH", help="One more ignored file for each worktree.")
+@click.option("--usd", type=_running.Dollars(), help="A new limit on what the run may cost.")
 @_running.keep_going_option
 @_running.json_option
 def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> None:
     """Go on after a blocker, Ctrl-C or a crash.
 
     A unit that is done never runs again. Edits that you made in a unit's worktree are taken up, and
-    verified like any work. RUN is the latest unless you name one.
+    verified like any work. RUN is the latest unless you name one. Any unique start of a LABEL will do.
 
     \b
     Examples:
@@ -38,24 +40,32 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
     """
     from abreast.plan.load import load_plan
     from abreast.plan.model import Gate
-    from abreast.runner import engine, resuming
+    from abreast.runner import engine, resuming, runs
 
-    answers = {}
+    typed_answers = []
     for answer in given["answer"]:
         label, _, text = answer.partition("=")
         if not text.strip():
             raise click.UsageError('An answer is LABEL=TEXT, such as --answer billing="Use version 2".')
-        answers[label.strip()] = text
+        typed_answers.append((label.strip(), text))
     if not all(command.strip() for command in (*given["gate"], *given["setup"])):
         raise click.UsageError("--gate and --setup need a command, and one of them is empty.")
 
     with _running.refusals_as_json(as_json), _running.taking(run) as owned:
+        whole = partial(runs.whole_label, owned.ledger.state)
+        answers: dict[str, str] = {}
+        for start, text in typed_answers:
+            label = whole(start)
+            answers[label] = f"{answers[label]}\n\n{text}" if label in answers else text
+        plan = load_plan(path) if path else None
+        if given["copy"]:
+            plan = _running.copying_too(plan or owned.plan, given["copy"])
         decisions = resuming.Decisions(
             answers=answers,
-            retry=given["retry"],
-            skip=given["skip"],
-            accept=given["accept"],
-            plan=load_plan(path) if path else None,
+            retry=tuple(map(whole, given["retry"])),
+            skip=tuple(map(whole, given["skip"])),
+            accept=tuple(map(whole, given["accept"])),
+            plan=plan,
             setup=given["setup"],
             gates=tuple(map(Gate, given["gate"])),
             usd=given["usd"],

@@ -17,9 +17,10 @@ def command(label: str, text: str, run: str | None, as_json: bool) -> None:
     Example:
       abreast revise invoices "Keep the old function as a deprecated alias"
     """
-    from abreast.runner import engine, resuming
+    from abreast.runner import engine, resuming, runs
 
     with _running.refusals_as_json(as_json), _running.taking(run) as owned:
+        label = runs.whole_label(owned.ledger.state, label)
         with _running.shown(owned):
             resuming.revise(owned, label, text)
             engine.drive(owned)

@@ -1,8 +1,21 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 from abreast.cli import _running
+
+_PLAN_KEYS = {
+    "gates": ("--gate", "gates"),
+    "setup": ("--setup", "setup"),
+    "copy": ("--copy", "copy"),
+    "agent": ("--agent", "agent"),
+    "agent_command": ("--agent-command", "agents"),
+    "model": ("--model", "model"),
+    "allow_test_changes": ("--allow-test-changes", "changes_tests"),
+    "usd": ("--usd", "limits.usd"),
+    "jobs": ("--jobs", "limits.writers"),
+}
 
 
 @click.command("run")
@@ -10,9 +23,15 @@ from abreast.cli import _running
 @click.option("-p", "--prompt", "prompts", multiple=True, metavar="TEXT", help="A task, in place of a plan.")
 @click.option("--gate", "gates", multiple=True, metavar="CMD", help="With -p: a command that must pass.")
 @click.option("--setup", multiple=True, metavar="CMD", help="With -p: a command for each new worktree.")
+@click.option("--copy", multiple=True, metavar="PATH", help="With -p: an ignored file for each worktree.")
 @click.option("--agent", metavar="NAME", help="With -p: claude (the default), codex, gemini or opencode.")
+@click.option("--agent-command", metavar="CMD", help="With -p: your own agent, with its prompt on stdin.")
 @click.option("--model", metavar="NAME", help="With -p: the model that the agent uses.")
 @click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
+@click.option("--usd", type=_running.Dollars(), help="With -p: the most that the run may cost.")
+@click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="With -p: the most tasks at once. [default: all]"
+)
 @_running.keep_going_option
 @click.option("--land", is_flag=True, help="If the run ends ready, move your branch to its result.")
 @_running.landing_options
@@ -20,17 +39,13 @@ from abreast.cli import _running
 def command(
     path: str | None,
     prompts: tuple[str, ...],
-    gates: tuple[str, ...],
-    setup: tuple[str, ...],
-    agent: str | None,
-    model: str | None,
-    allow_test_changes: bool,
     keep_going: bool,
     land: bool,
     into: str | None,
     partial: bool,
     unverified: bool,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Run units in parallel, and merge those that pass your gates.
 
@@ -46,10 +61,11 @@ def command(
         raise click.UsageError(
             'Give either a plan, as in `abreast run plan.yaml`, or each task as -p "TEXT".'
         )
-    if path and (gates or setup or agent or model):
-        raise click.UsageError("--gate, --setup, --agent and --model go with -p. A plan has keys for them.")
-    if path and allow_test_changes:
-        raise click.UsageError("--allow-test-changes goes with -p. In a plan, give a unit `changes_tests`.")
+    for name, (option, key) in _PLAN_KEYS.items():
+        if path and options[name]:
+            raise click.UsageError(f"{option} goes with -p. In a plan, use the key `{key}`.")
+    if options["agent"] and options["agent_command"]:
+        raise click.UsageError("Give either --agent, for a built-in agent, or --agent-command, for your own.")
     if (into or partial or unverified) and not land:
         raise click.UsageError("--into, --partial and --unverified go with --land.")
 
@@ -62,16 +78,10 @@ def command(
         if path:
             plan = load_plan(path)
         else:
-            plan = plan_from_prompts(
-                prompts,
-                gates=gates,
-                setup=setup,
-                agent=agent,
-                model=model,
-                changes_tests=allow_test_changes,
-                folder=Path.cwd(),
-            )
-        with starting.new_run(plan, keep_going=keep_going) as run:
+            copy = options.pop("copy")
+            plan = _running.copying_too(plan_from_prompts(prompts, folder=Path.cwd(), **options), copy)
+        # No task needs another, so one that fails does not hold back those that --jobs made wait.
+        with starting.new_run(plan, keep_going=keep_going or bool(options["jobs"])) as run:
             with _running.shown(run, from_start=True):
                 engine.drive(run)
                 is_landing = land and not run.stopping.is_set()

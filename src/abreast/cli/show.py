@@ -22,7 +22,7 @@ def command(label: str, run: str | None, as_json: bool) -> None:
 
     with runs.opened(run) as (store, run_id):
         state = runs.load(store, run_id)
-    runs.unit_named(state, label)
+    label = runs.whole_label(state, label)
     unit = unit_detail.detail(state, commands.naming_the_run(report(state)) if run else report(state), label)
     if as_json:
         terminal.echo_json(unit)

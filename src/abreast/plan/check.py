@@ -45,7 +45,7 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
         units=units,
         agents={name: AgentSettings(name) for name in (agent, *in_use)} | declared,
         agent=agent,
-        copy=paths["copy"],
+        copy=tuple(path.lstrip("/") or "**" for path in paths["copy"]),
         cache=paths["cache"],
         gates=gates_of(fields),
         regenerate={path.removeprefix("./"): fields.get("regenerate")[path] for path in paths["regenerate"]},

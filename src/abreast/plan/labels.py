@@ -2,15 +2,19 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 MAX_LABEL = 64
 RULE = f"Use up to {MAX_LABEL} ASCII letters, digits, `-`, `_` and `.`, starting with a letter or digit"
 
-_FILLER = frozenset(
-    ["a", "an", "and", "for", "in", "is", "it", "of", "on", "please", "that", "the", "to", "with"]
+_FILLER = (
+    "a all also an and are as at be by can could for from i in into is it its lets like me my need of on "
+    "or our please should so sure that the their there these this to us want we when which with would you"
 )
+_WORDS = 3
+_MAX_FROM_PROMPT = 32
 
 
 def is_valid(label: str) -> bool:
@@ -35,12 +39,38 @@ def for_items(label: str, items: Sequence[str]) -> list[str]:
 
 
 def for_prompts(prompts: Sequence[str]) -> list[str]:
-    """`Fix the login timeout` gives `fix-login-timeout`."""
+    """`Fix the login timeout` gives `fix-login-timeout`. Prompts that start alike add where they differ."""
+    worded = [_words(prompt) for prompt in prompts]
+    alike = defaultdict(list)
+    for words in worded:
+        alike[_joined(words[:_WORDS])].append(words)
+    shared = {start: _words_in_common(group) for start, group in alike.items() if len(group) > 1}
     labels = []
-    for number, prompt in enumerate(prompts, 1):
-        words = [word for word in slug(prompt.replace("'", "")).lower().split("-") if word not in _FILLER]
-        labels.append("-".join(words[:3])[:32].strip("_-") or f"unit-{number}")
+    for number, words in enumerate(worded, 1):
+        start = _joined(words[:_WORDS])
+        at = shared.get(start, len(words))
+        labels.append("-".join([start, *words[at : at + 1]]).strip("_-") or f"unit-{number}")
     return _distinct(labels)
+
+
+def _words(prompt: str) -> list[str]:
+    """Those that tell what the task is. A path or an address counts as its last name, without extension."""
+    names = [token.rstrip("/").rpartition("/")[2] for token in prompt[:1000].split()]
+    text = re.sub(r"['\u2019]|(?<=\w)\.[a-z]{1,4}\b", "", " ".join(names))
+    filler = {"", *_FILLER.split()}
+    return [word for word in slug(text).lower().split("-") if word not in filler]
+
+
+def _words_in_common(prompts: list[list[str]]) -> int:
+    columns = zip(*prompts, strict=False)
+    return len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+
+
+def _joined(words: list[str]) -> str:
+    """As many whole words as fit."""
+    while len(words) > 1 and len("-".join(words)) > _MAX_FROM_PROMPT:
+        words = words[:-1]
+    return "-".join(words)[:_MAX_FROM_PROMPT]
 
 
 def _distinct(labels: Iterable[str]) -> list[str]:

@@ -49,13 +49,19 @@ def plan_from_prompts(
     gates: Sequence[str] = (),
     setup: Sequence[str] = (),
     agent: str | None = None,
+    agent_command: str | None = None,
     model: str | None = None,
-    changes_tests: bool = False,
+    allow_test_changes: bool = False,
+    usd: float | None = None,
+    jobs: int | None = None,
     folder: Path,
 ) -> Plan:
-    """A unit for each prompt. All start together, may write anywhere, and are merged by git."""
+    """A unit for each prompt. Each may write anywhere, and git merges them."""
     review = Review()
-    for option, given in {"-p": prompts, "--gate": gates, "--setup": setup}.items():
+    typed = {"-p": prompts, "--gate": gates, "--setup": setup}
+    single = {"--agent": agent, "--agent-command": agent_command, "--model": model}
+    typed |= {option: [text] for option, text in single.items() if text is not None}
+    for option, given in typed.items():
         if not all(text.strip() for text in given):
             review.problem(
                 None, f"A `{option}` is empty.", "If it is a shell variable, check that it is set."
@@ -69,12 +75,20 @@ def plan_from_prompts(
         setup = [found[1]]
         review.note(f"Setup is `{found[1]}`, because of {found[0]}. Use --setup for another command.")
     units = [
-        {"label": label, "prompt": prompt, "writes": "**", "model": model, "changes_tests": changes_tests}
+        {
+            "label": label,
+            "prompt": prompt,
+            "writes": "**",
+            "model": model,
+            "changes_tests": allow_test_changes,
+        }
         for label, prompt in zip(labels.for_prompts(prompts), prompts, strict=True)
     ]
-    limits = dict.fromkeys(("units", "writers"), max(len(prompts), 1))
+    tasks = max(len(prompts), 1)
+    limits = {"units": tasks, "writers": min(jobs or tasks, tasks), "usd": usd and f"{usd:.20f}"}
     plan = {
-        "agent": agent,
+        "agent": "mine" if agent_command else agent,
+        "agents": {"mine": {"command": agent_command}} if agent_command else None,
         "setup": setup,
         "gates": gates,
         "overlap": "merge",

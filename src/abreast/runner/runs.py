@@ -100,6 +100,16 @@ def unit_named(state: RunState, label: str) -> UnitRecord:
     return state.units[label]
 
 
+def whole_label(state: RunState, start: str) -> str:
+    """The label that a person means: `start` itself, or else the only one that begins with it."""
+    if not start:
+        raise InvalidInput(f"A label is empty. The run's units are {some(list(state.units), 12)}.")
+    matches = [start] if start in state.units else [label for label in state.units if label.startswith(start)]
+    if len(matches) > 1:
+        raise InvalidInput(f"`{start}` could be {some(matches, 12)}. Type more of the label.")
+    return unit_named(state, matches[0] if matches else start).label
+
+
 def is_elsewhere(run: RunRecord) -> bool:
     """Whether another machine keeps it in a shared store. The name alone won't do: a laptop's changes."""
     return run.machine not in ("", os.uname().nodename) and not os.path.exists(run.folder)

@@ -19,7 +19,7 @@ from abreast.store import events
 _POLL_SECONDS = 0.2
 
 RunName = Annotated[str, Meta(description="The id that `dispatch` gave. Without it, the latest run.")]
-Labels = Annotated[tuple[str, ...], Meta(description="Labels of units.")]
+Labels = Annotated[tuple[str, ...], Meta(description="Labels of units, or their unique starts.")]
 
 
 class OfPlan(Struct, forbid_unknown_fields=True):
@@ -44,6 +44,7 @@ class Resume(OfRun):
     plan: Annotated[dict[str, Any], Meta(description="A corrected plan, with the same units.")] | None = None
     setup: Annotated[tuple[str, ...], Meta(description="Commands in place of the plan's setup.")] = ()
     gate: Annotated[tuple[str, ...], Meta(description="Commands in place of the plan's gates.")] = ()
+    copy: Annotated[tuple[str, ...], Meta(description="More ignored files for each worktree.")] = ()
     usd: Annotated[float, Meta(gt=0, description="A new limit on spending.")] | None = None
     keep_going: bool = False
 
@@ -75,7 +76,7 @@ def _resume(_context: Context, given: Resume) -> Started:
     from abreast.runner import detached
 
     options = [f"--answer={label}={text}" for label, text in given.answer.items()]
-    for name in ("retry", "skip", "accept", "setup", "gate"):
+    for name in ("retry", "skip", "accept", "setup", "gate", "copy"):
         options += [f"--{name}={value}" for value in getattr(given, name)]
     options += [f"--usd={given.usd}"] * (given.usd is not None) + ["--keep-going"] * given.keep_going
     if any("\0" in option for option in options):
