@@ -36,7 +36,8 @@ class Dollars(click.FloatRange):
         super().__init__(0, 1e6, min_open=True)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        amount: float = super().convert(str(value).removeprefix("$"), param, ctx)
+        value = value.removeprefix("$") if isinstance(value, str) else value
+        amount: float = super().convert(value, param, ctx)
         if math.isnan(amount):
             self.fail(f"{value!r} is not a valid amount.", param, ctx)
         return amount
