@@ -15,6 +15,7 @@ from abreast.onboarding import skills
 from abreast.onboarding.hosts import HOSTS
 from abreast.onboarding.init import prepare
 from abreast.onboarding.proposal import propose
+from abreast.onboarding.scripts import Scripts
 from abreast.onboarding.settings_files import add_to_json, add_to_toml, with_toml_default
 from support.plans import snapshot
 from support.repos import abreast, make_repo, write_files
@@ -209,3 +210,81 @@ def test_it_writes_nothing_outside_the_repository_or_over_a_later_edit(repo, hom
 def test_what_a_projects_files_suggest(tmp_path, files, setup, gates):
     proposal = propose(make_repo(tmp_path, files))
     assert (proposal.setup, proposal.gates) == (setup, gates)
+
+
+def package(**scripts):
+    return json.dumps({"scripts": {name.replace("_", ":"): body for name, body in scripts.items()}})
+
+
+@pytest.mark.parametrize(
+    ("command", "is_gate"),
+    [
+        ("biome lint --write", False),
+        ("biome check --apply-unsafe .", False),
+        ("eslint . && prettier -lw src", False),
+        ("jest --ci -u", False),
+        ("jest --watchAll", False),
+        ("vue-cli-service lint", False),
+        ("uv run ruff format", False),
+        ("npm run fix", False),
+        ("yarn fix && eslint .", False),
+        ("run-s 'style:*'", False),
+        ('concurrently "npm:style:*"', False),
+        ('pnpm run "/^style:.*/"', False),
+        ("pnpm hooked", False),
+        ("turbo run lint", False),
+        ("pnpm -r lint", False),
+        ("cd web && npm run lint", False),
+        ("sh ./tools/lint.sh", False),
+        ("tools/tidy", False),
+        ("make all", False),
+        ("eslint . --fix-dry-run", True),
+        ("eslint . --fix=false", True),
+        ("jest --watchAll=false -w 2", True),
+        ("vue-cli-service lint --no-fix", True),
+        ("cargo fmt --all -- --check", True),
+        ("eslint fix", True),
+        ("npm run lint", True),
+        ("eslint . || echo 'Try --fix'", True),
+        ("make clean", True),
+    ],
+)
+def test_a_script_that_fixes_its_own_failures_is_no_gate(command, is_gate):
+    files = {
+        "package.json": package(
+            lint=command, fix="npm run style:js", style_js="eslint --fix", hooked="ls", prehooked="black ."
+        ),
+        "web/package.json": package(lint="oxlint --fix"),
+        "tools/lint.sh": "set -e\nprettier \\\n  --write .\n",
+        "tools/tidy": "#!/usr/bin/env bash\nrubocop -A\n",
+        "Makefile": "FLAGS = -w\nall: fmt\nclean: # not gofmt -w\n\trm a\n\nfmt:\n\t@gofmt $(FLAGS) .\n",
+    }
+    scripts = Scripts(files, lambda name: files.get(name, ""))
+    assert (scripts.objection(("root", "lint")) is None) == is_gate
+
+
+@pytest.mark.parametrize(
+    ("files", "gates"),
+    [
+        ({"package.json": package(lint="biome lint --write", types="tsc --noEmit")}, ["npm run types"]),
+        ({"package.json": package(lint="eslint --fix", lint_ci="eslint")}, ["npm run lint:ci"]),
+        ({"package.json": package(typecheck="tsc", types="tsc -d")}, ["npm run typecheck"]),
+        ({"package.json": package(types="wrangler types")}, []),
+        ({"Makefile": "test: fmt\n\tprove\ncheck:\n\tprove\nfmt:\n\tblack .\n"}, ["make check"]),
+        (
+            {"test_a.py": "", "pytest.ini": "[pytest]\naddopts =\n  -x\n  --snapshot-update\n"},
+            ["python3 -m pytest -q -o addopts="],
+        ),
+        ({"ruff.toml": "fix-only = true"}, ["ruff check --no-fix --no-fix-only"]),
+    ],
+)
+def test_it_proposes_the_commands_that_only_check(tmp_path, files, gates):
+    assert propose(make_repo(tmp_path, files)).gates == gates
+
+
+def test_the_starter_plan_says_why_a_script_is_left_out(tmp_path):
+    repo = make_repo(tmp_path, {"package.json": package(lint="biome lint --write", test="vitest run")})
+    prepare(repo, []).apply()
+    text = (repo / "plan.yaml").read_text()
+    assert "# `npm run lint` is left out: `biome lint --write` rewrites files." in text
+    assert yaml.safe_load(text)["gates"] == ["npm test"]

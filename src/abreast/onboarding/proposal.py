@@ -1,12 +1,12 @@
 """Proposes setup and gates from a project's own files. It reads them, and runs none."""
 
-import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from abreast.errors import InvalidInput
 from abreast.git.command import git_list, top_level
+from abreast.onboarding.scripts import Script, Scripts, read_package, rewrites_files
 from abreast.plan.project import node_install
 
 _MAX_READ = 1_000_000
@@ -14,6 +14,13 @@ _NODE_RELOCK = {
     "package-lock.json": "npm install --package-lock-only",
     "pnpm-lock.yaml": "pnpm install --lockfile-only --no-frozen-lockfile",
 }
+# For each job, the usual names of its script, best first.
+_NODE_SCRIPTS = [
+    "build",
+    "test test:ci test:run",
+    "lint lint:check lint:ci check:lint",
+    "typecheck type-check check-types check:types types:check test:types lint:types types tsc",
+]
 # For each kind of project: the file that marks it, its setup, and its tests.
 _PLAIN_KINDS = [
     ("Cargo.toml", None, "cargo test"),
@@ -34,12 +41,15 @@ class Proposal:
     gates: list[str] = field(default_factory=list)
     cache: list[str] = field(default_factory=list)
     regenerate: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Commands that look like gates, each with why it is none."""
 
 
 class _Project:
     def __init__(self, root: Path):
         self.root = root
         self.files = set(git_list(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+        self.scripts = Scripts(self.files, self.text)
 
     def text(self, *names: str) -> str:
         texts = []
@@ -72,18 +82,25 @@ def propose(root: Path) -> Proposal:
         proposal.regenerate["Cargo.lock"] = "cargo update --workspace"
     if "pom.xml" in project.files and "mvnw" not in project.files:
         proposal.gates.append("mvn --batch-mode test")
-    targets = re.findall(r"^(test|check) *:(?!=)", project.text("Makefile", "GNUmakefile"), re.MULTILINE)
-    if targets and not proposal.gates:
-        proposal.gates.append("make test" if "test" in targets else "make check")
+    if not proposal.gates:
+        proposal.gates += _first_usable(
+            {f"make {name}": ("make", name) for name in ("test", "check")}, project, proposal
+        )
     return proposal
 
 
+def _first_usable(choices: dict[str, Script], project: _Project, proposal: Proposal) -> list[str]:
+    """The first of these commands whose script exists and only checks, if there is one."""
+    for command, script in choices.items():
+        if script in project.scripts:
+            if not (objection := project.scripts.objection(script)):
+                return [command]
+            proposal.left_out[command] = objection
+    return []
+
+
 def _node(project: _Project, proposal: Proposal) -> None:
-    try:
-        package = json.loads(project.text("package.json"))
-    except (ValueError, RecursionError):
-        return
-    if not isinstance(package, dict):
+    if (package := read_package(project.text("package.json"))) is None:
         return
     lock, install = node_install(project.files) or ("", "npm install --no-package-lock")
     if lock or package.get("dependencies") or package.get("devDependencies"):
@@ -91,18 +108,30 @@ def _node(project: _Project, proposal: Proposal) -> None:
         proposal.cache.append("node_modules")
     if lock in _NODE_RELOCK:
         proposal.regenerate[lock] = _NODE_RELOCK[lock]
-    scripts = package["scripts"] if isinstance(package.get("scripts"), dict) else {}
     tool = install.split()[0]
-    for name in ("build", "test", "lint", "typecheck"):
-        # `npm init` writes a test script that only fails, and a gate must end without changing anything.
-        if name in scripts and not re.search(r"no test specified|--watch\b|--fix\b", str(scripts[name])):
-            command = "npm test" if (tool, name) == ("npm", "test") else f"{tool} run {name}"
-            (proposal.build if name == "build" else proposal.gates).append(command)
+    for names in _NODE_SCRIPTS:
+        choices: dict[str, Script] = {
+            "npm test" if (tool, name) == ("npm", "test") else f"{tool} run {name}": ("root", name)
+            for name in names.split()
+            if not _checks_nothing(name, project.scripts)
+        }
+        (proposal.build if names == "build" else proposal.gates).extend(
+            _first_usable(choices, project, proposal)
+        )
+
+
+def _checks_nothing(name: str, scripts: Scripts) -> bool:
+    """`npm init` writes a test script that only fails, and a script named `types` may generate them."""
+    body = scripts.bodies.get(("root", name), "")
+    generates = name == "types" and re.search(r"gen\b|generate|wrangler types|emitDeclarationOnly", body)
+    return "no test specified" in body or bool(generates and "--noEmit" not in body)
 
 
 def _python(project: _Project, proposal: Proposal) -> None:
     tests = sorted(name for name in project.files if re.search(r"(^|/)(test_[^/]*|[^/]*_test)\.py$", name))
-    settings = project.text("pyproject.toml", "setup.cfg", "setup.py", "tox.ini")
+    settings = project.text(
+        "pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "ruff.toml", ".ruff.toml"
+    )
     runner = ""
     for tool, install in (("uv", "uv sync --locked"), ("poetry", "poetry install")):
         if f"{tool}.lock" in project.files and not runner:
@@ -117,6 +146,10 @@ def _python(project: _Project, proposal: Proposal) -> None:
         start = f" -s {top}" if top in ("test", "tests") and f"{top}/__init__.py" not in project.files else ""
         proposal.gates.append(f"{runner}python3 -m unittest discover{start}")
     elif tests:
-        proposal.gates.append(f"{runner}python3 -m pytest -q")
+        # With an option such as --snapshot-update, any result would pass.
+        options = re.search(r"^addopts *= *(\[[^]]*|.*(?:\n[ \t].*)*)", settings, re.MULTILINE)
+        updates = options and rewrites_files(" ".join(re.findall(r"[^\s\"',[]+", options[1][:2000])))
+        proposal.gates.append(f"{runner}python3 -m pytest -q" + (" -o addopts=" if updates else ""))
     if "[tool.ruff" in settings or {"ruff.toml", ".ruff.toml"} & project.files:
-        proposal.gates.append(f"{runner}ruff check --no-fix")
+        fix_only = re.search(r"^fix-only *= *true", settings, re.MULTILINE)
+        proposal.gates.append(f"{runner}ruff check --no-fix" + (" --no-fix-only" if fix_only else ""))

@@ -26,7 +26,9 @@ def settings_yaml(proposal: Proposal, agent: AgentSettings) -> str:
     """The top of a plan, each key under its comment."""
     own = {agent.name: {"command": agent.command}} if agent.command else {}
     settings = {"agent": agent.name, "agents": own, **asdict(proposal)}
+    del settings["left_out"]
     parts = [f"# {_COMMENTS[key]}\n{_dump({key: value})}" for key, value in settings.items() if value]
+    parts += [f"# `{command}` is left out: {why}.\n" for command, why in proposal.left_out.items()]
     return "\n".join(parts)
 
 
