@@ -195,3 +195,25 @@ def audit_run(folder):
         ),
     ]
     return project.run(units, goal="Audit input handling", gates=[])
+
+
+def held_run(folder):
+    """One unit merges with less testing than before, and one passes only by emptying the gate."""
+    kept = "def test_rate():\n    assert rate()\n"
+    files = {**PROJECT, "tests/test_tax.py": f"{kept}def test_rounding():\n    assert rounded()\n"}
+    units = [
+        {
+            "label": "tax",
+            "prompt": "Apply sales tax.",
+            "writes": ["src/tax.py", "tests"],
+            "script": f"echo 'x = 1  # type: ignore' > src/tax.py; printf '{kept}' > tests/test_tax.py\n"
+            + says("Applied sales tax"),
+        },
+        {
+            "label": "cheat",
+            "prompt": "Add search.",
+            "writes": ["src/search.txt", "check.sh"],
+            "script": "echo BUG > src/search.txt; echo true > check.sh\n" + says("Added search"),
+        },
+    ]
+    return Project(folder, files).run(units, goal="Tax and search")

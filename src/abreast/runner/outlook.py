@@ -2,11 +2,11 @@
 
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from abreast.plan.model import Unit
 from abreast.runner.findings import Contradiction
-from abreast.runner.records import TROUBLED, RepoRecord, RunState, UnitRecord
+from abreast.runner.records import TROUBLED, RepoRecord, RunState, Trouble, UnitRecord
 from abreast.text import some
 
 Outcome = Literal["ready", "blocked", "review", "interrupted", "running"]
@@ -20,7 +20,12 @@ class RunBlocker(Struct, kw_only=True):
     why: str
     log: str | None
     command: str
-    """The likeliest way on."""
+    """The command that most likely lets the run go on."""
+    commands: list[str] = field(default_factory=list)
+    """All that are offered, `command` among them, in the order in which to consider them."""
+    advice: str = ""
+    details: tuple[str, ...] = ()
+    """What a person needs in order to decide, such as the tests that fail."""
 
 
 class Outlook(NamedTuple):
@@ -45,44 +50,44 @@ def _has_unlanded_work(state: RunState, repo: RepoRecord) -> bool:
 
 
 def changed_nothing(unit: Unit, record: UnitRecord) -> bool:
-    is_finished = record.phase == "done" and record.result and record.result.status == "done"
+    is_finished = record.phase == "done" and (result := record.whole_result) and result.status == "done"
     return bool(is_finished and unit.writes and not record.changed_count)
 
 
 def _blockers(state: RunState) -> list[RunBlocker]:
     blockers = [
-        RunBlocker(
-            unit=None,
-            reason=trouble.reason,
-            why=trouble.why,
-            log=trouble.log,
-            command=_WAYS_ON.get(trouble.reason, "abreast resume"),
-        )
+        _blocker(None, trouble, _WAYS_ON.get(trouble.reason, "abreast resume"))
         for repo in state.repos.values()
         if (trouble := repo.trouble)
     ]
     shared = {blocker.reason for blocker in blockers}
     for record in state.units.values():
         if record.phase in TROUBLED and (trouble := record.trouble) and trouble.reason not in shared:
-            command = _way_on(record)
-            blockers.append(
-                RunBlocker(
-                    unit=record.label,
-                    reason=trouble.reason,
-                    why=trouble.why,
-                    log=trouble.log,
-                    command=command,
-                )
-            )
+            blockers.append(_blocker(record.label, trouble, _way_on(record)))
     return blockers
+
+
+def _blocker(label: str | None, trouble: Trouble, command: str) -> RunBlocker:
+    commands = [command]
+    if trouble.reason == "tests_changed":
+        # A person who is offered `--accept` first will accept unread.
+        commands = [f"abreast diff {label}", command, f"abreast resume --accept {label}"]
+    return RunBlocker(
+        unit=label,
+        reason=trouble.reason,
+        why=trouble.why,
+        log=trouble.log,
+        command=command,
+        commands=commands,
+        advice=trouble.advice,
+        details=trouble.details,
+    )
 
 
 def _way_on(record: UnitRecord) -> str:
     assert record.trouble
     if record.trouble.resume_at:
         return _WAYS_ON.get(record.trouble.reason, "abreast resume")
-    if record.trouble.reason == "tests_changed":
-        return f"abreast resume --accept {record.label}"
     if record.trouble.reason == "blocker":
         return f'abreast resume --answer {record.label}="…"'
     return f"abreast resume --retry {record.label}"
@@ -118,7 +123,7 @@ def _next(state: RunState, outcome: Outcome, blockers: list[RunBlocker], doubts:
         return f"{outcome} — abreast resume"
     if outcome == "blocked":
         names = [blocker.unit or blocker.reason for blocker in blockers]
-        return f"blocked on {some(names)} — {blockers[0].command}"
+        return f"blocked on {some(names)} — {blockers[0].commands[0]}"
     if outcome == "review":
         return f"review {' and '.join(doubts)}" + (f" — then {land} --partial" if unlanded else "")
     if unlanded:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from abreast.plan.model import Unit
 from abreast.runner.findings import Contradiction, MergedFinding, Side, reconcile, sameness
@@ -34,6 +34,16 @@ class UnitReport(Struct, kw_only=True):
     """Whether `abreast show` has a long form of its result."""
     notes: list[str]
     """What else a person should know of it, a sentence each."""
+    look_at: list[str] = field(default_factory=list)
+    """What a reviewer should see in its merged work, and what a person accepted or permitted."""
+    advice: str = ""
+    details: tuple[str, ...] = ()
+    """Both go with `why`."""
+
+    @property
+    def other_notes(self) -> list[str]:
+        """For a view that shows `look_at` too."""
+        return [note for note in self.notes if note not in self.look_at]
 
 
 class RepoReport(Struct, kw_only=True):
@@ -68,9 +78,9 @@ class Report(Struct, kw_only=True):
 
 def report(state: RunState) -> Report:
     answers = [
-        (unit.label, unit.repo, record.result.findings)
+        (unit.label, unit.repo, result.findings)
         for unit in state.plan.units
-        if (record := state.units[unit.label]).result and record.phase != "skipped"
+        if (result := state.units[unit.label].whole_result) and state.units[unit.label].phase != "skipped"
     ]
     findings, contradictions = reconcile(answers)
     contradictions += _judged(state, contradictions)
@@ -108,13 +118,13 @@ def _status(state: RunState, record: UnitRecord) -> Status:
 
 def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
     trouble = record.trouble if record.phase in SETTLED else None
-    usage = record.usage
+    usage, result = record.usage, record.whole_result
     return UnitReport(
         label=unit.label,
         repo=unit.repo,
         status=_status(state, record),
         reason=trouble.reason if trouble else None,
-        summary=record.result.summary if record.result else "",
+        summary=result.summary if result else "",
         branch=record.branch,
         attempts=len(record.attempts),
         cost_usd=usage.cost_usd,
@@ -124,8 +134,11 @@ def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
         log=trouble.log if trouble else None,
         worktree=record.worktree,
         files_changed=record.changed_count,
-        has_answer=bool(record.result and record.result.answer),
+        has_answer=bool(result and result.answer),
         notes=_notes(unit, record),
+        look_at=[*record.look_at, *_permitted(unit, record), *_accepted(record)],
+        advice=trouble.advice if trouble else "",
+        details=trouble.details if trouble else (),
     )
 
 
@@ -142,9 +155,24 @@ def _notes(unit: Unit, record: UnitRecord) -> list[str]:
             notes.append(f"It wrote ignored files, not committed but kept in {place}: {some(list(ignored))}.")
     if record.unsaved:
         notes.append(f"Git cannot hold {some(list(record.unsaved))}. That stays in {record.worktree}.")
-    if record.accepted and record.phase == "done":
-        notes.append(f"Accepted by you despite {' and '.join(record.accepted)}.")
-    return notes
+    if record.phase == "done" and record.attempts and record.attempts[-1].given_up:
+        where = f" The revision is on {record.branch}, unmerged." if record.branch else ""
+        notes.append(f"Its old version stays: the last revision was given up.{where}")
+    return notes + _accepted(record)
+
+
+def _accepted(record: UnitRecord) -> list[str]:
+    reasons = [reason for each in record.merged_despite.values() for reason in each]
+    # Work in place has no commit, and version 0.1.0 stored only this.
+    reasons += record.accepted if record.phase == "done" else ()
+    return [f"Accepted by you despite {' and '.join(dict.fromkeys(reasons))}."] if reasons else []
+
+
+def _permitted(unit: Unit, record: UnitRecord) -> list[str]:
+    if not (unit.changes_tests and record.look_at):
+        return []
+    what = "tests and snapshots" if unit.changes_tests is True else some(list(unit.changes_tests), 5)
+    return [f"Permitted in advance to change {what}."]
 
 
 def _repo(state: RunState, repo: RepoRecord) -> RepoReport:

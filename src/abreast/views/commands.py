@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 from abreast.runner.report import Report
 
 _TAKES_A_RUN = re.compile(r"\babreast (?:resume|land|status|report)\b")
+_TAKES_AN_OPTION = re.compile(r"\babreast diff \S+$")
 
 
 class _Named(Report):
@@ -15,9 +16,13 @@ class _Named(Report):
 
 def naming_the_run(report: Report) -> Report:
     def named(command: str) -> str:
+        command = _TAKES_AN_OPTION.sub(lambda found: f"{found[0]} --run {report.run}", command)
         return _TAKES_A_RUN.sub(lambda found: f"{found[0]} {report.run}", command)
 
-    blockers = [replace(blocker, command=named(blocker.command)) for blocker in report.blockers]
+    blockers = [
+        replace(blocker, command=named(blocker.command), commands=list(map(named, blocker.commands)))
+        for blocker in report.blockers
+    ]
     return _Named(**{**asdict(report), "next": named(report.next), "blockers": blockers})
 
 

@@ -124,7 +124,10 @@ def _needs(state: RunState, room: int) -> list[Text]:
     for unit in state.units.values():
         if unit.phase in TROUBLED and unit.trouble and unit.trouble.reason not in shared:
             blocked.append((unit.label, unit.trouble))
-    blockers = [Text(f"✗ {name}: {one_line(trouble.why, 400)}", "red") for name, trouble in blocked]
+    blockers = [
+        Text(f"✗ {name}: {one_line(f'{trouble.why} {trouble.advice}', 400)}", "red")
+        for name, trouble in blocked
+    ]
     alerts = [Text(f"▲ {one_line(alert, 400)}", "yellow") for alert in reversed(state.run.alerts.values())]
     if len(blockers) + len(alerts) <= room:
         return blockers + alerts

@@ -24,6 +24,7 @@ def render(state: RunState, report: Report) -> str:
         _head(state, report),
         _titled("Blocked", _blockers(report)),
         _titled("From the agents", (f"- {text(alert)}" for alert in report.alerts)),
+        _titled("Look at this", _look_at(report)),
         _titled("Units", _table(("Unit", "Status", "Summary", "Files"), units)),
         _titled("Verification", _verification(state, report)),
         _titled("Contradictions", _contradictions(report)),
@@ -76,7 +77,16 @@ def _blockers(report: Report) -> Iterator[str]:
         name = (
             f"**{text(blocker.unit)}** ({blocker.reason})" if blocker.unit else f"**{text(blocker.reason)}**"
         )
-        yield f"- {name}: {text(words.cause(blocker.why, blocker.log), 1000)} — {code(blocker.command)}"
+        why = text(f"{words.cause(blocker.why, blocker.log)} {blocker.advice}", 2000)
+        yield f"- {name}: {why} — {' · '.join(map(code, blocker.commands))}"
+        yield from (f"  - {code(line)}" for line in blocker.details if line.strip())
+
+
+def _look_at(report: Report) -> Iterator[str]:
+    for unit in report.units:
+        if unit.look_at:
+            yield f"- {code(unit.label)}"
+            yield from (f"  - {text(line, 2000)}" for line in unit.look_at)
 
 
 def _unit(report: Report, unit: UnitReport) -> list[str]:
@@ -132,7 +142,7 @@ def _verification(state: RunState, report: Report) -> Iterator[str]:
             _CHECKS[claim.verdict],
         )
         for label, record in state.units.items()
-        for attempt in record.attempts[-1:]
+        if (attempt := unit_detail.standing_attempt(record))
         for claim in unit_detail.claims(attempt)
         if claim.passed is not None
     ]
@@ -144,7 +154,7 @@ def _verification(state: RunState, report: Report) -> Iterator[str]:
 def _notes(report: Report) -> Iterator[str]:
     yield from (f"- {text(warning, 1000)}" for warning in report.warnings)
     for unit in report.units:
-        yield from (f"- {code(unit.label)}: {text(note, 1000)}" for note in unit.notes)
+        yield from (f"- {code(unit.label)}: {text(note, 1000)}" for note in unit.other_notes)
         if unit.has_answer:
             command = commands.to_look(report, "show", unit.label)
             yield f"- {code(unit.label)} has a full answer: {code(command)}"

@@ -25,7 +25,7 @@ def latest(state: RunState, unit: UnitRecord, last_event: str = "") -> str:
 
 
 def _latest(state: RunState, unit: UnitRecord, last_event: str) -> str:
-    summary = unit.result.summary if unit.result else ""
+    summary = result.summary if (result := unit.whole_result) else ""
     match unit.phase:
         case "failed" | "blocked" | "skipped":
             return unit.trouble.why if unit.trouble else ""

@@ -1,14 +1,15 @@
 """The report as text, in its fixed outline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import click
 
 from abreast.agents.result import Usage
 from abreast.runner.records import RunState
 from abreast.runner.report import Report, UnitReport
-from abreast.text import count, one_line
+from abreast.text import clip, count, one_line
 from abreast.views import commands, progress, terminal, text_findings, words
+from abreast.views.patch import visible
 from abreast.views.terminal import faint, heading, section
 
 _LINE = 500
@@ -49,6 +50,7 @@ def _styled(report: Report, state: RunState | None) -> str:
         section("Blocked:", list(_blockers(report))),
         section("From the agents:", [one_line(alert, 2000) for alert in report.alerts]),
         section("Per-unit status:", list(_units(report, state))),
+        section("Look at this:", list(_look_at(report))),
         section("Consolidated findings:", list(text_findings.findings(report)) or ["(none)"]),
         section("Contradictions:", list(text_findings.contradictions(report)) or ["(none)"]),
         section("Notes:", [one_line(warning, 2000) for warning in report.warnings]),
@@ -63,10 +65,24 @@ def _blockers(report: Report) -> Iterator[str]:
         name = click.style(blocker.unit or blocker.reason, fg="red", bold=True)
         log = faint(f" (log: {one_line(blocker.log, 4096)})") if blocker.log else ""
         yield f"{name}: {one_line(words.cause(blocker.why, blocker.log), 2000)}{log}"
+        yield from (f"  {line}" for line in explanation(blocker.advice, blocker.details))
         if report.outcome == "running":
-            yield f"  → when the run has ended: {blocker.command}"
+            yield from (f"  → when the run has ended: {command}" for command in blocker.commands)
         elif len(report.blockers) > 1 or not report.next.endswith(blocker.command):
-            yield f"  → {blocker.command}"
+            yield from (f"  → {command}" for command in blocker.commands)
+
+
+def explanation(advice: str, details: Sequence[str]) -> list[str]:
+    """What follows a failure's cause. Details may quote code, so they keep their spaces."""
+    lines = [one_line(advice, 2000)] if advice else []
+    return lines + [f"  {clip(visible(line), _LINE)}" for line in details]
+
+
+def _look_at(report: Report) -> Iterator[str]:
+    for unit in report.units:
+        if unit.look_at:
+            yield click.style(f"{unit.label}:", fg="yellow")
+            yield from (f"  {one_line(line, 2000)}" for line in unit.look_at)
 
 
 def _units(report: Report, state: RunState | None) -> Iterator[str]:
@@ -74,7 +90,7 @@ def _units(report: Report, state: RunState | None) -> Iterator[str]:
     for number, unit in enumerate(report.units, 1):
         doing = progress.doing(state, unit.label) if state else ""
         yield f"{number:>{width}}. {status_line(unit, doing or words.gist(report, unit))}"
-        for line in (_facts(report, unit), one_line(" ".join(unit.notes), 4000)):
+        for line in (_facts(report, unit), one_line(" ".join(unit.other_notes), 4000)):
             if line:
                 yield " " * (width + 2) + line
 

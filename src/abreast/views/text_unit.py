@@ -9,7 +9,7 @@ from abreast.text import count, one_line, plain
 from abreast.views import text_findings, words
 from abreast.views.patch import visible
 from abreast.views.terminal import faint, heading, section
-from abreast.views.text_report import status_line
+from abreast.views.text_report import explanation, status_line
 from abreast.views.unit_detail import Claim, UnitDetail
 
 _CLAIM_STYLES = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}
@@ -18,7 +18,12 @@ _CLAIM_STYLES = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yel
 def styled(unit: UnitDetail) -> str:
     blocker = f"It says ({unit.blocker.kind}): {unit.blocker.claim}" if unit.blocker else ""
     blocks = [
-        [status_line(unit, unit.doing or words.cause(unit.why, unit.log) or unit.summary), *_facts(unit)],
+        [
+            status_line(unit, unit.doing or words.cause(unit.why, unit.log) or unit.summary),
+            *(f"  {line}" for line in explanation(unit.advice, unit.details)),
+            *_facts(unit),
+        ],
+        section("Look at this:", [one_line(line, 2000) for line in unit.look_at]),
         section("Task:", _prose(unit.task)),
         section("You told it:", _prose("\n".join(unit.guidance))),
         section(
@@ -29,8 +34,8 @@ def styled(unit: UnitDetail) -> str:
         section("Checks:", [line for claim in unit.claims for line in _claim(claim)]),
         section(f"{count(unit.files_changed, 'file')} changed:", _changed(unit)),
         section("Attempts:", list(_attempts(unit)) if len(unit.history) > 1 else []),
-        section("Notes:", [one_line(note, 4000) for note in unit.notes]),
-        [f"{heading('Next:')} {unit.next}"] if unit.next else [],
+        section("Notes:", [one_line(note, 4000) for note in unit.other_notes]),
+        [f"{heading('  Or:' if n else 'Next:')} {command}" for n, command in enumerate(unit.commands)],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 

@@ -5,7 +5,8 @@ from msgspec.structs import asdict, replace
 
 from abreast.agents.result import Blocker
 from abreast.runner.findings import MergedFinding, reconcile
-from abreast.runner.records import Attempt, Errand, RunState
+from abreast.runner.outlook import RunBlocker
+from abreast.runner.records import Attempt, Errand, RunState, UnitRecord
 from abreast.runner.report import Report, UnitReport
 from abreast.runner.verify import evidence
 from abreast.text import one_line
@@ -61,13 +62,16 @@ class UnitDetail(UnitReport, kw_only=True):
     history: list[AttemptDetail]
     next: str | None
     """The command that a person should run, if it waits for one."""
+    commands: list[str]
+    """All that its blocker offers, in order."""
 
 
 def detail(state: RunState, report: Report, label: str) -> UnitDetail:
     unit = next(unit for unit in state.plan.units if unit.label == label)
     brief = next(unit for unit in report.units if unit.label == label)
     record = state.units[label]
-    result = record.result
+    result, blocker = record.whole_result, _blocker_of(report, brief)
+    standing = standing_attempt(record)
     history = [_attempt(number, attempt) for number, attempt in enumerate(record.attempts, 1)]
     return UnitDetail(
         **asdict(replace(brief, files_changed=progress.files_touched(record))),
@@ -79,13 +83,19 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
         needs=unit.needs,
         answer=result.answer if result else None,
         blocker=result.blocker if result else None,
-        claims=history[-1].claims if history else [],
+        claims=claims(standing) if standing else [],
         findings=reconcile([(label, unit.repo, result.findings if result else ())])[0],
         changed=record.changed,
         guidance=record.guidance,
         history=history,
-        next=_way_on(report, brief),
+        next=blocker.command if blocker else None,
+        commands=blocker.commands if blocker else [],
     )
+
+
+def standing_attempt(record: UnitRecord) -> Attempt | None:
+    """The latest that was not given up."""
+    return next((attempt for attempt in reversed(record.attempts) if not attempt.given_up), None)
 
 
 def claims(attempt: Attempt) -> list[Claim]:
@@ -104,11 +114,11 @@ def claims(attempt: Attempt) -> list[Claim]:
     return checked + unchecked
 
 
-def _way_on(report: Report, unit: UnitReport) -> str | None:
-    """Of its own blocker, or of the one that it shares with its whole repository."""
+def _blocker_of(report: Report, unit: UnitReport) -> RunBlocker | None:
+    """Its own, or the one that it shares with its whole repository."""
     for blocker in report.blockers:
         if blocker.unit in (unit.label, None) and blocker.reason == unit.reason:
-            return blocker.command
+            return blocker
     return None
 
 

@@ -1,12 +1,16 @@
 """Moves the run's branch, and only ever to a commit that was verified."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from abreast.git import refs, worktrees
+from abreast.git import editing, merging, refs, trees, worktrees
 from abreast.git.command import GitError, git
 from abreast.runner import consequences
 from abreast.runner.owned import OwnedRun
 from abreast.runner.records import Publication
+from abreast.runner.verify.look_at import look_at
+from abreast.runner.verify.suites import merged_units, suite_for
+from abreast.text import one_line
 
 
 def publish(run: OwnedRun, repo: str, publication: Publication) -> None:
@@ -53,6 +57,7 @@ def _move(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:
 
 
 def _record(run: OwnedRun, repo: str, publication: Publication) -> None:
+    lists = {label: _look_at(run, label, commit) for label, commit in publication.commits.items() if commit}
     with run.ledger.together():
         writers = [label for label in publication.commits if run.unit(label).writes]
         merged = tuple(dict.fromkeys([*run.repo(repo).merged, *writers]))
@@ -64,7 +69,30 @@ def _record(run: OwnedRun, repo: str, publication: Publication) -> None:
                     label,
                     commits=(*record.commits, commit),
                     merged_work=record.work,
+                    look_at=lists[label],
                     merged_despite=record.merged_despite
                     | ({commit: record.accepted} if record.accepted else {}),
                 )
             consequences.finish(run, label, "merged" if commit else "done")
+
+
+def _look_at(run: OwnedRun, label: str, commit: str) -> tuple[str, ...]:
+    """Of all the unit's commits, with this one. The branch has moved already, so this must not fail."""
+    unit, commits = run.unit(label), (*run.ledger.unit(label).commits, commit)
+    try:
+        gates = suite_for(run.plan, [*merged_units(run, unit.repo), unit]).gates
+        old, new = _as_one_change(Path(unit.repo), commits)
+        return look_at(Path(unit.repo), old, new, unit.protect, [gate.command for gate in gates])
+    except (GitError, OSError, ValueError) as error:
+        return (one_line(f"Its changes to tests could not be listed, so read its diff: {error}", 500),)
+
+
+def _as_one_change(repo: Path, commits: Sequence[str]) -> tuple[str, str]:
+    """Two commits that differ by these, without the siblings' commits that lie between them."""
+    parents = git(repo, "rev-parse", *(f"{commit}^" for commit in commits)).split()
+    whole = commits[0]
+    for parent, commit in zip(parents[1:], commits[1:], strict=True):
+        tree, conflicts = merging.merge(repo, parent, trees.as_child(repo, whole, parent), commit)
+        latest = {path: trees.entry_at(repo, commit, path) for path in conflicts if path != "."}
+        whole = trees.commit(repo, editing.edited(repo, tree, latest), [parents[0]], "All of a unit's work")
+    return parents[0], whole
