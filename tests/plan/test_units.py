@@ -119,7 +119,7 @@ def test_a_unit_has_a_prompt_or_a_command(keys, says):
         ("No", False),
         ("[]", False),
         ("null", False),
-        ("tests/a.py", ("tests/a.py",)),
+        ("src/a.py", ("src/a.py",)),
         ("[on, 'tests/{item}', tests/x]", ("on", "tests/x")),
     ],
 )
@@ -145,11 +145,31 @@ def test_wrong_changes_tests(keys, says):
 def test_tests_that_a_unit_may_change_but_not_write_get_a_note():
     plan = load("""
         gates: ls
-        regenerate: {snap.json: ls}
-        units: {label: a, run: ls, writes: src, changes_tests: [tests, "**/*_test.go", snap.json]}
+        regenerate: {Makefile: ls}
+        units: {label: a, run: ls, writes: src, changes_tests: [conf.old, "**/*_test.go", Makefile]}
     """)
     (note,) = plan.notes
-    assert note.startswith("`a` has `tests` under `changes_tests`, but may not write there.")
+    assert note.startswith("`a` has `conf.old` under `changes_tests`, but may not write there.")
+
+
+@pytest.mark.parametrize(
+    ("keys", "notes"),
+    [
+        ("writes: [./src/, src/new.py, docs, .]", []),
+        ("writes: SRC", ["The base has no `SRC`. Did you mean `src`?"]),
+        ("writes: src/a.py.", ["The base has no `src/a.py.`. Did you mean `src/a.py`?"]),
+        ("writes: \uff53rc", ["The base has no `\uff53rc`. Did you mean `src`?"]),
+        ("writes: '**', changes_tests: ture", ["`changes_tests` names `ture`, which is not in the base."]),
+    ],
+)
+def test_a_mistyped_path_gets_a_note(keys, notes):
+    plan = load(f"gates: ls\nunits: {{label: a, run: ls, {keys}}}")
+    assert [note.removeprefix("Line 2: ") for note in plan.notes] == notes
+
+
+def test_a_comment_above_a_json_plan_is_named():
+    line, message = only_problem('// mine\n{\n  "units": []\n}')
+    assert (line, "Start a comment with `#`" in message) == (1, True)
 
 
 def test_more_units_than_the_limit_and_the_way_out_works():

@@ -51,6 +51,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str], review: Review)
     above = lines[at - 1] if at else ""
     if "mapping values" in str(error.problem) and ": " not in f"{above} " and _hint(above):
         at -= 1
+    # A comment above a JSON plan starts a text that runs on for several lines.
+    if lines[0].startswith(("//", "/*")):
+        at = 0
     way_out = _hint(lines[at]) or "Check the indentation, quotes and brackets on this line and the one above."
     return review.fatal(at + 1, f"This is not valid YAML or JSON: {error.problem}{started}.", way_out)
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from functools import cache
 from pathlib import Path
 
@@ -141,9 +142,38 @@ def _pin(root: Path, plan: Fields, users: list[Draft], review: Review) -> Base:
             review.note(f"{what} in {root}, so `abreast land` will need `--into BRANCH`.")
     base = Base(str(root), commit, branch)
     patterns = [pattern for draft in users for pattern in draft.unit.writes]
-    if len(users) > 1 and any(not pattern.endswith("*") for pattern in patterns):
-        return replace(base, files=file_patterns(patterns, set(tracked_files(base))))
-    return base
+    if all(pattern.endswith("*") for pattern in patterns) and not any(map(_named_tests, users)):
+        return base
+    tracked = set(tracked_files(base))
+    _note_mistyped_paths(users, tracked, review)
+    return replace(base, files=file_patterns(patterns, tracked)) if len(users) > 1 else base
+
+
+def _named_tests(draft: Draft) -> tuple[str, ...]:
+    return draft.unit.changes_tests if isinstance(draft.unit.changes_tests, tuple) else ()
+
+
+def _note_mistyped_paths(users: list[Draft], tracked: set[str], review: Review) -> None:
+    """A new path is usual under `writes`, unless it nearly is an old one. New tests need no permission."""
+    existing, level = set(tracked), tracked
+    while level := {path.rpartition("/")[0] for path in level} - existing:
+        existing |= level
+    by_spelling = cache(lambda: {_loosely(path): path for path in sorted(existing)})
+    for draft in users:
+        for key, patterns in (("writes", draft.unit.writes), ("changes_tests", _named_tests(draft))):
+            for pattern in patterns:
+                path = os.path.normpath(pattern).strip("/")
+                if path in existing or path == "." or re.search(r"[*?{]", path):
+                    continue
+                line = draft.entry.line_of(key, pattern)
+                if meant := by_spelling().get(_loosely(path)):
+                    review.note(f"The base has no {quoted(pattern)}. Did you mean {quoted(meant)}?", line)
+                elif key == "changes_tests" and not (draft.unit.needs or draft.unit.item):
+                    review.note(f"`changes_tests` names {quoted(pattern)}, which is not in the base.", line)
+
+
+def _loosely(path: str) -> str:
+    return unicodedata.normalize("NFKC", path).casefold().rstrip(".,;")
 
 
 def _explain_missing_base(root: Path, name: str, line: int | None, review: Review) -> None:
