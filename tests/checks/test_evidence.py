@@ -37,6 +37,26 @@ def test_another_command_is_no_evidence(pasted):
     assert claim_for(evidence, GATE) is None
 
 
+@pytest.mark.parametrize(
+    ("gate", "pasted", "counts"),
+    [
+        ("sh test.sh", "sh -e test.sh", True),
+        ("sh -eu test.sh", "./test.sh", True),
+        ("./test.sh", "timeout 60 /bin/bash test.sh", True),
+        ("python3 -m pytest", "env CI=1 .venv/bin/pytest -q --tb=short", True),
+        ("pytest tests", "uv run --frozen python -m pytest -x tests", True),
+        ("make lint && make test", "make -s lint && time make -j2 test", True),
+        ("sh test.sh", "sh -e other.sh", False),
+        ("sh api/test.sh", "sh web/test.sh", False),
+        ("pytest", "pytest -k fast", False),
+        ("ruff format --check", "ruff format", False),
+        ("DB=postgres pytest", "DB=sqlite pytest", False),
+    ],
+)
+def test_another_launcher_or_more_options_are_the_same_command(gate, pasted, counts):
+    assert missing([Evidence(pasted, "ok")], [gate]) == ([] if counts else [gate])
+
+
 def test_an_empty_line_will_do_unless_the_command_always_prints():
     commands = ["true", "test -f a", "sh check.sh", "pytest >/dev/null", "python -m pytest -q"]
     assert missing([Evidence(command, "") for command in commands], commands) == ["python -m pytest -q"]
