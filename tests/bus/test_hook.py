@@ -163,6 +163,13 @@ def test_much_news_is_spread_over_tool_calls(bus):
     assert "manta.drift_report" in answers[49]
 
 
+def test_a_unit_of_a_run_is_not_asked_for_drift_reports(bus, monkeypatch):
+    monkeypatch.setenv("ABREAST_UNIT", "ann")
+    after = hook_input("Read", {}, bus.repo, "PostToolUse")
+    assert not any(answer_to("claude", after) for _ in range(50))
+    assert bus.standing("ann").actions == 50
+
+
 def test_without_a_clone_everything_is_allowed():
     done = run_hook("claude", b"not even JSON")
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")

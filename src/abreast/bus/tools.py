@@ -58,7 +58,7 @@ OPERATIONS = [
         "message",
         calls.message,
         "Write to one clone, only to weigh two proposals at a round table. Main sees every message. For a"
-        " disagreement, broadcast a `blocker`; never ask here for leave to edit.",
+        " disagreement, broadcast a `blocker`; never ask here for permission to edit.",
     ),
     _tool(
         "drift_report",

@@ -40,6 +40,8 @@ def _news(clone_id: str, call: Call) -> str:
 
     with _open(call.folder) as store:
         unread, drift_report_due = guard.after_tool(store, clone_id, call.folder)
+    # In a run, abreast watches for drift itself: it counts denied edits, and checks the diff.
+    drift_report_due = drift_report_due and not os.environ.get("ABREAST_UNIT")
     if not unread and not drift_report_due:
         return ""
     from abreast.hook import news

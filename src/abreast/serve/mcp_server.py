@@ -7,7 +7,10 @@ import msgspec
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
+from abreast import conduct
 from abreast.errors import InvalidInput
+from abreast.operations import Json
+from abreast.serve import unit_tools
 from abreast.serve.schemas import schema_of
 from abreast.serve.toolbox import Tool, plain_name
 from abreast.serve.workers import Workers
@@ -15,7 +18,12 @@ from abreast.serve.workers import Workers
 
 def build(workers: Workers, *, plain_names: bool = False) -> Server[Any]:
     toolbox = workers.toolbox
-    listing = [_described(tool, plain_names) for tool in toolbox.listed()]
+    if toolbox.in_unit:
+        instructions = conduct.render("unit-tools.md").strip()
+        listing = [*(_described(tool, plain_names) for tool in unit_tools.listed(toolbox)), unit_tools.CALL]
+    else:
+        instructions = "\n\n".join(family.instructions.strip() for family in toolbox.families())
+        listing = [_described(tool, plain_names) for tool in toolbox.listed()]
 
     async def list_tools(_context: ServerRequestContext[Any], _page: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listing)
@@ -23,23 +31,28 @@ def build(workers: Workers, *, plain_names: bool = False) -> Server[Any]:
     async def call_tool(
         _context: ServerRequestContext[Any], request: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        if toolbox.in_unit and request.name == unit_tools.CALL.name:
+            return _result(*await unit_tools.call(workers, request.arguments or {}))
         try:
             tool = toolbox.find(request.name)
         except InvalidInput as error:
             raise MCPError(types.INVALID_PARAMS, error.message) from None
-        body, failed = await workers.call(tool, request.arguments or {})
-        text = types.TextContent(text=msgspec.json.encode(body).decode())
-        return types.CallToolResult(content=[text], structured_content=body, is_error=failed)
+        return _result(*await workers.call(tool, request.arguments or {}))
 
     return Server(
         "abreast",
         version=version("abreast"),
-        instructions="\n\n".join(family.instructions.strip() for family in toolbox.families()),
+        instructions=instructions,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         # No argument travels in a header. Without this, the SDK lists every tool on each call to find out.
         get_tool_input_schema=lambda _name: None,
     )
+
+
+def _result(body: Json, failed: bool) -> types.CallToolResult:
+    text = types.TextContent(text=msgspec.json.encode(body).decode())
+    return types.CallToolResult(content=[text], structured_content=body, is_error=failed)
 
 
 def _described(tool: Tool, plain_names: bool) -> types.Tool:

@@ -49,8 +49,11 @@ class Toolbox:
         self.repository_store = LazyStore(repository_location)
         # Over HTTP each request stands alone.
         self._connection: dict[str, Any] | None = None if over_http else {}
+        self.in_unit = not over_http and bool(
+            os.environ.get("ABREAST_UNIT") or os.environ.get("ABREAST_ROLE")
+        )
         # abreast.* starts programs: only a main agent that started us may, and never one that we started.
-        is_main = not (over_http or clone or os.environ.get("ABREAST_UNIT") or os.environ.get("ABREAST_ROLE"))
+        is_main = not (over_http or clone or self.in_unit)
         self._offered = [name for name in FAMILIES if is_main or name != "abreast"]
 
     def families(self) -> list[Family]:
