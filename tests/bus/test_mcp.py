@@ -64,6 +64,5 @@ def test_every_example_in_the_skill_runs(bus):
         bus.bound("ann").ok(tool, **json.loads(arguments))
 
 
-def test_the_skill_a_units_prompt_and_the_server_teach_the_same_rules():
+def test_the_skill_and_the_server_teach_the_same_rules():
     assert FAMILY.instructions in conduct.render("bus.md")
-    assert FAMILY.instructions in conduct.render("bus-unit.md")

@@ -35,7 +35,7 @@ SKILLS = (
         "bus.md",
         "Keeps agents in one repository out of each other's way with the manta.* tools: claims, file locks, "
         "scope contracts and broadcasts. Use when other agents work in this repository at the same time, or "
-        "when ABREAST_CLONE is set.",
+        "when ABREAST_CLONE is set. A unit of an abreast run (ABREAST_UNIT is set) does not need it.",
     ),
     Skill(
         "abreast-coordination",

@@ -1,6 +1,7 @@
 """What a fresh agent needs to know of a try that failed, in a fixed amount of room."""
 
 import re
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from abreast.runner.packet.places import places
 from abreast.runner.packet.room import cut, shares
 from abreast.text import clip, plain
 
-__all__ = ["state_packet"]
+__all__ = ["diff_of", "state_packet"]
 
 _SECTIONS = {
     "The task": 3,
@@ -48,6 +49,15 @@ def state_packet(
             _fenced("".join(map(cut, slices, shares([len(text) for text in slices], room[4])))),
         ]
     return "\n".join(f"## {title}\n\n{body}\n" for title, body in zip(_SECTIONS, bodies, strict=True) if body)
+
+
+def diff_of(repo: Path, commits: Sequence[str], limit: int = 20_000) -> str:
+    """What these commits changed, one after another, fenced."""
+    room, patches = limit // max(1, len(commits)), []
+    for commit in commits:
+        with closing(Diff(repo, f"{commit}^", commit, (), room)) as diff:
+            patches.append(diff.text(room))
+    return _fenced("".join(patches))
 
 
 def _slices(repo: Path, commit: str, path: str, named: list[int]) -> str:
