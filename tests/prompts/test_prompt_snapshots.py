@@ -136,7 +136,7 @@ VARIANTS = {
         records=[s.tried("fix", Trouble("gate", "`pytest` fails: 1 failed", str(s.log), "pytest"))],
     ),
     "fix-tests-changed": lambda s: s.after(
-        "fix", "tests_changed", "it passes only with its changes to tests"
+        "fix", "tests_changed", "it passes only with its changes to tests", details=("test_json fails",)
     ),
     "conflict": conflict,
     "revise": lambda s: s.prompt(records=[s.tried("revise", commits=(s.work,), guidance=("Spell it csv.",))]),

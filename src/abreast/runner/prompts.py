@@ -23,7 +23,18 @@ _SIBLINGS_COMMANDS_SHOWN = 10
 _ROOM_FOR_RESULTS = 60_000
 _OUTPUT_BYTES = 100_000
 _EVERYTHING = "**"
-_ABOUT_THE_WORK = ("blocker", "refuted", "lock", "fragility", "flaky", "conflict", "clash", "gate", "scope")
+_ABOUT_THE_WORK = (
+    "blocker",
+    "refuted",
+    "lock",
+    "fragility",
+    "flaky",
+    "conflict",
+    "clash",
+    "gate",
+    "scope",
+    "unclear",
+)
 """Beside those that lead to a fix, the reasons whose `why` suits an agent. Others are worded for the user."""
 
 
@@ -86,7 +97,7 @@ def _failure(record: UnitRecord) -> tuple[str, str]:
     if not trouble or trouble.resume_at or not (is_fix or trouble.reason in _ABOUT_THE_WORK):
         return "", ""
     output = process.tail(Path(trouble.log)) if is_fix and trouble.log else ""
-    return trouble.why, output and json.dumps(output, ensure_ascii=False)
+    return "\n".join([trouble.why, *trouble.details]), output and json.dumps(output, ensure_ascii=False)
 
 
 def _retry_context(unit: Unit, record: UnitRecord, failure: str) -> str:
