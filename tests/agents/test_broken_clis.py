@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tracemalloc
 
 import pytest
@@ -113,6 +114,35 @@ def test_the_version_is_checked(script, problem, install):
 )
 def test_a_custom_agents_program_is_missed_only_where_that_is_certain(command, missing):
     assert bool(agents.problems(AgentSettings("mine", command))) == missing
+
+
+@pytest.mark.parametrize("version", ["2.0.8", "opencode v2.0.10"])
+def test_opencode_2_is_refused_by_name(version, install):
+    install("opencode", f"echo {version}")
+    [problem] = agents.problems(AgentSettings("opencode"))
+    assert re.match(r"opencode 2\.0\.\d+ is not supported.*npm install -g opencode-ai", problem)
+
+
+def test_a_codex_without_its_proxy_gets_no_network(play, tmp_path):
+    play("codex", 'echo "$@" > arguments; echo "network_proxy experimental false"')
+    arguments = (tmp_path / "arguments").read_text()
+    assert arguments.startswith("exec") and "network" not in arguments.replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize("runner_died", [False, True])
+def test_a_token_that_gemini_renews_is_not_left_behind(runner_died, install, make_task, tmp_path, home):
+    write_files(home, {".gemini/oauth_creds.json": "old"})
+    install("gemini", 'cd "$GEMINI_CLI_HOME/.gemini" && echo new > new && mv new oauth_creds.json')
+    settings, task = AgentSettings("gemini"), make_task(tmp_path, dict(os.environ))
+
+    if runner_died:
+        write_files(task.scratch, {"gemini-home/.gemini/oauth_creds.json": "new"})
+        assert agents.recover(settings, task) is None
+    else:
+        assert "ended without a result" in agents.run(settings, task).detail
+
+    assert not list(task.scratch.rglob("oauth_creds.json"))
+    assert (home / ".gemini/oauth_creds.json").read_text() == "old"
 
 
 def test_a_command_under_a_built_in_name_is_a_custom_agent():

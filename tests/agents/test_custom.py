@@ -165,3 +165,7 @@ def test_reading_results_loads_nothing_that_runs_agents():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "abreast.agents.result" in loaded
     assert not {"abreast.process", "abreast.agents.adapter", "jinja2"} & set(loaded)
+
+
+def test_a_command_that_ends_in_a_here_document_runs_as_typed(task):
+    assert run(f'cat > "$ABREAST_RESULT" <<END\n{DONE}\nEND', task).result == Result("done", "ok")

@@ -5,6 +5,7 @@ import re
 import subprocess
 import threading
 
+import psutil
 import pytest
 
 from support.model import bus, call, finish, read, refuse, say, shell, write
@@ -177,11 +178,15 @@ def test_the_budget_stops_a_run_and_a_higher_one_continues_it(model, run, ask, r
     ("agent", "status", "reason", "words"),
     [
         ("claude", 401, "agent_error", "not logged in"),
+        pytest.param("claude", 529, "usage_limit", "overloaded", marks=pytest.mark.full),
         pytest.param("codex", 429, "usage_limit", "usage limit", marks=pytest.mark.full),
     ],
 )
-def test_a_refusal_is_a_blocker_that_resume_continues(agent, status, reason, words, model, run, ask, repo):
-    script = model.script(write("src/a/early.txt", "kept\n"), refuse(status))
+def test_a_refusal_is_a_blocker_that_resume_continues(
+    agent, status, reason, words, model, run, ask, repo, cli_env
+):
+    cli_env["CLAUDE_CODE_MAX_RETRIES"] = "2"
+    script = model.script(write("src/a/early.txt", "kept\n"), refuse(status, "Refused"))
     script.then(write("src/a/late.txt", "fine\n"), done())
 
     report = run(unit("a", script, agent=agent), code=1)
@@ -200,6 +205,70 @@ def test_a_claude_whose_own_rules_deny_its_edits_is_blocked_not_done(model, run,
 
     assert report["units"][0]["status"] == "blocked"
     assert "src/a/work.txt" in json.dumps(report)
+
+
+def test_a_claude_that_changes_folder_and_leaves_servers_running_merges(model, run, repo, tmp_path):
+    commit(repo, {"src/a/web/index.html": "<p>\n"})
+    pid, servers = tmp_path / "pid", []
+    serve = "python -m http.server --bind 127.0.0.1 0"
+
+    def look(_):
+        servers.append(psutil.Process(int(pid.read_text())))
+        return done()
+
+    def edit_elsewhere(request):
+        worktree = re.search(r'"content": "(/.*)/src/a/web', request.results[0])[1]
+        return write(f"{worktree}/src/a/api.txt", "fine\n")
+
+    script = model.script(
+        shell("cd src/a/web && pwd"),
+        edit_elsewhere,
+        call("Bash", {"command": serve, "run_in_background": True}),
+        call("Bash", {"command": serve, "timeout": 500}),
+        call("ToolSearch", {"query": "select:Monitor"}),
+        call("Monitor", {"command": "sleep 600", "description": "Watch", "timeout_ms": 600_000}),
+        shell(f"{serve} >/dev/null 2>&1 & echo $! > {pid}"),
+        look,
+    )
+
+    # A Claude Code that waits for its servers is still running at this limit.
+    report = run(unit("a", script, timeout="90s"))
+
+    assert endings(report) == {"a": ("done", None)}
+    assert changes(repo, report) == ["src/a/api.txt"]
+    assert "Monitor started" in script.results[5]
+    assert [server.is_running() for server in servers] == [False]
+
+
+def test_a_claude_that_may_not_add_an_mcp_server_works_without_the_bus(model, run, repo):
+    script = model.script(write("src/a/work.txt", "fine\n"), done())
+    managed = {"claude": {"args": ["--managed-settings", '{"disableSideloadFlags": true}']}}
+
+    report = run(unit("a", script), agents=managed)
+
+    assert changes(repo, report) == ["src/a/work.txt"]
+    assert "ran without the bus and the hook" in json.dumps(report)
+    assert "MCP tools are not available" in script.requests[0].text
+
+
+def test_check_names_the_paths_that_an_agent_can_never_write(repo, cli_env, awkward):
+    units = [
+        {"label": "a", "prompt": "Work.", "writes": ["src", "web/.vscode/*.json", "{.npmrc,.codex/a}"]},
+        {"label": "b", "prompt": "Work.", "writes": [".agents/skills", ".husky"], "agent": "codex"},
+        {"label": "c", "run": "true", "writes": [".claude"]},
+    ]
+    (awkward / "plan.json").write_text(json.dumps({"gates": GATE, "units": units}))
+
+    answer = abreast(repo, "check", awkward / "plan.json", env=cli_env)
+
+    assert answer.returncode == 0, answer.stderr
+    assert re.findall(
+        r"(Code|Codex) cannot write (\S+)", " ".join((answer.stdout + answer.stderr).split())
+    ) == [
+        ("Code", "web/.vscode/*.json"),
+        ("Code", ".npmrc"),
+        ("Codex", ".agents/skills"),
+    ]
 
 
 def test_a_claude_set_up_by_init_sees_the_skills_and_drives_a_run(model, repo, cli_env, ask):

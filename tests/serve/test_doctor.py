@@ -5,10 +5,12 @@ import os
 import shutil
 import threading
 import time
+from types import SimpleNamespace
 
 import mcp.client.stdio  # noqa: F401  It keeps the stderr that it first sees, which must not be a test's.
 import pytest
 
+from abreast import agents
 from abreast.primitives import admin
 from abreast.store import clock, open_store, user_location
 from support.postgres import free_port
@@ -65,6 +67,21 @@ def test_a_working_machine_passes_with_notes_on_what_could_be_better(programs):
     assert code == 0
     for advice in ("chmod 600", "10 days", "--reset-clock", "0.1.0 is too old", "npm install"):
         assert advice in output
+
+
+def test_a_login_that_is_likely_to_fail_is_noted(programs, home, monkeypatch):
+    install(programs, "claude", "99.0.0")
+    install(programs, "gemini", "99.0.0")
+    write_files(home, {".gemini/settings.json": '{"security": {"auth": {"selectedType": "oauth-personal"}}}'})
+    monkeypatch.setattr("abreast.agents.claude.sys", SimpleNamespace(platform="darwin"))
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE_", "GEMINI_"))]:
+        monkeypatch.delenv(name)
+
+    code, output = run_command("doctor")
+
+    assert code == 0 and "claude setup-token" in output and "GEMINI_API_KEY" in output
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "fake")
+    assert agents.login_advice("claude") == []
 
 
 def test_every_failure_is_reported_and_not_only_the_first(programs, tmp_path, monkeypatch):

@@ -39,8 +39,27 @@ def problems(settings: AgentSettings) -> list[str]:
 def limitations(settings: AgentSettings) -> list[str]:
     """What this agent cannot do, a sentence each."""
     if has_hooks(settings):
-        return list(_adapter(settings.name).limitations)
+        return [*_adapter(settings.name).limitations, *login_advice(settings.name)]
     return [f"{settings.name} has no hook, so its scope is checked when it ends, not at each edit."]
+
+
+def login_advice(name: str) -> list[str]:
+    """What is likely to go wrong with the way that this built-in CLI logs in here."""
+    import os
+
+    advice = _adapter(name).login_advice(os.environ)
+    return [advice] if advice else []
+
+
+def write_refusals(settings: AgentSettings, writes: Sequence[str]) -> list[str]:
+    """A sentence for each path named by these patterns that the agent's CLI can never write."""
+    from abreast.globs.scope import Scope
+
+    if not has_hooks(settings) or not (adapter := _adapter(settings.name)).unwritable:
+        return []
+    unwritable = Scope(adapter.unwritable)
+    paths = ["/".join(glob) for glob in Scope(writes).globs]
+    return [adapter.cannot_write(path) for path in paths if unwritable.covers(path)]
 
 
 def has_hooks(settings: AgentSettings) -> bool:
@@ -67,6 +86,8 @@ def recover(settings: AgentSettings, task: Task) -> Outcome | None:
     from abreast.agents import built_in, custom
 
     if (ended := process.recorded_exit(task.log)) is None:
+        if has_hooks(settings) and (tidy := _adapter(settings.name).tidy):
+            tidy(task)
         return None
     if settings.command:
         return custom.agent_outcome(settings.name, task, ended)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from abreast.agents.events import Event
 from abreast.agents.protocol import Task
+from abreast.text import one_line
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class Launch:
     arguments: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
     """Added to the environment."""
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,19 +26,30 @@ class Adapter:
     oldest: tuple[int, int, int]
     lacked: str
     """What the adapter uses that every release before `oldest` is known to lack."""
+    first_unsupported: int | None = None
+    """The major version from which the CLI's options are known to differ."""
     login: str
     """How a person logs in, as an instruction."""
-    tiers: Mapping[str, str] = field(default_factory=dict)
-    """A tier without a model here gets the user's own default."""
+    login_exit_code: int | None = None
+    login_advice: Callable[[Mapping[str, str]], str | None] = lambda env: None
+    """What is likely to go wrong with the login that this environment uses."""
     limitations: Sequence[str] = ()
+    unwritable: Sequence[str] = ()
+    """Patterns for the paths that the CLI never writes without a person's approval."""
     result_tool: str | None = None
     """The tool that takes the result. Without one, the result is the last message."""
 
     headless: Callable[[Task, str | None, Sequence[str]], Launch]
-    """For a task, its model and the user's own arguments. The prompt comes on stdin."""
+    """For a task, the plan's model for it and the user's own arguments. The prompt comes on stdin."""
     interactive: Callable[[Sequence[str], Path, Mapping[str, str]], Launch]
     """For the user's own arguments, a scratch folder and the environment."""
     events: Callable[[object], Iterator[Event]]
     """What one line of output says, given as JSON, or as text if it is none. It may be anything at all."""
     tidy: Callable[[Task], None] | None = None
-    """Undoes what the CLI itself did to the task's folder, which would count as the unit's change."""
+    """Removes what the CLI itself left behind, such as files that would count as the unit's change."""
+
+    def cannot_write(self, path: str) -> str:
+        return (
+            f"{self.title} cannot write {one_line(path)} without a person's approval. "
+            "Make that change by hand, in a `run` unit, or with another `agent`."
+        )

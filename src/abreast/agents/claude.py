@@ -1,6 +1,8 @@
 """Claude Code."""
 
 import json
+import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,35 +11,58 @@ from abreast.agents import attachment, handover
 from abreast.agents.adapter import Adapter, Launch
 from abreast.agents.events import (
     Answered,
+    BusForbidden,
     Denied,
     Event,
     Failed,
     Guarded,
     Handed,
+    Overruled,
+    Resets,
     Said,
     Spent,
     Warned,
     acted,
     failed,
+    refused,
     usage,
 )
 from abreast.agents.protocol import Task
 from abreast.errors import InvalidInput
+from abreast.text import one_line
 
 _RESULT_TOOL = "StructuredOutput"
 _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 # These would take a unit out of its worktree or past its end, or take its findings out of its result.
-_NEVER = ("EnterWorktree", "ExitWorktree", "CronCreate", "ScheduleWakeup", "ReportFindings")
+_NEVER = (
+    "EnterWorktree",
+    "ExitWorktree",
+    "CronCreate",
+    "ScheduleWakeup",
+    "ReportFindings",
+    "Agent(isolation:worktree)",
+)
+_TIERS = {"write": "sonnet", "mechanical": "haiku"}
+# No rule allows an edit of these, wherever they are.
+_PROTECTED = """
+    .claude .cargo .devcontainer .husky .idea .mvn .vscode .yarn .config/git
+    .claude.json .mcp.json .devcontainer.json .gitconfig .gitmodules .envrc .ripgreprc pyrightconfig.json
+    .npmrc .yarnrc .yarnrc.yml .pnp.cjs .pnp.loader.mjs .pnpmfile.cjs bunfig.toml .bunfig.toml
+    .pre-commit-config.yaml lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml
+    .bazelrc .bazelversion .bazeliskrc gradle-wrapper.properties maven-wrapper.properties
+    .profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases
+    .zshrc .zshenv .zprofile .zlogin .zlogout
+"""
+_OTHER_LOGINS = ("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_USE_")
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _MODEL_INPUTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
 def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
-    allowed = ["Bash", "Read", *([] if task.read_only else ["Edit(./**)"])]
     arguments = [
         *("--print", "--output-format=stream-json", "--verbose", "--no-session-persistence"),
         "--permission-mode=dontAsk",
-        f"--allowedTools={','.join(allowed)}",
+        "--allowedTools=Bash,Read",
         f"--disallowedTools={','.join(_NEVER + _EDIT_TOOLS if task.read_only else _NEVER)}",
         f"--json-schema={json.dumps(handover.schema(strict=False))}",
     ]
@@ -45,17 +70,42 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
         arguments.append(f"--model={model}")
     if task.budget_usd is not None:
         arguments.append(f"--max-budget-usd={task.budget_usd:.9f}")
-    if not task.on_bus:
-        return Launch([*arguments, *args])
-    patience = {"MCP_TIMEOUT": task.env.get("MCP_TIMEOUT") or str(attachment.START_SECONDS * 1000)}
-    return Launch([*arguments, *_attached(args, task.scratch, task.folder)], patience)
+    # A command in the background would keep Claude Code alive long after its result.
+    env = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
+    settings = {
+        "env": dict(env),
+        "permissions": {"allow": [] if task.read_only else _edit_rules(task.folder)},
+    }
+    if task.on_bus:
+        env["MCP_TIMEOUT"] = task.env.get("MCP_TIMEOUT") or str(attachment.START_SECONDS * 1000)
+        servers, bus_settings = _bus(task.scratch)
+        arguments.append(servers)
+        settings = attachment.merged(settings, bus_settings)
+    theirs, args = _take_settings(args, task.folder)
+    if task.tier in _TIERS:
+        # As a setting, it gives way to the ANTHROPIC_MODEL that a gateway or Bedrock needs.
+        theirs = {"model": _TIERS[task.tier], **theirs}
+    return Launch([*arguments, _settings_option(theirs, settings, task.scratch), *args], env)
+
+
+def _edit_rules(folder: Path) -> list[str]:
+    """With absolute paths, since `./` follows the shell from folder to folder."""
+    rules = []
+    for path in dict.fromkeys([folder.absolute(), folder.resolve()]):
+        # Escaped once as a gitignore pattern, and again as the inside of a rule.
+        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", str(path))
+        rules.append("Edit(/" + re.sub(r"[()\\]", r"\\\g<0>", pattern) + "/**)")
+    return rules
 
 
 def _interactive(args: Sequence[str], scratch: Path, env: Mapping[str, str]) -> Launch:
-    return Launch(_attached(args, scratch, Path.cwd()))
+    servers, settings = _bus(scratch)
+    theirs, args = _take_settings(args, Path.cwd())
+    return Launch([servers, _settings_option(theirs, settings, scratch), *args])
 
 
-def _attached(args: Sequence[str], scratch: Path, folder: Path) -> list[str]:
+def _bus(scratch: Path) -> tuple[str, dict[str, object]]:
+    """The option that adds our MCP server, and the settings that add our hook."""
     command, *arguments = attachment.server_command()
     # Without `alwaysLoad` the tools are hidden behind a search.
     servers = {attachment.SERVER: {"command": command, "args": arguments, "alwaysLoad": True}}
@@ -70,17 +120,19 @@ def _attached(args: Sequence[str], scratch: Path, folder: Path) -> list[str]:
         },
         "permissions": {"allow": [f"mcp__{attachment.SERVER}"]},
     }
-    # Only the last `--settings` counts, so the user's own are merged into ours.
-    theirs, args = _take_settings(args, folder)
-    settings = attachment.merged(theirs, settings)
+    # With `=`, an option that takes a list does not swallow the argument after it.
+    return f"--mcp-config={json.dumps({'mcpServers': servers})}", settings
+
+
+def _settings_option(theirs: object, ours: object, scratch: Path) -> str:
+    """Only the last `--settings` counts, so the user's own are merged into ours."""
     file = scratch / "claude-settings.json"
     file.touch(mode=0o600)
-    file.write_text(json.dumps(settings))
-    # With `=`, an option that takes a list does not swallow the argument after it.
-    return [f"--mcp-config={json.dumps({'mcpServers': servers})}", f"--settings={file}", *args]
+    file.write_text(json.dumps(attachment.merged(theirs, ours)))
+    return f"--settings={file}"
 
 
-def _take_settings(args: Sequence[str], folder: Path) -> tuple[object, list[str]]:
+def _take_settings(args: Sequence[str], folder: Path) -> tuple[dict[str, Any], list[str]]:
     rest: list[str] = []
     given, words = "", iter(args)
     for word in words:
@@ -106,12 +158,25 @@ def _events(record: Any) -> Iterator[Event]:
                 match block:
                     case {"type": "text", "text": str(text)}:
                         yield Said(text)
+                    case {
+                        "type": "tool_use",
+                        "name": str(tool),
+                        "id": str(call),
+                        "input": {"file_path": str(path)},
+                    } if tool in _EDIT_TOOLS:
+                        yield acted(tool, block["input"])._replace(call=call, edits=path)
                     case {"type": "tool_use", "name": str(tool)} if tool != _RESULT_TOOL:
                         yield acted(tool, block.get("input"))
         case {"type": "user", "tool_result_meta": [{"id": str(call), "refused_by": "hook"}]}:
             yield Guarded(call)
-        case {"type": "user", "tool_use_result": dict()}:
-            yield Answered()
+        case {"type": "user", "tool_use_result": dict(result)}:
+            yield Answered(edited="structuredPatch" in result)
+        case {"subtype": "permission_denied", "decision_reason_type": "mode", "tool_use_id": str(call)}:
+            yield Overruled(call)
+        case {"rate_limit_info": {"status": "rejected", "resetsAt": int(at)}} if 0 < at < 2**33:
+            yield Resets(at)
+        case str() if record.startswith("--mcp-config") and "disableSideloadFlags" in record:
+            yield BusForbidden()
         case {"type": "system", "subtype": "init", "mcp_servers": list(servers)}:
             for server in servers:
                 match server:
@@ -135,9 +200,8 @@ def _ending(record: dict[str, object]) -> Iterator[Event]:
         yield Spent(usage(counts, _MODEL_INPUTS, ("outputTokens",)))
     denials = record.get("permission_denials")
     for denial in denials if isinstance(denials, list) else ():
-        match denial:
-            case {"tool_name": tool, "tool_input": {"file_path": str(path)}} if tool in _EDIT_TOOLS:
-                yield Denied(path, str(denial.get("tool_use_id")))
+        if isinstance(denial, dict):
+            yield from _refusal(denial, str(denial.get("tool_use_id")))
     match record:
         case {"structured_output": dict(value)}:
             yield Handed(value)
@@ -149,14 +213,42 @@ def _ending(record: dict[str, object]) -> Iterator[Event]:
             yield failed(record.get("subtype"))
 
 
+def _refusal(denial: dict[str, object], call: str) -> Iterator[Event]:
+    match denial.get("tool_name"), denial.get("tool_input"):
+        case tool, {"file_path": str(path)} | {"notebook_path": str(path)} if tool in _EDIT_TOOLS:
+            yield Denied(path, call)
+        case "Agent" | "Task", {"isolation": "worktree"}:
+            pass
+        case "Bash", {"command": str(command)}:
+            yield Warned(
+                f"Claude Code refused the command `{one_line(command[:2000], 120)}`. It writes a path that "
+                "Claude Code protects, or your permission rules do not allow it.",
+                call,
+            )
+        case str(tool), _:
+            name = one_line(tool[:80])
+            way = f"add `--allowedTools={name}` to `agents.claude.args`, and remove any rule against it"
+            yield refused("Claude Code", name, way, call)
+
+
+def _login_advice(env: Mapping[str, str]) -> str | None:
+    if sys.platform != "darwin" or any(name.startswith(_OTHER_LOGINS) and env[name] for name in env):
+        return None
+    return (
+        "On macOS, several Claude Codes that renew one keychain login at once can log each other out. "
+        "To avoid that, run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN."
+    )
+
+
 ADAPTER = Adapter(
     program="claude",
     title="Claude Code",
     package="@anthropic-ai/claude-code",
     oldest=(2, 0, 63),
     lacked="`--no-session-persistence`",
-    login="Run `claude` and log in, or set ANTHROPIC_API_KEY",
-    tiers={"write": "sonnet", "mechanical": "haiku"},
+    login="Run `claude` and log in, set ANTHROPIC_API_KEY, or renew your cloud provider's credentials",
+    login_advice=_login_advice,
+    unwritable=[f"**/{name}" for name in _PROTECTED.split()],
     result_tool=_RESULT_TOOL,
     headless=_headless,
     interactive=_interactive,

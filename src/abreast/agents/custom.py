@@ -32,7 +32,9 @@ def run_agent(
                 on_progress(Progress(shown := line))
         return should_stop()
 
-    command = f"{(settings.command or '').rstrip()} {shlex.join(settings.args)}"
+    command = settings.command or ""
+    if settings.args:
+        command = f"{command.rstrip()} {shlex.join(settings.args)}"
     env: dict[str, str] = {"ABREAST_TIER": task.tier}
     if model := task.model or settings.tiers.get(task.tier):
         env["ABREAST_MODEL"] = model

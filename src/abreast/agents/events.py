@@ -8,16 +8,35 @@ from abreast.text import one_line
 
 _MOST = 10**15
 _SUBJECTS = ("command", "file_path", "filePath", "notebook_path", "pattern", "path", "url", "query", "item")
+_LOGIN = re.compile(
+    r"(?i)\b401\b|unauthori[sz]ed|unauthenticated|authentication.(failed|error)|not logged in"
+    r"|(sign|log) in again|run /login|api.key.not.valid|invalid.api.key|\bcredentials\b|credential.error"
+    r"|token (has |is )?(expired|revoked)"
+)
+_LIMIT = re.compile(
+    r"(?i)\b429\b|too many requests|(usage|rate|spend(ing)?).(limit|cap|exceeded)|quota"
+    r"|hit your .{0,30}limit|credit balance|(out of|insufficient) (credits|balance|funds)"
+)
+_UNAVAILABLE = re.compile(
+    r"(?i)(status|code|error)\W{1,6}5\d\d\b|overloaded|at capacity|high demand|service.unavailable"
+    r"|bad.gateway|server.error|connection.(error|failed|refused|reset)|(unable to|cannot) connect"
+    r"|stream disconnected|fetch failed"
+)
 
 
 class Acted(NamedTuple):
     """The model called a tool."""
 
     action: str
+    call: str | None = None
+    edits: str | None = None
+    """The path, if a later `Overruled` may refer to this call."""
 
 
 class Answered(NamedTuple):
     """A tool ran, so the hook must have run too."""
+
+    edited: bool = False
 
 
 class Said(NamedTuple):
@@ -46,6 +65,16 @@ class Denied(NamedTuple):
     call: str | None = None
 
 
+class Overruled(NamedTuple):
+    """No rule allowed this call. For an edit in the worktree, that means that ours was ignored."""
+
+    call: str
+
+
+class BusForbidden(NamedTuple):
+    """The CLI would not start, because its administrator forbids adding an MCP server."""
+
+
 class Guarded(NamedTuple):
     """A hook refused this call, for a CLI that lists such calls among its own denials."""
 
@@ -54,16 +83,37 @@ class Guarded(NamedTuple):
 
 class Warned(NamedTuple):
     text: str
+    call: str | None = None
+    """The refused call that this is about, which is no news if a hook refused it."""
+
+
+class Resets(NamedTuple):
+    """When the usage limit that was just reached ends."""
+
+    at: float
 
 
 class Failed(NamedTuple):
-    cause: Literal["login", "usage_limit", "budget", "other"]
+    cause: Literal["login", "usage_limit", "unavailable", "budget", "permissions", "other"]
     message: str
     retry_in: float | None = None
     """Seconds until the CLI tries again; 0 if it does not say, and None if it has given up."""
 
 
-Event = Acted | Answered | Said | Spent | Handed | Denied | Guarded | Warned | Failed
+Event = (
+    Acted
+    | Answered
+    | Said
+    | Spent
+    | Handed
+    | Denied
+    | Overruled
+    | BusForbidden
+    | Guarded
+    | Warned
+    | Resets
+    | Failed
+)
 
 
 def acted(tool: str, arguments: object) -> Acted:
@@ -75,19 +125,20 @@ def acted(tool: str, arguments: object) -> Acted:
 
 
 def failed(message: object, status: object = None, *, retry_in_ms: object = None) -> Failed:
-    """Tell a refused login and a usage limit from other errors, by HTTP status or else by the words."""
+    """Tell the errors that are not the unit's fault from the rest, by HTTP status or else by the words."""
     text = one_line(str(message)[:4000], 300)
     retry_in = None if retry_in_ms is None else (_amount(retry_in_ms) or 0) / 1000
-    if status == 401 or re.search(
-        r"(?i)\b401\b|unauthori[sz]ed|unauthenticated|not logged in|(sign|log) in again|api.key.not.valid",
-        text,
-    ):
+    if status == 401 or (status not in (402, 429) and _LOGIN.search(text)):
         return Failed("login", text, retry_in)
-    if status in (402, 429) or re.search(
-        r"(?i)\b429\b|too many requests|(usage|rate).limit|quota|credit balance", text
-    ):
+    if status in (402, 429) or _LIMIT.search(text):
         return Failed("usage_limit", text, retry_in)
+    if status in range(500, 600) or _UNAVAILABLE.search(text):
+        return Failed("unavailable", text, retry_in)
     return Failed("other", text, retry_in)
+
+
+def refused(title: str, tool: str, way_to_allow: str, call: str | None = None) -> Warned:
+    return Warned(f"{title} refused the tool {one_line(tool, 80)}. To allow it, {way_to_allow}.", call)
 
 
 def usage(counts: object, inputs: tuple[str, ...], outputs: tuple[str, ...], cost: object = None) -> Usage:

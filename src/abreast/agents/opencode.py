@@ -1,7 +1,9 @@
 """opencode."""
 
 import json
+import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,7 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
         config["model"] = model
     env = {
         # Processes that share a new database fail to lock it.
-        "OPENCODE_DB": str(task.scratch / "opencode.db"),
+        "OPENCODE_DB": str(_database_with_login(task.env) or task.scratch / "opencode.db"),
         "ABREAST_HOOK": "",
         "ABREAST_HEADLESS": "1",
         "ABREAST_START_MARK": str(opencode_traces.start_mark(task)),
@@ -36,6 +38,16 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
         env |= _interactive((), task.scratch, task.env).env
     env[_CONFIG] = _config({**task.env, **env}, config)
     return Launch(["run", "--format=json", "--title=abreast", f"--dir={task.folder}", *args], env)
+
+
+def _database_with_login(env: Mapping[str, str]) -> Path | None:
+    """The user's own database, if `opencode console login` has put an account in it."""
+    data = env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share")
+    file = Path(data, "opencode", env.get("OPENCODE_DB") or "opencode.db").absolute()
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
+        if database.execute("SELECT 1 FROM account").fetchone():
+            return file
+    return None
 
 
 def _interactive(args: Sequence[str], scratch: Path, env: Mapping[str, str]) -> Launch:
@@ -86,6 +98,7 @@ ADAPTER = Adapter(
     package="opencode-ai",
     oldest=(1, 2, 0),
     lacked="`run --dir`",
+    first_unsupported=2,
     login="Run `opencode auth login`",
     limitations=(
         "opencode uses its default model for every tier, unless `agents.opencode.tiers` names others.",

@@ -13,7 +13,7 @@ from abreast.agents.adapter import Adapter
 
 # Only a plain name or an absolute path can be judged: a relative one is in a worktree yet to be made.
 _FIRST_WORD = re.compile(r"\s*(/[\w./+-]+|\w[\w.+-]*)(?:[ \t]+[^\s(]|\s*$)")
-_VERSION = re.compile(r"\b\d{1,9}\.\d{1,9}\.\d{1,9}")
+_VERSION = re.compile(r"(?:\b|(?<=\bv))\d{1,9}\.\d{1,9}\.\d{1,9}")
 _CANNOT_START = (126, 127)
 """As a shell, `env` or the loader exits when an interpreter or a library is missing."""
 
@@ -36,6 +36,12 @@ def cli_problems(adapter: Adapter) -> list[str]:
     version = ["0.0.0", *_VERSION.findall(output)][-1]
     if not ended.code and (0, 0, 0) < tuple(map(int, version.split("."))) < adapter.oldest:
         return [f"{adapter.title} {version} is too old: it has no {adapter.lacked}. Run {install}."]
+    major = int(version.partition(".")[0])
+    if not ended.code and adapter.first_unsupported and major >= adapter.first_unsupported:
+        return [
+            f"{adapter.title} {version} is not supported: its options differ. "
+            f"Remove it and run {install}, or give the agent a `command`."
+        ]
     return []
 
 

@@ -9,7 +9,21 @@ from pathlib import Path
 
 from abreast.agents import handover
 from abreast.agents.adapter import Adapter
-from abreast.agents.events import Acted, Answered, Denied, Event, Failed, Guarded, Handed, Said, Spent, Warned
+from abreast.agents.events import (
+    Acted,
+    Answered,
+    BusForbidden,
+    Denied,
+    Event,
+    Failed,
+    Guarded,
+    Handed,
+    Overruled,
+    Resets,
+    Said,
+    Spent,
+    Warned,
+)
 from abreast.agents.result import Progress, Usage
 from abreast.text import one_line, plain
 
@@ -26,14 +40,22 @@ class Transcript:
         """Bytes after `_position` that are known to hold no line end."""
         self._requests: dict[str, Usage] = {}
         self._guarded: deque[str] = deque(maxlen=1000)
+        self._edits: deque[tuple[str | None, str]] = deque(maxlen=_KEPT)
         self._pieces: list[str] = []
         self._length = 0
         self.action = ""
         self.usage = Usage()
         self.handed: object | None = None
+        self.finished = False
+        """The result is the last thing that the model gave."""
         self.failure: Failed | None = None
         self.failures_in_a_row = 0
+        self.resets_at: float | None = None
         self.tool_ran = False
+        self.edited = False
+        self.overruled: deque[str] = deque(maxlen=_KEPT)
+        """The paths of the latest edits that no rule allowed."""
+        self.bus_forbidden = False
         self.stray_line = ""
         """Of the lines that were not JSON, the likeliest to say why the CLI crashed."""
         self.denied: list[str] = []
@@ -80,12 +102,22 @@ class Transcript:
     def _take(self, event: Event) -> None:
         if isinstance(event, Acted | Said | Handed):
             self.failure, self.failures_in_a_row = None, 0
+            self.finished = isinstance(event, Handed)
         match event:
-            case Acted(action):
-                self.action = action
+            case Acted(action, call, path):
+                self.action, self.resets_at = action, None
+                if call and path:
+                    self._edits.append((call[:200], path[:4000]))
                 self._pieces, self._length = [], 0
-            case Answered():
+            case Answered(edited):
                 self.tool_ran = True
+                self.edited |= edited
+            case Overruled(call):
+                self.overruled += [path for edit, path in self._edits if edit == call]
+            case BusForbidden():
+                self.bus_forbidden = True
+            case Resets(at):
+                self.resets_at = at
             case Said(text, continues):
                 if not continues:
                     self._pieces, self._length = [], 0
@@ -100,7 +132,7 @@ class Transcript:
                 self._guarded.append(call[:200])
             case Denied(path, call) if call not in self._guarded:
                 _note(self.denied, path)
-            case Warned(text):
+            case Warned(text, call) if call not in self._guarded:
                 _note(self.warnings, text)
             case Failed():
                 self.failure = event

@@ -63,6 +63,10 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
             _check_program_in_base(plan, name, line, review)
             for limitation in agents.limitations(plan.agents[name]):
                 review.note(limitation)
+    for draft in drafts:
+        if draft.unit.prompt and draft.unit.agent in plan.agents:
+            for refusal in agents.write_refusals(plan.agents[draft.unit.agent], draft.unit.writes):
+                review.note(refusal, draft.entry.line_of("writes"))
 
 
 def _check_program_in_base(plan: Plan, name: str, line: int | None, review: Review) -> None:

@@ -37,6 +37,20 @@ def marked(mark: str, variable: str = MARK) -> list[psutil.Process]:
     return [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(variable) == mark]
 
 
+def _in_session(session: int) -> list[psutil.Process]:
+    """A session's processes, but for its leader. Its id is not given out again while it has any."""
+    import psutil
+
+    members = []
+    for process in psutil.process_iter():
+        try:
+            if process.pid != session == os.getsid(process.pid) and process.status() != psutil.STATUS_ZOMBIE:
+                members.append(process)
+        except (OSError, psutil.Error):
+            continue
+    return members
+
+
 def end_all(find: Callable[[], list[psutil.Process]]) -> None:
     """TERM, a grace period, then KILL. psutil checks a process's start time, so no reused id is hit."""
     import psutil
@@ -117,14 +131,22 @@ def _supervise(adopt_orphans: Callable[[], bool]) -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
 
-    code = _wait(_start(argv, env, folder, stdin), wakeups)
+    pid = _start(argv, env, folder, stdin)
+    code = _wait(pid, wakeups)
     if _reap({}) or not adopts:
         sys.path += [entry for entry in import_path if os.path.isabs(entry)]
         import psutil
 
+        session_lives = not adopts
+
         def find() -> list[psutil.Process]:
+            nonlocal session_lives
             _reap({})
-            return psutil.Process().children(recursive=True) + ([] if adopts else marked(env[MARK]))
+            # macOS hides the environment of its own shells, and with it our mark.
+            members = _in_session(pid) if session_lives else []
+            children = psutil.Process().children(recursive=True)
+            session_lives = session_lives and bool(members or children)
+            return children + members + ([] if adopts else marked(env[MARK]))
 
         end_all(find)
     if code is not None:

@@ -103,4 +103,6 @@ def _agent(name: str) -> Finding:
     # Nobody needs all four, so one that is missing is no failure.
     if problems := agents.problems(AgentSettings(name)):
         return Finding("note", name, " ".join(problems))
+    if advice := agents.login_advice(name):
+        return Finding("note", name, " ".join(advice))
     return Finding("ok", name, f"{shutil.which(name)} (its login was not checked)")

@@ -100,6 +100,11 @@ class Responses(Dialect):
             {"type": "custom_tool_call", "call_id": _new_id("call"), "name": "exec", "input": code}
         )
 
+    def delegate(self, task):
+        arguments = json.dumps({"task_name": "part", "message": task})
+        call = {"type": "function_call", "call_id": _new_id("call"), "name": "spawn_agent"}
+        return self._response({**call, "namespace": "collaboration", "arguments": arguments})
+
     def say(self, text):
         content = [{"type": "output_text", "text": text}]
         return self._response(
@@ -191,6 +196,7 @@ class ChatCompletions(Dialect):
 
 BY_ENDPOINT = {
     "/messages": Messages,
+    "/invoke-with-response-stream": Messages,
     "/responses": Responses,
     ":streamGenerateContent": GenerateContent,
     "/chat/completions": ChatCompletions,

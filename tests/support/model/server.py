@@ -14,7 +14,7 @@ from support.model.steps import Step, say
 class Request:
     def __init__(self, path, dialect):
         self.text = json.dumps(dialect.body, ensure_ascii=False)
-        self.model = dialect.body.get("model") or re.search(r"models/(.*):", path)[1]
+        self.model = dialect.body.get("model") or re.search(r"models?/(.*)[:/]", path)[1]
         self.tools = dialect.tools()
         self.results = [json.dumps(result, ensure_ascii=False) for result in dialect.results()]
 
@@ -97,14 +97,20 @@ class _Handler(BaseHTTPRequestHandler):
         dialect = kind(json.loads(body))
         step = self.server.step_for(Request(path, dialect))
         if step.kind == "refuse":
-            status = HTTPStatus(*step.arguments)
-            error = {"type": status.name.lower(), "code": status.value, "message": status.phrase}
-            return self._send(status, json.dumps({"type": "error", "error": error}))
+            return self._refuse(*step.arguments)
         events = getattr(dialect, step.kind)(*step.arguments)
         return self._send(200, "".join(map(_server_sent, events)), "text/event-stream")
 
-    def _send(self, status, text, content_type="application/json"):
+    def _refuse(self, status, message, code, headers):
+        message = message or HTTPStatus(status).phrase
+        kind = code or message.lower().replace(" ", "_")
+        error = {"type": kind, "code": code or status, "message": message}
+        self._send(status, json.dumps({"type": "error", "error": error}), headers=headers.items())
+
+    def _send(self, status, text, content_type="application/json", headers=()):
         self.send_response(status)
+        for name, value in headers:
+            self.send_header(name, value)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(text.encode())))
         self.end_headers()

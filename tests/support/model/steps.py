@@ -31,6 +31,11 @@ def call(tool, arguments):
     return Step("call", (tool, arguments))
 
 
+def delegate(task):
+    """Start one of Codex's sub-agents, which inherits the conversation."""
+    return Step("delegate", (task,))
+
+
 def finish(summary="Did the work", status="done", **fields):
     return Step("finish", ({"status": status, "summary": summary, **fields},))
 
@@ -39,5 +44,6 @@ def say(text):
     return Step("say", (text,))
 
 
-def refuse(status):
-    return Step("refuse", (status,))
+def refuse(status, message=None, code=None, headers=None):
+    """An HTTP error. The message and the code are by default the status's own."""
+    return Step("refuse", (status, message, code, headers or {}))
