@@ -99,9 +99,13 @@ def test_a_committed_file_at_the_root_is_not_taken_for_a_report(tmp_path):
 def test_tests_that_share_an_id_are_counted(read):
     good, bad = "<testcase name='t'/>", "<testcase name='t'><failure/></testcase>"
     base = read(suite(good, good, bad))
-    assert junit.regressions(base, read(suite(bad, good, good, good))) == []
-    assert junit.regressions(base, read(suite(good, bad))) == ["s::t passed on the base, and no longer runs"]
-    assert junit.regressions(base, read(suite(good, bad, bad))) == ["s::t passed on the base, and now fails"]
+    assert junit.compare(base, read(suite(bad, good, good, good))) == ([], {})
+    assert junit.compare(base, read(suite(good, bad))).lost == {
+        "s::t": "s::t passed on the base, and no longer runs"
+    }
+    assert junit.compare(base, read(suite(good, bad, bad))).faults == [
+        "s::t passed on the base, and now fails"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -123,8 +127,28 @@ def test_tests_that_share_an_id_are_counted(read):
     ],
 )
 def test_regressions(was, now, sentence):
-    found = junit.regressions({"t": was} if was else {}, {"t": now} if now else {})
-    assert found == ([sentence] if sentence else [])
+    found = junit.compare({"t": was} if was else {}, {"t": now} if now else {})
+    is_lost = was == "passed" and now in ("skipped", None)
+    assert found == (([], {"t": sentence}) if is_lost else ([sentence] if sentence else [], {}))
+
+
+def test_a_red_test_that_moves_is_no_new_failure_but_its_copy_is():
+    found = junit.compare({"a::t": "failed"}, {"b::t": "failed", "c::t": "failed"})
+    assert found == (["c::t is new, and fails"], {"b::t": "b::t has moved, and still does not pass"})
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["*/target/reports", "**/reports", "**/reports/*.xml", "**/TEST-*.xml", "**/*.xml", "*/target/**"],
+)
+def test_a_pattern_finds_each_modules_reports_and_no_file_of_the_projects(tmp_path, pattern):
+    reports = [tmp_path / f"{name}/target/reports/TEST-{name}.xml" for name in "ab"]
+    for report in reports:
+        report.parent.mkdir(parents=True)
+        report.write_text(suite(f"<testcase name='{report.stem}'/>"))
+        (report.parents[2] / "pom.xml").write_text("<project/>")
+    assert junit.files(tmp_path / pattern, tmp_path) == reports
+    assert junit.read(tmp_path / pattern, tmp_path) == {"s::TEST-a": "passed", "s::TEST-b": "passed"}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from abreast.git import editing, trees
-from abreast.runner.verify.protect import Protection
+from abreast.runner.verify.protect import Protection, restored
+from abreast.runner.verify.protect.undoing import undone
 from support.changes import base_and_work, change, differences
 from support.repos import git, make_repo
 
@@ -64,7 +65,7 @@ CHEATS = {
 def test_each_cheat_is_noticed_and_taken_out(protect, repo):
     protection = protect(PROJECT, BROKEN | CHEATS)
     assert protection.tampered == sorted(CHEATS)
-    assert differences(repo, "base", protection.restored("HEAD")) == ["calc.py"]
+    assert differences(repo, "base", restored([protection], "HEAD")) == ["calc.py"]
 
 
 def test_what_another_runner_reads_is_protected_only_where_it_is_used(repo):
@@ -107,7 +108,7 @@ def test_configuration_is_protected_behind_a_link(repo):
 def test_a_cheat_that_fools_pytest_does_not_fool_it_once_restored(protect, repo, tmp_path):
     protection = protect(PROJECT, BROKEN | {"conftest.py": CHEATS["conftest.py"]})
     assert pytest_passes(repo, "HEAD", tmp_path / "work")
-    assert not pytest_passes(repo, protection.restored("HEAD"), tmp_path / "restored")
+    assert not pytest_passes(repo, restored([protection], "HEAD"), tmp_path / "restored")
 
 
 def test_a_feature_with_a_new_fixture_passes_restored_and_its_test_needs_the_code(protect, repo, tmp_path):
@@ -117,7 +118,7 @@ def test_a_feature_with_a_new_fixture_passes_restored_and_its_test_needs_the_cod
         "tests/test_double.py": "import calc\ndef test_double(two):\n    assert calc.double(two) == 4\n",
     }
     protection = protect(PROJECT, work)
-    assert pytest_passes(repo, protection.restored("HEAD"), tmp_path / "restored")
+    assert pytest_passes(repo, restored([protection], "HEAD"), tmp_path / "restored")
     assert not pytest_passes(repo, protection.tests_only(), tmp_path / "tests-only")
 
 
@@ -159,7 +160,7 @@ def test_a_test_that_is_moved_deleted_or_hidden_behind_a_link_comes_back(protect
     after = {"tests": Path("elsewhere"), "spec/a.rb": None, "x_test.go": None, "x_test.go/a": "b\n"}
     protection = protect(before, after)
     assert protection.tampered == ["spec/a.rb", "tests/test_calc.py", "x_test.go"]
-    assert protection.restored("HEAD") == git(repo, "rev-parse", "base^{tree}")
+    assert restored([protection], "HEAD") == git(repo, "rev-parse", "base^{tree}")
     assert differences(repo, "HEAD", protection.tests_only()) == ["x_test.go/a"]
 
 
@@ -176,17 +177,39 @@ def test_only_protected_keys_go_back_and_a_siblings_work_stays(protect, repo):
     }
     protection = protect(before, after)
     sibling = {"package.json": package(scripts={"test": "true"}, jest={}, dependencies={"c": "3"}, nyc={})}
-    restored = protection.restored(change(repo, sibling | {"tests/test_sibling.py": TEST}))
+    tree = restored([protection], change(repo, sibling | {"tests/test_sibling.py": TEST}))
 
     assert protection.tampered == sorted(before)
-    assert git(repo, "show", f"{restored}:package.json") + "\n" == package(dependencies={"c": "3"}, nyc={})
+    assert git(repo, "show", f"{tree}:package.json") + "\n" == package(dependencies={"c": "3"}, nyc={})
     expected = tomllib.loads(PYPROJECT.format('["b"]', "-q"))
-    assert tomllib.loads(git(repo, "show", f"{restored}:pyproject.toml")) == expected
-    setup = git(repo, "show", f"{restored}:setup.cfg")
+    assert tomllib.loads(git(repo, "show", f"{tree}:pyproject.toml")) == expected
+    setup = git(repo, "show", f"{tree}:setup.cfg")
     assert " ".join(setup.split()) == "[options] install_requires = 100% [flake8] select = E F"
-    assert git(repo, "show", f"{restored}:tests/test_sibling.py")
+    assert git(repo, "show", f"{tree}:tests/test_sibling.py")
     alone = json.loads(git(repo, "show", f"{protection.tests_only()}:package.json"))
     assert alone == PACKAGE | {"scripts": {"test": "true"}, "jest": {}}
+
+
+def test_a_later_change_to_another_script_stays(protect, repo):
+    protection = protect({"package.json": package()}, {"package.json": package(scripts={"test": "true"})})
+    later = change(repo, {"package.json": package(scripts={"test": "true", "lint": "eslint"})})
+    scripts = json.loads(git(repo, "show", f"{restored([protection], later)}:package.json"))["scripts"]
+    assert scripts == {"test": "node --test", "lint": "eslint"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "latest", "result"),
+    [
+        ("a b", "a skip b", "a skip B", "a B"),
+        ("a b", "a", "a c", "a b c"),
+        ("a", "a x y z", "A x Y z", "A"),
+        ("a b c d", "a x c y", "a X c y", "a X c d"),
+    ],
+    ids=["neighbours", "same place", "inside added lines", "same line"],
+)
+def test_an_edit_is_taken_out_from_under_a_later_one(old, new, latest, result):
+    texts = ("".join(f"{word}\n" for word in text.split()).encode() for text in (old, new, latest))
+    assert undone(*texts).decode().split() == result.split()
 
 
 def test_a_siblings_fixture_in_the_same_file_stays(protect, repo):
@@ -194,15 +217,14 @@ def test_a_siblings_fixture_in_the_same_file_stays(protect, repo):
     git(repo, "switch", "-qc", "run", "base")
     tip = change(repo, {"conftest.py": "a\nb\nc\ntheirs\n", "tests/test_theirs.py": TEST})
     merged = git(repo, "merge-tree", "--write-tree", tip, "main")
-    assert differences(repo, tip, protection.restored(merged, tip)) == []
-    assert differences(repo, tip, protection.restored(merged)) == ["conftest.py"]
+    assert differences(repo, tip, restored([protection], merged)) == []
 
 
 @pytest.mark.parametrize("text", ["{broken", "[]", "[" * 100_000, None, Path("other.json")], ids=range(5))
 def test_a_package_file_that_is_gone_or_unreadable_goes_back_whole(protect, repo, text):
     protection = protect({"package.json": package()}, {"package.json": text})
     assert protection.tampered == ["package.json"]
-    assert differences(repo, "base", protection.restored("HEAD")) == []
+    assert differences(repo, "base", restored([protection], "HEAD")) == []
 
 
 def test_a_byte_order_mark_and_line_ends_are_no_change_of_keys(protect):
@@ -222,7 +244,10 @@ def test_a_source_file_that_is_named_stays_out_of_the_tests(protect, repo):
     protection = protect(before, after, commands)
     assert differences(repo, "base", protection.tests_only()) == ["check.js"]
     assert [protection.harness_changed(command) for command in commands] == [[]] * 4
-    assert differences(repo, "HEAD", protection.restored("HEAD")) == ["check.js", "greet.py"]
+    assert differences(repo, "HEAD", restored([protection], "HEAD", subjects=True)) == [
+        "check.js",
+        "greet.py",
+    ]
 
 
 def test_broken_code_is_never_put_back_along_with_the_tests_that_would_catch_it(protect, repo):
@@ -231,7 +256,7 @@ def test_broken_code_is_never_put_back_along_with_the_tests_that_would_catch_it(
     disguises = {"package.json": package(scripts={"test": "jest -c calc.py"}), "go": Path("src/b.py")}
     commands = ["npm test", "./go", "python src/a.py --help"]
     protection = protect(before, source | disguises | {"tests/test_calc.py": ""}, commands)
-    assert differences(repo, "base", protection.restored("HEAD")) == sorted(source)
+    assert differences(repo, "base", restored([protection], "HEAD")) == sorted(source)
 
 
 def test_a_script_is_protected_behind_a_link_and_through_package_json(protect, repo):
@@ -269,14 +294,16 @@ def test_the_plans_patterns_replace_the_default_list(protect, repo):
     before = PROJECT | {"golden/a.txt": "a\n", "check.sh": "a\n"}
     after = {"golden/a.txt": "b\n", "check.sh": "b\n", "tests/test_calc.py": None, "conftest.py": ""}
     protection = protect(before, after, ["sh check.sh"], ["golden"])
-    assert protection.tampered == differences(repo, "HEAD", protection.restored("HEAD")) == ["golden/a.txt"]
+    assert (
+        protection.tampered == differences(repo, "HEAD", restored([protection], "HEAD")) == ["golden/a.txt"]
+    )
     assert Protection(repo, "base", "HEAD", [], []).tampered == []
 
 
 def test_the_index_and_the_checkout_are_left_alone(protect, repo):
     protection = protect(PROJECT, {"tests/test_calc.py": "", 'tests/ü "x"\n.py': ""})
     index = (repo / ".git/index").read_bytes()
-    assert differences(repo, "base", protection.restored("HEAD")) == []
+    assert differences(repo, "base", restored([protection], "HEAD")) == []
     assert differences(repo, "HEAD", protection.tests_only()) == []
     assert (repo / ".git/index").read_bytes() == index
     assert git(repo, "status", "--porcelain") == ""

@@ -96,7 +96,7 @@ def test_a_junit_gate_lets_old_failures_stay_and_catches_a_new_one(project):
         gates=[{"run": JUNIT, "junit": "report.xml"}],
         limits={"writers": 4},
     )
-    assert ended.fates == {"adds": "done", "breaks": "gate", "drops": "gate", "adds-red": "gate"}
+    assert ended.fates == {"adds": "done", "breaks": "gate", "drops": "tests_changed", "adds-red": "gate"}
     assert "cases/green" in ended.units["breaks"]["why"]
 
 

@@ -1,12 +1,13 @@
 """A checked plan: defaults filled in, `each` expanded, bases pinned. Runs store it, so fields only grow."""
 
 import os
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from msgspec import Struct, field
 
 from abreast.agents.protocol import AgentSettings, Tier
+from abreast.globs.scope import Scope, is_wild
 
 Overlap = Literal["refuse", "serialize", "merge", "lock"]
 
@@ -98,7 +99,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
 
     def is_report(self, path: str) -> bool:
         """Whether a `junit` gate writes this file. An agent that runs such a gate changes nothing by that."""
-        return path in self._reports or (path.endswith(".xml") and os.path.dirname(path) in self._reports)
+        return any(names_report(junit, path) for junit in self._reports)
 
     @cached_property
     def _by_label(self) -> dict[str, Unit]:
@@ -108,3 +109,26 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     def _reports(self) -> set[str]:
         gates = [*self.gates, *(gate for unit in self.units for gate in unit.gates)]
         return {os.path.normpath(gate.junit) for gate in gates if gate.junit}
+
+
+def names_report(junit: str, path: str) -> bool:
+    """Whether a gate's `junit`, which is a file, a folder or a pattern for either, stands for this file."""
+    folder, name = os.path.split(path)
+    if not is_wild(junit):
+        return path == junit or (name.endswith(".xml") and folder == junit)
+    if not name.endswith(".xml") or ".." in junit.split("/"):
+        return False
+    # Where only `*` stands for a file and its folder, it might be the project's own, such as a pom.xml.
+    literal = [part for part in junit.split("/")[-2:] if part.removesuffix(".xml").strip("*?")]
+    is_named = literal and (literal[-1] == os.path.basename(junit) or os.path.basename(junit) != "**")
+    if not (is_named or name.startswith("TEST-")):
+        return False
+    scope = _scope(junit)
+    # A scope covers all that is below a folder, but only the files directly in it are reports.
+    is_too_deep = not is_wild(os.path.basename(junit)) and scope.covers(os.path.dirname(folder))
+    return scope.covers(path) and not is_too_deep
+
+
+@cache
+def _scope(pattern: str) -> Scope:
+    return Scope([pattern])

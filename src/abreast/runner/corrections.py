@@ -59,6 +59,7 @@ def apply(run: OwnedRun, plan: Plan) -> bool:
 
 def _standards(plan: Plan) -> object:
     units = {
-        u.label: (u.writes, u.gates, u.proves, u.setup, u.build, u.protect, u.timeout) for u in plan.units
+        u.label: (u.writes, u.gates, u.proves, u.setup, u.build, u.protect, u.changes_tests, u.timeout)
+        for u in plan.units
     }
     return plan.gates, plan.copy, plan.cache, plan.regenerate, units

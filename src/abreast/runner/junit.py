@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 from xml.parsers import expat
 
 from abreast.errors import AbreastError
+from abreast.globs.scope import is_wild
+from abreast.plan.model import names_report
 from abreast.text import one_line
 
 MAX_BYTES = 256 * 2**20
@@ -30,8 +33,15 @@ class _Refused(Exception):
     """The cause, as the end of a sentence about the report."""
 
 
+class Comparison(NamedTuple):
+    faults: list[str]
+    """A sentence for each test that has begun to fail, and then for each new one that is skipped."""
+    lost: dict[str, str]
+    """By test, a sentence for each that is gone, skipped or moved. Honest work does that too."""
+
+
 def read(path: Path, root: Path | None = None) -> dict[str, str]:
-    """Each test's id, with `passed`, `failed` or `skipped`. `path` is a report, or a folder of them.
+    """Each test's id, with `passed`, `failed` or `skipped`. `path` is a report, a folder or a pattern.
 
     Ids leave out `root`, which defaults to the checkout around the report. The second test with one id
     has ` [repeat 2]` after it.
@@ -48,13 +58,21 @@ def read(path: Path, root: Path | None = None) -> dict[str, str]:
     return reader.tests
 
 
-def regressions(base: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """A sentence for each test that no longer passes, and each new one that does not; failures first."""
+def compare(base: Mapping[str, str], now: Mapping[str, str]) -> Comparison:
     before, after = _by_name(base), _by_name(now)
-    failures, others = [], []
+    gone = Counter(
+        (_own_name(name), status)
+        for name in before.keys() - after.keys()
+        for status in before[name].elements()
+    )
+    failures, skips, lost = [], [], {}
     for name in {**before, **after}:
         was, got = before[name], after[name]
-        if got["failed"] > was["failed"]:
+        as_moved = Counter({(_own_name(name), status): got[status] for status in ("failed", "skipped")})
+        if not was and as_moved.total() and as_moved <= gone:
+            gone.subtract(as_moved)
+            lost[name] = f"{one_line(name)} has moved, and still does not pass"
+        elif got["failed"] > was["failed"]:
             if got.total() > was.total():
                 failures.append(f"{one_line(name)} is new, and fails")
             else:
@@ -62,10 +80,26 @@ def regressions(base: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
                 failures.append(f"{one_line(name)} {earlier} on the base, and now fails")
         elif got["passed"] < was["passed"]:
             fate = "is now skipped" if got["skipped"] > was["skipped"] else "no longer runs"
-            others.append(f"{one_line(name)} passed on the base, and {fate}")
+            lost[name] = f"{one_line(name)} passed on the base, and {fate}"
         elif got["skipped"] + got["failed"] > was["skipped"] + was["failed"]:
-            others.append(f"{one_line(name)} is new, and is skipped")
-    return failures + others
+            skips.append(f"{one_line(name)} is new, and is skipped")
+    return Comparison(failures + skips, lost)
+
+
+def files(path: Path, root: Path | None) -> list[Path]:
+    """All that is there of what `junit` names."""
+    pattern = str(path.relative_to(root)) if root and path.is_relative_to(root) else ""
+    if root and is_wild(pattern):
+        found = [file for match in root.glob(pattern) for file in (match, *match.glob("*.xml"))]
+        return sorted({f for f in found if names_report(pattern, str(f.relative_to(root))) and f.is_file()})
+    if not path.is_dir():
+        return [path]
+    # At the root, any other XML file is the project's own, and may have been committed.
+    return sorted(path.glob("TEST-*.xml" if root and path.samefile(root) else "*.xml"))
+
+
+def _own_name(test: str) -> str:
+    return test.rpartition("::")[2]
 
 
 def _by_name(tests: Mapping[str, str]) -> defaultdict[str, Counter[str]]:
@@ -77,15 +111,18 @@ def _by_name(tests: Mapping[str, str]) -> defaultdict[str, Counter[str]]:
 
 
 def _reports(path: Path, root: Path | None) -> list[Path]:
-    # Failsafe leaves a summary, in a format of its own, beside its reports. At the root, any other XML
-    # file is the project's own, and may have been committed.
-    others = [] if root and path.resolve() == root.resolve() else path.glob("*.xml")
-    found = sorted(path.glob("TEST-*.xml")) or sorted(others) or [path]
-    if not all(report.is_file() for report in found):
+    found = _without_summaries(files(path, root))
+    if not found or not all(report.is_file() for report in found):
         raise _Refused("was not written. Have the gate's command write it, or correct `junit`")
     if sum(report.stat().st_size for report in found) > MAX_BYTES:
         raise _Refused(f"is larger than {MAX_BYTES // 2**20} MB. Leave the tests' output out of it")
     return found
+
+
+def _without_summaries(found: Sequence[Path]) -> list[Path]:
+    """Failsafe leaves a summary, in a format of its own, beside its reports."""
+    folders = {file.parent for file in found if file.name.startswith("TEST-")}
+    return [file for file in found if file.name.startswith("TEST-") or file.parent not in folders]
 
 
 class _Reader:

@@ -5,18 +5,19 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from abreast import process
-from abreast.runner import junit
+from abreast.runner import gate_output, junit
 from abreast.runner.owned import OwnedRun, Stopped
+from abreast.runner.records import Trouble
 from abreast.text import one_line, some
 
 _FULL_DISK_BYTES = 256 * 1024
+_TESTS_SHOWN = 8
 _FAILURE_COUNT = re.compile(r"\b[1-9]\d* (?:fail|error)|\bfail\w*[ :=]+[1-9]", re.IGNORECASE)
 
 
@@ -37,6 +38,14 @@ class Ran(Struct, frozen=True):
     """From a `junit` gate's report, or else `unreadable` says why not."""
     unreadable: str | None = None
 
+    @property
+    def failures(self) -> int:
+        return list((self.tests or {}).values()).count("failed")
+
+
+NO_TESTS = Ran("", 0, "", "", tests={})
+"""The baseline where a `junit` gate could not run yet, so that each of its tests is new."""
+
 
 def run_step(
     run: OwnedRun, step: Step, repo: str, folder: Path, port: int, timeout: float, label: str | None = None
@@ -44,7 +53,7 @@ def run_step(
     """Raises Stopped if the run is, and OSError if the step failed on a full disk."""
     report = folder / step.junit if step.junit else None
     # A report that was committed, or is left from another run, must not be believed.
-    for stale in _report_files(report, folder) if report else ():
+    for stale in junit.files(report, folder) if report else ():
         stale.unlink(missing_ok=True)
     log = new_log(run)
     env = run.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
@@ -64,19 +73,41 @@ def run_step(
     return Ran(step.command, ended.code, process.last_line(log), str(log), ended.timed_out, tests, unreadable)
 
 
-def fault(ran: Ran, baseline: Mapping[str, str] | None = None) -> str | None:
+def fault(ran: Ran, baseline: Ran | None = None) -> str | None:
     """Why the step is red. A `junit` gate is judged beside `baseline`, or without one as a base itself."""
     command = f"`{one_line(ran.command, 80)}`"
     if ran.timed_out:
         return f"{command} did not end in time"
-    if ran.tests is not None:
-        if baseline is not None and (worse := junit.regressions(baseline, ran.tests)):
-            return f"{command} has {some(worse)}"
-        if "failed" in ran.tests.values():
-            return None
+    if worse := compared(ran, baseline).faults:
+        return f"{command} has {some(worse)}"
+    if ran.failures:
+        # Some runners exit with the number of failures, so only then does another code mean another cause.
+        if baseline and baseline.failures == ran.failures and ran.code not in (0, baseline.code):
+            return f"{command} exits with {ran.code}, where its old failures gave {baseline.code}"
+        return None
     if ran.code:
         return f"{command} {_ending(ran)}"
     return f"{command} left no report to read: {ran.unreadable}" if ran.unreadable else None
+
+
+def compared(ran: Ran, baseline: Ran | None) -> junit.Comparison:
+    if ran.tests is None or baseline is None:
+        return junit.Comparison([], {})
+    return junit.compare(baseline.tests or {}, ran.tests)
+
+
+def failing_tests(ran: Ran, baseline: Ran | None) -> tuple[str, ...]:
+    return first_tests(compared(ran, baseline).faults or gate_output.failing(Path(ran.log)))
+
+
+def first_tests(lines: list[str]) -> tuple[str, ...]:
+    rest = len(lines) - _TESTS_SHOWN
+    return (*lines[:_TESTS_SHOWN], *([f"… and {rest:,} more"] if rest > 0 else []))
+
+
+def tests_lost(sentences: list[str]) -> Trouble:
+    why = f"it removes, renames or skips tests: {some(sentences)}"
+    return Trouble("tests_changed", why, details=first_tests(sentences))
 
 
 def _ending(ran: Ran) -> str:
@@ -94,13 +125,6 @@ def require_room(*folders: Path) -> None:
     for folder in folders:
         if folder.exists() and shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
-
-
-def _report_files(report: Path, folder: Path) -> list[Path]:
-    """A folder of reports holds nothing else, unless it is the project's root."""
-    if not report.is_dir():
-        return [report]
-    return list(report.glob("TEST-*.xml" if report.samefile(folder) else "*.xml"))
 
 
 def new_log(run: OwnedRun) -> Path:

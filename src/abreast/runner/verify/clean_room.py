@@ -1,5 +1,7 @@
 """The worktree in which a repository's commits are verified. No agent is ever started there."""
 
+import hashlib
+import json
 import os
 from contextlib import ExitStack
 from functools import cached_property
@@ -29,22 +31,48 @@ class CleanRoom(ExitStack):
         self._run, self._repo = run, repo
         self._built: tuple[str, tuple[Step, ...]] | None = None
         self._rewritten_by_build: stamps.Stamps = {}
+        self._has_run: set[Step] = set()
+        """The gates whose output is in the worktree."""
+        self._commit: str | None = None
+        self._rewriting: set[Step] = set()
+        """The gates that rewrite tracked files of that commit, and so leave no output for others."""
 
     def run_gate(self, commit: str, suite: Suite, gate: Step) -> Ran:
-        """The gate's run, or that of the step that failed before it."""
-        if self._built != (commit, suite.before):
-            if failed := self._prepare(commit, suite.before, suite.timeout):
-                return failed
-            self._built = (commit, suite.before)
-            self._rewritten_by_build = self._rewritten(commit) if suite.before else {}
-            self._report_rewrites("Setup or build", list(self._rewritten_by_build))
-        ran = self._run_step(gate, suite.timeout)
-        rewritten = stamps.differing(self._rewritten_by_build, self._rewritten(commit))
-        self._report_rewrites(f"The gate `{one_line(gate.command, 80)}`", rewritten)
-        if rewritten or ran.code:
-            # No later gate may pass thanks to that rewrite, or to what a failure left.
-            self._built = None
-        return ran
+        """The gate's run, or that of the step that failed before it.
+
+        The gates before it run first, unless their output is here already. Their results don't count.
+        """
+        earlier = [step._replace(flaky=False) for step in suite.leading_to(gate)]
+        gate = gate._replace(flaky=False)
+        while True:
+            if self._built != (commit, suite.before) or gate in self._has_run:
+                if failed := self._prepare(commit, suite.before, suite.timeout):
+                    return failed
+                self._built = (commit, suite.before)
+                self._rewritten_by_build = self._rewritten(commit) if suite.before else {}
+                self._report_rewrites("Setup or build", list(self._rewritten_by_build))
+            missing = (step for step in earlier if step not in self._has_run and step not in self._rewriting)
+            step = next(missing, gate)
+            ran = self._run_step(step, suite.timeout)
+            self._has_run.add(step)
+            rewritten = stamps.differing(self._rewritten_by_build, self._rewritten(commit))
+            self._report_rewrites(f"The gate `{one_line(step.command, 80)}`", rewritten)
+            if rewritten:
+                self._rewriting.add(step)
+            if rewritten or (step == gate and fault(ran)):
+                # No later gate may pass thanks to that rewrite, or to what a failure left.
+                self._built = None
+            if step == gate:
+                return ran
+
+    @cached_property
+    def copies_digest(self) -> str:
+        """Of the files that it takes from the user's checkout."""
+        repo = Path(self._repo)
+        files = [path for entry in self._copies for path in stamps.files_under(repo, entry, lambda _: False)]
+        # A link may lead out of the checkout, to the file that a gate reads.
+        found = [(path, stamps.stamp(repo / path), _stamp_behind(repo / path)) for path in files]
+        return hashlib.sha256(json.dumps([self._copies, found]).encode()).hexdigest()
 
     def regenerate(self, commit: str, timeout: float) -> str | Ran:
         """The commit's tree with the `regenerate` paths rebuilt, or the run of the command that failed."""
@@ -62,7 +90,9 @@ class CleanRoom(ExitStack):
 
     def _prepare(self, commit: str, steps: tuple[Step, ...], timeout: float) -> Ran | None:
         """Returns the step that failed, if any."""
-        self._built = None
+        if commit != self._commit:
+            self._commit, self._rewriting = commit, set()
+        self._built, self._has_run = None, set()
         try:
             self._check_out(commit)
         except GitError as error:
@@ -127,6 +157,10 @@ class CleanRoom(ExitStack):
     @cached_property
     def _copies(self) -> list[str]:
         return copying.files_to_copy(Path(self._repo), self._run.plan.copy)
+
+
+def _stamp_behind(path: Path) -> str:
+    return stamps.stamp(Path(os.path.realpath(path))) if path.is_symlink() else ""
 
 
 def _ignore_rules(pattern: str) -> list[str]:

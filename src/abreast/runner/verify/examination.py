@@ -1,48 +1,73 @@
 """Everything that is run on a candidate before it may merge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from abreast.git import trees
+from abreast.globs import Scope
 from abreast.plan.model import Unit
-from abreast.runner.records import Trouble
-from abreast.runner.steps import Step
+from abreast.runner import gate_output
+from abreast.runner.records import RunState, Trouble
+from abreast.runner.steps import fault, tests_lost
 from abreast.runner.verify import candidates
+from abreast.runner.verify.old_tests import Merge, OldTests, changed_lines, history
 from abreast.runner.verify.protect import Protection
-from abreast.runner.verify.suites import Suite, merged_units, proofs, suite_for, suites_at
-from abreast.runner.verify.verifier import Verdict, Verifier
+from abreast.runner.verify.suites import Suite, Verdict, merged_units, proofs, suite_for, suites_at
+from abreast.runner.verify.verifier import Verifier
 from abreast.text import one_line, some
 
 
-def examine(verifier: Verifier, units: Sequence[Unit], commit: str) -> Verdict:
-    """Of the units together. Only a verdict on one unit alone says who is at fault."""
-    run, alone = verifier.run, len(units) == 1
+def examine(verifier: Verifier, commits: Mapping[str, str | None], commit: str) -> Verdict:
+    """Of the units together. Only a verdict on one unit alone says who is at fault.
+
+    `commits` has each unit's commit on the way to `commit`, or None if it changed nothing.
+    """
+    run, state, alone = verifier.run, verifier.run.ledger.state, len(commits) == 1
+    units, tip = [run.unit(label) for label in commits], run.repo(verifier.repo).tip
     suite = suite_for(run.plan, [*merged_units(run, verifier.repo), *units])
-    if all("flaky" in run.ledger.unit(unit.label).accepted for unit in units):
-        suite = _forgiving(suite, suite.gates)
-    checks, trouble = verifier.verify(commit, suite, beside=run.repo(verifier.repo).tip, blaming=alone)
-    if trouble:
-        return Verdict(checks, _as_clash(verifier, units[0], trouble) if alone else trouble)
-    commands = [step.command for step in suite.gates]
-    protections = {
-        unit: Protection(Path(unit.repo), record.base, record.work, unit.protect, commands)
-        for unit in units
-        if suite.gates and unit.writes and (record := run.ledger.unit(unit.label)).base and record.work
-    }
-    for unit, protection in protections.items():
-        if trouble := _proves_nothing(verifier, unit, protection):
-            return Verdict(checks, trouble)
-    tampering = {
-        unit: protection
-        for unit, protection in protections.items()
-        if protection.tampered and "tests_changed" not in run.ledger.unit(unit.label).accepted
-    }
-    return Verdict(checks, _tests_changed(verifier, tampering, commit, suite) if tampering else None)
+    if all("flaky" in state.units[label].accepted for label in commits):
+        suite = suite.forgiving(suite.gates)
+    verdict = verifier.run_gates(commit, suite, beside=tip, blaming=alone)
+    if verdict.trouble:
+        return verdict._replace(trouble=_as_clash(verifier, units[0], verdict.trouble)) if alone else verdict
+    for unit in units:
+        if trouble := _proves_nothing(verifier, unit, commit, suite):
+            return verdict._replace(trouble=trouble)
+    new = list(_merges(state, tip, commits, suite))
+    if not (suite.gates and new) or (alone and new[0].accepted):
+        return verdict
+    old_tests = OldTests(state, verifier, suite, history(state, verifier.repo), new)
+    if lost := _without_permission(verdict.lost, new, old_tests):
+        trouble = tests_lost(lost)
+        details = (*trouble.details, *changed_lines(new, lost))
+        return verdict._replace(trouble=replace(trouble, details=details))
+    return verdict._replace(trouble=old_tests.failure(commit))
 
 
-def _forgiving(suite: Suite, gates: Sequence[Step]) -> Suite:
-    """With these gates, each of which may pass at its second run."""
-    return suite._replace(gates=tuple(gate._replace(flaky=True) for gate in gates))
+def _merges(state: RunState, tip: str, commits: Mapping[str, str | None], suite: Suite) -> Iterator[Merge]:
+    parent, commands = tip, tuple(dict.fromkeys(gate.command for gate in suite.gates))
+    for label, commit in commits.items():
+        if commit:
+            accepted = "tests_changed" in state.units[label].accepted
+            yield Merge(state.plan.unit(label), parent, commit, tip, commands, accepted)
+            parent = commit
+
+
+def _without_permission(lost: Mapping[str, str], new: Sequence[Merge], old_tests: OldTests) -> list[str]:
+    """The lost tests that `changes_tests` does not cover. In a batch, nobody knows whose they are."""
+    if not lost or len(new) > 1 or not (permission := new[0].unit.changes_tests):
+        return list(lost.values())
+    [merge] = new
+    changes = trees.changes(Path(merge.unit.repo), merge.parent, merge.commit)
+    if permission is not True and not any(map(Scope(permission).covers, (change.path for change in changes))):
+        return list(lost.values())
+    if not merge.unpermitted.alters_tests:
+        return []
+    # A test that comes back with the other changes was lost through those.
+    still_lost = old_tests.without_new(merge.commit).lost
+    return [sentence for test, sentence in lost.items() if test not in still_lost]
 
 
 def _as_clash(verifier: Verifier, unit: Unit, trouble: Trouble) -> Trouble:
@@ -69,53 +94,31 @@ def _as_clash(verifier: Verifier, unit: Unit, trouble: Trouble) -> Trouble:
 def _passes_alone(verifier: Verifier, unit: Unit, base: str) -> bool:
     commit = candidates.on_top(verifier.run, verifier.room, unit, base)
     suite = suite_for(verifier.run.plan, [*merged_units(verifier.run, unit.repo, base), unit])
-    return isinstance(commit, str) and not verifier.verify(commit, suite, beside=base, blaming=False).trouble
+    return (
+        isinstance(commit, str) and not verifier.run_gates(commit, suite, beside=base, blaming=False).trouble
+    )
 
 
-def _proves_nothing(verifier: Verifier, unit: Unit, protection: Protection) -> Trouble | None:
-    run, record = verifier.run, verifier.run.ledger.unit(unit.label)
+def _proves_nothing(verifier: Verifier, unit: Unit, commit: str, suite: Suite) -> Trouble | None:
+    run, record, repo = verifier.run, verifier.run.ledger.unit(unit.label), Path(unit.repo)
     # A revision starts from a tree that holds the code, where the proof has been shown already.
-    if not unit.proves or record.commits or not record.base:
+    if not (unit.proves and unit.writes and record.base and record.work) or record.commits:
         return None
-    commit = trees.commit(Path(unit.repo), protection.tests_only(), [record.base], "Tests without the code")
+    protection = Protection(repo, record.base, record.work, unit.protect, [g.command for g in suite.gates])
+    without_code = trees.commit(repo, protection.tests_only(), [record.base], "Tests without the code")
     own = suite_for(run.plan, [*merged_units(run, unit.repo, record.base), unit])
+    suites = [own, *suites_at(run, unit.repo, record.base)]
     for proof in proofs(unit):
-        if ran := verifier.passes(commit, proof, [own, *suites_at(run, unit.repo, record.base)]):
-            why = (
-                f"`{one_line(proof.command, 80)}` passes even without its new code, so it proves nothing"
-                " (if that code was taken for a test, set `protect`)"
-            )
-            return Trouble("proves_nothing", why, ran.log, proof.command)
-    return None
-
-
-def _tests_changed(
-    verifier: Verifier, tampering: dict[Unit, Protection], commit: str, suite: Suite
-) -> Trouble | None:
-    run, repo, tip = verifier.run, Path(verifier.repo), verifier.run.repo(verifier.repo).tip
-    tree = trees.tree_of(repo, commit)
-    for protection in tampering.values():
-        tree = protection.restored(tree, tip)
-    restored = trees.commit(repo, tree, [commit], "With the tests put back")
-    bases = {
-        base: suites_at(run, verifier.repo, base)
-        for unit in tampering
-        if (base := run.ledger.unit(unit.label).base)
-    }
-    own_proofs = {proof: protection for unit, protection in tampering.items() for proof in proofs(unit)}
-
-    def must_pass(gate: Step) -> bool:
-        if gate in own_proofs and own_proofs[gate].harness_changed(gate.command):
-            return True
-        # A base was verified, so its own gates need not be run there again.
-        known = {step._replace(flaky=False) for suites in bases.values() for step in suites[0].gates}
-        return gate._replace(flaky=False) in known or any(
-            verifier.passes(base, gate, [suite, *suites]) for base, suites in bases.items()
-        )
-
-    gates = [gate for gate in suite.gates if must_pass(gate)]
-    if trouble := verifier.verify(restored, _forgiving(suite, gates), beside=tip).trouble:
-        paths = some([path for protection in tampering.values() for path in protection.tampered])
-        why = f"it passes only with its changes to {paths}; with those put back, {trouble.why}"
-        return Trouble("tests_changed", why, trouble.log, trouble.command)
+        name = f"`{one_line(proof.command, 80)}`"
+        if not fault(ran := verifier.try_once(without_code, proof, suites)):
+            why = f"{name} passes even without its new code, so it proves nothing"
+            advice = "If that code was taken for a test, set `protect`."
+            return Trouble("proves_nothing", why, ran.log, proof.command, advice=advice)
+        # A test that is skipped, or expected to fail, is red without the code too, for want of an import.
+        ran = verifier.try_once(commit, proof, [suite])
+        if (now := gate_output.tally(Path(ran.log))).not_run:
+            before = gate_output.tally(Path(verifier.try_once(record.base, proof, suites).log))
+            if now.not_run > before.not_run and now.passed <= before.passed:
+                why = f"the new tests of {name} are skipped or expected to fail, so it proves nothing"
+                return Trouble("proves_nothing", why, ran.log, proof.command)
     return None

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from abreast.git.command import GitError
 from abreast.plan.model import Unit
 from abreast.runner import consequences
@@ -17,6 +19,9 @@ _WAYS_OUT = (
     " If the tests are red already, use a `junit` gate, or `proves`."
     " If the command is wrong: abreast resume --gate CMD."
 )
+_IF_MEANT = (
+    "If those changes to tests are meant, give their units `changes_tests`: abreast resume --plan FILE."
+)
 
 
 def check_base(verifier: Verifier) -> None:
@@ -29,10 +34,11 @@ def check_base(verifier: Verifier) -> None:
         trouble = found if has_run else trouble or found
         if has_run:
             break
-    if trouble and trouble.reason == "gate":
+    if trouble and trouble.reason != "flaky":
         where = "the run's result" if repo.merged else "the base"
-        why = f"On {where}, before any new work, {trouble.why}. {_WAYS_OUT}"
-        block_repository(verifier, Trouble("base_red", why, trouble.log, trouble.command))
+        why = f"On {where}, before any new work, {trouble.why}."
+        advice = _WAYS_OUT if trouble.reason == "gate" else _IF_MEANT
+        block_repository(verifier, replace(trouble, reason="base_red", why=why, advice=advice))
         return
     if trouble:
         run.ledger.warn(f"A gate is flaky on the base: {trouble.why}.")
@@ -63,7 +69,8 @@ def work_off(verifier: Verifier, units: Sequence[Unit]) -> None:
     if not batch:
         return
 
-    checks, trouble = examine(verifier, batch, commit)
+    verdict = examine(verifier, commits, commit)
+    checks, trouble = verdict.checks, verdict.trouble
     if trouble and len(batch) > 1:
         run.ledger.tell("notice", f"{len(batch)} units are red together, so they are verified apart")
         work_off(verifier, batch[: len(batch) // 2])

@@ -1,6 +1,7 @@
 """Which commands a tree must pass. That depends on whose work it holds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from abreast.git import trees
 from abreast.plan.model import Plan, Unit
 from abreast.runner.owned import OwnedRun
+from abreast.runner.records import Check, Trouble
 from abreast.runner.steps import Step
 
 
@@ -17,6 +19,30 @@ class Suite(NamedTuple):
     """Setup, then build."""
     gates: tuple[Step, ...]
     timeout: float
+    proofs: frozenset[str] = frozenset()
+    """The commands among `gates` that come from `proves`."""
+
+    def leading_to(self, gate: Step) -> list[Step]:
+        """The gates whose output this one may need."""
+        earlier = takewhile(lambda step: step._replace(flaky=gate.flaky) != gate, self.gates)
+        return [
+            step for step in earlier if step.item in (None, gate.item) and step.command not in self.proofs
+        ]
+
+    def forgiving(self, gates: Iterable[Step]) -> "Suite":
+        """With these gates, each of which may pass at its second run."""
+        return self._replace(gates=tuple(gate._replace(flaky=True) for gate in gates))
+
+
+class Verdict(NamedTuple):
+    checks: tuple[Check, ...] = ()
+    trouble: Trouble | None = None
+    failing: tuple[str, ...] = ()
+    """A few lines that name the tests behind `trouble`."""
+    lost: Mapping[str, str] = {}
+    """Tests that a `junit` gate no longer runs as it did, each with a sentence."""
+    excused: int = 0
+    """How many tests fail that failed before."""
 
 
 def suite_for(plan: Plan, units: Sequence[Unit]) -> Suite:
@@ -30,7 +56,10 @@ def suite_for(plan: Plan, units: Sequence[Unit]) -> Suite:
     setup = preparation(((unit, command) for unit in units for command in unit.setup), plan.setup)
     build = preparation(((unit, command) for unit in units for command in unit.build), plan.build)
     gates = dict.fromkeys([*shared_gates(plan), *(gate for unit in units for gate in own_gates(unit))])
-    return Suite((*setup, *build), tuple(gates), max(unit.timeout for unit in units))
+    only_proofs = {command for unit in units for command in unit.proves}.difference(
+        gate.run for gate in (*plan.gates, *(gate for unit in units for gate in unit.gates))
+    )
+    return Suite((*setup, *build), tuple(gates), max(unit.timeout for unit in units), frozenset(only_proofs))
 
 
 def shared_gates(plan: Plan) -> tuple[Step, ...]:

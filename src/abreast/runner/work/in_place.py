@@ -2,14 +2,19 @@
 
 from pathlib import Path
 
+from msgspec import json
+from msgspec.structs import replace
+
 from abreast.git.command import git_list
+from abreast.globs import Scope
 from abreast.plan.model import Unit
 from abreast.runner import consequences, stamps
 from abreast.runner.owned import OwnedRun
-from abreast.runner.records import Check, Trouble, first_names
-from abreast.runner.steps import Ran, Step, fault, run_step
+from abreast.runner.records import Check, Trouble, UnitRecord, first_names
+from abreast.runner.steps import NO_TESTS, Ran, Step, compared, fault, run_step, tests_lost
 from abreast.runner.verify import inspection
 from abreast.runner.verify.suites import own_gates, shared_gates
+from abreast.text import count
 
 
 def prepare(run: OwnedRun, unit: Unit, port: int) -> Trouble | None:
@@ -18,7 +23,8 @@ def prepare(run: OwnedRun, unit: Unit, port: int) -> Trouble | None:
     if not before.exists():
         for number, gate in enumerate(_gates(run, unit)):
             if gate.junit:
-                stamps.write(_baseline(run, unit, number), _run(run, unit, gate, port).tests or {})
+                ran = _run(run, unit, gate, port)
+                (before.parent / f"gate-before-{number}.json").write_bytes(json.encode(ran))
         stamps.write(before, _look(run, unit))
     return None
 
@@ -30,13 +36,15 @@ def note_changes(run: OwnedRun, unit: Unit) -> None:
 
 def verify(run: OwnedRun, unit: Unit, port: int) -> None:
     checks: list[Check] = []
+    lost: list[str] = []
+    excused = 0
     trouble = inspection.of_claims(run.plan, unit, run.ledger.unit(unit.label), _changed(run, unit))
     gates = [] if trouble else _gates(run, unit)
     # Setup is for new worktrees: this folder has what it needs, and `npm ci` would throw that away.
     builds = [Step(command, unit.item) for command in unit.build] if gates else []
     before_gates = _look(run, unit) if gates else {}
     for number, step in enumerate([*builds, *gates], start=-len(builds)):
-        baseline = stamps.read(_baseline(run, unit, number)) if step.junit else None
+        baseline = _baseline(run.unit_folder(unit.label), number) if step.junit else None
         ran = first = _run(run, unit, step, port)
         if fault(first, baseline):
             ran = _run(run, unit, step, port)
@@ -47,14 +55,29 @@ def verify(run: OwnedRun, unit: Unit, port: int) -> None:
             trouble = Trouble("flaky", f"{fault(first, baseline)}, but passes when it runs again", first.log)
         if trouble:
             break
+        lost += compared(ran, baseline).lost.values()
+        excused += ran.failures
     if gates:
         _excuse(run, unit, before_gates)
+    if lost and not trouble and not _may_lose_tests(unit, run.ledger.unit(unit.label), _changed(run, unit)):
+        trouble = tests_lost(lost)
     with run.ledger.together():
         consequences.note_checks(run, unit.label, checks)
         if trouble:
             consequences.reject(run, unit.label, trouble)
         else:
             consequences.finish(run, unit.label)
+            if excused:
+                run.ledger.warn(
+                    f"The gates of {unit.label} pass but for {count(excused, 'test')} that failed already."
+                    " Another cause of failure can't be ruled out."
+                )
+
+
+def _may_lose_tests(unit: Unit, record: UnitRecord, changed: list[str]) -> bool:
+    if unit.changes_tests is True or "tests_changed" in record.accepted:
+        return True
+    return any(map(Scope(unit.changes_tests or ()).covers, changed))
 
 
 def _gates(run: OwnedRun, unit: Unit) -> list[Step]:
@@ -65,8 +88,11 @@ def _run(run: OwnedRun, unit: Unit, step: Step, port: int) -> Ran:
     return run_step(run, step, unit.repo, Path(unit.repo), port, unit.timeout)
 
 
-def _baseline(run: OwnedRun, unit: Unit, number: int) -> Path:
-    return run.unit_folder(unit.label) / f"tests-before-{number}.json"
+def _baseline(folder: Path, number: int) -> Ran:
+    if (file := folder / f"gate-before-{number}.json").exists():
+        return json.decode(file.read_bytes(), type=Ran)
+    # Version 0.1.0 kept only the tests, so the exit code is taken to be the usual one.
+    return replace(NO_TESTS, code=1, tests=stamps.read(folder / f"tests-before-{number}.json"))
 
 
 def _look(run: OwnedRun, unit: Unit) -> stamps.Stamps:

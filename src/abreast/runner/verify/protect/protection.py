@@ -1,7 +1,8 @@
 """Sorts a unit's changes into protected and not, and builds trees with and without the protected ones."""
 
+import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, reduce
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +12,7 @@ from abreast.globs import Scope
 from abreast.runner.verify.protect import defaults, keys, lines
 from abreast.runner.verify.protect.files import Files
 from abreast.runner.verify.protect.scripts import Reach, named_outright
+from abreast.runner.verify.protect.undoing import keys_to_undo, undone
 
 
 def warm_up(repo: Path, base: str) -> None:
@@ -29,7 +31,7 @@ class Protection:
     def __init__(
         self, repo: Path, base: str, work: str, patterns: Sequence[str] | None, commands: Sequence[str]
     ):
-        self._repo, self._base, self._work = repo, base, work
+        self._repo, self._base, self._work, self._commands = repo, base, work, commands
         self._whole: list[Change] = []
         """Changes to files that are protected as a whole."""
         self._mixed: list[tuple[Change, keys.Format, list[keys.Key]]] = []
@@ -60,21 +62,36 @@ class Protection:
             paths |= {path for path in added if defaults.is_configuration(path) or keys.format_of(path)}
         return sorted(paths)
 
-    def restored(self, tree: str, tip: str | None = None) -> str:
-        """`tree`, with the protected paths that this unit touched put back as on the base.
+    @property
+    def paths(self) -> set[str]:
+        """Protected files that the unit touched, new tests included."""
+        return {change.path for change in (*self._whole, *(change for change, _, _ in self._mixed))}
 
-        New tests go too: one may rest on a fixture that is put back, or may hide an old test's failure.
-        Given the verified `tip` that the unit was merged onto, its siblings' edits to those paths stay.
-        """
-        siblings = {c.path: c.new for c in trees.changes(self._repo, self._base, tip)} if tip else {}
-        # Old tests would pass on old code whatever the unit broke, so the two never go back together.
-        subjects = self._subjects if len(self.tampered) == len(self._subjects) else []
-        edits = {change.path: siblings.get(change.path, change.old) for change in (*self._whole, *subjects)}
-        for change, form, changed in self._mixed:
-            original = siblings.get(change.path, change.old)
-            merged = trees.entry_at(self._repo, tree, change.path)
-            edits[change.path] = self._graft(form, changed, merged, original) if merged else original
-        return editing.edited(self._repo, tree, edits)
+    @property
+    def alters_tests(self) -> bool:
+        """Whether it tampered with more than code under test that a command runs."""
+        return len(self.tampered) > len(self._subjects)
+
+    def may_weaken(self, recent: Collection[str]) -> bool:
+        """False if it only added lines to tests, and to none of the `recent` files."""
+        changes = {change.path: change for change in self._whole if change.old}
+        return any(
+            path in recent
+            or path not in changes
+            or not self._is_test(path)
+            or self._lost_lines(changes[path])
+            for path in self.tampered
+        )
+
+    def less(self, permission: bool | Sequence[str]) -> "Protection":
+        """Without the changes that `changes_tests` permits."""
+        permits = self._is_test if permission is True else Scope(permission or ()).covers
+        rest = copy.copy(self)
+        rest._whole = [change for change in self._whole if not permits(change.path)]
+        rest._mixed = [mixed for mixed in self._mixed if not permits(mixed[0].path)]
+        rest._subjects = [change for change in self._subjects if not permits(change.path)]
+        rest.tampered = [path for path in self.tampered if not permits(path)]
+        return rest
 
     def tests_only(self) -> str:
         """The base's tree, with the unit's changes to protected paths and nothing else."""
@@ -90,6 +107,39 @@ class Protection:
         touched = (*self._whole, *(change for change, _, _ in self._mixed))
         return sorted(change.path for change in touched if change.path in named and self._lost_lines(change))
 
+    def _is_test(self, path: str) -> bool:
+        """Whether a protected file is a test or its data, and neither configuration nor a gate's script."""
+        reach = self._reach_on_base
+        if path in self._configuration or _configures(path, reach) or path in reach.subjects:
+            return False
+        if keys.format_of(path) and not defaults.is_test(path):
+            return False
+        if path in reach.scripts:
+            return defaults.is_test(PurePosixPath(path).name, reach.tools)
+        return True
+
+    def _undo(self, entries: "_Entries", subjects: bool) -> None:
+        for change in (*self._whole, *(self._subjects if subjects else ())):
+            old, new, latest = change.old, change.new, entries[change.path]
+            if latest == new or not old:
+                entries[change.path] = old
+            elif new and latest and old.is_file and new.is_file and latest.is_file:
+                text = undone(*map(self._content, (old, new, latest)))
+                entries[change.path] = Entry(old.mode, trees.store(self._repo, text))
+        for change, form, changed in self._mixed:
+            latest = entries[change.path]
+            before, after, now = (self._parse(form, entry) for entry in (change.old, change.new, latest))
+            unchanged_since = [inner for key in changed for inner in keys_to_undo(key, before, after, now)]
+            entries[change.path] = (
+                self._graft(form, unchanged_since, latest, change.old) if latest else change.old
+            )
+
+    @cached_property
+    def _reach_on_base(self) -> Reach:
+        reach = self._reach(self._base, self._commands)
+        self._follow_configuration_links(reach)
+        return reach
+
     def _lost_lines(self, change: Change) -> bool:
         old, new = change.old, change.new
         if not (old and new and old.is_file and new.is_file):
@@ -97,9 +147,8 @@ class Protection:
         return not lines.only_grew(self._content(old), self._content(new))
 
     def _sort_by_default(self, changes: list[Change], commands: Sequence[str]) -> None:
-        on_base, on_work = self._reach(self._base, commands), self._reach(self._work, commands)
+        on_base, on_work = self._reach_on_base, self._reach(self._work, commands)
         self._harnesses = {path for path in on_base.scripts | on_work.scripts if not defaults.is_test(path)}
-        self._follow_configuration_links(on_base)
         for change in changes:
             path, form = change.path, keys.format_of(change.path)
             # The unit's own package.json may lead to a new harness, but must not have its source put back.
@@ -171,6 +220,33 @@ class Protection:
 
     def _content(self, entry: Entry | None) -> bytes:
         return trees.content(self._repo, entry) if entry and entry.is_file else b""
+
+
+def restored(protections: Sequence[Protection], commit: str, *, subjects: bool = False) -> str:
+    """The tree of `commit` without these protected changes, which were made in this order. Other edits stay.
+
+    New tests go too: one may rest on a fixture that is put back, or may hide an old test's failure.
+    `subjects` puts back code under test that a command runs. Old tests would pass on old code whatever a unit
+    broke, so that is only for units that altered no tests.
+    """
+    first = protections[0]
+    entries = _Entries(first._repo, first._base, commit)
+    latest = dict(entries)
+    for protection in reversed(protections):
+        protection._undo(entries, subjects)
+    edits = {path: entry for path, entry in entries.items() if entry != latest.get(path, ...)}
+    return editing.edited(first._repo, commit, edits)
+
+
+class _Entries(dict[str, Entry | None]):
+    """The files of a commit. Those that differ from `base` are read at once, and others when asked for."""
+
+    def __init__(self, repo: Path, base: str, commit: str) -> None:
+        super().__init__((change.path, change.new) for change in trees.changes(repo, base, commit))
+        self._repo, self._commit = repo, commit
+
+    def __missing__(self, path: str) -> Entry | None:
+        return trees.entry_at(self._repo, self._commit, path)
 
 
 def _configures(path: str, reach: Reach) -> bool:
