@@ -153,6 +153,7 @@ VARIANTS = {
         claims=["ticket-7"],
     ),
     "after-red-base": lambda s: s.after("continue", "base_red", FOR_THE_USER, None, resume_at="waiting"),
+    "after-unclear": lambda s: s.after("retry", "unclear", "it switched to an older commit"),
     "after-timeout": lambda s: s.after("retry", "timeout", FOR_THE_USER, None),
     "after-agent-error": lambda s: s.after("retry", "agent_error", FOR_THE_USER, None),
     "probe": lambda s: returning(conduct.render("probe.md", unit=s.unit(), claim="csv cannot stream")),
