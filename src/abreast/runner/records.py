@@ -192,6 +192,8 @@ class RepoRecord(Struct, frozen=True, kw_only=True):
     """Labels, in the order of merging."""
     checked: bool = False
     """Whether the present gates have passed on `tip`."""
+    excused_failures: int = 0
+    """How many tests of `junit` gates fail there that failed on the base too."""
     trouble: Trouble | None = None
     publishing: Publication | None = None
     scratch: tuple[str, ...] = ()

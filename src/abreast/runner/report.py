@@ -54,6 +54,8 @@ class RepoReport(Struct, kw_only=True):
     verified: bool
     """Whether gates passed on `commit`."""
     landed_on: str | None
+    excused_failures: int = 0
+    """Tests that were failing already. They may hide another cause of a gate's failure."""
 
 
 class Report(Struct, kw_only=True):
@@ -183,6 +185,7 @@ def _repo(state: RunState, repo: RepoRecord) -> RepoReport:
         base=state.plan.base(repo.repo).commit or "",
         verified=repo.checked and bool(state.plan.writers(repo.repo)) and is_gated(state, repo),
         landed_on=repo.landed_on if repo.landed == repo.tip else None,
+        excused_failures=repo.excused_failures,
     )
 
 

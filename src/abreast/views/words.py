@@ -102,6 +102,11 @@ def standing(result: RepoReport) -> str:
     if result.commit == result.base:
         return "nothing merged" if result.verified else "nothing merged, and nothing was verified"
     trust = "verified: its gates pass" if result.verified else "nothing was verified"
+    if result.verified and result.excused_failures:
+        trust += (
+            f" but for {count(result.excused_failures, 'test')} that failed already,"
+            " so another cause of failure can't be ruled out"
+        )
     return f"{trust}; landed on {result.landed_on}" if result.landed_on else trust
 
 

@@ -27,9 +27,10 @@ _IF_MEANT = (
 def check_base(verifier: Verifier) -> None:
     """The gates must be green before any work joins: on the base, or on the result if they have changed."""
     run, repo = verifier.run, verifier.run.repo(verifier.repo)
-    base, trouble = run.base(repo.repo).commit, None
+    base, trouble, excused = run.base(repo.repo).commit, None, 0
     for suite in suites_at(run, repo.repo, repo.tip) if run.plan.writers(repo.repo) else ():
-        found = verifier.verify(repo.tip, suite, beside=None if repo.tip == base else base).trouble
+        verdict = verifier.verify(repo.tip, suite, beside=None if repo.tip == base else base)
+        found, excused = verdict.trouble, verdict.excused
         has_run = not found or found.command in [gate.command for gate in suite.gates]
         trouble = found if has_run else trouble or found
         if has_run:
@@ -42,7 +43,7 @@ def check_base(verifier: Verifier) -> None:
         return
     if trouble:
         run.ledger.warn(f"A gate is flaky on the base: {trouble.why}.")
-    run.ledger.update_repo(repo.repo, checked=True)
+    run.ledger.update_repo(repo.repo, checked=True, excused_failures=excused)
     protect.warm_up(Path(repo.repo), repo.tip)
 
 
@@ -82,8 +83,13 @@ def work_off(verifier: Verifier, units: Sequence[Unit]) -> None:
         if trouble:
             consequences.reject(run, batch[0].label, trouble)
             return
+        # The larger count first, so that a crash while publishing can't make the result look better.
+        excused = max(verdict.excused, run.repo(verifier.repo).excused_failures)
+        run.ledger.update_repo(verifier.repo, excused_failures=excused)
     try:
         publishing.publish(run, verifier.repo, Publication(commit, commits))
+        if verdict.excused != excused:
+            run.ledger.update_repo(verifier.repo, excused_failures=verdict.excused)
     except GitError as error:
         for unit in batch:
             branch = run.ledger.unit(unit.label).branch
