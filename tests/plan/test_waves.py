@@ -2,6 +2,8 @@
 
 import itertools
 import random
+import re
+import tracemalloc
 
 import pytest
 
@@ -9,7 +11,8 @@ from abreast.globs.overlap import shared_path
 from abreast.globs.scope import Scope
 from abreast.plan.load import PlanRefused, plan_from_object
 from abreast.plan.model import Base, Limits, Plan, Unit
-from abreast.plan.waves import overlapping, waves
+from abreast.plan.scopes import overlaps
+from abreast.plan.waves import waves
 from support.repos import make_repo
 
 
@@ -46,7 +49,7 @@ def test_nothing_lies_below_a_file(repo, file):
 def test_units_may_overlap_if_one_needs_the_other_even_through_a_third(repo):
     plan = planned(repo, {"writes": "src", "needs": "b"}, {"needs": "c"}, {"writes": "src"})
     assert waves(plan) == [["c"], ["b"], ["a"]]
-    assert overlapping(plan, plan.units[0]) == ["c"]
+    assert overlaps(plan) == {"a": {"c"}, "b": set(), "c": {"a"}}
 
 
 def test_a_regenerated_file_and_another_repository_are_no_overlap(repo):
@@ -103,7 +106,7 @@ def test_random_plans_keep_every_rule_and_waste_no_place(full):
         for unit in units:
             mine = Scope(unit.writes).globs
             rivals = [u.label for u in units if u is not unit and shared_path(mine, Scope(u.writes).globs)]
-            assert overlapping(plan, unit) == rivals
+            assert overlaps(plan)[unit.label] == set(rivals)
             here = at[unit.label]
             assert all(at[need] < here for need in unit.needs)
             assert all(at[rival] != here for rival in rivals)
@@ -115,3 +118,41 @@ def test_random_plans_keep_every_rule_and_waste_no_place(full):
 def test_a_thousand_units(shared, expected):
     units = [Unit(label=str(n), repo="/repo", writes=(f"src/{n}/**", *shared)) for n in range(1000)]
     assert len(waves(serialized(units, 3))) == expected
+
+
+def test_random_plans_are_refused_for_exactly_the_pairs_that_no_need_orders(repo, full):
+    chance = random.Random(3)
+    for _ in range(300 if full else 25):
+        units, ancestors = [], {}
+        for label in "abcdefgh":
+            needs = [other for other in ancestors if chance.random() < 0.4]
+            ancestors[label] = set(needs).union(*(ancestors[need] for need in needs))
+            units.append({"label": label, "needs": needs, "writes": chance.choice(["x/*", "x/*", "y/*"])})
+        expected = {
+            frozenset([one["label"], other["label"]])
+            for one, other in itertools.combinations(units, 2)
+            if one["writes"] == other["writes"] and one["label"] not in ancestors[other["label"]]
+        }
+        chance.shuffle(units)
+        try:
+            planned(repo, *units)
+            refused = []
+        except PlanRefused as refusal:
+            refused = re.findall(r"`(.)` and `(.)` may both write", refusal.message)
+        assert (set(map(frozenset, refused)), len(refused)) == (expected, len(expected))
+
+
+def test_units_that_all_overlap_are_not_stored_in_pairs():
+    units = [Unit(label=str(n), repo="/repo", writes=(f"src/{n}", "**")) for n in range(1000)]
+    tracemalloc.start()
+    try:
+        assert len(waves(serialized(units, 3))) == 1000
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 5_000_000  # A million pairs take 8 MB as bare pointers.
+
+
+def test_units_that_overlap_already_may_have_any_number_of_wildcards():
+    units = [Unit(label=str(n), repo="/repo", writes=("**", f"**/*a{n}*")) for n in range(800)]
+    assert len(overlaps(serialized(units, 3))["0"]) == 799

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from abreast.globs.overlap import TooIntricate
-from abreast.plan.model import Plan
-from abreast.plan.needs import ancestors, members
+from abreast.plan.model import Plan, Unit
 from abreast.plan.problems import Review, quoted
-from abreast.plan.scopes import example_path, rivals
+from abreast.plan.scopes import example_path, overlaps
 from abreast.plan.units import Draft
+from abreast.plan.waves import in_order
 from abreast.text import some
 
 _REGISTRATION_FILES = (
@@ -19,15 +19,16 @@ _USUAL_WAYS = "narrow `writes`, add `needs` to one of them, or set `overlap` to 
 
 
 def check_scopes(plan: Plan, drafts: list[Draft], review: Review) -> None:
-    if plan.overlap == "merge":
+    by_label = {draft.unit.label: draft for draft in drafts}
+    # A repeated label is a problem already, and leaves it unclear which unit is needed.
+    if plan.overlap == "merge" or len(by_label) < len(drafts):
         return
     try:
-        pairs = _unordered_rivals(plan)
         if plan.overlap != "refuse":
-            next(pairs, None)  # The runner will compare them, so it must be possible.
+            overlaps(plan)  # The runner will compare them, so it must be possible.
             return
-        for first, second in pairs:
-            one, other = drafts[first], drafts[second]
+        for first, second in _unordered_overlaps(plan):
+            one, other = by_label[first], by_label[second]
             if "needs" not in one.entry.spoiled | other.entry.spoiled:
                 path = example_path(plan, one.unit, other.unit) or ""
                 names = f"{quoted(one.unit.label)} and {quoted(other.unit.label)}"
@@ -40,11 +41,32 @@ def check_scopes(plan: Plan, drafts: list[Draft], review: Review) -> None:
         review.problem(drafts[0].entry.line, error.message, way_out)
 
 
-def _unordered_rivals(plan: Plan) -> Iterator[tuple[int, int]]:
-    before = ancestors(plan.units)
-    for place, others in enumerate(rivals(plan)):
-        earlier = others & ~before[place] & (1 << place) - 1
-        yield from ((other, place) for other in members(earlier) if not before[other] >> place & 1)
+def _unordered_overlaps(plan: Plan) -> Iterator[tuple[str, str]]:
+    """Pairs that overlap though neither needs the other, directly or not. Each is in the plan's order."""
+    overlapping = overlaps(plan)
+    position = {unit.label: index for index, unit in enumerate(plan.units)}
+    earlier: set[str] = set()
+    ancestors: set[str] = set()
+    previous: Unit | None = None
+    for unit in in_order(plan.units):
+        if others := overlapping[unit.label] & earlier:
+            # Only one unit's ancestors are kept. Along a chain, or within an `each`, they serve the next too.
+            if previous and previous.label not in unit.needs and previous.needs != unit.needs:
+                ancestors.clear()
+            _add_ancestors(plan, unit, ancestors)
+            previous = unit
+            for other in sorted(others - ancestors, key=position.__getitem__):
+                yield (other, unit.label) if position[other] < position[unit.label] else (unit.label, other)
+        earlier.add(unit.label)
+
+
+def _add_ancestors(plan: Plan, unit: Unit, ancestors: set[str]) -> None:
+    pending = [unit]
+    while pending:
+        for label in pending.pop().needs:
+            if label not in ancestors:
+                ancestors.add(label)
+                pending.append(plan.unit(label))
 
 
 def _way_out(path: str, same_entry: bool) -> str:

@@ -1,51 +1,14 @@
-"""Which units come before which. A set of units is an integer with a bit for each, by place in the plan."""
+"""Checks that each unit needs units that exist, and that no need leads back to it."""
 
-import heapq
-from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
-from abreast.plan.model import Unit
 from abreast.plan.problems import Review, nearest, quoted
 from abreast.plan.units import Draft
 from abreast.text import some
 
 MAX_NEEDS = 200_000
-
-
-def members(units: int) -> Iterator[int]:
-    while units:
-        lowest = units & -units
-        yield lowest.bit_length() - 1
-        units ^= lowest
-
-
-def needed(units: Sequence[Unit]) -> list[list[int]]:
-    places = {unit.label: place for place, unit in enumerate(units)}
-    return [[places[label] for label in unit.needs] for unit in units]
-
-
-def in_order(needs: list[list[int]]) -> Iterator[int]:
-    """Each unit after those it needs, and otherwise as the plan lists them. Raises CycleError."""
-    sorter = TopologicalSorter(dict(enumerate(needs)))
-    sorter.prepare()
-    ready: list[int] = []
-    while sorter.is_active():
-        for place in sorter.get_ready():
-            heapq.heappush(ready, place)
-        yield (place := heapq.heappop(ready))
-        sorter.done(place)
-
-
-def ancestors(units: Sequence[Unit]) -> list[int]:
-    """For each unit, all that it needs, directly or through others."""
-    needs = needed(units)
-    found = [0] * len(units)
-    for place in in_order(needs):
-        for need in needs[place]:
-            found[place] |= found[need] | 1 << need
-    return found
 
 
 def resolve_needs(drafts: list[Draft], review: Review) -> None:
@@ -83,11 +46,12 @@ def _advice(name: str, labels: list[str]) -> str:
 
 
 def _break_cycles(drafts: list[Draft], review: Review) -> None:
+    by_label = {draft.unit.label: draft for draft in drafts}
     while True:
         try:
-            TopologicalSorter(dict(enumerate(needed([draft.unit for draft in drafts])))).prepare()
+            TopologicalSorter({label: draft.unit.needs for label, draft in by_label.items()}).prepare()
         except CycleError as error:
-            cycle = [drafts[place] for place in reversed(error.args[1])]
+            cycle = [by_label[label] for label in reversed(error.args[1])]
         else:
             return
         path = " needs ".join(quoted(draft.unit.label) for draft in cycle)

@@ -2,15 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 
-from abreast.globs import Scope
-from abreast.globs.overlap import IsFile, overlaps, shared_path
+from abreast.globs import Scope, overlap
+from abreast.globs.overlap import IsFile, shared_path
 from abreast.globs.scope import Glob, is_wild, parse
-from abreast.plan.model import Plan, Unit
+from abreast.plan.model import Base, Plan, Unit
 
 _MOST_PAIRS = 400
+
+Group = frozenset[str]
+"""The labels of the units that have one pattern."""
 
 
 def file_patterns(patterns: Iterable[str], tracked: Collection[str]) -> tuple[str, ...]:
@@ -27,23 +30,74 @@ def file_patterns(patterns: Iterable[str], tracked: Collection[str]) -> tuple[st
     return tuple(sorted(path for path, name in named.items() if path in tracked or extension.search(name)))
 
 
-def rivals(plan: Plan) -> tuple[int, ...]:
-    """For each unit, the others that may write a path that it may: a bit for each, by place in the plan."""
-    found = [0] * len(plan.units)
-    for base in plan.bases:
-        scopes = tuple(unit.writes if unit.repo == base.repo else () for unit in plan.units)
-        for place, others in enumerate(_rivals(scopes, base.files, tuple(plan.regenerate))):
-            found[place] |= others
-    return tuple(found)
+def overlaps(plan: Plan) -> Mapping[str, Set[str]]:
+    """By label, the other units that may write a path that this one may, whether or not one needs the other.
+
+    The patterns are compared once. Raises TooIntricate only under `overlap: merge`, which no check compares.
+    """
+    scopes = tuple((unit.label, unit.repo, unit.writes) for unit in plan.units)
+    return _cached_overlaps(scopes, plan.bases, tuple(plan.regenerate))
+
+
+class _Overlaps(Mapping[str, Set[str]]):
+    """Stores groups, not pairs: 5,000 units with `**` are one group. A look-up builds its answer."""
+
+    def __init__(
+        self,
+        scopes: Sequence[tuple[str, str, tuple[str, ...]]],
+        bases: Sequence[Base],
+        regenerate: tuple[str, ...],
+    ):
+        self.groups: dict[str, list[Group]] = {label: [] for label, _, _ in scopes}
+        self.neighbours: dict[Group, set[Group]] = {}
+        owners: dict[str, dict[Glob, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for label, repo, writes in scopes:
+            for glob in _without_regenerated(writes, regenerate):
+                owners[repo][glob].append(label)
+        for base in bases:
+            self._compare(owners[base.repo], _among(base.files))
+        for group in self.neighbours:
+            for label in group:
+                self.groups[label].append(group)
+
+    def _compare(self, owners: dict[Glob, list[str]], is_file: IsFile) -> None:
+        # Equal groups become one object, which is quick to look up.
+        distinct = {group: group for group in map(frozenset, owners.values())}
+        group_of = {glob: distinct[frozenset(labels)] for glob, labels in owners.items()}
+        self.neighbours |= {group: {group} for group in distinct}
+
+        # Units within one larger group overlap already, so their other patterns need no comparing.
+        largest = {label: group for group in sorted(distinct, key=len) for label in group}
+        within = {group: outer if group <= (outer := largest[min(group)]) else group for group in distinct}
+
+        def is_known(one: Glob, other: Glob) -> bool:
+            mine, theirs = group_of[one], group_of[other]
+            return within[mine] is within[theirs] or theirs in self.neighbours[mine]
+
+        for one, other, _ in overlap.overlaps(list(owners), is_file, exempt=is_known):
+            self.neighbours[group_of[one]].add(group_of[other])
+            self.neighbours[group_of[other]].add(group_of[one])
+
+    def __getitem__(self, label: str) -> set[str]:
+        groups = set[Group]().union(*(self.neighbours[group] for group in self.groups[label]))
+        others = set[str]().union(*groups)
+        others.discard(label)
+        return others
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.groups)
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+
+_cached_overlaps = lru_cache(4)(_Overlaps)
 
 
 def example_path(plan: Plan, one: Unit, other: Unit) -> str | None:
     """A path that both may write."""
-    files = next(base.files for base in plan.bases if base.repo == one.repo)
-    regenerated = Scope(plan.regenerate)
-    return shared_path(
-        _contested(one.writes, regenerated), _contested(other.writes, regenerated), _among(files)
-    )
+    mine, theirs = (_without_regenerated(unit.writes, tuple(plan.regenerate)) for unit in (one, other))
+    return shared_path(mine, theirs, _among(plan.base(one.repo).files))
 
 
 def unwritable(plan: Plan, unit: Unit, patterns: Collection[str]) -> list[str]:
@@ -68,37 +122,12 @@ def _among(files: tuple[str, ...]) -> IsFile:
     return lambda glob: "/".join(glob) in known
 
 
-def _contested(writes: tuple[str, ...], regenerated: Scope) -> list[Glob]:
-    """Without the files that every unit may change."""
+def _without_regenerated(writes: tuple[str, ...], regenerate: tuple[str, ...]) -> list[Glob]:
+    """Every unit may change a regenerated file, so it is no overlap."""
+    regenerated = _regenerated(regenerate)
     return [
         glob
         for glob in Scope(writes).globs
         if glob not in regenerated.globs
         and (is_wild("".join(glob)) or not regenerated.covers("/".join(glob)))
     ]
-
-
-@lru_cache(16)
-def _rivals(
-    scopes: tuple[tuple[str, ...], ...], files: tuple[str, ...], regenerate: tuple[str, ...]
-) -> list[int]:
-    # Each glob is compared once, however many units have it: a thousand times `**` is one glob.
-    regenerated = Scope(regenerate)
-    owned = [_contested(writes, regenerated) if writes else [] for writes in scopes]
-    owners: dict[Glob, int] = defaultdict(int)
-    for place, globs in enumerate(owned):
-        for glob in globs:
-            owners[glob] |= 1 << place
-    reach = dict(owners)
-
-    def adds_nothing(one: Glob, other: Glob) -> bool:
-        return not (owners[one] & ~reach[other] or owners[other] & ~reach[one])
-
-    for one, other, _ in overlaps(list(owners), _among(files), exempt=adds_nothing):
-        reach[one] |= owners[other]
-        reach[other] |= owners[one]
-    found = [0] * len(scopes)
-    for place, globs in enumerate(owned):
-        for glob in globs:
-            found[place] |= reach[glob] & ~(1 << place)
-    return found

@@ -1,40 +1,45 @@
 """The order in which a plan's units run. Nothing here reads a file or a repository."""
 
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from graphlib import TopologicalSorter
+
 from abreast.plan.model import Plan, Unit
-from abreast.plan.needs import in_order, members, needed
-from abreast.plan.scopes import rivals
+from abreast.plan.scopes import overlaps
+
+
+def in_order(units: Sequence[Unit]) -> Iterator[Unit]:
+    """Each unit after those it needs, and otherwise as the plan lists them."""
+    position = {unit.label: index for index, unit in enumerate(units)}
+    sorter = TopologicalSorter({unit.label: unit.needs for unit in units})
+    sorter.prepare()
+    ready: list[int] = []
+    while sorter.is_active():
+        for label in sorter.get_ready():
+            heapq.heappush(ready, position[label])
+        yield (unit := units[heapq.heappop(ready)])
+        sorter.done(unit.label)
 
 
 def waves(plan: Plan) -> list[list[str]]:
     """The labels of each wave. A unit joins the first wave that has room, after all that must precede it."""
-    needs = needed(plan.units)
-    apart = rivals(plan) if plan.overlap == "serialize" else (0,) * len(plan.units)
-    units_of: list[int] = []
-    writers_of: list[int] = []
-    wave_of: dict[int, int] = {}
+    overlapping = overlaps(plan) if plan.overlap == "serialize" else {}
+    wave_of = {unit.label: -1 for unit in plan.units}
+    writers: Counter[int] = Counter()
     first_with_room = 0
-    for place in in_order(needs):
-        writes = bool(plan.units[place].writes)
-        wave = max((wave_of[need] + 1 for need in needs[place]), default=0)
-        if apart[place]:
-            later = range(len(units_of) - 1, wave - 1, -1)
-            wave = next((index + 1 for index in later if units_of[index] & apart[place]), wave)
-        if writes:
-            start = max(wave, first_with_room)
-            with_room = (i for i in range(start, len(units_of)) if writers_of[i] < plan.limits.writers)
-            wave = next(with_room, len(units_of))
-            if start == first_with_room:
-                first_with_room = wave
-        if wave == len(units_of):
-            units_of.append(0)
-            writers_of.append(0)
-        wave_of[place] = wave
-        units_of[wave] |= 1 << place
-        writers_of[wave] += writes
-    return [[plan.units[place].label for place in members(units)] for units in units_of]
-
-
-def overlapping(plan: Plan, unit: Unit) -> list[str]:
-    """The labels of the other units that may write a path that this one may, needed or not."""
-    place = [other.label for other in plan.units].index(unit.label)
-    return [plan.units[other].label for other in members(rivals(plan)[place])]
+    for unit in in_order(plan.units):
+        before = (*unit.needs, *overlapping.get(unit.label, ()))
+        wave = max(map(wave_of.__getitem__, before), default=-1) + 1
+        if unit.writes:
+            while writers[first_with_room] >= plan.limits.writers:
+                first_with_room += 1
+            wave = max(wave, first_with_room)
+            while writers[wave] >= plan.limits.writers:
+                wave += 1
+            writers[wave] += 1
+        wave_of[unit.label] = wave
+    found: list[list[str]] = [[] for _ in range(max(wave_of.values(), default=-1) + 1)]
+    for label, wave in wave_of.items():
+        found[wave].append(label)
+    return found
