@@ -5,7 +5,7 @@ import json
 import anyio
 import pytest
 
-from abreast import conduct
+from abreast import templates
 from support.agents import EVERY_CLI
 from support.model import bus, finish
 from support.repos import abreast, make_repo
@@ -41,13 +41,13 @@ def test_a_unit_gets_few_tools_and_reaches_the_rest(name, model, cli_env, tmp_pa
     ours = json.dumps(definitions(json.loads(first)))
     # Codex defers all MCP tools by itself.
     assert name == "codex" or ("broadcast" in ours and "call_tool" in ours)
-    assert len(ours) + len(conduct.render("unit-tools.md")) < MOST_CHARACTERS
+    assert len(ours) + len(templates.render("unit-tools.md")) < MOST_CHARACTERS
     assert "claim_work" not in first and "idempotency" not in first
     contract, search, listing = script.results[:3]
     assert "allowed_paths" in contract and "penny-lock" in search and "manta.claim_work" in listing
     # The snapshots of prompts are put together in this way.
     shown = json.loads(abreast(repo, "check", plan, "--json", "--prompts", env=cli_env).stdout)
-    ending = conduct.render("handover.md", file=None, tool="StructuredOutput" if name == "claude" else None)
+    ending = templates.render("handover.md", file=None, tool="StructuredOutput" if name == "claude" else None)
     prompt = f"{shown['units'][0]['prompt'].rstrip()}\n\n{ending.rstrip()}"
     assert json.dumps(prompt)[1:-1] in first
 

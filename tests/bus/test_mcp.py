@@ -5,7 +5,7 @@ import re
 
 import anyio
 
-from abreast import conduct
+from abreast import templates
 from abreast.bus.tools import FAMILY
 from support.bus import POSTGRES_IN_FULL, TOOLS
 from support.servers import official_client
@@ -58,11 +58,11 @@ def test_the_official_client_exercises_every_tool(store_location, shared_repo):
 
 def test_every_example_in_the_skill_runs(bus):
     bus.enrol("ann", ["src/export"])
-    examples = re.findall(r"^manta\.(\S+) (.*)$", conduct.render("bus.md"), re.MULTILINE)
+    examples = re.findall(r"^manta\.(\S+) (.*)$", templates.render("bus.md"), re.MULTILINE)
     assert len(examples) >= 10
     for tool, arguments in examples:
         bus.bound("ann").ok(tool, **json.loads(arguments))
 
 
 def test_the_skill_and_the_server_teach_the_same_rules():
-    assert FAMILY.instructions in conduct.render("bus.md")
+    assert FAMILY.instructions in templates.render("bus.md")

@@ -7,7 +7,7 @@ import anyio
 import msgspec
 import pytest
 
-from abreast import conduct
+from abreast import templates
 from abreast.serve.run_tools import FAMILY
 from support.repos import git, make_repo
 from support.servers import official_client
@@ -26,7 +26,7 @@ fi > "$ABREAST_RESULT"
 @pytest.fixture
 def examples():
     """The arguments that the skill shows for each tool."""
-    return dict(re.findall(r"^```\nabreast\.(\w+) (.*?)\n```", conduct.render("parallel.md"), re.M | re.S))
+    return dict(re.findall(r"^```\nabreast\.(\w+) (.*?)\n```", templates.render("parallel.md"), re.M | re.S))
 
 
 def test_every_tool_has_an_example_that_fits_its_input(examples):

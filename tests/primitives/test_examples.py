@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from abreast import Client, conduct
+from abreast import Client, templates
 from abreast.cli.with_ import command
 from abreast.primitives.catalog import TOOLS, output_schema
 from abreast.primitives.tools import FAMILY
 from support.primitives import OPERATIONS
 
 DOCS = Path(__file__).parents[2] / "docs"
-SKILL = conduct.render("coordination.md")
+SKILL = templates.render("coordination.md")
 
 
 def page(name):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from abreast import conduct
+from abreast import templates
 from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Finding, Result
 from abreast.plan.model import Base, Gate, Plan, Unit
@@ -28,7 +28,7 @@ FOR_THE_USER = "Run abreast resume --gate CMD."
 
 def returning(prompt, agent="claude"):
     """As the adapters end it. tests/agents/test_lean_tools.py holds this to what a real CLI sends."""
-    return f"{prompt.rstrip()}\n\n{conduct.render('handover.md', **AGENTS[agent][1])}"
+    return f"{prompt.rstrip()}\n\n{templates.render('handover.md', **AGENTS[agent][1])}"
 
 
 class Scene:
@@ -109,14 +109,14 @@ def conflict(s):
 def planner(**values):
     settings = "agent: claude\ngates: [pytest]\n"
     return returning(
-        conduct.render("planner.md", request="Add exports", root="/api", settings=settings, **values)
+        templates.render("planner.md", request="Add exports", root="/api", settings=settings, **values)
     )
 
 
 def judge(_):
     said = {"a": ("The token is checked", "yes"), "b": ("Nothing checks the token", "no")}
     results = {k: Result("done", text, findings=(Finding("token", v),)) for k, (text, v) in said.items()}
-    return returning(conduct.render("judge.md", goal="Audit", reports=prompts.quoted(results), first="a"))
+    return returning(templates.render("judge.md", goal="Audit", reports=prompts.quoted(results), first="a"))
 
 
 VARIANTS = {
@@ -156,7 +156,7 @@ VARIANTS = {
     "after-unclear": lambda s: s.after("retry", "unclear", "it switched to an older commit"),
     "after-timeout": lambda s: s.after("retry", "timeout", FOR_THE_USER, None),
     "after-agent-error": lambda s: s.after("retry", "agent_error", FOR_THE_USER, None),
-    "probe": lambda s: returning(conduct.render("probe.md", unit=s.unit(), claim="csv cannot stream")),
+    "probe": lambda s: returning(templates.render("probe.md", unit=s.unit(), claim="csv cannot stream")),
     "judge": judge,
     "planner": lambda s: planner(draft="", refusal=""),
     "planner-refused": lambda s: planner(draft="units: []\n", refusal="The plan has no units."),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from abreast import conduct, process
+from abreast import process, templates
 from abreast.agents import attachment, attempt, handover
 from abreast.agents.adapter import Adapter
 from abreast.agents.events import Failed
@@ -43,7 +43,9 @@ def run(
         launch = adapter.headless(task, model, settings.args)
     except AbreastError as error:
         return Outcome(failure="agent_error", detail=error.message)
-    prompt = f"{task.prompt.rstrip()}\n\n{conduct.render('handover.md', file=None, tool=adapter.result_tool)}"
+    prompt = (
+        f"{task.prompt.rstrip()}\n\n{templates.render('handover.md', file=None, tool=adapter.result_tool)}"
+    )
     watch = _Watch(adapter, task, should_stop, on_progress)
     ended = attempt.execute(task, [adapter.program, *launch.arguments], launch.env, prompt, watch)
     outcome = _outcome(adapter, settings.args, task, ended, watch.transcript, watch.gave_up)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from abreast import conduct, process
+from abreast import process, templates
 from abreast.agents import attempt, events, handover
 from abreast.agents.protocol import AgentSettings, Task
 from abreast.agents.result import Outcome, Progress, Result
@@ -40,7 +40,7 @@ def run_agent(
         env["ABREAST_MODEL"] = model
     if task.budget_usd is not None:
         env["ABREAST_BUDGET_USD"] = f"{task.budget_usd:.4f}"
-    prompt = f"{task.prompt.rstrip()}\n\n{conduct.render('handover.md', file=task.result_file, tool=None)}"
+    prompt = f"{task.prompt.rstrip()}\n\n{templates.render('handover.md', file=task.result_file, tool=None)}"
     ended = attempt.execute(task, process.shell(command), env, prompt, watch)
     return agent_outcome(settings.name, task, ended)
 

@@ -91,7 +91,7 @@ OPERATIONS = [
 
 FAMILY = Family(
     "manta",
-    (files("abreast") / "conduct" / "bus-rules.md").read_text(encoding="utf-8").strip(),
+    (files("abreast") / "templates" / "bus-rules.md").read_text(encoding="utf-8").strip(),
     OPERATIONS,
     refusals.wire_form,
 )

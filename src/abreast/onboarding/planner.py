@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from abreast import agents, conduct
+from abreast import agents, templates
 from abreast.agents.protocol import AgentSettings, Task
 from abreast.errors import AbreastError, InvalidInput
 from abreast.git import worktrees
@@ -57,7 +57,7 @@ def draft_plan(
             settings = settings_yaml(propose(folder), planner)
             while True:
                 say(f"{planner.name} is {'correcting its draft' if refusal else 'drafting a plan'}…")
-                prompt = conduct.render(
+                prompt = templates.render(
                     "planner.md", request=request, root=root, settings=settings, draft=draft, refusal=refusal
                 )
                 draft = _ask_for_draft(planner, _task(prompt, root, folder, model), say)

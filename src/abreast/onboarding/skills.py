@@ -5,7 +5,7 @@ import json
 import re
 from typing import NamedTuple
 
-from abreast import conduct
+from abreast import templates
 
 _STAMP = re.compile(r'^metadata:\n  abreast-checksum: "(\w+)"\n', re.MULTILINE)
 
@@ -18,7 +18,7 @@ class Skill(NamedTuple):
 
     def text(self) -> str:
         head = f"---\nname: {self.name}\ndescription: {json.dumps(self.description)}\n"
-        rest = f"---\n\n{conduct.render(self.template)}"
+        rest = f"---\n\n{templates.render(self.template)}"
         return f'{head}metadata:\n  abreast-checksum: "{_checksum(head + rest)}"\n{rest}'
 
 

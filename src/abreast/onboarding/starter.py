@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import yaml
 
-from abreast import conduct
+from abreast import templates
 from abreast.agents.protocol import AgentSettings
 from abreast.onboarding.proposal import Proposal
 
@@ -34,7 +34,7 @@ def settings_yaml(proposal: Proposal, agent: AgentSettings) -> str:
 
 def starter_plan(proposal: Proposal, agent: str) -> str:
     settings = settings_yaml(proposal, AgentSettings(agent))
-    return conduct.render(
+    return templates.render(
         "plan-starter.yaml", schema=SCHEMA_FILE, settings=settings, gated=bool(proposal.gates)
     )
 

@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from abreast import agents, conduct
+from abreast import agents, templates
 from abreast.git.command import git
 from abreast.plan.model import Unit
 from abreast.runner import ports, prompts, tasks
@@ -23,7 +23,7 @@ def judge(run: OwnedRun) -> None:
     if not state.plan.judge or len(results) < 2:
         return
     first = next(iter(results)).partition(" ")[0]
-    prompt = conduct.render("judge.md", goal=state.plan.goal, reports=prompts.quoted(results), first=first)
+    prompt = templates.render("judge.md", goal=state.plan.goal, reports=prompts.quoted(results), first=first)
     digest, before = hashlib.sha256(prompt.encode(errors="replace")).hexdigest(), state.run.judgement
     if before and before.digest == digest and not before.failure:
         return

@@ -1,4 +1,4 @@
-"""Fills in what a unit's agent is told. The words are in conduct/."""
+"""Fills in what a unit's agent is told. The words are in templates/."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from abreast import agents, conduct, process
+from abreast import agents, process, templates
 from abreast.agents.result import Result
 from abreast.git import merging
 from abreast.git.command import git
@@ -53,7 +53,7 @@ def unit_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord], claim
     is_revision = record.errand == "revise" and finished
     shares_files = plan.overlap in ("merge", "lock")
     failure, output = _failure(record)
-    return conduct.render(
+    return templates.render(
         "unit.md",
         plan=plan,
         unit=unit,

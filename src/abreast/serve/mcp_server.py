@@ -7,7 +7,7 @@ import msgspec
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
-from abreast import conduct
+from abreast import templates
 from abreast.errors import InvalidInput
 from abreast.operations import Json
 from abreast.serve import unit_tools
@@ -19,7 +19,7 @@ from abreast.serve.workers import Workers
 def build(workers: Workers, *, plain_names: bool = False) -> Server[Any]:
     toolbox = workers.toolbox
     if toolbox.in_unit:
-        instructions = conduct.render("unit-tools.md").strip()
+        instructions = templates.render("unit-tools.md").strip()
         listing = [*(_described(tool, plain_names) for tool in unit_tools.listed(toolbox)), unit_tools.CALL]
     else:
         instructions = "\n\n".join(family.instructions.strip() for family in toolbox.families())

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field, json
 
-from abreast import conduct
+from abreast import templates
 from abreast.errors import AbreastError, InvalidInput
 from abreast.operations import Context, Family, Json, Operation
 from abreast.plan.outline import Outline, outline
@@ -23,7 +23,7 @@ Labels = Annotated[tuple[str, ...], Meta(description="Labels of units, or their 
 
 
 class OfPlan(Struct, forbid_unknown_fields=True):
-    plan: Annotated[dict[str, Any], Meta(description=conduct.render("plan-format.md"))]
+    plan: Annotated[dict[str, Any], Meta(description=templates.render("plan-format.md"))]
 
 
 class OfRun(Struct, forbid_unknown_fields=True):

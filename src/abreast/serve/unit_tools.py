@@ -6,7 +6,7 @@ from typing import Any
 from mcp import types
 from msgspec import Struct
 
-from abreast import conduct
+from abreast import templates
 from abreast.arguments import parse
 from abreast.bus.refusals import wire_form
 from abreast.errors import InvalidInput
@@ -53,5 +53,5 @@ async def call(workers: Workers, given: Mapping[str, Any]) -> Reply:
         return await workers.call(tool, wanted.arguments)
     operations = [each.operation for each in workers.toolbox.listed()]
     tools = [{"name": o.name, "description": o.summary, "arguments": schema_of(o.input)} for o in operations]
-    rules = [conduct.render("unit-tools.md"), load_family("lab").instructions]
+    rules = [templates.render("unit-tools.md"), load_family("lab").instructions]
     return Reply({"rules": rules, "tools": tools}, failed=False)

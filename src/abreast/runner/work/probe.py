@@ -4,7 +4,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from abreast import agents, conduct
+from abreast import agents, templates
 from abreast.agents.result import Result
 from abreast.plan.model import Unit
 from abreast.runner import consequences, copying, scratch, tasks
@@ -24,7 +24,7 @@ def refutes(run: OwnedRun, unit: Unit, claim: str, port: int) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="probe-", dir=run.unit_folder(label)))
     with scratch.worktree(run, unit.repo, "probe", base) as worktree:
         preparing.furnish(run, unit, worktree, port, copying.files_to_copy(Path(unit.repo), run.plan.copy))
-        prompt = conduct.render("probe.md", unit=unit, claim=claim)
+        prompt = templates.render("probe.md", unit=unit, claim=claim)
         task = tasks.task_for(run, unit, "probe", prompt, worktree, folder, port)
         outcome = agents.run(run.plan.agents[unit.agent], task, run.stopping.is_set)
     run.ledger.update_unit(label, probe_usage=total([record.probe_usage, outcome.usage]))

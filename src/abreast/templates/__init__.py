@@ -1,4 +1,4 @@
-"""What agents are told. Each rule has one source, in a template that a person can read."""
+"""Prompts, skills and tool instructions. Each rule has one source, in a template that a person can read."""
 
 from functools import cache
 from typing import TYPE_CHECKING
@@ -8,15 +8,16 @@ if TYPE_CHECKING:
 
 
 def render(template: str, **values: object) -> str:
-    return _templates().get_template(template).render(values).strip() + "\n"
+    return _environment().get_template(template).render(values).strip() + "\n"
 
 
 @cache
-def _templates() -> "Environment":
+def _environment() -> "Environment":
+    # Imported late, so that a run of plain commands starts without Jinja.
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     return Environment(
-        loader=PackageLoader("abreast", "conduct"),
+        loader=PackageLoader("abreast", "templates"),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
