@@ -139,9 +139,10 @@ def test_a_red_test_that_moves_is_no_new_failure_but_its_copy_is():
 
 @pytest.mark.parametrize(
     "pattern",
-    ["*/target/reports", "**/reports", "**/reports/*.xml", "**/TEST-*.xml", "**/*.xml", "*/target/**"],
+    ["*/target/reports", "**/reports", "**/reports/*.xml", "**/TEST-*.xml", "**/*.xml", "*/tar**/**"],
 )
 def test_a_pattern_finds_each_modules_reports_and_no_file_of_the_projects(tmp_path, pattern):
+    make_repo(tmp_path, {"fixtures/target/reports/TEST-old.xml": suite()})
     reports = [tmp_path / f"{name}/target/reports/TEST-{name}.xml" for name in "ab"]
     for report in reports:
         report.parent.mkdir(parents=True)

@@ -163,3 +163,14 @@ def test_a_junit_gate_that_comes_late_is_compared_with_the_base(project):
     gated = project.plan(breaks, gates=[{"run": JUNIT, "junit": "report.xml"}])
     assert project.abreast("resume", "--plan", gated).outcome == "blocked"
     assert (project.abreast("land", "--partial").code, project.read("main", "cases/green")) == (1, "pass")
+
+
+@pytest.mark.parametrize(("body", "fate"), [("pass", "proves_nothing"), ("return 2", "done")])
+def test_a_proof_needs_a_new_test_that_really_passes(project, body, fate):
+    project.commit({"app.py": "", "test_app.py": "def test_old(): pass\n"})
+    tests = "import pytest\nfrom app import two\n@pytest.mark.xfail\ndef test_later(): assert two() == 3\n"
+    if fate == "done":
+        tests += "def test_two(): assert two() == 2\n"
+    script = f"echo 'def two(): {body}' > app.py; echo '{tests}' >> test_app.py"
+    proof = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q test_app.py"
+    assert project.run(command("one", script, "*.py", proves=[proof])).fates == {"one": fate}

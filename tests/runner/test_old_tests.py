@@ -40,6 +40,8 @@ def test_a_unit_is_held_for_what_an_earlier_one_hid_and_accepting_it_covers_no_m
     ended = run(project, *units)
     assert (ended.fates["weaken"], ended.fates["break"]) == ("done", "tests_changed")
     assert "weaken's changes to tests/both.sh" in ended.units["break"]["why"]
+    details = ["FAIL: tests/both.sh", "weaken changed tests/both.sh:", "-grep -q 1 a"]
+    assert ended.units["break"]["details"][:3] == details
     accepted = project.abreast("resume", "--accept", "break")
     assert held(accepted) == {"remove": "tests_changed"}
     assert "weaken" not in accepted.units["remove"]["why"]

@@ -152,3 +152,42 @@ def test_a_gate_that_needs_what_the_last_made_is_reported_by_its_real_failure(pr
 
 def test_a_run_without_writers_claims_no_verification(project):
     assert not project.run(unit("reads", "true", []), gates=["false"]).report["results"][0]["verified"]
+
+
+BUILD_THEN_TEST = ["cat src > built", "test -e built"]
+
+
+def test_a_second_try_has_the_output_of_the_gates_before_it(project):
+    project.commit({"src": ""})
+    fails_once = 'test -e built && { test ! -e one || test -e "$NOTES/once" || ! touch "$NOTES/once"; }'
+    gates = [BUILD_THEN_TEST[0], {"run": fails_once, "flaky": True}]
+    assert project.run(command("one", "touch one"), gates=gates).code == 0
+
+
+def test_a_gate_has_the_output_of_one_whose_result_is_remembered(project):
+    project.commit({"src": ""})
+    build, test = BUILD_THEN_TEST
+    project.run(command("one", "touch one"), gates=[build])
+    assert project.abreast("resume", "--gate", build, "--gate", test).outcome == "ready"
+    assert project.abreast("resume", "--gate", test).outcome == "blocked"
+
+
+def test_a_proof_is_not_red_for_want_of_the_build(project):
+    project.commit({"src": ""})
+    build, test = BUILD_THEN_TEST
+    ended = project.run(command("one", "touch one", proves=[test]), gates=[build])
+    assert ended.fates == {"one": "proves_nothing"}
+
+
+@pytest.mark.parametrize("change", ["copy", "content"])
+def test_a_remembered_result_depends_on_the_copied_files(project, change):
+    project.commit({".gitignore": ".env\n"})
+    (project.repo / ".env").write_text("key")
+    one, gates = command("one", "touch one"), ["grep -q key .env"]
+    assert project.run(one, gates=gates, copy=[".env"]).code == 0
+    if change == "copy":
+        plan = project.plan(one, gates=gates)
+    else:
+        (project.repo / ".env").write_text("")
+        plan = project.plan(one, gates=[*gates, "true"], copy=[".env"])
+    assert project.abreast("resume", "--plan", plan).outcome == "blocked"

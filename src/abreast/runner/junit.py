@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xml.parsers import expat
 
 from abreast.errors import AbreastError
+from abreast.git.command import git_list
 from abreast.globs.scope import is_wild
 from abreast.plan.model import names_report
 from abreast.text import one_line
@@ -90,12 +91,23 @@ def files(path: Path, root: Path | None) -> list[Path]:
     """All that is there of what `junit` names."""
     pattern = str(path.relative_to(root)) if root and path.is_relative_to(root) else ""
     if root and is_wild(pattern):
-        found = [file for match in root.glob(pattern) for file in (match, *match.glob("*.xml"))]
-        return sorted({f for f in found if names_report(pattern, str(f.relative_to(root))) and f.is_file()})
+        return _matching(pattern, root)
     if not path.is_dir():
         return [path]
     # At the root, any other XML file is the project's own, and may have been committed.
     return sorted(path.glob("TEST-*.xml" if root and path.samefile(root) else "*.xml"))
+
+
+def _matching(pattern: str, root: Path) -> list[Path]:
+    # To pathlib, `[` is special, and `**` inside a name is an error.
+    names = [name if name == "**" else re.sub(r"\*+", "*", name) for name in pattern.split("/")]
+    matches = root.glob("/".join(names).replace("[", "[[]"))
+    found = {str(file.relative_to(root)) for match in matches for file in (match, *match.glob("*.xml"))}
+    found = {path for path in found if names_report(pattern, path) and (root / path).is_file()}
+    # Reports are deleted before each run, and a wide pattern may match the project's own fixtures.
+    if found and (root / ".git").exists():
+        found.difference_update(git_list(root, "ls-files", "-z"))
+    return sorted(root / path for path in found)
 
 
 def _own_name(test: str) -> str:
