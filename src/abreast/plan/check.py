@@ -10,13 +10,13 @@ from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
 from abreast.plan.model import Limits, Plan
 from abreast.plan.needs import resolve_needs
+from abreast.plan.parse import Node
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import PlanRefused, Review, quoted
 from abreast.plan.repos import pin_bases
 from abreast.plan.scopes import unwritable
 from abreast.plan.shapes import Fields
 from abreast.plan.staffing import check_agents, declared_agents, judges_by_default
-from abreast.plan.tree import Node
 from abreast.plan.units import draft_units, gates_of
 from abreast.text import some
 

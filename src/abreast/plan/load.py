@@ -8,10 +8,9 @@ from abreast.git.command import GitError, git_list
 from abreast.plan import labels
 from abreast.plan.check import check
 from abreast.plan.model import Plan
-from abreast.plan.parse import MAX_BYTES, parse
+from abreast.plan.parse import MAX_BYTES, parse, parse_object
 from abreast.plan.problems import PlanRefused, Problem, Review
 from abreast.plan.project import node_install
-from abreast.plan.tree import Budget, tree_of
 
 __all__ = ["PlanRefused", "Problem", "load_plan", "plan_from_object", "plan_from_prompts", "plan_from_text"]
 
@@ -99,7 +98,7 @@ def plan_from_prompts(
 
 
 def _from_object(data: object, folder: Path, review: Review) -> Plan:
-    return check(tree_of(data, Budget(review)), review, folder=folder, current=folder)
+    return check(parse_object(data, review), review, folder=folder, current=folder)
 
 
 def _committed_at_root(folder: Path) -> list[str]:

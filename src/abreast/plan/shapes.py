@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from abreast.plan.parse import Node
 from abreast.plan.problems import Review, nearest, quoted
-from abreast.plan.tree import Node
 from abreast.plan.values import Flag, Kind, Schema, Text, found
 
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from abreast.plan import labels
 from abreast.plan.model import Gate, Limits, Unit
+from abreast.plan.parse import MAX_CHARACTERS
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import Review, quoted
 from abreast.plan.shapes import Fields
-from abreast.plan.tree import MAX_CHARACTERS
 from abreast.text import some
 
 MAX_UNITS = 5_000

@@ -4,8 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from typing import Any
 
+from abreast.plan.parse import Node
 from abreast.plan.problems import Review, nearest, quoted
-from abreast.plan.tree import Node
 
 Schema = dict[str, Any]
 
