@@ -1,4 +1,4 @@
-"""Changes to a user's files, all worked out and shown before any is made."""
+"""Changes to a user's files, all computed and shown before any is made."""
 
 import os
 import shutil
@@ -61,9 +61,7 @@ class Changes:
             after = rewrite(text)
         except (OSError, ValueError, RecursionError) as error:
             by_hand = f", or add this yourself:\n\n{addition}" if addition else "."
-            self.failures.append(
-                f"{name} is left as it is: {_cause(error)}. Put that right and try again{by_hand}"
-            )
+            self.failures.append(f"{name} is left as it is: {_cause(error)}. Fix that and try again{by_hand}")
             return
         if after is not None and after != text:
             after = after.replace("\n", "\r\n") if "\r\n" in saved else after
@@ -83,7 +81,7 @@ class Changes:
                     )
                 _replace(path, change.after.encode())
             except OSError as error:
-                message = f"Cannot write {change.name}: {error.strerror}. Put that right and try again."
+                message = f"Cannot write {change.name}: {error.strerror}. Fix that and try again."
                 raise AbreastError(message) from None
 
     def raise_for_failures(self) -> None:
@@ -106,7 +104,7 @@ def _cause(error: Exception) -> str:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """All at once, so that a full disk cannot leave half a file."""
+    """Atomically, so that a full disk cannot leave half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:

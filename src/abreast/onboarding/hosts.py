@@ -10,7 +10,7 @@ from typing import NamedTuple
 from abreast.agents import attachment
 
 # Codex gives a server only the variables that are named, and the runs that it starts need these.
-_FOR_RUNS = [
+_RUN_VARIABLES = [
     *("ABREAST_BUS", "ABREAST_CLONE", "ABREAST_ROLE", "ABREAST_STORE", "DEV_ROOT", "VIRTUAL_ENV"),
     *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "CODEX_HOME"),
     *("ANTHROPIC_API_KEY", "CODEX_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY"),
@@ -26,7 +26,7 @@ class Host(NamedTuple):
     consent: str
     """What is left for the user to allow. abreast grants itself nothing."""
     new_file: str = ""
-    waiting: tuple[str, int] | None = None
+    startup_wait: tuple[str, int] | None = None
     """A top-level TOML setting, without which the CLI would start its first turn before the server is up."""
 
 
@@ -46,12 +46,12 @@ HOSTS = {
         (".codex/config.toml",),
         "mcp_servers",
         lambda argv: (
-            _command(argv) | {"startup_timeout_sec": 30, "tool_timeout_sec": 900, "env_vars": _FOR_RUNS}
+            _command(argv) | {"startup_timeout_sec": 30, "tool_timeout_sec": 900, "env_vars": _RUN_VARIABLES}
         ),
         ".agents/skills",
         "Codex reads .codex/config.toml only once you have told it to trust this project.",
         # `required = true` would wait too, but would stop Codex for a teammate who has no abreast.
-        waiting=("mcp_optional_startup_grace_ms", 30_000),
+        startup_wait=("mcp_optional_startup_grace_ms", 30_000),
     ),
     "gemini": Host(
         (".gemini/settings.json",),

@@ -47,7 +47,7 @@ def _add_server(changes: Changes, host: Host) -> None:
 
     def with_server(text: str) -> str | None:
         added = add(text, host.section, SERVER, entry)
-        return with_toml_default(added, *host.waiting) if added and host.waiting else added
+        return with_toml_default(added, *host.startup_wait) if added and host.startup_wait else added
 
     def rewrite(text: str) -> str | None:
         if (added := with_server(text or host.new_file)) is None:

@@ -22,7 +22,7 @@ _NODE_SCRIPTS = [
     "typecheck type-check check-types check:types types:check test:types lint:types types tsc",
 ]
 # For each kind of project: the file that marks it, its setup, and its tests.
-_PLAIN_KINDS = [
+_PROJECT_TYPES = [
     ("Cargo.toml", None, "cargo test"),
     ("go.mod", None, "go test ./..."),
     ("mvnw", None, "./mvnw --batch-mode test"),
@@ -72,8 +72,8 @@ def propose(root: Path) -> Proposal:
     project, proposal = _Project(root), Proposal()
     _node(project, proposal)
     _python(project, proposal)
-    for mark, setup, tests in _PLAIN_KINDS:
-        if mark in project.files:
+    for marker, setup, tests in _PROJECT_TYPES:
+        if marker in project.files:
             proposal.setup += [setup] if setup else []
             proposal.gates.append(tests)
     if "Cargo.toml" in project.files:

@@ -43,26 +43,26 @@ def add_to_json(text: str, section: str, name: str, entry: Mapping[str, object])
     """Comments and trailing commas are accepted, as Gemini CLI and opencode accept them."""
     if not _blank(_STRING_OR_COMMENT, text).strip():
         text = f"{text.rstrip()}\n{{}}\n".lstrip()
-    bare = _blank(_STRING_OR_COMMENT, text)
-    settings = json.loads(_blank(_STRING_OR_LAST_COMMA, bare))
+    uncommented = _blank(_STRING_OR_COMMENT, text)
+    settings = json.loads(_blank(_STRING_OR_LAST_COMMA, uncommented))
     if not isinstance(settings, dict) or not isinstance(settings.get(section, {}), dict):
         raise ValueError(f"it must be an object, and so must `{section}` in it")
     if section not in settings:
-        return _append(text, bare, bare.rindex("}"), 1, section, {name: entry})
+        return _append(text, uncommented, uncommented.rindex("}"), 1, section, {name: entry})
     if name in settings[section]:
         return None
-    return _append(text, bare, _end_of(section, bare), 2, name, entry)
+    return _append(text, uncommented, _end_of(section, uncommented), 2, name, entry)
 
 
 def _blank(pattern: re.Pattern[str], text: str) -> str:
-    """With spaces for each match but a string, so that every offset and line stays true."""
+    """Replaces each match except strings with spaces, which keeps offsets and line numbers."""
     return pattern.sub(lambda found: found[0] if found[0][0] == '"' else re.sub(".", " ", found[0]), text)
 
 
-def _end_of(section: str, bare: str) -> int:
+def _end_of(section: str, uncommented: str) -> int:
     """Where the top-level object of that name closes."""
     depth, key, previous, end = 0, "", "", 0
-    for token in _TOKEN.finditer(bare):
+    for token in _TOKEN.finditer(uncommented):
         if token[0] in "{[":
             depth += 1
         elif token[0] in "}]":
@@ -74,11 +74,11 @@ def _end_of(section: str, bare: str) -> int:
     return end
 
 
-def _append(text: str, bare: str, closing: int, depth: int, key: str, value: object) -> str:
-    indented = re.search(r'^([ \t]+)"', bare, re.MULTILINE)
+def _append(text: str, uncommented: str, closing: int, depth: int, key: str, value: object) -> str:
+    indented = re.search(r'^([ \t]+)"', uncommented, re.MULTILINE)
     step = indented[1] if indented else "  "
     member = f"\n{json.dumps(key)}: {json.dumps(value, indent=step, ensure_ascii=False)}"
-    last_value, last_comment = len(bare[:closing].rstrip()), len(text[:closing].rstrip())
-    comma = "" if bare[last_value - 1] in "{," else ","
+    last_value, last_comment = len(uncommented[:closing].rstrip()), len(text[:closing].rstrip())
+    comma = "" if uncommented[last_value - 1] in "{," else ","
     before = text[:last_value] + comma + text[last_value:last_comment]
     return before + member.replace("\n", "\n" + step * depth) + "\n" + step * (depth - 1) + text[closing:]

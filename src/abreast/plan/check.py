@@ -1,4 +1,4 @@
-"""The whole check, from a tree of values to a plan that can run. It creates nothing."""
+"""Validates a parsed plan, and builds the Plan that can run. It creates nothing."""
 
 from pathlib import Path
 
@@ -62,12 +62,12 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
     if "overlap" not in fields.spoiled:
         check_scopes(plan, drafts, review)
     review.refuse_if_any()
-    _note_what_is_unguarded(plan, review)
+    _note_unverified_work(plan, review)
     _note_tests_outside_scope(plan, review)
     return replace(plan, notes=tuple(review.notes))
 
 
-def _note_what_is_unguarded(plan: Plan, review: Review) -> None:
+def _note_unverified_work(plan: Plan, review: Review) -> None:
     for note in notes_on_gates(plan):
         review.note(note)
     for unit in plan.units:

@@ -7,7 +7,7 @@ from abreast.agents.protocol import Tier
 from abreast.globs.scope import MAX_LENGTH
 from abreast.plan.model import Overlap
 from abreast.plan.shapes import FlagOr, Key, Many, Named, Record
-from abreast.plan.values import Choice, Dollars, Duration, Flag, Text, Whole
+from abreast.plan.values import Choice, Dollars, Duration, Flag, Integer, Text
 
 # Linux allows one argument 128 KiB, and a character takes up to four bytes.
 MAX_COMMAND = 30_000
@@ -46,11 +46,11 @@ AGENT = Record(
 
 LIMITS = Record(
     {
-        "units": Key(Whole(1), "The most units that the plan may have. Default: 5."),
+        "units": Key(Integer(1), "The most units that the plan may have. Default: 5."),
         "writers": Key(
-            Whole(1), "The most writing units in a wave. Default: 3.", mistaken_for="parallel jobs"
+            Integer(1), "The most writing units in a wave. Default: 3.", mistaken_for="parallel jobs"
         ),
-        "fixes": Key(Whole(0), "More tries after a failed check. Default: 1.", mistaken_for="retries"),
+        "fixes": Key(Integer(0), "More tries after a failed check. Default: 1.", mistaken_for="retries"),
         "timeout": Key(Duration(), "The time for one try of a unit. Default: 30m."),
         "usd": Key(Dollars(), "The most that the whole run may cost.", mistaken_for="budget cost"),
     },

@@ -1,4 +1,4 @@
-"""Checks that units which may run together stay out of each other's way."""
+"""Checks that units which may run together do not write the same paths."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _REGISTRATION_FILES = (
     "Cargo.toml mod.rs lib.rs package.json index.ts index.js __init__.py pyproject.toml go.mod CMakeLists.txt"
 )
 _LOCK_FILES = (".lock", ".lockb", "-lock.json", "-lock.yaml", "npm-shrinkwrap.json", "go.sum")
-_USUAL_WAYS = "narrow `writes`, add `needs` to one of them, or set `overlap` to serialize, merge or lock."
+_USUAL_FIXES = "narrow `writes`, add `needs` to one of them, or set `overlap` to serialize, merge or lock."
 
 
 def check_scopes(plan: Plan, drafts: list[Draft], review: Review) -> None:
@@ -72,12 +72,12 @@ def _add_ancestors(plan: Plan, unit: Unit, ancestors: set[str]) -> None:
 def _way_out(path: str, same_entry: bool) -> str:
     name = path.rpartition("/")[2]
     if name.endswith(_LOCK_FILES):
-        return f"It is a lock file: list it under `regenerate`, with its command. Or {_USUAL_WAYS}"
+        return f"It is a lock file: list it under `regenerate`, with its command. Or {_USUAL_FIXES}"
     if name in _REGISTRATION_FILES.split():
-        return f"It is a registration file: give it to a scaffold unit that both need. Or {_USUAL_WAYS}"
+        return f"It is a registration file: give it to a scaffold unit that both need. Or {_USUAL_FIXES}"
     if same_entry:
         return "Narrow `writes` with `{item}`, or set `overlap` to serialize, merge or lock."
-    return _USUAL_WAYS[0].upper() + _USUAL_WAYS[1:]
+    return _USUAL_FIXES[0].upper() + _USUAL_FIXES[1:]
 
 
 def check_in_place(plan: Plan, drafts: list[Draft], review: Review) -> None:

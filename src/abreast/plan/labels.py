@@ -9,7 +9,7 @@ from itertools import takewhile
 MAX_LABEL = 64
 RULE = f"Use up to {MAX_LABEL} ASCII letters, digits, `-`, `_` and `.`, starting with a letter or digit"
 
-_FILLER = (
+_STOP_WORDS = (
     "a all also an and are as at be by can could for from i in into is it its lets like me my need of on "
     "or our please should so sure that the their there these this to us want we when which with would you"
 )
@@ -57,8 +57,8 @@ def _words(prompt: str) -> list[str]:
     """Those that tell what the task is. A path or an address counts as its last name, without extension."""
     names = [token.rstrip("/").rpartition("/")[2] for token in prompt[:1000].split()]
     text = re.sub(r"['\u2019]|(?<=\w)\.[a-z]{1,4}\b", "", " ".join(names))
-    filler = {"", *_FILLER.split()}
-    return [word for word in slug(text).lower().split("-") if word not in filler]
+    stop_words = {"", *_STOP_WORDS.split()}
+    return [word for word in slug(text).lower().split("-") if word not in stop_words]
 
 
 def _words_in_common(prompts: list[list[str]]) -> int:

@@ -13,27 +13,27 @@ MAX_NEEDS = 200_000
 
 def resolve_needs(drafts: list[Draft], review: Review) -> None:
     """Leaves each unit with needs that exist and form no cycle. An `each` label means all its units."""
-    meanings: dict[str, dict[str, None]] = {}
+    labels_by_name: dict[str, dict[str, None]] = {}
     for draft in drafts:
         for name in (draft.entry.get("label", draft.unit.label), draft.unit.label):
-            meanings.setdefault(name, {})[draft.unit.label] = None
+            labels_by_name.setdefault(name, {})[draft.unit.label] = None
     total = 0
     for draft in drafts:
         labels: dict[str, None] = {}
         for name in draft.unit.needs:
-            total += len(meanings.get(name, name[:1]))
+            total += len(labels_by_name.get(name, name[:1]))
             if total > MAX_NEEDS:
                 message = f"With `each` written out, the plan has more than {MAX_NEEDS:,} needs."
                 raise review.fatal(
                     draft.entry.line_of("needs"), message, "Put one unit between the two groups."
                 )
-            labels |= meanings.get(name, {})
+            labels |= labels_by_name.get(name, {})
         draft.unit = replace(draft.unit, needs=tuple(labels))
     for entry in {id(draft.entry): draft.entry for draft in drafts}.values():
         for name in dict.fromkeys(entry.get("needs", ())):
-            if name not in meanings:
+            if name not in labels_by_name:
                 message = f"`needs` names {quoted(name)}, and no unit has that label."
-                review.problem(entry.line_of("needs", name), message, _advice(name, list(meanings)))
+                review.problem(entry.line_of("needs", name), message, _advice(name, list(labels_by_name)))
                 entry.spoiled.add("needs")
     _break_cycles(drafts, review)
 
@@ -41,7 +41,7 @@ def resolve_needs(drafts: list[Draft], review: Review) -> None:
 def _advice(name: str, labels: list[str]) -> str:
     if "," in name:
         return "For several, write a list such as [a, b]."
-    near = nearest(name, labels) if len(labels) <= 500 else None  # Likeness is slow to measure.
+    near = nearest(name, labels) if len(labels) <= 500 else None  # Fuzzy matching is slow.
     return f"Did you mean {quoted(near)}?" if near else f"The labels are {some(labels, 10)}."
 
 

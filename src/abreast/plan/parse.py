@@ -59,7 +59,7 @@ def parse_object(data: object, review: Review) -> Node:
 
 
 class _SizeLimits:
-    """Counts what a plan holds with its aliases written out, and refuses it past the limits."""
+    """Counts what a plan holds with its aliases expanded, and refuses it past the limits."""
 
     def __init__(self, review: Review):
         self.review = review
@@ -156,7 +156,7 @@ def _parse_yaml(text: str, review: Review) -> Node:
 
 
 def _hint(line: str) -> str | None:
-    return next((hint for sign, hint in _YAML_HINTS.items() if re.search(sign, line[:500])), None)
+    return next((hint for regex, hint in _YAML_HINTS.items() if re.search(regex, line[:500])), None)
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str], review: Review) -> PlanRefused:
@@ -166,7 +166,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str], review: Review)
     if "nesting depth" in str(error.problem):
         return _too_deep(at + 1, review)
     started = f" ({error.context}, from line {marks[-1] + 1})" if error.context and marks[-1] != at else ""
-    # A line that fails to be a key reads as text, and the parser stumbles only on the next.
+    # A line that fails to be a key reads as text, and the parser fails only on the next.
     above = lines[at - 1] if at else ""
     if "mapping values" in str(error.problem) and ": " not in f"{above} " and _hint(above):
         at -= 1

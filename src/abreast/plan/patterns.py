@@ -10,7 +10,7 @@ MAX_PATTERNS = 100_000
 MAX_PATTERN_CHARACTERS = 8_000_000
 
 # These are legal, since all but `*`, `?` and braces is literal, yet seldom what was meant.
-_DOUBTS = {
+_LIKELY_MISTAKES = {
     r"^!": "starts with `!`, which is part of a name here and excludes nothing",
     r"\\": "has a backslash, which is part of a name here: folders are separated by `/`",
     r"^[^{]*[,;] ": "is one path: for several, write a list such as [a, b]",
@@ -35,9 +35,9 @@ class Patterns:
                 self.review.problem(line, error.cause, error.way_out)
                 return False
             self.sizes[pattern] = len(globs), sum(len(name) for glob in globs for name in glob)
-            for sign, doubt in _DOUBTS.items():
-                if re.search(sign, pattern):
-                    self.review.note(f"The pattern {quoted(pattern)} {doubt}.", line)
+            for regex, warning in _LIKELY_MISTAKES.items():
+                if re.search(regex, pattern):
+                    self.review.note(f"The pattern {quoted(pattern)} {warning}.", line)
         self.patterns += self.sizes[pattern][0]
         self.characters += self.sizes[pattern][1]
         if self.patterns > MAX_PATTERNS or self.characters > MAX_PATTERN_CHARACTERS:

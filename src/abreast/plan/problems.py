@@ -1,4 +1,4 @@
-"""What is wrong with a plan, gathered so that the user hears all of it at once."""
+"""Collects a plan's errors and warnings, so that the user sees them all at once."""
 
 from collections.abc import Iterable
 from typing import Self
@@ -21,9 +21,9 @@ class Problem(msgspec.Struct, frozen=True):
 
     @classmethod
     def from_sentences(cls, file: str | None, line: int | None, text: str) -> Self:
-        """From a message whose first sentence is the cause, and the rest the way out."""
+        """From a message whose first sentence is the cause, and the rest the remedy."""
         cause, _, way_out = text.partition(". ")
-        return cls(file, line, cause.removesuffix(".") + ".", way_out or "Put that right, and try again.")
+        return cls(file, line, cause.removesuffix(".") + ".", way_out or "Fix that, and try again.")
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)
@@ -70,7 +70,7 @@ class Review:
 
 
 def quoted(text: str) -> str:
-    """With what cannot be seen spelled out, since that may be the very mistake."""
+    """Escapes invisible characters, since they may be the mistake."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in clip(text, 200))
     return f"`{shown}`"
 

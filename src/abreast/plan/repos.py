@@ -52,8 +52,8 @@ def pin_bases(
     if len(repositories) > 1:
         _check_distinct(repositories, review)
     return tuple(
-        _pin(root, plan, users, review) if root in repositories else Base(str(root), None, None)
-        for root, users in roots.items()
+        _pin(root, plan, drafts, review) if root in repositories else Base(str(root), None, None)
+        for root, drafts in roots.items()
     )
 
 
@@ -78,16 +78,14 @@ def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review)
         review.problem(line, f"There is no folder {path}.", way_out)
         return None
     done = attempt(path, "rev-parse", "--show-toplevel")
-    complaint = os.fsdecode(done.stderr)
+    stderr = os.fsdecode(done.stderr)
     if not done.returncode:
         root = Path(os.fsdecode(done.stdout).removesuffix("\n"))
         # A folder of logs may lie inside a checkout that tracks none of it.
         is_plain = only_reads_here and path != root and not ask(path, "ls-files")
         return (path, False) if is_plain else (root, True)
-    if "not a git repository (or any" not in complaint:
-        review.problem(
-            line, f"git cannot work in {path}: {complaint}", "Point `repo` at an ordinary checkout."
-        )
+    if "not a git repository (or any" not in stderr:
+        review.problem(line, f"git cannot work in {path}: {stderr}", "Point `repo` at an ordinary checkout.")
     elif only_reads_here:
         return path, False
     else:
@@ -102,11 +100,11 @@ def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review)
 
 def _check_distinct(repositories: dict[Path, list[Draft]], review: Review) -> None:
     first: dict[Path, Path] = {}
-    for root, users in repositories.items():
+    for root, drafts in repositories.items():
         shared = (common_dir(root) or root).resolve()
         if first.setdefault(shared, root) != root:
             review.problem(
-                users[0].entry.line_of("repo"),
+                drafts[0].entry.line_of("repo"),
                 f"{first[shared]} and {root} are worktrees of one repository.",
                 "Use one of the two paths for all of these units, or make two plans.",
             )
@@ -117,9 +115,9 @@ def _commit(root: Path, name: str) -> str | None:
     return found if found and found.isalnum() else None
 
 
-def _pin(root: Path, plan: Fields, users: list[Draft], review: Review) -> Base:
+def _pin(root: Path, plan: Fields, drafts: list[Draft], review: Review) -> Base:
     name = plan.get("base", "HEAD")
-    line = (users[0].entry if users[0].repo else plan).line_of("repo")
+    line = (drafts[0].entry if drafts[0].repo else plan).line_of("repo")
     # git prefers a tag to a branch of the same name, but only a branch can be landed on.
     is_branch = name != "HEAD" and ask(root, "show-ref", "--verify", f"refs/heads/{name}")
     reference = f"refs/heads/{name}" if is_branch else name
@@ -133,33 +131,33 @@ def _pin(root: Path, plan: Fields, users: list[Draft], review: Review) -> Base:
     branch = full_name.removeprefix("refs/heads/") if full_name.startswith("refs/heads/") else None
     _check_lfs(root, commit, line, review)
     is_head = name == "HEAD" or commit == _commit(root, "HEAD")
-    for draft in users:
-        _check_user(draft, root, is_head, review)
-    if not all(draft.unit.in_place for draft in users):
+    for draft in drafts:
+        _check_unit(draft, root, is_head, review)
+    if not all(draft.unit.in_place for draft in drafts):
         _note_uncommitted(root, review)
-        if not branch and any(draft.unit.writes for draft in users):
+        if not branch and any(draft.unit.writes for draft in drafts):
             what = "HEAD is detached" if name == "HEAD" else f"The base {quoted(name)} is not a local branch"
             review.note(f"{what} in {root}, so `abreast land` will need `--into BRANCH`.")
     base = Base(str(root), commit, branch)
-    patterns = [pattern for draft in users for pattern in draft.unit.writes]
-    if all(pattern.endswith("*") for pattern in patterns) and not any(map(_named_tests, users)):
+    patterns = [pattern for draft in drafts for pattern in draft.unit.writes]
+    if all(pattern.endswith("*") for pattern in patterns) and not any(map(_named_tests, drafts)):
         return base
     tracked = set(tracked_files(base))
-    _note_mistyped_paths(users, tracked, review)
-    return replace(base, files=file_patterns(patterns, tracked)) if len(users) > 1 else base
+    _note_mistyped_paths(drafts, tracked, review)
+    return replace(base, files=file_patterns(patterns, tracked)) if len(drafts) > 1 else base
 
 
 def _named_tests(draft: Draft) -> tuple[str, ...]:
     return draft.unit.changes_tests if isinstance(draft.unit.changes_tests, tuple) else ()
 
 
-def _note_mistyped_paths(users: list[Draft], tracked: set[str], review: Review) -> None:
+def _note_mistyped_paths(drafts: list[Draft], tracked: set[str], review: Review) -> None:
     """A new path is usual under `writes`, unless it nearly is an old one. New tests need no permission."""
     existing, level = set(tracked), tracked
     while level := {path.rpartition("/")[0] for path in level} - existing:
         existing |= level
     by_spelling = cache(lambda: {_loosely(path): path for path in sorted(existing)})
-    for draft in users:
+    for draft in drafts:
         for key, patterns in (("writes", draft.unit.writes), ("changes_tests", _named_tests(draft))):
             for pattern in patterns:
                 path = os.path.normpath(pattern).strip("/")
@@ -198,7 +196,7 @@ def _check_lfs(root: Path, commit: str, line: int | None, review: Review) -> Non
         review.problem(line, message, "Install git-lfs, and run `git lfs install`.")
 
 
-def _check_user(draft: Draft, root: Path, base_is_head: bool, review: Review) -> None:
+def _check_unit(draft: Draft, root: Path, base_is_head: bool, review: Review) -> None:
     if draft.unit.in_place and not base_is_head:
         message = (
             f"{quoted(draft.unit.label)} works in place, but `base` is not what is checked out in {root}."
@@ -212,7 +210,7 @@ def _check_user(draft: Draft, root: Path, base_is_head: bool, review: Review) ->
 
 
 def _if_absolute(pattern: str, root: Path) -> str | None:
-    """The way out, where a leading `/` means the machine's root, not the repository's as in .gitignore."""
+    """The remedy, where a leading `/` means the machine's root, not the repository's as in .gitignore."""
     if f"{pattern}/".startswith(f"{root}/") and len(root.parts) > 2:
         return f"Write it from the root of the repository: {quoted(pattern[len(str(root)) + 1 :] or '**')}."
     top = pattern.split("/")[1] if pattern.startswith("/") else ""

@@ -10,7 +10,7 @@ from abreast.globs.overlap import IsFile, shared_path
 from abreast.globs.scope import Glob, is_wild, parse
 from abreast.plan.model import Base, Plan, Unit
 
-_MOST_PAIRS = 400
+_MAX_PAIRS = 400
 
 Group = frozenset[str]
 """The labels of the units that have one pattern."""
@@ -55,7 +55,7 @@ class _Overlaps(Mapping[str, Set[str]]):
             for glob in _without_regenerated(writes, regenerate):
                 owners[repo][glob].append(label)
         for base in bases:
-            self._compare(owners[base.repo], _among(base.files))
+            self._compare(owners[base.repo], _file_test(base.files))
         for group in self.neighbours:
             for label in group:
                 self.groups[label].append(group)
@@ -97,13 +97,13 @@ _cached_overlaps = lru_cache(4)(_Overlaps)
 def example_path(plan: Plan, one: Unit, other: Unit) -> str | None:
     """A path that both may write."""
     mine, theirs = (_without_regenerated(unit.writes, tuple(plan.regenerate)) for unit in (one, other))
-    return shared_path(mine, theirs, _among(plan.base(one.repo).files))
+    return shared_path(mine, theirs, _file_test(plan.base(one.repo).files))
 
 
 def unwritable(plan: Plan, unit: Unit, patterns: Collection[str]) -> list[str]:
     """The patterns that cover no path which the unit may write. Only advice, so huge lists get none."""
     globs = Scope(unit.writes).globs + _regenerated(tuple(plan.regenerate)).globs
-    if len(Scope(patterns).globs) * len(globs) > _MOST_PAIRS:
+    if len(Scope(patterns).globs) * len(globs) > _MAX_PAIRS:
         return []
     return [
         pattern
@@ -117,7 +117,7 @@ def _regenerated(files: tuple[str, ...]) -> Scope:
     return Scope(files)
 
 
-def _among(files: tuple[str, ...]) -> IsFile:
+def _file_test(files: tuple[str, ...]) -> IsFile:
     known = set(files)
     return lambda glob: "/".join(glob) in known
 

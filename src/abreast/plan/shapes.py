@@ -69,17 +69,17 @@ class Key(Struct, frozen=True):
     description: str
     required: bool = False
     mistaken_for: str = ""
-    """Words that people try in its place, and that look too unlike it to be guessed."""
+    """Common wrong names for this key that fuzzy matching would miss."""
 
 
 class Fields(Struct, dict=True):
-    """What a record held."""
+    """The values read from one record."""
 
     line: int | None = None
     nodes: dict[str, Node] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     spoiled: set[str] = field(default_factory=set)
-    """Keys that already have a problem. Checks that rest on them would only repeat it."""
+    """Keys that already have a problem. Checks that depend on them would only repeat it."""
 
     def get(self, key: str, default: Any = None) -> Any:
         return self.values.get(key, default)
@@ -157,7 +157,7 @@ class Record(Kind):
             way_out = f"It belongs under `{inner}`."
         if not key.isprintable():
             way_out = (
-                "It has a tab, a non-breaking space or another unseen character in it. Use plain spaces."
+                "It has a tab, a non-breaking space or another invisible character in it. Use plain spaces."
             )
         review.problem(item.line, f"{_title(name)} has the unknown key {quoted(key)}.", way_out)
 

@@ -1,4 +1,4 @@
-"""Turns the entries under `units` into units: defaults filled in, and `each` written out."""
+"""Turns the entries under `units` into units: defaults filled in, and `each` expanded."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ ITEM = "{item}"
 
 
 class Draft(Struct):
-    """A unit under review, beside the entry that it came from. Its `repo` is empty until that is found."""
+    """A unit being checked, with the entry that it came from. Its `repo` is empty until that is found."""
 
     unit: Unit
     entry: Fields
@@ -44,8 +44,8 @@ def draft_units(plan: Fields, limits: Limits, patterns: Patterns, review: Review
         _check_entry(entry, unit, review)
         for pattern in entry.get("protect", ()):
             patterns.accept(pattern, entry.line_of("protect", pattern))
-        drafts += _written_out(entry, unit, patterns)
-    _check_labels_differ(drafts, review)
+        drafts += _expand_each(entry, unit, patterns)
+    _check_unique_labels(drafts, review)
     return drafts
 
 
@@ -62,16 +62,16 @@ def _unit(entry: Fields, label: str, plan: Fields, limits: Limits) -> Unit:
     )
 
 
-def _written_out(entry: Fields, unit: Unit, patterns: Patterns) -> Iterator[Draft]:
+def _expand_each(entry: Fields, unit: Unit, patterns: Patterns) -> Iterator[Draft]:
     items = list(dict.fromkeys(entry.get("each", ())))
     for label, item in zip(labels.for_items(unit.label, items) or [unit.label], items or [None], strict=True):
-        filling = item or ITEM
-        writes = _paths(entry, "writes", filling, patterns)
+        item_text = item or ITEM
+        writes = _paths(entry, "writes", item_text, patterns)
         changes_tests = (
-            unit.changes_tests is True or _paths(entry, "changes_tests", filling, patterns) or False
+            unit.changes_tests is True or _paths(entry, "changes_tests", item_text, patterns) or False
         )
-        prompt = unit.prompt and unit.prompt.replace(ITEM, filling)
-        repo = entry.get("repo") and entry.get("repo").replace(ITEM, filling)
+        prompt = unit.prompt and unit.prompt.replace(ITEM, item_text)
+        repo = entry.get("repo") and entry.get("repo").replace(ITEM, item_text)
         filled = replace(
             unit, label=label, item=item, prompt=prompt, writes=writes, changes_tests=changes_tests
         )
@@ -85,7 +85,7 @@ def _paths(entry: Fields, key: str, item: str, patterns: Patterns) -> tuple[str,
 
 
 def _check_size(plan: Fields, limits: Limits, review: Review) -> None:
-    """Before anything is written out, since `each` multiplies."""
+    """Runs before anything is expanded, since `each` multiplies."""
     units = characters = 0
     for entry in plan.get("units", ()):
         items = entry.get("each") or [""]
@@ -130,8 +130,8 @@ def _check_entry(entry: Fields, unit: Unit, review: Review) -> None:
         message = f"{name} is read-only, so it cannot change tests."
         way_out = "List the tests under `writes` too, or drop `changes_tests`."
         review.problem(entry.line_of("changes_tests"), message, way_out)
-    if unit.run and (idle := [f"`{key}`" for key in ("agent", "tier", "model") if key in entry.values]):
-        review.note(f"{name} runs a command and no agent, so it ignores {some(idle)}.", entry.line)
+    if unit.run and (ignored := [f"`{key}`" for key in ("agent", "tier", "model") if key in entry.values]):
+        review.note(f"{name} runs a command and no agent, so it ignores {some(ignored)}.", entry.line)
     _check_items(entry, unit, review)
 
 
@@ -148,7 +148,7 @@ def _check_items(entry: Fields, unit: Unit, review: Review) -> None:
         review.note(f"{name} has no `each`, so its `{ITEM}` stays as it is.", entry.line)
 
 
-def _check_labels_differ(drafts: list[Draft], review: Review) -> None:
+def _check_unique_labels(drafts: list[Draft], review: Review) -> None:
     first: dict[str, tuple[str, Fields]] = {}
     for draft in drafts:
         for label in (draft.entry.get("label", draft.unit.label), draft.unit.label):

@@ -1,4 +1,4 @@
-"""The kinds of single value in a plan. Each reads itself from text, and describes itself as JSON Schema."""
+"""The scalar types of a plan. Each reads itself from text, and describes itself as JSON Schema."""
 
 import re
 from abc import ABC, abstractmethod
@@ -102,7 +102,7 @@ class Flag(Scalar):
         return {"type": "boolean"}
 
 
-class Whole(Scalar):
+class Integer(Scalar):
     way_out = "Write a number such as `3`, in digits alone."
 
     def __init__(self, least: int):
