@@ -37,7 +37,8 @@ def unescaped(document):
 def test_every_report_has_the_list_and_offers_to_accept_last(held, form, tmp_path):
     held.output("report", "--format", form, "-o", tmp_path / "report")
     document = unescaped((tmp_path / "report").read_text())
-    assert [line for line in LISTED if line not in document] == []
+    details = ["cheat changed check.sh:", "+true"]
+    assert [line for line in (*LISTED, *details) if line not in document] == []
     run = held.run_id
     offered = (
         f"abreast diff cheat --run {run}",
@@ -76,7 +77,7 @@ def test_the_dashboard_shows_both(held):
         pages = {
             "": [*LISTED, "abreast diff cheat"],
             "/units/tax": LISTED,
-            "/units/cheat": ["--accept cheat"],
+            "/units/cheat": ["+true", "--accept cheat"],
         }
         for path, lines in pages.items():
             page.goto(f"{server.url}/runs/{held.run_id}{path}")
