@@ -52,9 +52,9 @@ def invoke_tool(location):
     """As MCP and REST call it, with a replay for each call, and on a new key each time."""
 
     def cycle():
-        seat = {"key": secrets.token_hex(8), "owner": "bench"}
-        assert invoke(context, "penny-lock", **seat, ttl_seconds=30)["acquired"]
-        assert invoke(context, "penny-lock", **seat, action="release")["released"]
+        fields = {"key": secrets.token_hex(8), "owner": "bench"}
+        assert invoke(context, "penny-lock", **fields, ttl_seconds=30)["acquired"]
+        assert invoke(context, "penny-lock", **fields, action="release")["released"]
 
     with open_store(location) as store:
         context = Context(store)

@@ -21,7 +21,7 @@ from abreast.store import open_store
 SMALL = "--small" in sys.argv
 BATCHES, BATCH = (9, 100) if SMALL else (25, 200)
 KEYS = 10_000 if SMALL else 100_000
-CROWD, CROWD_SECONDS = 32, 2 if SMALL else 10
+PROCESSES, RACE_SECONDS = 32, 2 if SMALL else 10
 
 
 def milliseconds(*contenders):
@@ -45,7 +45,7 @@ def show(what, ours, peer, theirs, target, unit="{:.3f} ms"):
     )
 
 
-def beside_bare(database, tool, api, bare):
+def compare_with_bare(database, tool, api, bare):
     for way, ours in (("lab.invoke_tool", tool), ("Python API", api)):
         show(f"Lock and unlock, {database}, {way}", ours, "two bare durable transactions", bare, "at most 3")
 
@@ -58,7 +58,7 @@ def one_process(folder, redis_port):
         locks.redis_lock(redis_port),
         locks.file_lock(f"{folder}/file.lock"),
     )
-    beside_bare("SQLite", tool, api, bare)
+    compare_with_bare("SQLite", tool, api, bare)
     what = "Lock and unlock, SQLite, Python API, 1 process"
     show(what, 1000 / api, "redis-py, appendfsync always", 1000 / redis, "at least 1", "{:,.0f}/s")
     show(what, 1000 / api, "filelock, which syncs nothing", 1000 / file, "none", "{:,.0f}/s")
@@ -74,7 +74,7 @@ def contend(contender, where, start, marker):
     turns = errors = longest = 0
     with contender(where) as cycle:
         start.wait()
-        end = time.monotonic() + CROWD_SECONDS
+        end = time.monotonic() + RACE_SECONDS
         while (asked_at := time.monotonic()) < end:
             try:
                 cycle(alone)
@@ -86,14 +86,14 @@ def contend(contender, where, start, marker):
     return turns, errors, longest
 
 
-def crowd(folder, name, contender, where, target="none"):
+def contention(folder, name, contender, where, target="none"):
     fork = multiprocessing.get_context("fork")
-    with fork.Manager() as manager, ProcessPoolExecutor(CROWD, fork) as pool:
-        order = (contend, contender, where, manager.Barrier(CROWD), f"{folder}/inside")
-        running = [pool.submit(*order) for _ in range(CROWD)]
+    with fork.Manager() as manager, ProcessPoolExecutor(PROCESSES, fork) as pool:
+        job = (contend, contender, where, manager.Barrier(PROCESSES), f"{folder}/inside")
+        running = [pool.submit(*job) for _ in range(PROCESSES)]
         turns, errors, waits = zip(*(each.result() for each in running), strict=True)
     print(
-        f"One lock, {CROWD} processes, {name}: {sum(turns) / CROWD_SECONDS:,.0f}/s; {sum(errors)} errors;"
+        f"One lock, {PROCESSES} processes, {name}: {sum(turns) / RACE_SECONDS:,.0f}/s; {sum(errors)} errors;"
         f" {min(turns):,} to {max(turns):,} turns each; longest wait {max(waits):.2f} s; target {target}",
         flush=True,
     )
@@ -145,13 +145,13 @@ def main():
         fair = "no error, and no starved process"
         with locks.redis_server(folder) as port:
             one_process(folder, port)
-            crowd(folder, "SQLite", locks.python_api, f"{folder}/api.db", fair)
-            crowd(folder, "redis-py", locks.redis_lock, port)
-            crowd(folder, "filelock", locks.file_lock, f"{folder}/file.lock")
+            contention(folder, "SQLite", locks.python_api, f"{folder}/api.db", fair)
+            contention(folder, "redis-py", locks.redis_lock, port)
+            contention(folder, "filelock", locks.file_lock, f"{folder}/file.lock")
         with locks.durable_postgres() as server:
             ours = locks.invoke_tool(server.new_store()), locks.python_api(server.new_store())
-            beside_bare("PostgreSQL", *milliseconds(*ours, locks.bare_postgres(server.url)))
-            crowd(folder, "PostgreSQL", locks.python_api, server.new_store(), fair)
+            compare_with_bare("PostgreSQL", *milliseconds(*ours, locks.bare_postgres(server.url)))
+            contention(folder, "PostgreSQL", locks.python_api, server.new_store(), fair)
         many_keys(folder)
         steady_traffic(folder)
 

@@ -37,7 +37,7 @@ def page():
     parts.append("## Inputs of `lab.invoke_tool`\n")
     for slug, tool in catalog.TOOLS.items():
         parts += entry(slug, tool.summary, catalog.input_schema(slug), catalog.output_schema(slug))
-        for action, names in tool.input.needs.items():
+        for action, names in tool.input.required_fields.items():
             if names:
                 parts[-1] += f"To {action}, also give {listed(names)}.\n"
     return "\n".join(parts)

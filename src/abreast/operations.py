@@ -22,11 +22,11 @@ class Context:
 
     store: Store
     clone: str | None = None
-    """The clone that the server was started as, if any."""
+    """The agent that the server was started for, if any."""
     local: bool = True
     """Whether the caller is on this machine, so that its process and files can be seen."""
     cancelled: threading.Event = field(default_factory=threading.Event)
-    """Set when the caller has gone. An operation that waits must watch it."""
+    """Set when the caller has disconnected. An operation that waits must watch it."""
     connection: dict[str, Any] = field(default_factory=dict)
     """Lives as long as the caller's connection."""
 
@@ -40,12 +40,12 @@ class Operation(Generic[Input, Result]):
     run: Callable[[Context, Input], Result]
     read_only: bool = False
     for_clones: bool = True
-    """Whether a server that was started as a clone lists it."""
+    """Whether a server that was started for an agent lists it."""
 
 
 @dataclass(frozen=True)
 class Family:
-    """Operations that share a prefix and the shape of their refusals."""
+    """Operations that share a prefix and an error format."""
 
     name: str
     instructions: str

@@ -17,7 +17,7 @@ import abreast
 from abreast import AbreastError, GrantLost, NotGranted
 from abreast.errors import StoreUnavailable
 from abreast.primitives import admin
-from abreast.primitives.api import keeper, line
+from abreast.primitives.api import keepalive, transport
 from support.postgres import free_port
 from support.primitives import LOCK, new_key, waiting
 from support.repos import wait_until
@@ -46,8 +46,8 @@ def local(file):
 @pytest.fixture
 def skip_ahead(monkeypatch):
     def skip(seconds):
-        earlier = keeper.now
-        monkeypatch.setattr(keeper, "now", lambda: earlier() + seconds)
+        earlier = keepalive.now
+        monkeypatch.setattr(keepalive, "now", lambda: earlier() + seconds)
 
     return skip
 
@@ -137,7 +137,7 @@ def test_a_grant_is_renewed_and_says_when_it_is_lost(client, skip_ahead):
     assert status(client)["held"], "the later grant is left alone"
 
 
-def test_a_loss_that_no_renewal_saw_is_told_on_leaving(local):
+def test_a_loss_that_no_renewal_saw_is_raised_on_exit(local):
     with pytest.raises(GrantLost, match="released by another"), local.lock("k", ttl=TTL, holder="me"):
         local.invoke(LOCK, {"action": "release", "key": "k", "owner": "me"})
 
@@ -150,7 +150,7 @@ def test_a_grant_is_given_up_before_it_expires_even_while_its_renewal_hangs(loca
         file_lab.store.write(),
     ):
         skip_ahead(TTL / 3)
-        wait_until(lambda: sum(thread.name == "abreast-keeper" for thread in threading.enumerate()) > 1)
+        wait_until(lambda: sum(thread.name == "abreast-keepalive" for thread in threading.enumerate()) > 1)
         skip_ahead(TTL * 0.6)
         wait_until(told.is_set)
 
@@ -160,14 +160,16 @@ def test_a_grant_outlasts_a_short_outage(local, file_lab, skip_ahead):
         first = status(local)["expires_at"]
         admin.set_paused(file_lab.store, LOCK, True)
         skip_ahead(TTL / 3)
-        wait_until(lambda: "paused" in grant._last_trouble and grant._renew_at < math.inf)
+        wait_until(lambda: "paused" in grant._last_error and grant._renew_at < math.inf)
         admin.set_paused(file_lab.store, LOCK, False)
         time.sleep(0.002)
         skip_ahead(TTL / 20)
         wait_until(lambda: status(local)["expires_at"] > first)
 
 
-def test_a_process_that_can_start_no_thread_renews_later_or_hears_of_its_loss(local, skip_ahead, monkeypatch):
+def test_a_process_that_can_start_no_thread_renews_later_or_is_told_of_its_loss(
+    local, skip_ahead, monkeypatch
+):
     refused, told = [], threading.Event()
 
     def refuse(thread):
@@ -186,7 +188,7 @@ def test_a_process_that_can_start_no_thread_renews_later_or_hears_of_its_loss(lo
         wait_until(told.is_set)
 
 
-def test_a_grant_that_was_long_in_coming_has_its_whole_ttl(local, file_lab, skip_ahead):
+def test_a_grant_after_a_long_wait_has_its_whole_ttl(local, file_lab, skip_ahead):
     def lost_on_entering():
         with local.lock("k", ttl=TTL) as grant:
             return grant.lost
@@ -200,7 +202,7 @@ def test_a_grant_that_was_long_in_coming_has_its_whole_ttl(local, file_lab, skip
         assert entered.result() is False
 
 
-def test_an_answer_that_is_lost_on_the_way_never_acts_twice(client, monkeypatch):
+def test_a_lost_response_never_acts_twice(client, monkeypatch):
     keys = set()
 
     def losing_each_first_answer(real):
@@ -213,9 +215,9 @@ def test_an_answer_that_is_lost_on_the_way_never_acts_twice(client, monkeypatch)
 
         return send
 
-    kind = type(client._line)
+    kind = type(client._transport)
     monkeypatch.setattr(kind, "_send", losing_each_first_answer(kind._send))
-    monkeypatch.setattr(line, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(transport, "_RETRY_DELAY_SECONDS", 0)
     assert not client.seen("x", ttl=TTL)
     assert client.consume_baton(client.issue_baton(ttl=TTL))
     for _ in range(2):
@@ -254,7 +256,7 @@ def test_what_a_callback_starts_can_be_signalled(local, skip_ahead):
         assert wait_until(lambda: masks) == [set()]
 
 
-def test_a_wrong_place_or_token_fails_at_once(shared_server, monkeypatch):
+def test_a_wrong_location_or_token_fails_at_once(shared_server, monkeypatch):
     for location, token, code in [
         (f"http://user:hunter2@127.0.0.1:{free_port()}", None, "DEPENDENCY_UNAVAILABLE"),
         (f"postgresql://user:hunter2@127.0.0.1:{free_port()}/db", None, "DEPENDENCY_UNAVAILABLE"),
@@ -292,6 +294,8 @@ def test_a_client_waits_as_long_as_retry_after_says(shared_server, monkeypatch):
     with abreast.connect(shared_server.url, token=TOKEN) as connected, monkeypatch.context() as patch:
         real = httpx.Client.request
         patch.setattr(httpx.Client, "request", lambda *a, **k: answers.pop(0) if answers else real(*a, **k))
-        patch.setattr(line, "time", type("Time", (), {"monotonic": time.monotonic, "sleep": pauses.append}))
+        patch.setattr(
+            transport, "time", type("Time", (), {"monotonic": time.monotonic, "sleep": pauses.append})
+        )
         assert connected.recent_failure("k") is None
     assert pauses == [7, 0.25]

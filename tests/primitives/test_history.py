@@ -18,8 +18,16 @@ SEED = 1
 
 def record(location, folder, calls, *, bug=None, restart=None, restarts=0):
     """Run the workers until that many calls are answered, and give the counts of faults."""
-    spacing = max(250, calls // 1_000)  # A new life costs as much as fifty calls.
-    command = [sys.executable, "-m", "support.primitives.nemesis", location, folder, str(SEED), str(spacing)]
+    fault_interval = max(250, calls // 1_000)  # Restarting a worker costs as much as fifty calls.
+    command = [
+        sys.executable,
+        "-m",
+        "support.primitives.nemesis",
+        location,
+        folder,
+        str(SEED),
+        str(fault_interval),
+    ]
     env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     restarted, since = 0, 0

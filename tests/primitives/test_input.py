@@ -37,7 +37,7 @@ VALUES = st.one_of(
         (BARRIER, "threshold", [0, None], "1 to 1000000"),
     ],
 )
-def test_a_refusal_names_the_field_and_its_bound(file_lab, slug, field, values, bound):
+def test_an_error_names_the_field_and_its_bound(file_lab, slug, field, values, bound):
     for value in values:
         error = file_lab.error(slug, **{**catalog.TOOLS[slug].example, field: value})
         assert error["code"] == "INVALID_INPUT", value
@@ -58,14 +58,14 @@ def test_input_past_a_limit_is_refused(value, cause):
         validation.parse(catalog.find(LOCK), {"namespace": "n", "key": value})
 
 
-def test_any_text_is_an_identifier_and_no_two_run_together(lab):
+def test_any_text_is_an_identifier_and_no_two_collide(lab):
     names = [("a", "b:c"), ("a:b", "c"), ("A", "b:c"), ("a", "\0"), ("a", "'; --"), ("a", "🔒" * 256)]
     for owner, (namespace, key) in enumerate(names):
         assert lab.result(LOCK, namespace=namespace, key=key, owner=str(owner), ttl_seconds=60)["acquired"]
 
 
 @pytest.mark.parametrize("slug", catalog.TOOLS)
-def test_a_tool_keeps_to_its_description_whatever_it_is_sent(file_lab, slug):
+def test_a_tool_matches_its_description_whatever_it_is_sent(file_lab, slug):
     tool = file_lab.call("lab.describe_tool", slug=slug)["tool"]
     takes, gives = (jsonschema.Draft202012Validator(tool[name]) for name in ("input_schema", "output_schema"))
     assert takes.is_valid(tool["example"]) and file_lab.send(slug, tool["example"], new_key())["ok"]

@@ -3,7 +3,7 @@
 import pytest
 
 import abreast
-from abreast.primitives import upkeep
+from abreast.primitives import maintenance
 from abreast.store.pipeline import Pipeline
 
 
@@ -23,7 +23,7 @@ def lock_and_unlock(client):
 )
 def test_writes_travel_with_the_commit(postgres, monkeypatch, work, round_trips):
     sent, real = [], Pipeline.send
-    monkeypatch.setattr(upkeep.Upkeep, "sweep_if_due", lambda *_: None)
+    monkeypatch.setattr(maintenance.Maintenance, "sweep_if_due", lambda *_: None)
     with abreast.connect(postgres.new_store()) as client:
         client.recent_failure("the first call reads the store's key")
         monkeypatch.setattr(Pipeline, "send", lambda pipeline: sent.append(1) or real(pipeline))

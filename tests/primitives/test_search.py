@@ -40,7 +40,7 @@ def test_a_tool_is_found_by_its_name_and_by_its_summary(slug):
 
 @pytest.mark.parametrize("need", ["a lock", "a semaphore", "deduplicate webhooks", "a penny-lock"])
 @pytest.mark.parametrize("beyond", ["that lasts forever", "as an audit trail", "inside one transaction"])
-def test_no_tool_stands_in_for_what_must_last(need, beyond):
+def test_no_tool_is_offered_for_permanent_state(need, beyond):
     assert search(need)
     assert search(f"{need} {beyond}") == []
 

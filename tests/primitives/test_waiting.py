@@ -1,8 +1,8 @@
-"""The clock stands still here, so a place in a queue lapses only when a test says so."""
+"""The clock stands still here, so a place in a queue expires only when a test says so."""
 
 import pytest
 
-from abreast.primitives import admin, catalog, upkeep, validation
+from abreast.primitives import admin, catalog, maintenance, validation
 from abreast.primitives.call import Call
 from support.primitives import BARRIER, BATON, GATE, LOCK, SEMAPHORE, new_key, waiting
 
@@ -25,7 +25,9 @@ def result(wait):
 def stalled_waiter(lab, slug, input, key=None):
     """A call that has joined the queue and then does nothing, as if its process had frozen."""
     given = validation.parse(catalog.find(slug), {"namespace": "tests", "wait_seconds": 150, **input})
-    call = Call(catalog.find(slug), given, upkeep.of(lab.store).hash, key or new_key(), recorded=True)
+    call = Call(
+        catalog.find(slug), given, maintenance.for_store(lab.store).hash, key or new_key(), recorded=True
+    )
 
     def attempt():
         with lab.store.write() as tx:
@@ -38,7 +40,7 @@ def stalled_waiter(lab, slug, input, key=None):
 def test_waiters_are_served_in_order(lab):
     lab.result(LOCK, **take("a"))
     waits = [lab.start_waiting(LOCK, take(who)) for who in "bcd"]
-    assert lab.result(LOCK, **take("a"))["acquired"], "a renewal passes the queue"
+    assert lab.result(LOCK, **take("a"))["acquired"], "a renewal skips the queue"
     for place, holder in enumerate("abc"):
         release(lab, holder)
         assert result(waits[place])["acquired"]
@@ -67,7 +69,7 @@ def test_a_waiter_gets_a_lock_that_expires(lab, clock):
     assert result(wait)["expires_at"] == "2027-01-15T08:00:06.000Z"
 
 
-def test_a_wait_that_runs_out_is_a_loss_and_leaves_the_queue(lab):
+def test_a_wait_that_times_out_is_a_loss_and_leaves_the_queue(lab):
     lab.result(LOCK, **take("a"))
     assert lab.result(LOCK, **take("b"), wait_seconds=0.05)["reason"] == "held"
     assert waiting(lab.store) == 0
@@ -79,14 +81,14 @@ def test_a_cancelled_wait_takes_nothing_and_leaves_its_key_unused(lab):
     wait = lab.start_waiting(LOCK, input, key)
     assert lab.send(LOCK, input, key)["error"]["code"] == "EXECUTION_IN_PROGRESS"
     assert lab.send(LOCK, take("c"), key)["error"]["code"] == "IDEMPOTENCY_CONFLICT"
-    wait.leave()
+    wait.hang_up()
     release(lab, "a")
     assert not wait.result()["ok"]
     assert not lab.result(LOCK, action="status", key="k")["held"]
     assert lab.send(LOCK, input, key)["result"]["acquired"]
 
 
-def test_a_silent_waiter_holds_up_nobody_for_long_and_its_retry_acts_once(lab, clock):
+def test_a_stalled_waiter_blocks_nobody_for_long_and_its_retry_acts_once(lab, clock):
     key, input = new_key(), {**take("b"), "wait_seconds": 150}
     lab.result(LOCK, **take("a"))
     wake = stalled_waiter(lab, LOCK, input, key)
@@ -130,7 +132,7 @@ def test_the_last_arrival_releases_those_who_wait_and_those_who_watch(lab):
     assert result(arrived) == result(watching) == lab.send(BARRIER, input, key)["result"] == last
 
 
-def test_a_wait_ends_with_its_barrier_and_begins_no_other(lab, clock):
+def test_a_wait_ends_with_its_barrier_and_starts_no_other(lab, clock):
     wait = lab.start_waiting(BARRIER, {**MEET, "participant": "a"})
     clock.advance(3)
     assert (result(wait)["released"], result(wait)["arrivals"]) == (False, 0)

@@ -12,7 +12,7 @@ from support.repos import abreast, wait_until
 from support.servers import TOKEN, run_command
 
 # Prints its own id and its child's, and then runs until it is ended.
-FAMILY = "sleep 600 & echo $$ $!; wait"
+PARENT_AND_CHILD = "sleep 600 & echo $$ $!; wait"
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def status(lab):
     return lab.result(LOCK, action="status", key="k")
 
 
-def family(process):
+def process_tree(process):
     return [psutil.Process(int(pid)) for pid in process.stdout.readline().split()]
 
 
@@ -100,7 +100,7 @@ def test_a_rate_gate_is_charged_before_the_command(start, file_lab):
     assert file_lab.result(GATE, action="status", key="k", **settings)["remaining_tokens"] == 2
 
 
-def test_signals_are_passed_on_and_the_grant_is_kept_until_the_command_ends(start, file_lab):
+def test_signals_are_forwarded_and_the_grant_is_kept_until_the_command_ends(start, file_lab):
     names = ["INT", "HUP", "QUIT", "USR1", "TERM"]
     program = f"""
 import signal
@@ -147,21 +147,21 @@ while True:
 
 
 def test_a_lost_grant_stops_the_command_and_all_that_it_started(start, file_lab):
-    process = start("lock:k", "--ttl", "12", "--holder", "me", script=f"trap '' TERM; {FAMILY}")
-    members = family(process)
+    process = start("lock:k", "--ttl", "12", "--holder", "me", script=f"trap '' TERM; {PARENT_AND_CHILD}")
+    members = process_tree(process)
     file_lab.result(LOCK, action="release", key="k", owner="me")
     assert "The command was stopped." in process.communicate()[1]
     assert (process.returncode, [has_ended(member) for member in members]) == (75, [True, True])
 
 
 def test_the_command_does_not_outlive_a_killed_abreast(start):
-    process = start("lease:k", script=FAMILY)
-    members = family(process)
+    process = start("lease:k", script=PARENT_AND_CHILD)
+    members = process_tree(process)
     process.kill()
     wait_until(lambda: members and all(map(has_ended, members)))
 
 
-def test_nor_one_that_is_killed_in_the_instant_after_starting_it(file):
+def test_the_command_does_not_outlive_an_abreast_killed_just_after_starting_it(file):
     dying = """
 import os, sys
 from abreast.cli import main
@@ -176,7 +176,7 @@ main()
     assert (done.returncode, int(done.stdout) > 0) == (-9, True)
 
 
-def test_a_script_without_a_first_line_runs_in_the_shell(tmp_path):
+def test_a_script_without_a_shebang_runs_in_the_shell(tmp_path):
     (tmp_path / "script").write_text('echo "$1"')
     (tmp_path / "script").chmod(0o755)
     assert abreast(tmp_path, "with", "lock:k", "--", "./script", "--help").stdout == "--help\n"

@@ -43,7 +43,7 @@ def verdicts(output):
 def set_the_clock_ahead(days):
     with open_store(user_location(), lambda: 0) as store, store.write() as tx:
         wall = time.time_ns() // 10**6
-        clock.keep(tx, clock.Reading(wall, wall + days * 86_400_000, 0))
+        clock.save(tx, clock.Reading(wall, wall + days * 86_400_000, 0))
 
 
 def test_a_working_machine_passes_with_notes_on_what_could_be_better(programs):

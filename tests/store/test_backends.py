@@ -46,7 +46,7 @@ def test_postgres_is_durable_and_bounds_a_frozen_client_whatever_its_defaults(po
         assert [tx.one(f"SHOW {name}")[0] for name in names] == ["read committed", "on", "20s"]
 
 
-def test_stores_in_one_database_do_not_hold_each_other_up(postgres):
+def test_stores_in_one_database_do_not_block_each_other(postgres):
     with open_store(postgres.new_store()) as one, open_store(postgres.new_store()) as two, one.write() as tx:
         assert (tx.next_number("n"), take(two)) == (1, 1)
 
@@ -67,7 +67,7 @@ def test_a_role_needs_only_an_empty_schema_of_its_own(postgres):
 def test_postgres_cuts_off_a_frozen_writer_and_tells_it(postgres, monkeypatch):
     location = postgres.new_store()
     with open_store(location) as other:
-        monkeypatch.setattr("abreast.store.postgres._FROZEN_SECONDS", 1)
+        monkeypatch.setattr("abreast.store.postgres._IDLE_TIMEOUT_SECONDS", 1)
         with open_store(location) as frozen, pytest.raises(StoreUnavailable), frozen.write() as tx:
             tx.next_number("n")
             take(other)
@@ -137,7 +137,7 @@ def test_no_message_shows_a_password(postgres, change):
 
 
 @pytest.mark.parametrize(
-    ("parameter", "advice"),
+    ("parameter", "hint"),
     [
         ('schema=a";b', "lower-case letters"),
         ("schema=pg_mine", "nor `pg_`"),
@@ -145,8 +145,8 @@ def test_no_message_shows_a_password(postgres, change):
         ("host=a..b", "bad host"),
     ],
 )
-def test_a_bad_parameter_is_explained(postgres, parameter, advice):
-    with pytest.raises(InvalidInput, match=advice):
+def test_a_bad_parameter_is_explained(postgres, parameter, hint):
+    with pytest.raises(InvalidInput, match=hint):
         open_store(f"{postgres.url}?{parameter}")
 
 
@@ -178,11 +178,11 @@ def test_worktrees_share_a_store_and_the_primitives_use_the_users(tmp_path, home
 
 
 def test_a_lazy_store_makes_nothing_until_it_is_used_and_tries_again(tmp_path):
-    in_the_way = tmp_path / "state"
-    in_the_way.touch()
-    with LazyStore(lambda: str(in_the_way / "store.db")) as store:
+    obstruction = tmp_path / "state"
+    obstruction.touch()
+    with LazyStore(lambda: str(obstruction / "store.db")) as store:
         with pytest.raises(StoreUnavailable):
             take(store)
-        in_the_way.unlink()
+        obstruction.unlink()
         with ThreadPoolExecutor(4) as threads:
             assert sorted(threads.map(take, [store] * 4)) == [1, 2, 3, 4]

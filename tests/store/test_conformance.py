@@ -1,4 +1,4 @@
-"""The laws of the store. Each runs on SQLite and on PostgreSQL."""
+"""The store's contract. Each test runs on SQLite and on PostgreSQL."""
 
 import os
 import subprocess
@@ -64,7 +64,7 @@ def test_sql_means_the_same(store):
         assert tx.one("SELECT '?%', ? * ?, ?", 30_000, 30_000, True) == ("?%", 900_000_000, 1)
 
 
-def test_a_bug_does_not_pass_for_an_outage(store):
+def test_a_bug_is_not_reported_as_an_outage(store):
     with pytest.raises((apsw.SQLError, psycopg.ProgrammingError)), store.write() as tx:
         tx.all("SELECT * FROM nowhere")
     assert take(store) == 1
@@ -118,7 +118,7 @@ def test_events_keep_their_order_and_payload(store):
         assert events.since(tx, "cast") == written
 
 
-def test_a_read_sees_one_moment_and_holds_up_no_writer(store):
+def test_a_read_sees_a_snapshot_and_blocks_no_writer(store):
     take(store)
     with store.read() as tx:
         before = tx.all("SELECT * FROM counters")
@@ -127,7 +127,7 @@ def test_a_read_sees_one_moment_and_holds_up_no_writer(store):
     assert counter(store, "n") == 2
 
 
-def test_a_read_is_not_held_up_by_a_waiting_writer(store, store_location):
+def test_a_read_is_not_blocked_by_a_waiting_writer(store, store_location):
     with open_store(store_location) as other, ThreadPoolExecutor() as threads:
         with other.write() as tx:
             tx.next_number("n")
@@ -190,7 +190,7 @@ def test_a_writer_that_is_killed_leaves_nothing_and_frees_the_store(store, store
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_and_its_parent_both_go_on(store):
+def test_a_forked_child_and_its_parent_both_keep_working(store):
     take(store)
     if (child := os.fork()) == 0:
         try:
@@ -224,7 +224,7 @@ def granted_a_year_ahead(store, ttl_ms):
     with store.write() as tx:
         next_year = tx.now + YEAR_MS
     with open_store(store.location, lambda: next_year) as fooled, fooled.write() as tx:
-        store_clock.keep(tx, store_clock.Reading(next_year, 0, 0))
+        store_clock.save(tx, store_clock.Reading(next_year, 0, 0))
         return leases.grant(tx, "lock", "scope", "name", "holder", ttl_ms)
 
 

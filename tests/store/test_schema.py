@@ -1,4 +1,4 @@
-"""Making, upgrading and refusing a store. Each law runs on SQLite and on PostgreSQL."""
+"""Creating, upgrading and rejecting a store. Each test runs on SQLite and on PostgreSQL."""
 
 import shutil
 from pathlib import Path

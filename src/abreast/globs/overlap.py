@@ -11,12 +11,12 @@ from functools import lru_cache
 from itertools import zip_longest
 
 from abreast.errors import InvalidInput
-from abreast.globs.scope import Glob, is_wild, runs_of
+from abreast.globs.scope import Glob, is_wild, segments_of
 
 MAX_STEPS = 20_000_000
 
-Runs = Sequence[Sequence[str]]
-"""Stretches of characters or of names, with a gap between each and the next."""
+Segments = Sequence[Sequence[str]]
+"""Sequences of characters or of names, with a gap between each and the next."""
 Unify = Callable[[str, str], str | None]
 IsFile = Callable[[Glob], bool]
 
@@ -25,40 +25,42 @@ class TooIntricate(InvalidInput):
     pass
 
 
-def _aligned(one: Sequence[str], other: Sequence[str], unify: Unify, anything: str) -> list[str] | None:
+def _aligned(one: Sequence[str], other: Sequence[str], unify: Unify, wildcard: str) -> list[str] | None:
     merged = []
-    for left, right in zip_longest(one, other, fillvalue=anything):
+    for left, right in zip_longest(one, other, fillvalue=wildcard):
         if (both := unify(left, right)) is None:
             return None
         merged.append(both)
     return merged
 
 
-def _meet(one: Runs, other: Runs, unify: Unify, anything: str, filler: list[str]) -> list[str] | None:
-    """A sequence that fits both, or None."""
+def _intersect(
+    one: Segments, other: Segments, unify: Unify, wildcard: str, filler: list[str]
+) -> list[str] | None:
+    """A sequence that matches both, or None."""
     if len(one) > 1 and len(other) > 1:
         # With a gap on each side only the ends can disagree: one's gap takes all of the other's middle.
-        start = _aligned(one[0], other[0], unify, anything)
-        end = _aligned(one[-1][::-1], other[-1][::-1], unify, anything)
-        if start is None or end is None:
+        prefix = _aligned(one[0], other[0], unify, wildcard)
+        suffix = _aligned(one[-1][::-1], other[-1][::-1], unify, wildcard)
+        if prefix is None or suffix is None:
             return None
-        middle = [piece for run in (*one[1:-1], *other[1:-1]) for piece in run]
-        return [*start, *(_aligned(middle, (), unify, anything) or filler), *end[::-1]]
-    (fixed,), runs = (one, other) if len(one) == 1 else (other, one)
-    room = len(fixed) - sum(map(len, runs))
-    if room < 0 or (room and len(runs) == 1):
+        middle = [piece for segment in (*one[1:-1], *other[1:-1]) for piece in segment]
+        return [*prefix, *(_aligned(middle, (), unify, wildcard) or filler), *suffix[::-1]]
+    (fixed,), segments = (one, other) if len(one) == 1 else (other, one)
+    slack = len(fixed) - sum(map(len, segments))
+    if slack < 0 or (slack and len(segments) == 1):
         return None
     placed: list[str] = []
-    for index, run in enumerate(runs):
-        for skip in (0,) if index == 0 else (room,) if index == len(runs) - 1 else range(room + 1):
+    for index, segment in enumerate(segments):
+        for skip in (0,) if index == 0 else (slack,) if index == len(segments) - 1 else range(slack + 1):
             at = len(placed) + skip
-            if _aligned(run, fixed[at : at + len(run)], unify, anything) is not None:
-                placed += [anything] * skip + list(run)
-                room -= skip
+            if _aligned(segment, fixed[at : at + len(segment)], unify, wildcard) is not None:
+                placed += [wildcard] * skip + list(segment)
+                slack -= skip
                 break
         else:
             return None
-    return _aligned(placed, fixed, unify, anything)
+    return _aligned(placed, fixed, unify, wildcard)
 
 
 def _common_character(one: str, other: str) -> str | None:
@@ -71,7 +73,7 @@ def _common_character(one: str, other: str) -> str | None:
 def _common_name(one: str, other: str) -> str | None:
     if not is_wild(one + other):
         return one if one == other else None
-    found = _meet(re.split(r"\*+", one), re.split(r"\*+", other), _common_character, "?", ["x"])
+    found = _intersect(re.split(r"\*+", one), re.split(r"\*+", other), _common_character, "?", ["x"])
     if found in (["."], [".", "."]):
         # No file has such a name. These patterns hold only dots and wildcards, so few others can fit.
         others = ("x", "x.", ".x", "...")
@@ -79,62 +81,64 @@ def _common_name(one: str, other: str) -> str | None:
     return None if found is None else "".join(found)
 
 
-class _Shape:
+class _IndexedGlob:
     """A glob, with the literal text that each of its paths starts and ends with."""
 
     def __init__(self, glob: Glob, is_file: IsFile):
         self.glob = glob
-        runs = runs_of(glob)
+        segments = segments_of(glob)
         is_folder = not is_wild(glob[-1]) and not is_file(glob)
-        self.readings = [runs, [*runs, []]] if is_folder else [runs]
+        self.variants = [segments, [*segments, []]] if is_folder else [segments]
         literals = re.split(r"[*?]", "/".join(glob) + "/")
         self.size = sum(map(len, glob))
-        self.start = literals[0]
-        self.end = "" if is_folder else literals[-1].removeprefix("/")[::-1]
+        self.prefix = literals[0]
+        self.suffix = "" if is_folder else literals[-1].removeprefix("/")[::-1]
 
-    def shared_path(self, other: "_Shape") -> str | None:
-        for mine in self.readings:
-            for theirs in other.readings:
-                if (names := _meet(mine, theirs, _common_name, "*", [])) is not None:
+    def shared_path(self, other: "_IndexedGlob") -> str | None:
+        for mine in self.variants:
+            for theirs in other.variants:
+                if (names := _intersect(mine, theirs, _common_name, "*", [])) is not None:
                     return "/".join(names)
         return None
 
 
-class _SameStart:
-    """Shapes with one start, indexed by their ends."""
+class _PrefixGroup:
+    """Globs with the same literal prefix, indexed by their reversed literal suffixes."""
 
-    def __init__(self, start: str):
-        self.start = start
-        self.ends: list[str] = []
-        self.by_end: dict[str, list[_Shape]] = {}
+    def __init__(self, prefix: str):
+        self.prefix = prefix
+        self.suffixes: list[str] = []
+        self.by_suffix: dict[str, list[_IndexedGlob]] = {}
         self.lengths: set[int] = set()
 
-    def add(self, shape: _Shape) -> None:
-        if shape.end not in self.by_end:
-            insort(self.ends, shape.end)
-            self.lengths.add(len(shape.end))
-        self.by_end.setdefault(shape.end, []).append(shape)
+    def add(self, entry: _IndexedGlob) -> None:
+        if entry.suffix not in self.by_suffix:
+            insort(self.suffixes, entry.suffix)
+            self.lengths.add(len(entry.suffix))
+        self.by_suffix.setdefault(entry.suffix, []).append(entry)
 
-    def ending_like(self, end: str) -> list[_Shape]:
-        shorter = [end[:length] for length in self.lengths if length < len(end)]
-        longer = self.ends[bisect_left(self.ends, end) : bisect_left(self.ends, end + "\U0010ffff")]
-        return [shape for other in shorter + longer for shape in self.by_end.get(other, ())]
+    def matching_suffix(self, suffix: str) -> list[_IndexedGlob]:
+        shorter = [suffix[:length] for length in self.lengths if length < len(suffix)]
+        longer = self.suffixes[
+            bisect_left(self.suffixes, suffix) : bisect_left(self.suffixes, suffix + "\U0010ffff")
+        ]
+        return [entry for other in shorter + longer for entry in self.by_suffix.get(other, ())]
 
 
-def _candidates(shapes: list[_Shape]) -> Iterator[tuple[_Shape, list[_Shape], int]]:
-    """Each shape, the earlier ones that it could meet, and the steps that finding those took.
+def _candidates(entries: list[_IndexedGlob]) -> Iterator[tuple[_IndexedGlob, list[_IndexedGlob], int]]:
+    """Each glob, the earlier ones that it could overlap, and the steps that finding those took.
 
-    Two can meet only if one's start begins the other's, and likewise for their ends.
+    Two can overlap only if one's prefix is a prefix of the other's, and likewise for their suffixes.
     """
-    groups: list[_SameStart] = []
-    for shape in sorted(shapes, key=lambda shape: shape.start):
-        while groups and not shape.start.startswith(groups[-1].start):
+    groups: list[_PrefixGroup] = []
+    for entry in sorted(entries, key=lambda entry: entry.prefix):
+        while groups and not entry.prefix.startswith(groups[-1].prefix):
             groups.pop()
-        if not groups or groups[-1].start != shape.start:
-            groups.append(_SameStart(shape.start))
+        if not groups or groups[-1].prefix != entry.prefix:
+            groups.append(_PrefixGroup(entry.prefix))
         for group in groups:
-            yield shape, group.ending_like(shape.end), 10 + len(group.lengths)
-        groups[-1].add(shape)
+            yield entry, group.matching_suffix(entry.suffix), 10 + len(group.lengths)
+        groups[-1].add(entry)
 
 
 def _never(_glob: Glob) -> bool:
@@ -159,13 +163,13 @@ def overlaps(
         if steps > MAX_STEPS:
             raise TooIntricate("The units have too many wildcard patterns to compare them all.")
 
-    for shape, earlier, search in _candidates([_Shape(glob, is_file) for glob in globs]):
+    for entry, earlier, search in _candidates([_IndexedGlob(glob, is_file) for glob in globs]):
         spend(search + 4 * len(earlier))
         for other in earlier:
-            if not exempt(other.glob, shape.glob):
-                spend(50 + shape.size * other.size // 20 + shape.size + other.size)
-                if (path := shape.shared_path(other)) is not None:
-                    yield other.glob, shape.glob, path
+            if not exempt(other.glob, entry.glob):
+                spend(50 + entry.size * other.size // 20 + entry.size + other.size)
+                if (path := entry.shared_path(other)) is not None:
+                    yield other.glob, entry.glob, path
 
 
 def shared_path(one: Sequence[Glob], other: Sequence[Glob], is_file: IsFile = _never) -> str | None:

@@ -27,13 +27,13 @@ def is_wild(name: str) -> bool:
 
 
 def parse(pattern: str) -> list[Glob]:
-    """One glob for each choice of the braces. Raises BadPattern."""
+    """One glob for each brace expansion. Raises BadPattern."""
     if len(pattern) > MAX_LENGTH:
         raise BadPattern(pattern, f"is longer than {MAX_LENGTH:,} characters", "Split it into several.")
-    return [_parse_choice(choice, pattern) for choice in _choices(pattern) or [""]]
+    return [_parse_choice(choice, pattern) for choice in _expand_braces(pattern) or [""]]
 
 
-def _choices(pattern: str) -> list[str]:
+def _expand_braces(pattern: str) -> list[str]:
     if "{" not in pattern or "," not in pattern:
         return [pattern]
     if pattern.count("{") > MAX_BRACES:
@@ -42,16 +42,16 @@ def _choices(pattern: str) -> list[str]:
 
     way_out = "Use `*` in place of some braces."
     try:
-        choices = list(dict.fromkeys(bracex.expand(_only_choices_unescaped(pattern), limit=MAX_EXPANSIONS)))
+        choices = list(dict.fromkeys(bracex.expand(_escape_all_but_braces(pattern), limit=MAX_EXPANSIONS)))
     except bracex.ExpansionLimitException:
         raise BadPattern(pattern, f"stands for more than {MAX_EXPANSIONS:,} patterns", way_out) from None
-    # Compiling them takes time by the character.
+    # Compiling them takes time for each character.
     if sum(map(len, choices)) > MAX_EXPANDED_LENGTH:
         raise BadPattern(pattern, f"stands for more than {MAX_EXPANDED_LENGTH:,} characters", way_out)
     return choices
 
 
-def _only_choices_unescaped(pattern: str) -> str:
+def _escape_all_but_braces(pattern: str) -> str:
     """The shell gives a meaning to `{1..3}`, `${a,b}` and backslashes, and backtracks on stray braces."""
     pieces = ["\\" + character for character in pattern]
     groups: list[list[int]] = []
@@ -79,32 +79,34 @@ def _parse_choice(choice: str, pattern: str) -> Glob:
     return (*names, "*") if names[-1] == "**" else tuple(names)
 
 
-def _with_gaps(runs: list[str], gap: str) -> str:
-    # A run between two gaps is best placed as early as it fits, so no placement is ever tried again.
-    if len(runs) == 1:
-        return runs[0]
-    return runs[0] + "".join(f"(?>{gap}*?{run})" for run in runs[1:-1]) + f"{gap}*{runs[-1]}"
+def _join_with_wildcards(segments: list[str], gap: str) -> str:
+    # A segment between two wildcards is best placed as early as it fits, so no placement is ever tried again.
+    if len(segments) == 1:
+        return segments[0]
+    return (
+        segments[0] + "".join(f"(?>{gap}*?{segment})" for segment in segments[1:-1]) + f"{gap}*{segments[-1]}"
+    )
 
 
-def runs_of(glob: Glob) -> list[list[str]]:
-    """The stretches of names between one `**` and the next."""
-    runs: list[list[str]] = [[]]
+def segments_of(glob: Glob) -> list[list[str]]:
+    """The sequences of names between one `**` and the next."""
+    segments: list[list[str]] = [[]]
     for name in glob:
         if name == "**":
-            runs.append([])
+            segments.append([])
         else:
-            runs[-1].append(name)
-    return runs
+            segments[-1].append(name)
+    return segments
 
 
-def _name_expression(name: str) -> str:
-    runs = [re.escape(run).replace(r"\?", "[^/]") for run in re.split(r"\*+", name)]
-    return f"(?>{_with_gaps(runs, '[^/]')}/)"
+def _name_regex(name: str) -> str:
+    segments = [re.escape(segment).replace(r"\?", "[^/]") for segment in re.split(r"\*+", name)]
+    return f"(?>{_join_with_wildcards(segments, '[^/]')}/)"
 
 
-def _expression(glob: Glob) -> str:
-    runs = ["".join(map(_name_expression, run)) for run in runs_of(glob)]
-    return _with_gaps(runs if is_wild(glob[-1]) else [*runs, ""], "(?:[^/]++/)")
+def _glob_regex(glob: Glob) -> str:
+    segments = ["".join(map(_name_regex, segment)) for segment in segments_of(glob)]
+    return _join_with_wildcards(segments if is_wild(glob[-1]) else [*segments, ""], "(?:[^/]++/)")
 
 
 class Scope:
@@ -125,5 +127,5 @@ class Scope:
         if any(names[:depth] in self._literal for depth in self._depths):
             return True
         if self._wild is None:
-            self._wild = re.compile("|".join(_expression(g) for g in self.globs if g not in self._literal))
+            self._wild = re.compile("|".join(_glob_regex(g) for g in self.globs if g not in self._literal))
         return self._wild.fullmatch("/".join(names) + "/") is not None

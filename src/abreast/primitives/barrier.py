@@ -5,19 +5,19 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, Struct
 
 from abreast.primitives import records
-from abreast.primitives.fields import Holder, Input, Key, Timestamp, Ttl, Wait, timestamp, whole_number
-from abreast.primitives.primitive import Primitive, Turn, needed, require_same
+from abreast.primitives.fields import Holder, Input, Key, Timestamp, Ttl, Wait, positive_int, timestamp
+from abreast.primitives.primitive import CallContext, Primitive, not_none, require_same
 from abreast.primitives.records import Record
 
 
 class BarrierInput(Input, kw_only=True):
-    needs: ClassVar = {"arrive": ("participant", "threshold", "ttl_seconds")}
-    can_wait: ClassVar = ("arrive", "status")
+    required_fields: ClassVar = {"arrive": ("participant", "threshold", "ttl_seconds")}
+    waiting_actions: ClassVar = ("arrive", "status")
 
     action: Annotated[Literal["arrive", "status"], Meta(description="One of arrive and status.")] = "arrive"
     key: Key
     participant: Holder | None = None
-    threshold: Annotated[int, whole_number("How many must arrive", 1_000_000)] | None = None
+    threshold: Annotated[int, positive_int("How many must arrive", 1_000_000)] | None = None
     ttl_seconds: Ttl | None = None
     wait_seconds: Wait = 0.0
 
@@ -38,36 +38,36 @@ class _Barrier(Struct, array_like=True):
         return self.arrivals >= self.threshold
 
 
-def _live(turn: Turn, given: BarrierInput) -> Record[_Barrier] | None:
-    barrier = records.get(turn.tx, turn.subject, _Barrier)
+def _live_barrier(ctx: CallContext, args: BarrierInput) -> Record[_Barrier] | None:
+    barrier = records.get(ctx.tx, ctx.resource, _Barrier)
     if barrier:
-        require_same("threshold", given.threshold, barrier.value.threshold)
+        require_same("threshold", args.threshold, barrier.value.threshold)
     return barrier
 
 
-def _has_arrived(turn: Turn, given: BarrierInput) -> bool:
-    return records.get(turn.tx, turn.member(given.participant), bool) is not None
+def _has_arrived(ctx: CallContext, args: BarrierInput) -> bool:
+    return records.get(ctx.tx, ctx.member(args.participant), bool) is not None
 
 
-def _run(turn: Turn, given: BarrierInput) -> BarrierResult:
-    barrier = _live(turn, given)
-    # A call that has waited arrived at the start. If that barrier has expired, it must not begin another.
-    if given.action == "arrive" and not turn.waited and not _has_arrived(turn, given):
-        barrier = barrier or Record(_Barrier(needed(given.threshold)), turn.after(given.ttl_seconds))
+def _run(ctx: CallContext, args: BarrierInput) -> BarrierResult:
+    barrier = _live_barrier(ctx, args)
+    # A call that has waited arrived at the start. If that barrier has expired, it must not start another.
+    if args.action == "arrive" and not ctx.waited and not _has_arrived(ctx, args):
+        barrier = barrier or Record(_Barrier(not_none(args.threshold)), ctx.after(args.ttl_seconds))
         barrier.value.arrivals += 1
-        records.put(turn.tx, turn.subject, barrier.value, barrier.expires_at)
-        records.put(turn.tx, turn.member(given.participant), True, barrier.expires_at)
+        records.put(ctx.tx, ctx.resource, barrier.value, barrier.expires_at)
+        records.put(ctx.tx, ctx.member(args.participant), True, barrier.expires_at)
     if barrier is None:
-        return BarrierResult(False, 0, given.threshold, None)
+        return BarrierResult(False, 0, args.threshold, None)
     state = barrier.value
     return BarrierResult(state.is_open, state.arrivals, state.threshold, timestamp(barrier.expires_at))
 
 
-def _settled(turn: Turn, given: BarrierInput) -> bool:
-    barrier = _live(turn, given)
+def _is_done_waiting(ctx: CallContext, args: BarrierInput) -> bool:
+    barrier = _live_barrier(ctx, args)
     if barrier and barrier.value.is_open:
         return True
-    return given.action == "arrive" and not _has_arrived(turn, given)
+    return args.action == "arrive" and not _has_arrived(ctx, args)
 
 
 BARRIER = Primitive(
@@ -76,8 +76,8 @@ BARRIER = Primitive(
     input=BarrierInput,
     result=BarrierResult,
     run=_run,
-    settled=_settled,
-    won="released",
+    is_done_waiting=_is_done_waiting,
+    success_field="released",
     acts_before_waiting=True,
     side_effects="arrive counts a participant once, even if its wait is cancelled. status changes nothing.",
     retention="`ttl_seconds` after the first arrival.",

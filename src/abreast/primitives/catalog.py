@@ -29,23 +29,23 @@ def find(slug: str) -> Primitive[Any]:
     return TOOLS[slug]
 
 
-def _schema(shape: type) -> Json:
+def _schema(struct_type: type) -> Json:
     """Without references, so that it can be put inside any other document."""
-    return dict(msgspec.json.schema(shape)["$defs"][shape.__name__])
+    return dict(msgspec.json.schema(struct_type)["$defs"][struct_type.__name__])
 
 
 @cache
 def input_schema(slug: str) -> Json:
-    shape = TOOLS[slug].input
-    schema = _schema(shape)
+    struct_type = TOOLS[slug].input
+    schema = _schema(struct_type)
     rules = []
-    for verb, names in shape.needs.items():
-        is_default = schema["properties"][shape.selector].get("default") == verb
-        condition = {"properties": {shape.selector: {"const": verb}}}
+    for action_name, names in struct_type.required_fields.items():
+        is_default = schema["properties"][struct_type.action_field].get("default") == action_name
+        condition = {"properties": {struct_type.action_field: {"const": action_name}}}
         present = {name: {"not": {"type": "null"}} for name in names}
         rules.append(
             {
-                "if": condition if is_default else {**condition, "required": [shape.selector]},
+                "if": condition if is_default else {**condition, "required": [struct_type.action_field]},
                 "then": {"required": list(names), "properties": present},
             }
         )
@@ -75,7 +75,7 @@ def describe(slug: str) -> Json:
             "max_input_bytes": fields.MAX_INPUT_BYTES,
             "max_identifier_characters": fields.MAX_IDENTIFIER,
             "max_ttl_seconds": fields.MAX_TTL_SECONDS,
-            "max_wait_seconds": fields.MAX_WAIT_SECONDS if tool.settled else 0,
+            "max_wait_seconds": fields.MAX_WAIT_SECONDS if tool.is_done_waiting else 0,
         },
         "side_effects": tool.side_effects,
         "retention": tool.retention,

@@ -19,13 +19,13 @@ import psutil
 from abreast.errors import AbreastError
 from abreast.process.supervisor import end_all, marked
 
-PASSED_ON = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
-_WATCHED = {*PASSED_ON, signal.SIGCHLD}
+FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+_WATCHED = {*FORWARDED, signal.SIGCHLD}
 _SI_KERNEL = 0x80
-# It reads which process is ours. If the pipe closes before a second line, we were killed.
+# It reads the child's pid. If the pipe closes before a second line, we were killed.
 _WATCHDOG = 'read -r child; ! read -r ended && exec "$@" $child'
 _MARK = "ABREAST_WITH"
-"""By this the watchdog finds a command that we had started, but not yet named, when we were killed."""
+"""An environment variable by which the watchdog finds the command, if we died before sending its pid."""
 
 
 def require_program(program: str) -> None:
@@ -65,10 +65,10 @@ def run(argv: Sequence[str], env: Mapping[str, str], should_stop: Callable[[], b
         watch(child)
         while not (ended := os.waitpid(child.pid, os.WNOHANG))[0]:
             if should_stop():
-                _end_family(child)
+                _terminate_tree(child)
                 return None
-            if passed_on := _next_signal():
-                os.kill(child.pid, passed_on)
+            if forwarded := _next_signal():
+                os.kill(child.pid, forwarded)
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code
 
@@ -112,17 +112,17 @@ def _watchdog(mark: str) -> Iterator[Callable[[psutil.Process], object]]:
         tell("ended")
 
 
-def _end_family(child: psutil.Process) -> None:
-    family = {child}
+def _terminate_tree(child: psutil.Process) -> None:
+    tree = {child}
 
     def living() -> list[psutil.Process]:
         # Remembered, since a process whose parent has ended is no longer found below the child.
-        left = [process for process in family if _is_alive(process)]
+        left = [process for process in tree if _is_alive(process)]
         for process in left:
             with suppress(psutil.Error):
                 if process.parent() not in left:
-                    family.update(process.children(recursive=True))
-        return [process for process in family if _is_alive(process)]
+                    tree.update(process.children(recursive=True))
+        return [process for process in tree if _is_alive(process)]
 
     end_all(living)
 
@@ -133,7 +133,7 @@ def _is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def _end_orphan(mark: str, pid: str = "", started: str = "") -> None:
+def _terminate_orphan(mark: str, pid: str = "", started: str = "") -> None:
     if not pid:
         end_all(lambda: marked(mark, _MARK))
         return
@@ -141,8 +141,8 @@ def _end_orphan(mark: str, pid: str = "", started: str = "") -> None:
         orphan = psutil.Process(int(pid))
         # Start times count from the time of boot, which moves a little whenever the clock is adjusted.
         if abs(orphan.create_time() - float(started)) < 2:
-            _end_family(orphan)
+            _terminate_tree(orphan)
 
 
 if __name__ == "__main__":
-    _end_orphan(*sys.argv[1:])
+    _terminate_orphan(*sys.argv[1:])

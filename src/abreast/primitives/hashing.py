@@ -30,7 +30,7 @@ class Hasher:
             raise StoreUnavailable("The store has been replaced by another since the last call.")
 
     def __call__(self, *parts: object) -> str:
-        # As JSON, so that no two lists of parts run together into the same bytes.
+        # As JSON, so that no two lists of parts encode to the same bytes.
         digest = self._keyed.copy()
         digest.update(msgspec.json.encode(parts))
         return digest.hexdigest()

@@ -1,11 +1,11 @@
-"""Carry out a call from start to end, with any waiting that it asks for."""
+"""Run a call from start to end, with any waiting that it asks for."""
 
 import threading
 import time
 from contextlib import suppress
 
 from abreast.errors import StoreUnavailable
-from abreast.primitives import catalog, upkeep, validation, waiters
+from abreast.primitives import catalog, maintenance, validation, waiters
 from abreast.primitives.call import Call, Outcome
 from abreast.primitives.refusals import Refusal
 from abreast.store import Store
@@ -30,57 +30,57 @@ def invoke(
     With `recorded=False` no replay is kept, which suits only a call that is harmless to repeat.
     """
     tool = catalog.find(slug)
-    given = validation.parse(tool, raw)
-    if not given.reads_only:
+    args = validation.parse(tool, raw)
+    if not args.read_only:
         validation.check_key(key)
-    kept = upkeep.of(store)
-    call = Call(tool, given, kept.hash, key, recorded=recorded)
-    patience = given.patience
-    deadline = time.monotonic() + patience
+    state = maintenance.for_store(store)
+    call = Call(tool, args, state.hash, key, recorded=recorded)
+    max_wait = args.max_wait
+    deadline = time.monotonic() + max_wait
 
-    if given.reads_only:
-        _watch(store, call, deadline, cancelled)
+    if args.read_only:
+        _poll(store, call, deadline, cancelled)
         with store.read() as tx:
             return call.read(tx)
     try:
         while True:
             with store.write() as tx:
-                # Under the write lock, which may have been long in coming.
-                if patience and cancelled.is_set():
+                # Checked here, since taking the write lock may have been slow.
+                if max_wait and cancelled.is_set():
                     raise Refusal("DEPENDENCY_UNAVAILABLE", "The wait was cancelled, and took nothing.")
-                kept.sweep_if_due(tx)
+                state.sweep_if_due(tx)
                 outcome = call.attempt(tx, may_wait=time.monotonic() < deadline)
             if outcome:
                 return outcome
-            _watch(store, call, min(deadline, time.monotonic() + waiters.RENEW_SECONDS), cancelled)
+            _poll(store, call, min(deadline, time.monotonic() + waiters.RENEW_SECONDS), cancelled)
     except BaseException as error:
-        # With the store away, the place lapses by itself.
+        # If the store is down, the place in the queue expires by itself.
         if call.place is not None and not isinstance(error, StoreUnavailable):
             with suppress(StoreUnavailable), store.write() as tx:
                 call.leave(tx)
         raise
 
 
-def _watch(store: Store, call: Call, until: float, cancelled: threading.Event) -> None:
-    """Poll without the write lock until the call is settled."""
-    pace = _Pace()
+def _poll(store: Store, call: Call, until: float, cancelled: threading.Event) -> None:
+    """Poll without the write lock until the call is done waiting."""
+    backoff = _Backoff()
     while (now := time.monotonic()) < until:
         with store.read() as tx:
-            settled, ahead = call.peek(tx)
-        if settled or cancelled.wait(min(pace.pause(ahead, now), until - now)):
+            is_done_waiting, ahead = call.peek(tx)
+        if is_done_waiting or cancelled.wait(min(backoff.pause(ahead, now), until - now)):
             return
 
 
-class _Pace:
-    """How long to sleep between polls, so that a turn starts promptly and a long queue costs few polls."""
+class _Backoff:
+    """How long to sleep between polls, so that the first waiter reacts quickly and the others poll rarely."""
 
     def __init__(self) -> None:
         self._started_at = self._last_behind_at = time.monotonic()
-        self._most_ahead = 0
+        self._max_ahead = 0
 
     def pause(self, ahead: int, now: float) -> float:
         if not ahead:
             return _POLL_SECONDS + min((now - self._last_behind_at) / 4, _IDLE_POLL_SECONDS)
-        self._last_behind_at, self._most_ahead = now, max(ahead, self._most_ahead)
-        time_to_front = ahead * (now - self._started_at) / (1 + self._most_ahead - ahead)
+        self._last_behind_at, self._max_ahead = now, max(ahead, self._max_ahead)
+        time_to_front = ahead * (now - self._started_at) / (1 + self._max_ahead - ahead)
         return _POLL_SECONDS * min(1 + ahead, _BACK_OF_QUEUE) + min(time_to_front / 2, _IDLE_POLL_SECONDS)

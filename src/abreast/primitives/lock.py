@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta, Struct
 
 from abreast.primitives.fields import Fence, Holder, Input, Key, Timestamp, Ttl, Wait, timestamp
-from abreast.primitives.primitive import Primitive, Turn
+from abreast.primitives.primitive import CallContext, Primitive
 from abreast.primitives.seats import Reason, Seats
 
 
@@ -20,13 +20,13 @@ class SeatInput(Input, kw_only=True):
 
 
 class LockInput(SeatInput, kw_only=True):
-    needs: ClassVar = {"acquire": ("owner", "ttl_seconds"), "release": ("owner",)}
+    required_fields: ClassVar = {"acquire": ("owner", "ttl_seconds"), "release": ("owner",)}
 
     owner: Holder | None = None
 
 
 class LeaseInput(SeatInput, kw_only=True):
-    needs: ClassVar = {"acquire": ("holder", "ttl_seconds"), "release": ("holder",)}
+    required_fields: ClassVar = {"acquire": ("holder", "ttl_seconds"), "release": ("holder",)}
 
     holder: Holder | None = None
 
@@ -50,20 +50,20 @@ class LeaseResult(SeatResult, kw_only=True):
     lease_hash: str
 
 
-def act(seats: Seats, given: SeatInput, capacity: int) -> dict[str, Any]:
-    """Carry out the action, and give the fields of SeatResult."""
+def act(seats: Seats, args: SeatInput, capacity: int) -> dict[str, Any]:
+    """Run the action, and return the fields of SeatResult."""
     reason = retry_after_ms = None
-    if given.action == "acquire":
-        reason = seats.acquire(capacity, given.ttl_seconds)
+    if args.action == "acquire":
+        reason = seats.acquire(capacity, args.ttl_seconds)
         retry_after_ms = seats.retry_after_ms(reason)
-    elif given.action == "release":
+    elif args.action == "release":
         reason = seats.release()
-    shown = seats.mine or seats.first_to_expire()
+    shown = seats.own_lease or seats.first_to_expire()
     # A loser gets no fence, which it might take for its own.
-    fenced = shown if given.action == "status" and capacity == 1 else seats.mine
+    fenced = shown if args.action == "status" and capacity == 1 else seats.own_lease
     return {
-        "acquired": seats.mine is not None,
-        "released": given.action == "release" and reason is None,
+        "acquired": seats.own_lease is not None,
+        "released": args.action == "release" and reason is None,
         "expires_at": timestamp(shown.expires_at) if shown else None,
         "fence": fenced.fence if fenced else None,
         "retry_after_ms": retry_after_ms,
@@ -71,14 +71,14 @@ def act(seats: Seats, given: SeatInput, capacity: int) -> dict[str, Any]:
     }
 
 
-def _run_lock(turn: Turn, given: LockInput) -> LockResult:
-    seats = Seats(turn, given.owner, given.fence)
-    return LockResult(**act(seats, given, 1), held=bool(seats.live), lock_hash=turn.subject)
+def _run_lock(ctx: CallContext, args: LockInput) -> LockResult:
+    seats = Seats(ctx, args.owner, args.fence)
+    return LockResult(**act(seats, args, 1), held=bool(seats.live), lock_hash=ctx.resource)
 
 
-def _run_lease(turn: Turn, given: LeaseInput) -> LeaseResult:
-    seats = Seats(turn, given.holder, given.fence)
-    return LeaseResult(**act(seats, given, 1), held=bool(seats.live), lease_hash=turn.subject)
+def _run_lease(ctx: CallContext, args: LeaseInput) -> LeaseResult:
+    seats = Seats(ctx, args.holder, args.fence)
+    return LeaseResult(**act(seats, args, 1), held=bool(seats.live), lease_hash=ctx.resource)
 
 
 LOCK = Primitive(
@@ -87,8 +87,8 @@ LOCK = Primitive(
     input=LockInput,
     result=LockResult,
     run=_run_lock,
-    settled=lambda turn, given: Seats(turn, given.owner, given.fence).settled(1),
-    won="acquired",
+    is_done_waiting=lambda ctx, args: Seats(ctx, args.owner, args.fence).is_done_waiting(1),
+    success_field="acquired",
     side_effects="acquire takes or renews the lock, and release frees it. status changes nothing.",
     retention="Until it is released, or `ttl_seconds` after its last acquire.",
     example={"key": "task-001", "owner": "agent-a", "ttl_seconds": 60},
@@ -100,8 +100,8 @@ LEASE = Primitive(
     input=LeaseInput,
     result=LeaseResult,
     run=_run_lease,
-    settled=lambda turn, given: Seats(turn, given.holder, given.fence).settled(1),
-    won="acquired",
+    is_done_waiting=lambda ctx, args: Seats(ctx, args.holder, args.fence).is_done_waiting(1),
+    success_field="acquired",
     side_effects="acquire takes or renews the lease, and release frees it. status changes nothing.",
     retention="Until it is released, or `ttl_seconds` after its last acquire.",
     example={"action": "acquire", "key": "index-refresh", "holder": "agent-a", "ttl_seconds": 30},

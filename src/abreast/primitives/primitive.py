@@ -12,71 +12,71 @@ from abreast.primitives.refusals import Refusal
 from abreast.store import Transaction
 from abreast.store.leases import Lease
 
-Given = TypeVar("Given", bound=Input)
-Needed = TypeVar("Needed")
+InputT = TypeVar("InputT", bound=Input)
+T = TypeVar("T")
 Json = dict[str, Any]
 
 
-class Ahead(NamedTuple):
-    """The live waiters that came earlier, and how many permits or tokens they want."""
+class WaitersAhead(NamedTuple):
+    """The unexpired waiters that came earlier, and how many permits or tokens they want."""
 
     calls: int
     amount: int
 
 
 @dataclass(slots=True)
-class Turn:
-    """One look at the store on behalf of one call."""
+class CallContext:
+    """The state that one call has read, in one transaction."""
 
     tx: Transaction
     hash: Hasher
-    subject: str
+    resource: str
     """The hash of the tool, the namespace and the key."""
     call_id: str
-    ahead: Ahead
+    ahead: WaitersAhead
     grants: list[Lease]
-    """The subject's rows of `leases`, expired or not. Whoever changes those keeps this in step."""
+    """The resource's rows of `leases`, expired or not. Code that changes those rows must update this."""
     waited: bool = False
 
     def member(self, name: object) -> str:
-        """The hash of a holder, participant or operation. It differs from one subject to the next."""
-        return self.hash(self.subject, name)
+        """The hash of a holder, participant or operation. It differs from one resource to the next."""
+        return self.hash(self.resource, name)
 
     def after(self, seconds: int | None) -> int:
-        return self.tx.now + needed(seconds) * 1000
+        return self.tx.now + not_none(seconds) * 1000
 
 
 @dataclass(frozen=True)
-class Primitive(Generic[Given]):
+class Primitive(Generic[InputT]):
     slug: str
     summary: str
-    input: type[Given]
+    input: type[InputT]
     result: type[Struct]
-    run: Callable[[Turn, Given], Struct]
+    run: Callable[[CallContext, InputT], Struct]
     side_effects: str
     retention: str
     example: Json
-    """An input, but for its namespace."""
-    settled: Callable[[Turn, Given], bool] | None = None
+    """An input, without its namespace."""
+    is_done_waiting: Callable[[CallContext, InputT], bool] | None = None
     """Whether waiting longer would gain nothing. It only reads."""
-    won: str | None = None
-    """A field of the result that, if true, settles the call with no second look at the store."""
+    success_field: str | None = None
+    """A field of the result that, if true, ends the wait without reading the store again."""
     acts_before_waiting: bool = False
     """Whether a call that goes on to wait has had its effect already."""
-    secret: tuple[str, Callable[[Turn, Given, Json], str]] | None = None
+    secret: tuple[str, Callable[[CallContext, InputT, Json], str]] | None = None
     """A field of the result that is never stored, and how a replay gets it back."""
 
 
-def needed(value: Needed | None) -> Needed:
-    """A field that `Input.needs` requires for this action, which the type checker cannot know."""
+def not_none(value: T | None) -> T:
+    """A field that `Input.required_fields` guarantees for this action, which mypy cannot know."""
     assert value is not None
     return value
 
 
-def require_same(field: str, given: int | None, live: int) -> None:
-    if given not in (None, live):
+def require_same(field: str, args: int | None, live: int) -> None:
+    if args not in (None, live):
         raise Refusal(
             "INVALID_INPUT",
-            f"`{field}` is {given}, but the live value for this key is {live}."
+            f"`{field}` is {args}, but the live value for this key is {live}."
             " Workers that share a key must share its settings: do not try other values.",
         )

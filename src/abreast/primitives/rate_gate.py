@@ -7,17 +7,17 @@ from msgspec import Meta, Struct
 from abreast.primitives import records
 from abreast.primitives.fields import (
     MAX_TTL_SECONDS,
-    MEMORY_MS,
+    MIN_RETENTION_MS,
     Input,
     Key,
     Timestamp,
     Ttl,
     Wait,
     identifier,
+    positive_int,
     timestamp,
-    whole_number,
 )
-from abreast.primitives.primitive import Primitive, Turn, needed, require_same
+from abreast.primitives.primitive import CallContext, Primitive, not_none, require_same
 from abreast.primitives.refusals import Refusal
 
 _MAX_TOKENS = 1_000_000_000
@@ -25,23 +25,23 @@ _SETTINGS = ("capacity", "refill_tokens", "refill_interval_seconds")
 
 
 class RateGateInput(Input, kw_only=True):
-    needs: ClassVar = {"consume": ("operation_key", *_SETTINGS, "ttl_seconds")}
+    required_fields: ClassVar = {"consume": ("operation_key", *_SETTINGS, "ttl_seconds")}
 
     action: Annotated[Literal["consume", "status"], Meta(description="One of consume and status.")] = (
         "consume"
     )
     key: Key
     operation_key: Annotated[str, identifier("The piece of work, which is charged only once")] | None = None
-    capacity: Annotated[int, whole_number("The most tokens that the gate holds", _MAX_TOKENS)] | None = None
-    refill_tokens: Annotated[int, whole_number("Tokens gained each interval", _MAX_TOKENS)] | None = None
-    refill_interval_seconds: Annotated[int, whole_number("The interval", MAX_TTL_SECONDS)] | None = None
-    requested_tokens: Annotated[int, whole_number("Tokens to take, at most `capacity`", _MAX_TOKENS)] = 1
+    capacity: Annotated[int, positive_int("The most tokens that the gate holds", _MAX_TOKENS)] | None = None
+    refill_tokens: Annotated[int, positive_int("Tokens gained each interval", _MAX_TOKENS)] | None = None
+    refill_interval_seconds: Annotated[int, positive_int("The interval", MAX_TTL_SECONDS)] | None = None
+    requested_tokens: Annotated[int, positive_int("Tokens to take, at most `capacity`", _MAX_TOKENS)] = 1
     ttl_seconds: Ttl | None = None
     wait_seconds: Wait = 0.0
 
     def __post_init__(self) -> None:
         if self.capacity is not None:
-            _require_room(self.requested_tokens, self.capacity)
+            _require_within_capacity(self.requested_tokens, self.capacity)
 
 
 class RateGateResult(Struct):
@@ -76,57 +76,57 @@ class _Bucket(Struct, array_like=True):
         return min(enough_at, self.expires_at) - now
 
 
-def _require_room(requested: int, capacity: int) -> None:
+def _require_within_capacity(requested: int, capacity: int) -> None:
     if requested > capacity:
         raise Refusal(
             "INVALID_INPUT", f"`requested_tokens` is {requested}, above the capacity of {capacity}."
         )
 
 
-def _live_bucket(turn: Turn, given: RateGateInput) -> _Bucket | None:
-    found = records.get(turn.tx, turn.subject, _Bucket)
+def _live_bucket(ctx: CallContext, args: RateGateInput) -> _Bucket | None:
+    found = records.get(ctx.tx, ctx.resource, _Bucket)
     if found is None:
         return None
     for name in _SETTINGS:
-        require_same(name, given.get(name), getattr(found.value, name))
-    _require_room(given.requested_tokens, found.value.capacity)
-    found.value.refill(turn.tx.now)
+        require_same(name, args.get(name), getattr(found.value, name))
+    _require_within_capacity(args.requested_tokens, found.value.capacity)
+    found.value.refill(ctx.tx.now)
     return found.value
 
 
-def _new_bucket(turn: Turn, given: RateGateInput) -> _Bucket:
-    capacity = needed(given.capacity)
-    refill = needed(given.refill_tokens), needed(given.refill_interval_seconds)
-    return _Bucket(capacity, *refill, capacity, turn.tx.now, turn.after(given.ttl_seconds))
+def _new_bucket(ctx: CallContext, args: RateGateInput) -> _Bucket:
+    capacity = not_none(args.capacity)
+    refill = not_none(args.refill_tokens), not_none(args.refill_interval_seconds)
+    return _Bucket(capacity, *refill, capacity, ctx.tx.now, ctx.after(args.ttl_seconds))
 
 
-def _delay_ms(turn: Turn, given: RateGateInput, bucket: _Bucket) -> int | None:
-    """How long until the tokens are there, after those of earlier waiters. None: it has paid already."""
-    if given.operation_key and records.get(turn.tx, turn.member(given.operation_key), bool):
+def _delay_ms(ctx: CallContext, args: RateGateInput, bucket: _Bucket) -> int | None:
+    """How long until the tokens are there, after those of earlier waiters. None if already charged."""
+    if args.operation_key and records.get(ctx.tx, ctx.member(args.operation_key), bool):
         return None
-    return bucket.delay_ms(turn.ahead.amount + given.requested_tokens, turn.tx.now)
+    return bucket.delay_ms(ctx.ahead.amount + args.requested_tokens, ctx.tx.now)
 
 
-def _run(turn: Turn, given: RateGateInput) -> RateGateResult:
-    live = _live_bucket(turn, given)
-    if live is None and given.action == "status":
-        return RateGateResult(True, given.capacity, 0, None, given.capacity, None)
-    bucket = live or _new_bucket(turn, given)
-    delay = _delay_ms(turn, given, bucket)
-    if delay == 0 and given.action == "consume":
+def _run(ctx: CallContext, args: RateGateInput) -> RateGateResult:
+    live = _live_bucket(ctx, args)
+    if live is None and args.action == "status":
+        return RateGateResult(True, args.capacity, 0, None, args.capacity, None)
+    bucket = live or _new_bucket(ctx, args)
+    delay = _delay_ms(ctx, args, bucket)
+    if delay == 0 and args.action == "consume":
         live = bucket
-        bucket.tokens -= given.requested_tokens
-        bucket.expires_at = max(bucket.expires_at, turn.after(given.ttl_seconds))
-        records.put(turn.tx, turn.subject, bucket, bucket.expires_at)
-        remembered_until = max(bucket.expires_at, turn.tx.now + MEMORY_MS)
-        records.put(turn.tx, turn.member(given.operation_key), True, remembered_until)
+        bucket.tokens -= args.requested_tokens
+        bucket.expires_at = max(bucket.expires_at, ctx.after(args.ttl_seconds))
+        records.put(ctx.tx, ctx.resource, bucket, bucket.expires_at)
+        remembered_until = max(bucket.expires_at, ctx.tx.now + MIN_RETENTION_MS)
+        records.put(ctx.tx, ctx.member(args.operation_key), True, remembered_until)
     reason: Literal["insufficient_tokens"] | None = "insufficient_tokens" if delay else None
     expires_at = timestamp(live.expires_at) if live else None
     return RateGateResult(not delay, bucket.tokens, delay or 0, reason, bucket.capacity, expires_at)
 
 
-def _settled(turn: Turn, given: RateGateInput) -> bool:
-    return not _delay_ms(turn, given, _live_bucket(turn, given) or _new_bucket(turn, given))
+def _is_done_waiting(ctx: CallContext, args: RateGateInput) -> bool:
+    return not _delay_ms(ctx, args, _live_bucket(ctx, args) or _new_bucket(ctx, args))
 
 
 RATE_GATE = Primitive(
@@ -135,8 +135,8 @@ RATE_GATE = Primitive(
     input=RateGateInput,
     result=RateGateResult,
     run=_run,
-    settled=_settled,
-    won="allowed",
+    is_done_waiting=_is_done_waiting,
+    success_field="allowed",
     side_effects=(
         "An allowed consume takes tokens, once for each `operation_key`. After a refusal, wait"
         " `retry_after_ms`, then send that again under a new `idempotency_key`. status changes nothing."

@@ -14,9 +14,9 @@ class Record(NamedTuple, Generic[Value]):
     expires_at: int
 
 
-def get(tx: Transaction, id: str, shape: type[Value]) -> Record[Value] | None:
+def get(tx: Transaction, id: str, struct_type: type[Value]) -> Record[Value] | None:
     row = tx.one("SELECT record, expires_at FROM lab_records WHERE id = ? AND expires_at > ?", id, tx.now)
-    return Record(msgspec.json.decode(row[0], type=shape), row[1]) if row else None
+    return Record(msgspec.json.decode(row[0], type=struct_type), row[1]) if row else None
 
 
 def put(tx: Transaction, id: str, value: Value, expires_at: int) -> Record[Value]:

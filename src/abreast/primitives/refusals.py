@@ -1,4 +1,4 @@
-"""The error codes of `lab.*`, each with its HTTP status and the way to recover."""
+"""The error codes of `lab.*`, each with its HTTP status and a hint on how to recover."""
 
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ CODES = {
 
 
 class Refusal(AbreastError):
-    """A call that was not carried out. `code` is one of CODES."""
+    """A call that was rejected. `code` is one of CODES."""
 
     def __init__(self, code: str, problem: str):
         super().__init__(f"{problem} {CODES[code].recovery}", code=code)

@@ -9,27 +9,27 @@ from importlib.resources import files
 from abreast.primitives.catalog import TOOLS
 
 _WEIGHTS = {"names": 6, "strong": 3, "fair": 2, "words": 1}
-_ENOUGH = 3
-_CLOSE = 0.6
-"""A tool with less than this share of the best score is a nearby tool, and is not offered."""
+_MIN_SCORE = 3
+_MIN_SHARE_OF_BEST = 0.6
+"""A tool with less than this share of the best score is only a near miss, and is not offered."""
 
 Cues = list[tuple[re.Pattern[str], int]]
 
 
 def search(intent: str) -> list[str]:
-    """Slugs, best first. None at all, unless one really fits."""
-    text = _normal(intent)
+    """Slugs, best first. Empty unless one really fits."""
+    text = _normalize(intent)
     if _score("never", text):
         return []
-    if named := [slug for slug in TOOLS if _normal(slug) in text]:
+    if named := [slug for slug in TOOLS if _normalize(slug) in text]:
         return named
-    setting = min(_score("among-workers", text), 1) - _score("elsewhere", text)
-    scores = {slug: score + setting for slug in TOOLS if (score := _score(slug, text))}
-    least = max(_ENOUGH, _CLOSE * max(scores.values(), default=0))
-    return sorted((slug for slug in scores if scores[slug] >= least), key=lambda slug: -scores[slug])
+    context_score = min(_score("among-workers", text), 1) - _score("elsewhere", text)
+    scores = {slug: score + context_score for slug in TOOLS if (score := _score(slug, text))}
+    cutoff = max(_MIN_SCORE, _MIN_SHARE_OF_BEST * max(scores.values(), default=0))
+    return sorted((slug for slug in scores if scores[slug] >= cutoff), key=lambda slug: -scores[slug])
 
 
-def _normal(text: str) -> str:
+def _normalize(text: str) -> str:
     """Lower-case words with one space between them. "Don't" becomes "dont", and "10/s" "10 per s"."""
     text = re.sub("['\u2019]", "", unicodedata.normalize("NFKC", text).lower())
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(\d ?[a-z]*) ?/", r"\1 per ", text)))

@@ -3,17 +3,17 @@
 from typing import Annotated, ClassVar
 
 from abreast.primitives import records
-from abreast.primitives.fields import Holder, whole_number
+from abreast.primitives.fields import Holder, positive_int
 from abreast.primitives.lock import SeatInput, SeatResult, act
-from abreast.primitives.primitive import Primitive, Turn, needed, require_same
+from abreast.primitives.primitive import CallContext, Primitive, not_none, require_same
 from abreast.primitives.seats import Seats
 
 
 class SemaphoreInput(SeatInput, kw_only=True):
-    needs: ClassVar = {"acquire": ("holder", "capacity", "ttl_seconds"), "release": ("holder",)}
+    required_fields: ClassVar = {"acquire": ("holder", "capacity", "ttl_seconds"), "release": ("holder",)}
 
     holder: Holder | None = None
-    capacity: Annotated[int, whole_number("How many may hold a permit at once", 1_000)] | None = None
+    capacity: Annotated[int, positive_int("How many may hold a permit at once", 1_000)] | None = None
 
 
 class SemaphoreResult(SeatResult, kw_only=True):
@@ -21,27 +21,27 @@ class SemaphoreResult(SeatResult, kw_only=True):
     capacity: int | None
 
 
-def _look(turn: Turn, given: SemaphoreInput) -> tuple[Seats, int | None]:
+def _seats_and_capacity(ctx: CallContext, args: SemaphoreInput) -> tuple[Seats, int | None]:
     """The seats, and the capacity, which is fixed while any permit is live."""
-    seats = Seats(turn, given.holder, given.fence)
-    fixed = records.get(turn.tx, turn.subject, int) if seats.live else None
+    seats = Seats(ctx, args.holder, args.fence)
+    fixed = records.get(ctx.tx, ctx.resource, int) if seats.live else None
     if fixed is None:
-        return seats, given.capacity
-    require_same("capacity", given.capacity, fixed.value)
+        return seats, args.capacity
+    require_same("capacity", args.capacity, fixed.value)
     return seats, fixed.value
 
 
-def _run(turn: Turn, given: SemaphoreInput) -> SemaphoreResult:
-    seats, capacity = _look(turn, given)
-    outcome = act(seats, given, capacity or 0)
-    if given.action == "acquire" and seats.mine:
-        records.put(turn.tx, turn.subject, capacity, max(lease.expires_at for lease in seats.live))
+def _run(ctx: CallContext, args: SemaphoreInput) -> SemaphoreResult:
+    seats, capacity = _seats_and_capacity(ctx, args)
+    outcome = act(seats, args, capacity or 0)
+    if args.action == "acquire" and seats.own_lease:
+        records.put(ctx.tx, ctx.resource, capacity, max(lease.expires_at for lease in seats.live))
     return SemaphoreResult(**outcome, in_use=len(seats.live), capacity=capacity)
 
 
-def _settled(turn: Turn, given: SemaphoreInput) -> bool:
-    seats, capacity = _look(turn, given)
-    return seats.settled(needed(capacity))
+def _is_done_waiting(ctx: CallContext, args: SemaphoreInput) -> bool:
+    seats, capacity = _seats_and_capacity(ctx, args)
+    return seats.is_done_waiting(not_none(capacity))
 
 
 SEMAPHORE = Primitive(
@@ -50,8 +50,8 @@ SEMAPHORE = Primitive(
     input=SemaphoreInput,
     result=SemaphoreResult,
     run=_run,
-    settled=_settled,
-    won="acquired",
+    is_done_waiting=_is_done_waiting,
+    success_field="acquired",
     side_effects="acquire takes or renews one permit, and release frees it. status changes nothing.",
     retention="Each permit until it is released or expires; the capacity while any permit is live.",
     example={"action": "acquire", "key": "gpu", "holder": "agent-a", "capacity": 2, "ttl_seconds": 60},

@@ -6,11 +6,11 @@ from msgspec import Meta, Struct
 
 from abreast.primitives import records
 from abreast.primitives.fields import Input, Timestamp, Ttl, timestamp
-from abreast.primitives.primitive import Primitive, Turn
+from abreast.primitives.primitive import CallContext, Primitive
 
 
 class StampInput(Input, kw_only=True):
-    selector: ClassVar = None
+    action_field: ClassVar = None
 
     content_sha256: Annotated[
         str,
@@ -22,7 +22,7 @@ class StampInput(Input, kw_only=True):
         self.content_sha256 = self.content_sha256.lower()
 
     @property
-    def subject(self) -> str:
+    def resource(self) -> str:
         return self.content_sha256
 
 
@@ -31,9 +31,9 @@ class StampResult(Struct):
     expires_at: Timestamp
 
 
-def _run(turn: Turn, given: StampInput) -> StampResult:
-    seen = records.get(turn.tx, turn.subject, bool)
-    stamp = seen or records.put(turn.tx, turn.subject, True, turn.after(given.ttl_seconds))
+def _run(ctx: CallContext, args: StampInput) -> StampResult:
+    seen = records.get(ctx.tx, ctx.resource, bool)
+    stamp = seen or records.put(ctx.tx, ctx.resource, True, ctx.after(args.ttl_seconds))
     return StampResult(seen is not None, timestamp(stamp.expires_at))
 
 

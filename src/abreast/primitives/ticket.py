@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from abreast.primitives import records
 from abreast.primitives.fields import Input, Key, Timestamp, Ttl, timestamp
-from abreast.primitives.primitive import Primitive, Turn, needed
+from abreast.primitives.primitive import CallContext, Primitive, not_none
 from abreast.primitives.refusals import Refusal
 
 _CODE_RULE = "Such as NOT_FOUND: a capital, then up to 63 of A-Z, 0-9 and _."
@@ -14,8 +14,8 @@ FailureCode = Annotated[str, Meta(pattern="^[A-Z][A-Z0-9_]{0,63}$", description=
 
 
 class TicketInput(Input, kw_only=True):
-    selector: ClassVar = "operation"
-    needs: ClassVar = {"record": ("failure_code", "ttl_seconds")}
+    action_field: ClassVar = "operation"
+    required_fields: ClassVar = {"record": ("failure_code", "ttl_seconds")}
 
     operation: Annotated[Literal["record", "check"], Meta(description="One of record and check.")]
     key: Key
@@ -34,11 +34,11 @@ class TicketResult(Struct):
     expires_at: Timestamp | None
 
 
-def _run(turn: Turn, given: TicketInput) -> TicketResult:
-    if given.operation == "check":
-        ticket = records.get(turn.tx, turn.subject, str)
+def _run(ctx: CallContext, args: TicketInput) -> TicketResult:
+    if args.operation == "check":
+        ticket = records.get(ctx.tx, ctx.resource, str)
     else:
-        ticket = records.put(turn.tx, turn.subject, needed(given.failure_code), turn.after(given.ttl_seconds))
+        ticket = records.put(ctx.tx, ctx.resource, not_none(args.failure_code), ctx.after(args.ttl_seconds))
     if ticket is None:
         return TicketResult(False, None, None)
     return TicketResult(True, ticket.value, timestamp(ticket.expires_at))

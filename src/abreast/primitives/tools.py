@@ -14,12 +14,12 @@ from abreast.primitives.search import search
 Slug = Annotated[str, Meta(max_length=256, description="A tool's slug, such as penny-lock.")]
 
 
-def _prose(meaning: str) -> Meta:
+def _free_text(meaning: str) -> Meta:
     return Meta(min_length=1, max_length=2_000, description=f"{meaning} At most 2,000 characters.")
 
 
 class SearchInput(Struct):
-    intent: Annotated[str, _prose("What you need, in everyday words.")]
+    intent: Annotated[str, _free_text("What you need, in everyday words.")]
 
 
 class NoInput(Struct):
@@ -40,7 +40,7 @@ class InvokeInput(Struct):
 
 
 class RequestInput(Struct):
-    problem: Annotated[str, _prose("The need that no tool meets, with nothing sensitive in it.")]
+    problem: Annotated[str, _free_text("The need that no tool meets, with nothing sensitive in it.")]
 
 
 class FindRequestInput(Struct):
@@ -94,13 +94,13 @@ class RequestFound(Success):
     request: admin.CapabilityRequest
 
 
-def _listed(slugs: list[str]) -> ToolList:
+def _tool_list(slugs: list[str]) -> ToolList:
     return ToolList(True, [ToolSummary(slug, catalog.TOOLS[slug].summary) for slug in slugs])
 
 
-def _search(_: Context, given: SearchInput) -> ToolList:
-    if slugs := search(given.intent):
-        return _listed(slugs)
+def _search(_: Context, args: SearchInput) -> ToolList:
+    if slugs := search(args.intent):
+        return _tool_list(slugs)
     raise Refusal(
         "NO_MATCH",
         "No tool fits those words. The tools only coordinate parallel workers, and forget within a week."
@@ -108,13 +108,13 @@ def _search(_: Context, given: SearchInput) -> ToolList:
     )
 
 
-def _describe(_: Context, given: DescribeInput) -> Described:
-    return Described(True, ToolDescription(**catalog.describe(given.slug)))
+def _describe(_: Context, args: DescribeInput) -> Described:
+    return Described(True, ToolDescription(**catalog.describe(args.slug)))
 
 
-def _invoke(context: Context, given: InvokeInput) -> Invoked:
+def _invoke(context: Context, args: InvokeInput) -> Invoked:
     return Invoked(
-        True, *invoke(context.store, given.slug, given.input, given.idempotency_key, context.cancelled)
+        True, *invoke(context.store, args.slug, args.input, args.idempotency_key, context.cancelled)
     )
 
 
@@ -131,7 +131,7 @@ LIST = Operation(
     "List every coordination tool.",
     NoInput,
     ToolList,
-    lambda _context, _given: _listed(list(catalog.TOOLS)),
+    lambda _context, _given: _tool_list(list(catalog.TOOLS)),
     read_only=True,
 )
 DESCRIBE = Operation(
@@ -154,14 +154,14 @@ REQUEST = Operation(
     "Tell this server's operator of a need that no tool meets.",
     RequestInput,
     RequestFiled,
-    lambda context, given: RequestFiled(True, admin.file_request(context.store, given.problem)),
+    lambda context, args: RequestFiled(True, admin.file_request(context.store, args.problem)),
 )
 FIND_REQUEST = Operation(
     "lab.get_capability_request",
     "Read back a capability request.",
     FindRequestInput,
     RequestFound,
-    lambda context, given: RequestFound(True, admin.find_request(context.store, given.request_id)),
+    lambda context, args: RequestFound(True, admin.find_request(context.store, args.request_id)),
     read_only=True,
 )
 

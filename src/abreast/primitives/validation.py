@@ -1,4 +1,4 @@
-"""From JSON values to a typed input, or a refusal that names the field and its bound."""
+"""From JSON values to a typed input, or an error that names the field and its bound."""
 
 import re
 from typing import NoReturn
@@ -7,7 +7,7 @@ import msgspec
 
 from abreast.primitives import catalog
 from abreast.primitives.fields import MAX_INPUT_BYTES
-from abreast.primitives.primitive import Given, Primitive
+from abreast.primitives.primitive import InputT, Primitive
 from abreast.primitives.refusals import Refusal
 from abreast.text import one_line
 
@@ -16,7 +16,7 @@ _KEY_RULE = "`idempotency_key` (over HTTP, the Idempotency-Key header): 16 to 12
 _FIELD_IN_MESSAGE = re.compile(r"(?:at `\$\.|missing required field `)(\w+)`$")
 
 
-def parse(tool: Primitive[Given], raw: object) -> Given:
+def parse(tool: Primitive[InputT], raw: object) -> InputT:
     try:
         size = len(msgspec.json.encode(raw))
     except (TypeError, ValueError, RecursionError):
@@ -24,13 +24,13 @@ def parse(tool: Primitive[Given], raw: object) -> Given:
     if size > MAX_INPUT_BYTES:
         _refuse(f"`input` has {size} bytes, and the limit is {MAX_INPUT_BYTES}.")
     try:
-        given = msgspec.convert(raw, tool.input, strict=False)
+        args = msgspec.convert(raw, tool.input, strict=False)
     except msgspec.ValidationError as error:
         _refuse(_explain(tool, str(error)))
-    for name in given.needs.get(given.verb, ()):
-        if given.get(name) is None:
-            _refuse(f"`{name}` is required to {given.verb}. {catalog.field_rule(tool.slug, name)}")
-    return given
+    for name in args.required_fields.get(args.action_name, ()):
+        if args.get(name) is None:
+            _refuse(f"`{name}` is required to {args.action_name}. {catalog.field_rule(tool.slug, name)}")
+    return args
 
 
 def check_key(key: str | None) -> str:
@@ -41,7 +41,7 @@ def check_key(key: str | None) -> str:
     return key
 
 
-def _explain(tool: Primitive[Given], message: str) -> str:
+def _explain(tool: Primitive[InputT], message: str) -> str:
     field = _FIELD_IN_MESSAGE.search(message)
     if field and (rule := catalog.field_rule(tool.slug, field[1])):
         return f"`{field[1]}` is {'required' if 'missing required' in field[0] else 'not valid'}. {rule}"

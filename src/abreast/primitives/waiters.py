@@ -1,13 +1,13 @@
-"""The queue of calls that wait for one subject. It is in the store, so its order holds across processes."""
+"""The queue of calls that wait for one resource. It is in the store, so its order holds across processes."""
 
 from typing import NamedTuple
 
 from abreast.store import Transaction
 
 RENEW_SECONDS = 1.5
-_LAPSE_MS = 5_000
-"""How long a waiter that has died can hold up its queue."""
-_KEPT_MS = 600_000
+_TTL_MS = 5_000
+"""How long a waiter that has died can block its queue."""
+_RETENTION_MS = 600_000
 """How long a waiter that has stalled can come back to its old place."""
 
 
@@ -26,13 +26,13 @@ def find(tx: Transaction, call_id: str) -> Waiter | None:
 
 
 def join(tx: Transaction, call_id: str, fingerprint: str, queue: str, amount: int) -> int:
-    waiter = Waiter(call_id, fingerprint, queue, tx.next_number("lab_waiters"), amount, tx.now + _LAPSE_MS)
+    waiter = Waiter(call_id, fingerprint, queue, tx.next_number("lab_waiters"), amount, tx.now + _TTL_MS)
     tx.submit("INSERT INTO lab_waiters VALUES (?, ?, ?, ?, ?, ?)", *waiter)
     return waiter.place
 
 
 def renew(tx: Transaction, call_id: str) -> None:
-    tx.submit("UPDATE lab_waiters SET expires_at = ? WHERE call_id = ?", tx.now + _LAPSE_MS, call_id)
+    tx.submit("UPDATE lab_waiters SET expires_at = ? WHERE call_id = ?", tx.now + _TTL_MS, call_id)
 
 
 def leave(tx: Transaction, call_id: str, place: int) -> None:
@@ -40,4 +40,4 @@ def leave(tx: Transaction, call_id: str, place: int) -> None:
 
 
 def sweep(tx: Transaction) -> None:
-    tx.execute("DELETE FROM lab_waiters WHERE expires_at <= ?", tx.now - _KEPT_MS)
+    tx.execute("DELETE FROM lab_waiters WHERE expires_at <= ?", tx.now - _RETENTION_MS)

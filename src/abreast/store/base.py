@@ -15,7 +15,7 @@ Row = tuple[Any, ...]
 
 
 def check_text(values: tuple[Value, ...]) -> None:
-    """Refuse what one database would keep and the other would not."""
+    """Reject text that only one of the two databases could store."""
     for value in values:
         if type(value) is str and ("\0" in value or not value.isascii()) and not is_text(value):
             raise InvalidInput("Text must be valid Unicode, without the NUL character. Remove it.")
@@ -65,7 +65,7 @@ class Transaction(ABC):
 
 
 class Store(ABC):
-    """Safe to share between threads. Driver errors leave it as StoreUnavailable. Transactions do not nest."""
+    """Safe to share between threads. Outages are raised as StoreUnavailable. Transactions do not nest."""
 
     location: str
     """May hold a password: show it only through `location.shown`."""
@@ -76,7 +76,7 @@ class Store(ABC):
 
     @abstractmethod
     def read(self) -> AbstractContextManager[Transaction]:
-        """One consistent view, which holds up no writer and waits for none."""
+        """A consistent snapshot, which neither blocks writers nor waits for them."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,8 +1,8 @@
 """Store time, which follows the database's clock but never runs backwards.
 
 Merely keeping the latest time would stop every lease from expiring once a clock that had jumped
-ahead was put right. So the store runs on from where it was, and remembers how far ahead that is.
-It sheds the lead when it has been idle for that long, or on `reset`.
+ahead was corrected. So store time continues from where it was, and the store records its lead.
+It drops the lead when it has been idle for that long, or on `reset`.
 """
 
 from functools import cache
@@ -29,16 +29,16 @@ class Reading(NamedTuple):
 
 @cache
 def reading_sql(wall_sql: str) -> str:
-    kept = "COALESCE((SELECT value FROM counters WHERE name = '{}'), 0)"
-    return f"SELECT {wall_sql}, {kept.format('clock')}, {kept.format('clock_lead')}"
+    saved = "COALESCE((SELECT value FROM counters WHERE name = '{}'), 0)"
+    return f"SELECT {wall_sql}, {saved.format('clock')}, {saved.format('clock_lead')}"
 
 
 def read(tx: Transaction, wall_sql: str) -> Reading:
     return Reading._make(tx.all(reading_sql(wall_sql))[0])
 
 
-def keep(tx: Transaction, reading: Reading) -> None:
-    # Among the counters, whose page most commits write anyway.
+def save(tx: Transaction, reading: Reading) -> None:
+    # Saved in `counters`, whose page most commits write anyway.
     sql = "INSERT INTO counters VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
     now = reading.now
     if now != reading.latest:
@@ -58,7 +58,7 @@ def reset(tx: Transaction, wall_sql: str) -> None:
     tx.execute("DELETE FROM counters WHERE name IN ('clock', 'clock_lead')")
     for table in ("leases", "lab_records", "lab_waiters"):
         tx.execute(f"UPDATE {table} SET expires_at = ? WHERE expires_at > ?", reading.wall, reading.wall)
-    # Or the runs of that time would pass for the latest.
+    # Otherwise runs created in that period would sort as the newest.
     for table in ("runs", "run_links"):
         sql = f"UPDATE {table} SET created_at = created_at - ? WHERE created_at > ?"
         tx.execute(sql, reading.now - reading.wall, reading.wall)

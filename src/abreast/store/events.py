@@ -1,4 +1,4 @@
-"""The event log. An event commits with the change that it tells of, and ids rise in commit order."""
+"""The event log. An event commits with the change that it describes, and ids rise in commit order."""
 
 import json
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ class Event(NamedTuple):
     """`run` or `bus`."""
     cast_id: str
     actor: str
-    """A unit's label, a clone's id, or empty."""
+    """A unit's label, an agent's id, or empty."""
     type: str
     payload: dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""A store for a server, which must start while its database is away."""
+"""A store for a server, which must start while its database is down."""
 
 import threading
 from collections.abc import Callable
@@ -15,7 +15,7 @@ class LazyStore(Store):
     def __init__(self, locate: Callable[[], str]):
         self._locate = locate
         self._opened: Store | None = None
-        self._choosing = threading.Lock()
+        self._lock = threading.Lock()
 
     @cached_property
     def location(self) -> str:  # type: ignore[override]
@@ -34,9 +34,9 @@ class LazyStore(Store):
     def open(self) -> Store:
         if self._opened:
             return self._opened
-        # Outside the lock, or callers would wait out one another's time-outs.
+        # Outside the lock, or callers would queue behind one another's timeouts.
         fresh = open_store(self.location)
-        with self._choosing:
+        with self._lock:
             self._opened = self._opened or fresh
         if self._opened is not fresh:
             fresh.close()

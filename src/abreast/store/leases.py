@@ -1,4 +1,4 @@
-"""The one way to hold something for a time: to grant, renew, expire and fence it."""
+"""Leases, which every lock, claim and permit is built on: grant, renew, expire and fence."""
 
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ def expired(tx: Transaction, kind: str, limit: int = 2**62) -> list[Lease]:
 def grant(
     tx: Transaction, kind: str, scope: str, name: str, holder: str, ttl_ms: int, seat: int = 0
 ) -> Lease:
-    """Give a free seat, with a fence above every earlier one. The schema refuses a taken seat."""
+    """Grant a free seat, with a fence above every earlier one. The schema refuses a taken seat."""
     lease = Lease(kind, scope, name, seat, holder, tx.next_number("fence"), tx.now, tx.now, tx.now + ttl_ms)
     tx.submit("INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *lease)
     return lease

@@ -1,4 +1,4 @@
-"""Where a store is, when nobody has named one."""
+"""The default locations of stores."""
 
 import os
 
@@ -8,12 +8,12 @@ def is_postgres(location: str) -> bool:
 
 
 def shown(location: str) -> str:
-    """A location that is fit to print: a URL without its login and parameters."""
+    """A location that is safe to print: a URL without its login and parameters."""
     scheme, is_url, rest = location.partition("://")
     if not is_url:
         return location
     address, _, parameters = rest.partition("?")
-    # An unescaped `?` or `@` in a password leaves no telling where the address starts.
+    # An unescaped `?` or `@` in a password makes it unclear where the address starts.
     return f"{scheme}://{'…' if '@' in parameters else address.rpartition('@')[2]}"
 
 
@@ -30,6 +30,7 @@ def repository_location(folder: str = ".") -> str:
 
 def state_folder(folder: str | None) -> str:
     """Where abreast keeps its files for the repository around `folder`, or else for the user."""
+    # Imported late, since the hook is usually told its store, and then needs none of these.
     if folder is not None:
         from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What is the same on both databases: taking turns, reusing connections, time, and fork."""
+"""What both databases share: thread locks, connection reuse, the clock, and fork safety."""
 
 import os
 import threading
@@ -12,7 +12,7 @@ from abreast.store import clock
 from abreast.store.base import Clock, Row, Store, Transaction
 from abreast.store.location import shown
 
-PATIENCE_SECONDS = 30
+BUSY_TIMEOUT_SECONDS = 30
 
 
 class Connection(Transaction):
@@ -23,17 +23,17 @@ class Connection(Transaction):
 
     @abstractmethod
     def begin(self, writing: bool, first_query: str) -> Row:
-        """Begin, and give the one row of a query without values. It runs once the write lock is held."""
+        """Begin, and return the one row of a query without values. It runs once the write lock is held."""
 
     @abstractmethod
     def has_changes(self) -> bool: ...
 
     @abstractmethod
     def commit(self, reading: clock.Reading | None) -> None:
-        """Keep the reading, if there is one, and commit."""
+        """Save the reading, if there is one, and commit."""
 
     @abstractmethod
-    def recover(self) -> bool:
+    def rollback(self) -> bool:
         """Roll back after a failure, and say whether the connection can be used again."""
 
     @abstractmethod
@@ -44,7 +44,7 @@ class PooledStore(Store):
     """Holds at most two connections: one thread writes and one reads at a time."""
 
     clock: Clock | None = None
-    advice: str
+    hint: str
     """What to do when the store cannot be used."""
 
     def __init__(self, location: str):
@@ -53,7 +53,7 @@ class PooledStore(Store):
         self._reader = threading.Lock()
         self._idle: list[Connection] = []
         self._closed = False
-        with _forking:
+        with _fork_lock:
             _stores.add(self)
 
     @abstractmethod
@@ -61,7 +61,7 @@ class PooledStore(Store):
 
     @abstractmethod
     def is_outage(self, error: Exception) -> bool:
-        """False for what is a bug of ours or of the caller, which must not pass for an outage."""
+        """False for a bug, ours or the caller's, which must not be reported as an outage."""
 
     def write(self) -> AbstractContextManager[Transaction]:
         return self._transaction(self._writer, writing=True)
@@ -70,7 +70,7 @@ class PooledStore(Store):
         return self._transaction(self._reader, writing=False)
 
     def reset_clock(self) -> None:
-        with self._transaction(self._writer, writing=True, keeps_time=False) as tx:
+        with self._transaction(self._writer, writing=True, saves_time=False) as tx:
             clock.reset(tx, tx.wall_sql)
 
     def close(self) -> None:
@@ -79,24 +79,24 @@ class PooledStore(Store):
 
     def disconnect(self) -> ExitStack:
         """Wait for transactions to end and close the connections. None starts until the result is closed."""
-        turns = ExitStack()
-        for turn in (self._writer, self._reader):
-            if turn.acquire(timeout=PATIENCE_SECONDS):
-                turns.callback(turn.release)
+        locks = ExitStack()
+        for lock in (self._writer, self._reader):
+            if lock.acquire(timeout=BUSY_TIMEOUT_SECONDS):
+                locks.callback(lock.release)
         while self._idle:
             self._idle.pop().close()
-        return turns
+        return locks
 
     def unavailable(self, cause: object) -> StoreUnavailable:
         reason = str(cause).partition("\n")[0].rstrip(".")
-        return StoreUnavailable(f"Cannot use the store {shown(self.location)}: {reason}. {self.advice}")
+        return StoreUnavailable(f"Cannot use the store {shown(self.location)}: {reason}. {self.hint}")
 
     @contextmanager
     def _transaction(
-        self, turn: threading.Lock, writing: bool, keeps_time: bool = True
+        self, lock: threading.Lock, writing: bool, saves_time: bool = True
     ) -> Iterator[Connection]:
-        if not turn.acquire(timeout=PATIENCE_SECONDS):
-            raise self.unavailable(f"it has been busy for {PATIENCE_SECONDS} seconds")
+        if not lock.acquire(timeout=BUSY_TIMEOUT_SECONDS):
+            raise self.unavailable(f"it has been busy for {BUSY_TIMEOUT_SECONDS} seconds")
         connection = None
         try:
             connection = self._take_connection()
@@ -111,10 +111,10 @@ class PooledStore(Store):
                 connection.now = reading.now
             yield connection
             # A transaction that changed nothing should cost no write to the disk.
-            is_news = reading and writing and (reading.stepped_back or connection.has_changes())
-            connection.commit(reading if is_news and keeps_time else None)
+            must_save_time = reading and writing and (reading.stepped_back or connection.has_changes())
+            connection.commit(reading if must_save_time and saves_time else None)
         except BaseException as error:
-            if connection and not connection.recover():
+            if connection and not connection.rollback():
                 connection.close()
                 connection = None
             if isinstance(error, Exception) and self.is_outage(error):
@@ -123,7 +123,7 @@ class PooledStore(Store):
         finally:
             if connection:
                 self._idle.append(connection)
-            turn.release()
+            lock.release()
 
     def _take_connection(self) -> Connection:
         if self._closed:
@@ -136,19 +136,19 @@ class PooledStore(Store):
 
 # A child must neither use nor close a connection of its parent's, so none is open across a fork.
 _stores: WeakSet[PooledStore] = WeakSet()
-_forking = threading.Lock()
+_fork_lock = threading.Lock()
 _paused: list[ExitStack] = []
 
 
 def _before_fork() -> None:
-    _forking.acquire()
+    _fork_lock.acquire()
     _paused.extend(store.disconnect() for store in _stores)
 
 
 def _after_fork() -> None:
     while _paused:
         _paused.pop().close()
-    _forking.release()
+    _fork_lock.release()
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -19,13 +19,13 @@ from abreast.errors import InvalidInput
 from abreast.store import clock, postgres_url
 from abreast.store.base import Row, Value, check_text
 from abreast.store.pipeline import Pipeline
-from abreast.store.pooled import PATIENCE_SECONDS, Connection, PooledStore
+from abreast.store.pooled import BUSY_TIMEOUT_SECONDS, Connection, PooledStore
 
-# A frozen client loses the write lock before those who wait for it give up.
-_FROZEN_SECONDS = 20
+# Below the busy timeout, so that a frozen client loses the write lock before its waiters time out.
+_IDLE_TIMEOUT_SECONDS = 20
 
 
-class _WholeNumberLoader(Loader):
+class _NumericLoader(Loader):
     """A SUM of BIGINTs is NUMERIC here, and an integer in SQLite."""
 
     def load(self, data: Any) -> int | float:
@@ -38,21 +38,21 @@ def _numbered(sql: str) -> bytes:
     return re.sub(r"'[^']*'|--.*|(\?)", lambda at: f"${next(numbers)}" if at[1] else at[0], sql).encode()
 
 
-def _opening(schema: str, writing: bool) -> list[str]:
+def _begin_statements(schema: str, writing: bool) -> list[str]:
     if not writing:
         return ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", f'SET LOCAL search_path = "{schema}"']
     settings = {
         "search_path": f'"{schema}"',
         "synchronous_commit": "on",
-        "lock_timeout": f"{PATIENCE_SECONDS}s",
-        "idle_in_transaction_session_timeout": f"{_FROZEN_SECONDS}s",
+        "lock_timeout": f"{BUSY_TIMEOUT_SECONDS}s",
+        "idle_in_transaction_session_timeout": f"{_IDLE_TIMEOUT_SECONDS}s",
     }
-    lock = int.from_bytes(hashlib.sha256(f"abreast {schema}".encode()).digest()[:7])
+    lock_id = int.from_bytes(hashlib.sha256(f"abreast {schema}".encode()).digest()[:7])
     return [
         # Only under READ COMMITTED do the statements after the lock see what its last holder wrote.
         "BEGIN ISOLATION LEVEL READ COMMITTED",
         "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items()),
-        f"SELECT pg_advisory_xact_lock({lock})",
+        f"SELECT pg_advisory_xact_lock({lock_id})",
     ]
 
 
@@ -63,7 +63,7 @@ class _Connection(Connection):
         self._settings = settings
         self._schema = schema
         self._changed = False
-        self._openings = {writing: _opening(schema, writing) for writing in (False, True)}
+        self._begin_statements = {writing: _begin_statements(schema, writing) for writing in (False, True)}
         self._connect()
 
     def _connect(self) -> None:
@@ -81,7 +81,7 @@ class _Connection(Connection):
         self._database.adapters.register_dumper(int, Int8BinaryDumper)
         self._database.adapters.register_dumper(bool, Int8BinaryDumper)
         self._database.adapters.register_dumper(str, StrBinaryDumper)
-        self._database.adapters.register_loader("numeric", _WholeNumberLoader)
+        self._database.adapters.register_loader("numeric", _NumericLoader)
         self._pipeline = Pipeline(self._database)
 
     def execute(self, sql: str, *values: Value) -> int:
@@ -116,7 +116,7 @@ class _Connection(Connection):
 
     def begin(self, writing: bool, first_query: str) -> Row:
         self._changed = False
-        statements = [*self._openings[writing], first_query]
+        statements = [*self._begin_statements[writing], first_query]
         try:
             return self._open(statements)
         except psycopg.Error:
@@ -136,12 +136,12 @@ class _Connection(Connection):
 
     def commit(self, reading: clock.Reading | None) -> None:
         if reading:
-            clock.keep(self, reading)
+            clock.save(self, reading)
         # After an error that the caller caught, COMMIT rolls back and calls that success.
         if self._run("COMMIT", ()).command_status != b"COMMIT":
             raise psycopg.ProgrammingError("a statement failed, so its transaction cannot commit")
 
-    def recover(self) -> bool:
+    def rollback(self) -> bool:
         self._pipeline.drop()
         try:
             self._run("ROLLBACK", ())
@@ -154,7 +154,7 @@ class _Connection(Connection):
 
 
 class PostgresStore(PooledStore):
-    advice = "Check that the server is up, and the URL's host, database and login."
+    hint = "Check that the server is up, and the URL's host, database and login."
 
     def __init__(self, url: str):
         super().__init__(url)
@@ -164,7 +164,7 @@ class PostgresStore(PooledStore):
         return _Connection(self._settings, self._schema)
 
     def is_outage(self, error: Exception) -> bool:
-        refusals = (
+        outages = (
             psycopg.errors.IdleInTransactionSessionTimeout,
             psycopg.errors.InsufficientPrivilege,
             # From a pooler that does not keep track of prepared statements.
@@ -172,4 +172,4 @@ class PostgresStore(PooledStore):
             psycopg.errors.InvalidSqlStatementName,
             psycopg.errors.ReadOnlySqlTransaction,  # A standby, or a primary that has just become one.
         )
-        return isinstance(error, (psycopg.OperationalError, *refusals))
+        return isinstance(error, (psycopg.OperationalError, *outages))

@@ -1,4 +1,4 @@
-"""What a `postgresql://` URL says. No message here quotes it, as it may hold a password."""
+"""Parses a `postgresql://` URL. No message here quotes it, as it may hold a password."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from abreast.errors import InvalidInput
 
-# Without these, a server that vanishes holds a call for as long as TCP cares to try.
+# Without these, a server that vanishes blocks a call until TCP gives up.
 _DEFAULTS = {
     "connect_timeout": 5,
     "keepalives_idle": 5,
@@ -31,15 +31,17 @@ def parse(url: str) -> tuple[dict[str, Any], str]:
         raise unreadable
     address, _, query = url.partition("?")
     parameters = [parameter for parameter in query.split("&") if parameter]
-    ours = [parameter for parameter in parameters if parameter.startswith("schema=")]
-    schema = unquote(ours[-1].removeprefix("schema=")) if ours else "abreast"
+    schema_parameters = [parameter for parameter in parameters if parameter.startswith("schema=")]
+    schema = unquote(schema_parameters[-1].removeprefix("schema=")) if schema_parameters else "abreast"
     if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", schema):
         raise InvalidInput(
             "The store's `schema` must be at most 63 lower-case letters, digits and `_`,"
             " and start with neither a digit nor `pg_`."
         )
     try:
-        given = conninfo_to_dict(f"{address}?{'&'.join(p for p in parameters if p not in ours)}")
+        settings = conninfo_to_dict(
+            f"{address}?{'&'.join(p for p in parameters if p not in schema_parameters)}"
+        )
     except (psycopg.Error, UnicodeError):
         raise unreadable from None
-    return {**_DEFAULTS, **given, "client_encoding": "utf8"}, schema
+    return {**_DEFAULTS, **settings, "client_encoding": "utf8"}, schema

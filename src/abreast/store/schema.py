@@ -29,7 +29,7 @@ def migrate(store: Store) -> None:
         tx.execute("UPDATE schema_version SET version = ?", len(migrations))
 
 
-def require_ours(tx: Transaction, location: str) -> bool:
+def require_own_schema(tx: Transaction, location: str) -> bool:
     """Whether the store has a schema yet. Another program's database is refused."""
     tables = tx.tables()
     if tables and not tables >= {"schema_version", "counters", "leases"}:
@@ -41,6 +41,6 @@ def require_ours(tx: Transaction, location: str) -> bool:
 
 
 def _version(tx: Transaction, store: Store) -> int:
-    if not require_ours(tx, store.location):
+    if not require_own_schema(tx, store.location):
         return 0
     return int(tx.all("SELECT version FROM schema_version")[0][0])

@@ -9,21 +9,21 @@ import apsw
 from abreast.errors import InvalidInput
 from abreast.store import clock
 from abreast.store.base import Row, Value, check_text, is_text
-from abreast.store.pooled import PATIENCE_SECONDS, Connection, PooledStore
-from abreast.store.schema import require_ours
+from abreast.store.pooled import BUSY_TIMEOUT_SECONDS, Connection, PooledStore
+from abreast.store.schema import require_own_schema
 
 _RETRY_SECONDS = 0.003
-_creating = threading.Lock()
+_create_lock = threading.Lock()
 
 
-class _Patience:
-    """Retries at a steady pace. SQLite's own handler backs off, so whoever has waited longest starves."""
+class _BusyHandler:
+    """Retries at a fixed interval. SQLite's own handler backs off, so whoever has waited longest starves."""
 
     deadline = 0.0
 
     def __call__(self, tries: int) -> bool:
         if tries == 0:
-            self.deadline = time.monotonic() + PATIENCE_SECONDS
+            self.deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
         time.sleep(_RETRY_SECONDS)
         return time.monotonic() < self.deadline
 
@@ -34,9 +34,9 @@ class _Connection(Connection):
     def __init__(self, path: str):
         self._database = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READWRITE)
         self._cursor = self._database.cursor()
-        self._database.set_busy_handler(_Patience())
+        self._database.set_busy_handler(_BusyHandler())
         # Before the switch, which changes the file.
-        if not require_ours(self, path):
+        if not require_own_schema(self, path):
             # A commit changes a few bytes on each of several pages, and syncs them whole.
             self.script("PRAGMA page_size=1024")
         self._switch_to_wal()
@@ -75,10 +75,10 @@ class _Connection(Connection):
         if not self._writing and self.has_changes():
             raise RuntimeError("a read changed the store, which PostgreSQL would refuse")
         if reading:
-            clock.keep(self, reading)
+            clock.save(self, reading)
         self._cursor.execute("COMMIT")
 
-    def recover(self) -> bool:
+    def rollback(self) -> bool:
         try:
             if self._database.in_transaction:
                 self._cursor.execute("ROLLBACK")
@@ -91,20 +91,20 @@ class _Connection(Connection):
 
     def _switch_to_wal(self) -> None:
         # The switch skips the busy handler, and may decline by returning the old mode.
-        patience, tries = _Patience(), 0
+        busy_handler, tries = _BusyHandler(), 0
         while True:
             try:
                 if self.all("PRAGMA journal_mode=WAL") == [("wal",)]:
                     return
             except apsw.BusyError:
                 pass
-            if not patience(tries):
+            if not busy_handler(tries):
                 raise apsw.BusyError("it cannot be put in WAL mode, which needs a local file system")
             tries += 1
 
 
 class SqliteStore(PooledStore):
-    advice = "Check the path, its permissions and the free space, or name another with --store."
+    hint = "Check the path, its permissions and the free space, or name another with --store."
 
     def __init__(self, path: str):
         super().__init__(os.path.abspath(os.path.expanduser(path)))
@@ -126,7 +126,7 @@ class SqliteStore(PooledStore):
         # Closing the file drops this process's SQLite locks on it. So never open one that
         # exists, and let no other thread connect until the new one is closed.
         os.makedirs(os.path.dirname(self.location), mode=0o700, exist_ok=True)
-        with _creating:
+        with _create_lock:
             try:
                 os.close(os.open(os.path.realpath(self.location), os.O_CREAT | os.O_EXCL, 0o600))
             except FileExistsError:

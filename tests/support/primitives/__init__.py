@@ -48,12 +48,12 @@ class Lab:
         return self.send(slug, input, new_key())["error"]
 
     def start_waiting(self, slug, input, key=None, queued=True):
-        """A future of the envelope, once the call has its place in the queue. `.leave()` cancels it."""
+        """A future of the envelope, once the call has its place in the queue. `.hang_up()` cancels it."""
         before, cancelled = waiting(self.store), threading.Event()
         wait = self._threads.submit(
             self.send, slug, {"wait_seconds": 150, **input}, key or new_key(), cancelled
         )
-        wait.leave = cancelled.set
+        wait.hang_up = cancelled.set
         self._waits.append(wait)
         wait_until(lambda: not queued or wait.done() or waiting(self.store) > before)
         assert not wait.done(), wait.result()
@@ -61,5 +61,5 @@ class Lab:
 
     def close(self):
         for wait in self._waits:
-            wait.leave()
+            wait.hang_up()
         self._threads.shutdown()

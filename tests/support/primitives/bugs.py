@@ -1,6 +1,6 @@
 """Bugs to plant in the product, to show that the checks catch them. Each takes a `setattr`."""
 
-from abreast.primitives import invoke, records, upkeep
+from abreast.primitives import invoke, maintenance, records
 from abreast.primitives.call import Call
 from abreast.primitives.seats import Seats
 from abreast.store import Transaction, leases
@@ -20,7 +20,7 @@ def reused_fence(patch):
 def fence_ignored(patch):
     """A late release or renewal acts on the holder's next grant."""
     real = Seats.__init__
-    patch(Seats, "__init__", lambda seats, turn, holder, fence: real(seats, turn, holder, None))
+    patch(Seats, "__init__", lambda seats, ctx, holder, fence: real(seats, ctx, holder, None))
 
 
 def replay_outside_the_transaction(patch):
@@ -44,7 +44,7 @@ def read_before_the_write_lock(patch):
     real_invoke, real_get = invoke.invoke, records.get
 
     def with_an_early_view(store, *arguments):
-        upkeep.of(store)
+        maintenance.for_store(store)
         with store.read() as early:
 
             def get(tx, id, shape):

@@ -1,8 +1,8 @@
 """The journals of the history check, and whether the model can explain them.
 
-A worker notes the instant at which each call holds the write lock. That instant lies between the call's start
+A worker logs the instant at which each call holds the write lock. That instant lies between the call's start
 and its end, so if the model gives every answer in that order, the history is linearizable. A call without an
-answer may or may not have applied: both worlds are kept, and each later answer rules some out.
+answer may or may not have applied: both states are kept, and each later answer rules some out.
 """
 
 import heapq
@@ -51,30 +51,34 @@ def attempts(journal):
 
 
 def in_order(folder):
-    """Each worker has a folder, with a journal for each of its lives."""
-    lives = [sorted(worker.iterdir()) for worker in Path(folder).iterdir()]
-    workers = [(attempt for journal in journals for attempt in attempts(journal)) for journals in lives]
+    """Each worker has a folder, with a journal for each of its incarnations."""
+    incarnations = [sorted(worker.iterdir()) for worker in Path(folder).iterdir()]
+    workers = [
+        (attempt for journal in journals for attempt in attempts(journal)) for journals in incarnations
+    ]
     return heapq.merge(*workers, key=lambda attempt: attempt.order)
 
 
 def check(history):
-    """Raise Violation at the first answer that no world explains. Otherwise give counts of what happened."""
-    worlds, unanswered, counts = {}, set(), Counter()
+    """Raise Violation at the first answer that no possible state explains. Otherwise return counts."""
+    possible, unanswered, counts = {}, set(), Counter()
     for attempt in history:
         _, sent_at, now, slug, input, key, answer = attempt
         name = subject(slug, input)
-        before = worlds.get(name) or [Model()]
+        before = possible.get(name) or [Model()]
         if answer is None:
             applied = deepcopy(before)
-            for world in applied:
-                world.expect(slug, input, key, now)
-            worlds[name] = before + applied
+            for state in applied:
+                state.expect(slug, input, key, now)
+            possible[name] = before + applied
             unanswered.add(key)
             counts["unknown"] += 1
             continue
-        expected = [world.expect(slug, input, key, now) for world in before]
-        worlds[name] = [world for world, want in zip(before, expected, strict=True) if matches(want, answer)]
-        if not worlds[name]:
+        expected = [state.expect(slug, input, key, now) for state in before]
+        possible[name] = [
+            state for state, want in zip(before, expected, strict=True) if matches(want, answer)
+        ]
+        if not possible[name]:
             raise Violation(f"{attempt}\nshould have been answered with one of:\n{expected}")
         if now < sent_at - 1:
             raise Violation(f"{attempt}\nwas judged at a time before it was sent")
@@ -82,6 +86,6 @@ def check(history):
         if key in unanswered:
             counts["had applied" if answer.get("replayed") else "had not applied"] += 1
         elif not key.startswith(REPEATED):
-            for world in worlds[name]:
-                world.replays.pop((input["namespace"], key), None)
+            for state in possible[name]:
+                state.replays.pop((input["namespace"], key), None)
     return counts

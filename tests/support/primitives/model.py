@@ -22,7 +22,7 @@ def expiry(input, now):
 
 @dataclass
 class Fence:
-    """The model cannot foretell a fence, only that it is above the key's earlier ones and never changes."""
+    """The model cannot predict a fence, only that it is above the key's earlier ones and never changes."""
 
     floor: "list[int]"
     """The highest that has been seen for the key."""

@@ -56,7 +56,7 @@ class Traffic:
 
 
 def answer(store, slug, input, key):
-    """In the form that the model expects. None when the store was away, so that the outcome is unknown."""
+    """In the form that the model expects. None when the store was down, so that the outcome is unknown."""
     try:
         result, replayed = invoke.invoke(store, slug, input, key)
     except StoreUnavailable:

@@ -1,4 +1,4 @@
-"""One life of a worker in the history check: random calls, each noted in a journal, until it is killed."""
+"""One incarnation of a history check worker: random calls, each logged in a journal, until it is killed."""
 
 import itertools
 import os
@@ -15,35 +15,35 @@ from support.primitives.history import REPEATED
 from support.primitives.traffic import Traffic, answer
 
 KEYS = 200
-_SHORT_LIVES = 4
+_SHORT_INCARNATIONS = 4
 NAMESPACE_SECONDS = 3
 """Namespaces change, so that the calls of unknown outcome on any one key stay few."""
 
 
-class Witness(Store):
-    """The real store, watched. It also dies on either side of a commit, which a random kill seldom hits."""
+class JournalingStore(Store):
+    """Logs each call. It also dies on either side of a commit, which a random kill seldom hits."""
 
-    def __init__(self, store, journal, moments):
+    def __init__(self, store, journal, crash_points):
         self._store = store
         self._journal = os.open(journal, os.O_CREAT | os.O_WRONLY)
-        self._moments_left = moments
-        self._unnoted = None
+        self._crash_points_left = crash_points
+        self._unlogged = None
 
     def send(self, slug, input, key):
-        self._unnoted = time.time_ns() // 10**6, slug, input, key
+        self._unlogged = time.time_ns() // 10**6, slug, input, key
         reply = answer(self, slug, input, key)
         if reply is not None:
-            assert not self._unnoted, f"{slug} {input} was answered without a transaction: {reply}"
-            self._note(reply)
+            assert not self._unlogged, f"{slug} {input} was answered without a transaction: {reply}"
+            self._log(reply)
         return reply
 
     @contextmanager
     def write(self):
         with self._store.write() as tx:
-            if self._unnoted:
-                sent_at, *call = self._unnoted
-                self._note((time.clock_gettime_ns(time.CLOCK_MONOTONIC), sent_at, tx.now, *call))
-                self._unnoted = None
+            if self._unlogged:
+                sent_at, *call = self._unlogged
+                self._log((time.clock_gettime_ns(time.CLOCK_MONOTONIC), sent_at, tx.now, *call))
+                self._unlogged = None
             yield tx
             self._maybe_die()
         self._maybe_die()
@@ -54,21 +54,21 @@ class Witness(Store):
     def close(self):
         self._store.close()
 
-    def _note(self, entry):
+    def _log(self, entry):
         os.write(self._journal, msgspec.json.encode(entry) + b"\n")
 
     def _maybe_die(self):
-        self._moments_left -= 1
-        if not self._moments_left:
+        self._crash_points_left -= 1
+        if not self._crash_points_left:
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-def live(location, journal, seed, spacing, unfinished, count):
-    """`unfinished` is the last life's unanswered call, if any. `count` is told of each answer."""
+def run(location, journal, seed, fault_interval, unfinished, count):
+    """`unfinished` is the last incarnation's unanswered call, if any. `count` is told of each answer."""
     random, parent = Random(seed), os.getppid()
     traffic = Traffic(random, ttls=(1,), reads=False)
 
-    def persist(action):
+    def retry(action):
         while os.getppid() == parent:
             if outcome := action():
                 return outcome
@@ -76,17 +76,19 @@ def live(location, journal, seed, spacing, unfinished, count):
         raise SystemExit
 
     def send(slug, input, key):
-        reply = persist(lambda: store.send(slug, input, key))
+        reply = retry(lambda: store.send(slug, input, key))
         traffic.note(slug, input, reply)
         count()
         return reply
 
-    life = int(journal.name)
-    # The first lives end at once, on both sides of a commit, so that even a short run has those deaths.
-    moments = life if life <= _SHORT_LIVES else random.randint(1, 6 * spacing)
-    store = Witness(persist(lambda: _opened(location)), journal, moments)
+    incarnation = int(journal.name)
+    # The first incarnations die at once, on both sides of a commit, so even a short run has such crashes.
+    crash_points = (
+        incarnation if incarnation <= _SHORT_INCARNATIONS else random.randint(1, 6 * fault_interval)
+    )
+    store = JournalingStore(retry(lambda: _try_open(location)), journal, crash_points)
     # Some stay unknown for good.
-    if unfinished and life % 10:
+    if unfinished and incarnation % 10:
         send(*unfinished)
     for number in itertools.count():
         # From hot keys, where calls race, to cold ones, where things expire between calls.
@@ -101,7 +103,7 @@ def live(location, journal, seed, spacing, unfinished, count):
                 send(slug, {**input, "action": action}, f"{seed}-{number:016}-{action}")
 
 
-def _opened(location):
+def _try_open(location):
     try:
         return open_store(location)
     except StoreUnavailable:

@@ -7,8 +7,8 @@ import secrets
 from collections.abc import Callable
 from typing import Any, Self
 
-from abreast.primitives.api.grant import Grant, Terms
-from abreast.primitives.api.line import Line, NotGranted, StoreLine, rounds
+from abreast.primitives.api.grant import Grant, GrantOptions
+from abreast.primitives.api.transport import NotGranted, StoreTransport, Transport, wait_intervals
 from abreast.primitives.fields import MAX_TTL_SECONDS
 from abreast.store import user_location
 from abreast.text import one_line
@@ -20,21 +20,22 @@ def connect(
     """Open a SQLite file, a `postgresql://` URL, or the URL of an `abreast serve`.
 
     Without a location it is ABREAST_STORE, or else the user's own store. A server's `token` may be in
-    ABREAST_TOKEN. Workers meet only if they share the store and the namespace.
+    ABREAST_TOKEN. Workers coordinate only if they share the store and the namespace.
     """
     where = os.fspath(location or user_location())
     if not where.startswith(("http://", "https://")):
-        return Client(StoreLine(where, namespace))
-    from abreast.primitives.api.server_line import ServerLine
+        return Client(StoreTransport(where, namespace))
+    # httpx loads more slowly than all the rest, and would delay every start of `abreast with`.
+    from abreast.primitives.api.http_transport import HttpTransport
 
-    return Client(ServerLine(where, namespace, (token or os.environ.get("ABREAST_TOKEN", "")).strip()))
+    return Client(HttpTransport(where, namespace, (token or os.environ.get("ABREAST_TOKEN", "")).strip()))
 
 
 class Client:
     """Made by `connect`, and safe to share between threads. Failures are AbreastError, with a `code`."""
 
-    def __init__(self, line: Line):
-        self._line = line
+    def __init__(self, transport: Transport):
+        self._transport = transport
 
     def lock(
         self,
@@ -46,7 +47,7 @@ class Client:
         on_lost: Callable[[], object] | None = None,
     ) -> Grant:
         """One holder at a time. If this process dies, the lock is free within `ttl`."""
-        return Grant(self._line, Terms("penny-lock", {"key": key}, holder, ttl, wait, on_lost))
+        return Grant(self._transport, GrantOptions("penny-lock", {"key": key}, holder, ttl, wait, on_lost))
 
     def lease(
         self,
@@ -58,7 +59,9 @@ class Client:
         on_lost: Callable[[], object] | None = None,
     ) -> Grant:
         """One holder of a role, such as leader. It shares no keys with `lock`."""
-        return Grant(self._line, Terms("freshness-lease", {"key": key}, holder, ttl, wait, on_lost))
+        return Grant(
+            self._transport, GrantOptions("freshness-lease", {"key": key}, holder, ttl, wait, on_lost)
+        )
 
     def semaphore(
         self,
@@ -71,8 +74,8 @@ class Client:
         on_lost: Callable[[], object] | None = None,
     ) -> Grant:
         """One of `capacity` permits."""
-        seat = {"key": key, "capacity": capacity}
-        return Grant(self._line, Terms("swarm-semaphore", seat, holder, ttl, wait, on_lost))
+        fields = {"key": key, "capacity": capacity}
+        return Grant(self._transport, GrantOptions("swarm-semaphore", fields, holder, ttl, wait, on_lost))
 
     def throttle(
         self,
@@ -100,8 +103,10 @@ class Client:
             "requested_tokens": tokens,
             "ttl_seconds": min(time_to_fill, MAX_TTL_SECONDS),
         }
-        for seconds in rounds(wait):
-            result = self._line.call("swarm-rate-gate", {**input, "wait_seconds": seconds}, repeatable=True)
+        for seconds in wait_intervals(wait):
+            result = self._transport.call(
+                "swarm-rate-gate", {**input, "wait_seconds": seconds}, repeatable=True
+            )
             if result["allowed"]:
                 return
         name, delay = one_line(key, 60), result["retry_after_ms"]
@@ -111,18 +116,18 @@ class Client:
         """Mark `content` as seen, and say whether it was already. Only its SHA-256 is sent."""
         digest = hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
         input = {"content_sha256": digest, "ttl_seconds": ttl}
-        return bool(self._line.call("global-seen-stamp", input)["seen_before"])
+        return bool(self._transport.call("global-seen-stamp", input)["seen_before"])
 
     def issue_baton(self, baton: str | None = None, *, ttl: int) -> str:
         """A token that one caller can consume. Without `baton`, it cannot be guessed."""
         input = {"operation": "issue", "baton": baton, "ttl_seconds": ttl}
-        return str(self._line.call("exactly-once-baton", input)["baton"])
+        return str(self._transport.call("exactly-once-baton", input)["baton"])
 
     def consume_baton(self, baton: str, *, wait: float | None = 0) -> bool:
         """True for one caller only. `wait` is for a baton that has not been issued yet."""
-        for seconds in rounds(wait):
+        for seconds in wait_intervals(wait):
             input = {"operation": "consume", "baton": baton, "wait_seconds": seconds}
-            result = self._line.call("exactly-once-baton", input)
+            result = self._transport.call("exactly-once-baton", input)
             if result["consumed"] or result["reason"] == "already_consumed":
                 break
         return bool(result["consumed"])
@@ -130,11 +135,11 @@ class Client:
     def record_failure(self, key: str, code: str, *, ttl: int) -> None:
         """Tell the other workers that `key` failed, with a code such as NOT_FOUND."""
         input = {"operation": "record", "key": key, "failure_code": code, "ttl_seconds": ttl}
-        self._line.call("negative-cache-ticket", input)
+        self._transport.call("negative-cache-ticket", input)
 
     def recent_failure(self, key: str) -> str | None:
         """The code of a recorded failure that has not expired."""
-        result = self._line.call("negative-cache-ticket", {"operation": "check", "key": key})
+        result = self._transport.call("negative-cache-ticket", {"operation": "check", "key": key})
         return str(result["failure_code"]) if result["cached"] else None
 
     def arrive(
@@ -143,8 +148,8 @@ class Client:
         """Arrive at a barrier, and say whether it opened before `wait` ran out or it expired."""
         participant = secrets.token_hex(16) if participant is None else participant
         input = {"key": key, "participant": participant, "threshold": threshold, "ttl_seconds": ttl}
-        for seconds in rounds(wait):
-            result = self._line.call("barrier-bell", {**input, "wait_seconds": seconds})
+        for seconds in wait_intervals(wait):
+            result = self._transport.call("barrier-bell", {**input, "wait_seconds": seconds})
             has_expired = result["expires_at"] is None
             if result["released"] or has_expired:
                 break
@@ -152,10 +157,10 @@ class Client:
 
     def invoke(self, slug: str, input: dict[str, Any], idempotency_key: str | None = None) -> dict[str, Any]:
         """Call any tool as `lab.invoke_tool` does, and return its `result`. The namespace is filled in."""
-        return self._line.call(slug, input, idempotency_key)
+        return self._transport.call(slug, input, idempotency_key)
 
     def close(self) -> None:
-        self._line.close()
+        self._transport.close()
 
     def __enter__(self) -> Self:
         return self

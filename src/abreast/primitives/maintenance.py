@@ -1,4 +1,4 @@
-"""What a process keeps for each store that it has open: the key for hashes, and when to clean up."""
+"""State for each open store: the hash key, and when to delete expired rows."""
 
 from weakref import WeakKeyDictionary
 
@@ -12,7 +12,7 @@ _SWEEP_ROWS = 256
 """More than the calls between two sweeps can add, and few enough that no call stalls."""
 
 
-class Upkeep:
+class Maintenance:
     def __init__(self, store: Store):
         self.hash = Hasher(store)
         self._calls = 0
@@ -28,11 +28,11 @@ class Upkeep:
             waiters.sweep(tx)
 
 
-_KEPT: WeakKeyDictionary[Store, Upkeep] = WeakKeyDictionary()
+_BY_STORE: WeakKeyDictionary[Store, Maintenance] = WeakKeyDictionary()
 
 
-def of(store: Store) -> Upkeep:
-    kept = _KEPT.get(store)
-    if kept is None or not kept.hash.is_current:
-        kept = _KEPT[store] = Upkeep(store)
-    return kept
+def for_store(store: Store) -> Maintenance:
+    state = _BY_STORE.get(store)
+    if state is None or not state.hash.is_current:
+        state = _BY_STORE[store] = Maintenance(store)
+    return state

@@ -1,4 +1,4 @@
-"""The line to `abreast serve`, through its REST routes."""
+"""The transport to `abreast serve`, through its REST routes."""
 
 import os
 import re
@@ -11,15 +11,15 @@ import msgspec
 
 from abreast.errors import AbreastError, InvalidInput
 from abreast.primitives import catalog, validation
-from abreast.primitives.api.line import Line
+from abreast.primitives.api.transport import Transport
 from abreast.primitives.primitive import Json
 from abreast.primitives.refusals import Refusal
 from abreast.store import shown
 from abreast.text import one_line
 
-_LAST_PORT = 65_535
+_MAX_PORT = 65_535
 _CONNECT_SECONDS = 5
-_ANSWER_SECONDS = 45
+_RESPONSE_SECONDS = 45
 """Longer than the server waits for a busy store."""
 
 
@@ -27,16 +27,16 @@ def _base_url(url: str) -> httpx.URL:
     with suppress(httpx.InvalidURL, UnicodeError):
         # The URL that people have at hand is the one in their MCP settings.
         base = httpx.URL(url.partition("?")[0].rstrip("/").removesuffix("/mcp"))
-        # The resolver would choke on a host like `a..b`, and wrap a larger port round to another service's.
-        if base.raw_host.decode().encode("idna") and 0 <= (base.port or 0) <= _LAST_PORT:
+        # The resolver would crash on a host like `a..b`, and wrap a larger port around to another one.
+        if base.raw_host.decode().encode("idna") and 0 <= (base.port or 0) <= _MAX_PORT:
             return base
     raise Refusal("INVALID_INPUT", f"{shown(url)} is not a URL with a valid host and port.")
 
 
-class ServerLine(Line):
+class HttpTransport(Transport):
     def __init__(self, url: str, namespace: str, token: str | None):
         super().__init__(namespace)
-        self._shown = shown(url)
+        self._display_url = shown(url)
         if token and not re.fullmatch(r"[!-~]+", token):
             raise Refusal("INVALID_INPUT", "The token may hold only printable ASCII, with no spaces.")
         base = _base_url(url)
@@ -66,29 +66,29 @@ class ServerLine(Line):
 
     def _send(self, slug: str, input: Json, key: str, repeatable: bool) -> Json:
         # Checked here too, since what is not valid may not fit in a path, a header or JSON.
-        given = validation.parse(catalog.find(slug), input)
+        args = validation.parse(catalog.find(slug), input)
         headers = {"Idempotency-Key": validation.check_key(key), "Content-Type": "application/json"}
         body = msgspec.json.encode(input)
-        answer = self._request("POST", f"/v1/tools/{slug}", given.patience, content=body, headers=headers)
-        return dict(answer["result"])
+        envelope = self._request("POST", f"/v1/tools/{slug}", args.max_wait, content=body, headers=headers)
+        return dict(envelope["result"])
 
     def _request(self, method: str, path: str, wait: float = 0, **options: Any) -> Json:
         if self._pid != os.getpid():
-            # On a connection shared with its parent, a forked child could read the parent's answers.
+            # On a connection shared with its parent, a forked child could read the parent's responses.
             self._http, self._pid = self._new_http(), os.getpid()
-        timeout = httpx.Timeout(wait + _ANSWER_SECONDS, connect=_CONNECT_SECONDS)
+        timeout = httpx.Timeout(wait + _RESPONSE_SECONDS, connect=_CONNECT_SECONDS)
         try:
             response = self._http.request(method, path, timeout=timeout, **options)
         except httpx.HTTPError as error:
             raise self._unavailable(one_line(str(error)) or type(error).__name__) from error
         try:
-            answer = msgspec.json.decode(response.content, type=dict)
-            if answer["ok"]:
-                return answer
-            code, message = answer["error"]["code"], answer["error"]["message"]
+            envelope = msgspec.json.decode(response.content, type=dict)
+            if envelope["ok"]:
+                return envelope
+            code, message = envelope["error"]["code"], envelope["error"]["message"]
         except (msgspec.DecodeError, KeyError, TypeError):
             raise self._unavailable(
-                f"the answer, with status {response.status_code}, is not abreast's"
+                f"the response, with status {response.status_code}, is not abreast's"
             ) from None
         retry_after = response.headers.get("Retry-After", "")
         details: dict[str, object] = {"retry_after": int(retry_after)} if retry_after.isdecimal() else {}
@@ -97,7 +97,7 @@ class ServerLine(Line):
 
     def _unavailable(self, cause: str) -> AbreastError:
         return AbreastError(
-            f"Cannot use the server at {self._shown}: {cause.rstrip('.')}."
+            f"Cannot use the server at {self._display_url}: {cause.rstrip('.')}."
             " Check the URL, and that `abreast serve` is running there.",
             code="DEPENDENCY_UNAVAILABLE",
         )

@@ -1,4 +1,4 @@
-"""A line to the primitives, which repeats a call through a short outage without ever acting twice."""
+"""How a client reaches the primitives. It retries a call during a short outage, without acting twice."""
 
 import math
 import secrets
@@ -14,23 +14,23 @@ from abreast.primitives.refusals import Refusal, as_refusal
 from abreast.store import open_store
 
 RETRY_SECONDS = 30
-_PASSING = ("DEPENDENCY_UNAVAILABLE", "EXECUTION_IN_PROGRESS", "RATE_LIMITED")
-_PAUSE_SECONDS = 0.25
+_TRANSIENT_CODES = ("DEPENDENCY_UNAVAILABLE", "EXECUTION_IN_PROGRESS", "RATE_LIMITED")
+_RETRY_DELAY_SECONDS = 0.25
 _LONG_WAIT_SECONDS = 60
 
 
 class NotGranted(AbreastError):
-    """The wait ended before the caller's turn came."""
+    """The wait timed out before the grant or the tokens were available."""
 
     code = "NOT_GRANTED"
 
     def __init__(self, message: str, retry_after_ms: int = 0):
         super().__init__(message)
         self.retry_after = retry_after_ms / 1000
-        """Seconds until the present grant expires, or until there are enough tokens."""
+        """Seconds until the current grant expires, or until there are enough tokens."""
 
 
-class Line(ABC):
+class Transport(ABC):
     def __init__(self, namespace: str):
         self._namespace = namespace
         self._closed = False
@@ -62,17 +62,17 @@ class Line(ABC):
                 return self._send(slug, input, key, repeatable)
             except AbreastError as error:
                 now = time.monotonic()
-                # A long wait that broke off was no part of an outage, so the count starts again.
+                # Time spent in a long wait does not count as outage, so the retry deadline restarts.
                 was_waiting = input.get("wait_seconds") and now - sent_at > _LONG_WAIT_SECONDS
                 give_up_at = min(math.inf if was_waiting else give_up_at, now + retry_for)
-                pause = error.details.get("retry_after", _PAUSE_SECONDS)
+                pause = error.details.get("retry_after", _RETRY_DELAY_SECONDS)
                 assert isinstance(pause, int | float)
-                if error.code not in _PASSING or now + pause >= give_up_at:
+                if error.code not in _TRANSIENT_CODES or now + pause >= give_up_at:
                     raise
             time.sleep(pause)
 
 
-class StoreLine(Line):
+class StoreTransport(Transport):
     def __init__(self, location: str, namespace: str):
         super().__init__(namespace)
         try:
@@ -94,7 +94,7 @@ class StoreLine(Line):
         self._store.close()
 
 
-def rounds(wait: float | None) -> Iterator[float]:
+def wait_intervals(wait: float | None) -> Iterator[float]:
     """The `wait_seconds` of each call in a wait of any length. There is always a first."""
     if wait is not None and not wait >= 0:
         raise Refusal("INVALID_INPUT", f"`wait` is {wait}. Give 0 or more seconds, or None for no limit.")
