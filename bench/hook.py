@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import abreast
-from abreast.bus import main
+from abreast.bus import supervision
 from abreast.store import open_store
 
 ROUNDS = 15 if "--small" in sys.argv else 60
@@ -49,7 +49,7 @@ def measure(repo, store):
     }
     times = {what: [] for what in contenders}
     for _ in range(ROUNDS):
-        main.renew(store, UNITS)
+        supervision.renew(store, UNITS)
         for what, contender in contenders.items():
             times[what].append(contender())
     return {what: statistics.median(each) for what, each in times.items()}
@@ -62,7 +62,9 @@ def run():
         subprocess.run(["git", "init", "-q", repo], check=True)
         for unit in UNITS:
             scope = [f"{unit}/**", f"tests/test_{unit}*.py"]
-            main.enrol(store, cast_id="run", clone_id=unit, repo=repo, worktree=repo, task="t", writes=scope)
+            supervision.register(
+                store, run_id="run", agent_id=unit, repo=repo, worktree=repo, task="t", writes=scope
+            )
         medians = measure(repo, store)
     bare = medians.pop("bare")
     for what, ours in medians.items():

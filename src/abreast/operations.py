@@ -21,7 +21,7 @@ class Context:
     """Who is calling, and on which store."""
 
     store: Store
-    clone: str | None = None
+    agent_id: str | None = None
     """The agent that the server was started for, if any."""
     local: bool = True
     """Whether the caller is on this machine, so that its process and files can be seen."""
@@ -39,7 +39,7 @@ class Operation(Generic[Input, Result]):
     result: type[Result]
     run: Callable[[Context, Input], Result]
     read_only: bool = False
-    for_clones: bool = True
+    for_agents: bool = True
     """Whether a server that was started for an agent lists it."""
 
 

@@ -28,3 +28,11 @@ def some(names: list[str], shown: int = 3) -> str:
     """`a, b, c and 4 more`."""
     rest = len(names) - shown
     return ", ".join(names[:shown]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def time_span(milliseconds: int) -> str:
+    """`42 s`, `5 min` or `3 h`."""
+    seconds = max(0, round(milliseconds / 1000))
+    if seconds < 120:
+        return f"{seconds} s"
+    return f"{seconds // 60} min" if seconds < 7200 else f"{seconds // 3600} h"

@@ -7,7 +7,7 @@ import pytest
 from abreast import agents
 from abreast.agents import attachment
 from abreast.agents.protocol import AgentSettings
-from abreast.bus import alerts, main
+from abreast.bus import messages, supervision
 from abreast.store import open_store
 from support.agents import EVERY_CLI, only_by_default
 from support.model import bus, call, finish, shell, write
@@ -19,10 +19,10 @@ every_cli = pytest.mark.parametrize("name", EVERY_CLI)
 @pytest.fixture
 def bus_store(awkward, worktree):
     store = open_store(str(awkward / "bus.db"))
-    main.enrol(
+    supervision.register(
         store,
-        cast_id="c",
-        clone_id="unit",
+        run_id="c",
+        agent_id="unit",
         repo=awkward / "repo",
         worktree=worktree,
         task="Work",
@@ -67,9 +67,9 @@ def test_the_hook_guards_edits_and_the_bus_answers(name, model, run_on_bus, bus_
     assert (outcome.warnings, outcome.denied) == ((), ())
     assert git(worktree, "status", "--porcelain", "--ignored", "-uall") == "?? src/mine.py"
     assert "outside your scope" in script.results[0]
-    standing = main.standing(bus_store, "unit")
+    standing = supervision.status(bus_store, "unit")
     assert (standing.denied_paths, standing.fragility) == (["docs/theirs.md"], 2)
-    assert [alert.text for alert in alerts.of_cast(bus_store, "c")] == ["the key is missing"]
+    assert [alert.text for alert in messages.alerts_of_run(bus_store, "c")] == ["the key is missing"]
     assert settings_of(home) == settings
 
 
@@ -87,7 +87,9 @@ def test_a_project_that_abreast_init_has_set_up_changes_nothing(
     outcome = run_on_bus(name, script, GITHUB_SHA="0")
 
     assert outcome.result, outcome
-    assert [(alert.clone_id, alert.text) for alert in alerts.of_cast(bus_store, "c")] == [("unit", "stuck")]
+    assert [(alert.agent_id, alert.text) for alert in messages.alerts_of_run(bus_store, "c")] == [
+        ("unit", "stuck")
+    ]
     assert not any("dispatch" in tool for tool in script.requests[0].tools)
     assert git(worktree, "status", "--porcelain") == ""
 
@@ -164,6 +166,6 @@ def test_claudes_sub_agents_are_guarded_and_counted(model, run_on_bus, worktree,
 
     assert outcome.result, outcome
     assert not (worktree / "docs").exists()
-    assert main.standing(bus_store, "unit").denied_paths == ["docs/theirs.md"]
+    assert supervision.status(bus_store, "unit").denied_paths == ["docs/theirs.md"]
     assert outcome.denied == ()
     assert outcome.usage.input_tokens == 1000 * (len(script.requests) + len(helper.requests))

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from abreast.bus import inputs
+from abreast.bus import wire
 from support.bus import Bus
 
 
@@ -185,8 +185,8 @@ def test_bad_arguments_are_refused_by_name_and_change_nothing(bus):
         ("score", "drift_report", {"score": 1.1, "evidence": "e"}),
         ("score", "drift_report", {"score": "nan", "evidence": "e"}),
         ("payload", "broadcast", {"event_type": "blocker", "payload": "words"}),
-        ("payload", "broadcast", {"event_type": "blocker", "payload": {"t": "x" * inputs.MAX_PAYLOAD_BYTES}}),
-        ("payload", "broadcast", {"event_type": "blocker", "payload": nested(inputs.MAX_DEPTH + 1)}),
+        ("payload", "broadcast", {"event_type": "blocker", "payload": {"t": "x" * wire.MAX_PAYLOAD_BYTES}}),
+        ("payload", "broadcast", {"event_type": "blocker", "payload": nested(wire.MAX_DEPTH + 1)}),
         ("since_id", "read_broadcasts", {"since_id": "latest"}),
         ("since_id", "read_broadcasts", {"since_id": "\n"}),
         ("wait_seconds", "inbox", {"wait_seconds": 301}),
@@ -199,7 +199,7 @@ def test_bad_arguments_are_refused_by_name_and_change_nothing(bus):
         refusal = bus.refused("validation_error", tool, **{"clone_id": "ann", **arguments})
         assert field in refusal["message"], refusal
     assert not bus.logged("register", "contract_write")
-    bus.ok("broadcast", "ann", event_type="blocker", payload=nested(inputs.MAX_DEPTH))
+    bus.ok("broadcast", "ann", event_type="blocker", payload=nested(wire.MAX_DEPTH))
 
 
 def test_a_store_that_fails_is_a_refusal_in_the_same_shape(bus):

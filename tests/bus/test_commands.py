@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from abreast import cli
-from abreast.bus import alerts, joining, locks, main
+from abreast.bus import locks, messages, supervision
 from abreast.errors import AbreastError
 from abreast.store import open_store, repository_location
 from support.bus import Bus, hook_input, run_hook
@@ -81,7 +81,7 @@ def test_a_join_that_is_ended_takes_its_agent_along_and_frees_its_claims(bus, jo
 
 
 def test_join_renews_through_an_outage(bus, repo, monkeypatch):
-    failed, renew = threading.Event(), main.renew
+    failed, renew = threading.Event(), supervision.renew
 
     def fails_once(store, names):
         if not failed.is_set():
@@ -93,8 +93,8 @@ def test_join_renews_through_an_outage(bus, repo, monkeypatch):
         return bus.ok("board", "bob")["locks"][0]["last_heartbeat_at"]
 
     monkeypatch.setattr(locks, "RENEW_SECONDS", 0.01)
-    monkeypatch.setattr(main, "renew", fails_once)
-    with joining.joined(bus.store, "ann", repo, repo, "t", ["**"]):
+    monkeypatch.setattr(supervision, "renew", fails_once)
+    with supervision.joined(bus.store, "ann", repo, repo, "t", ["**"]):
         taken_at = bus.ok("lock", "ann", path="a")["lease"]["acquired_at"]
         wait_until(lambda: renewed_at() > taken_at)
     assert failed.is_set()
@@ -148,7 +148,7 @@ def test_the_board_lineage_and_postmortem_show_agents_text_as_text(bus):
 
 def test_a_cast_is_named_as_a_run_is_by_its_start_or_end(bus):
     for name, cast in (("ann", "0101-abc"), ("bob", "0101-xyz"), ("cat", "0101")):
-        bus.enrol(name, cast_id=cast)
+        bus.enrol(name, run_id=cast)
     for command in ("board", "postmortem"):
         for typed, name in (("abc", "ann"), ("0101-x", "bob"), ("0101", "cat")):
             shown = json.loads(run(command, "--cast", typed, "--json"))["clones"]
@@ -164,12 +164,12 @@ def test_a_tilde_that_the_shell_left_in_the_stores_name_is_the_home_folder(repo,
 
 
 def test_the_person_answers_as_main(bus):
-    ann = main.clone_id("run", "auth")
+    ann = supervision.agent_id_of("run", "auth")
     bus.enrol(ann, ["src"])
     run("message", "auth", "Keep", "it.")
     run("refresh", '{ "rule": 1 }')
     assert bus.unread(ann) == [{"text": "Keep it."}, {"rule": 1}]
-    assert alerts.of_cast(bus.store, "run") == []
+    assert messages.alerts_of_run(bus.store, "run") == []
 
     run("contract", "auth", "--writes", "docs", "--forbid", "docs/x", "--max-files", "1")
     shown = json.loads(run("contract", "auth", "--max-files", "-1", "--json"))["stored"]["contract"]
@@ -193,7 +193,7 @@ def test_an_agent_cannot_answer_as_main(bus, monkeypatch):
         with pytest.raises(AbreastError, match="Only main"):
             run(*arguments)
     run("message", "main", "x")
-    assert [alert.clone_id for alert in alerts.of_cast(bus.store, "run")] == ["ann"]
+    assert [alert.agent_id for alert in messages.alerts_of_run(bus.store, "run")] == ["ann"]
 
 
 def test_a_unit_that_is_killed_leaves_no_lock_or_claim_and_that_is_logged(bus, repo):

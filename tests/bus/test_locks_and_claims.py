@@ -1,8 +1,8 @@
 import pytest
 
+from abreast.bus import Refusal
 from abreast.bus.board import board
 from abreast.bus.lineage import lineage
-from abreast.bus.refusals import Refusal
 from support.repos import make_repo
 
 

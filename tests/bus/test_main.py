@@ -7,19 +7,18 @@ import sys
 import msgspec
 import pytest
 
-from abreast.bus import inputs, main, names
+from abreast.bus import Refusal, board, supervision, wire
 from abreast.bus.postmortem import postmortems
-from abreast.bus.refusals import Refusal
 from support.repos import commit
 
 RUNNER = """
 import sys
-from abreast.bus import main
+from abreast.bus import supervision
 from abreast.store import open_store
 
 store = open_store(sys.argv[1], lambda: int(sys.argv[2]))
 unit = {"repo": ".", "worktree": ".", "task": "t", "writes": ["**"], "overlap": "lock"}
-main.enrol(store, cast_id=sys.argv[3], clone_id="ann", **unit)
+supervision.register(store, run_id=sys.argv[3], agent_id="ann", **unit)
 print("enrolled", flush=True)
 input()
 """
@@ -43,30 +42,32 @@ def other_runner(bus, clock):
 
 def test_clone_ids_are_valid_and_unique():
     labels = ["a", "b-c", "c", "é", "è", "a.b", "a_b", "x" * 200, "x" * 201]
-    ids = {main.clone_id(run, label) for run in ("a", "a-b") for label in labels}
-    assert len({inputs.as_clone_id("id", each) for each in ids}) == 2 * len(labels)
+    ids = {supervision.agent_id_of(run, label) for run in ("a", "a-b") for label in labels}
+    assert len({wire.check_agent_id("id", each) for each in ids}) == 2 * len(labels)
 
 
 def test_a_label_names_its_latest_unit_and_no_other_clone(bus, clock):
     def named(name):
         with bus.store.read() as tx:
-            return names.clone_named(tx, name).id
+            return board.agent_named(tx, name).id
 
     for run in ("first", "second"):
         clock.advance(1)
         for label in ("auth", "auth-ui", "api.v2"):
-            bus.enrol(main.clone_id(run, label), cast_id=run)
+            bus.enrol(supervision.agent_id_of(run, label), run_id=run)
     clock.advance(1)
-    bus.enrol("auth-controller", cast_id="default")
-    assert [named("auth"), named("api.v2")] == [main.clone_id("second", n) for n in ("auth", "api.v2")]
+    bus.enrol("auth-controller", run_id="default")
+    assert [named("auth"), named("api.v2")] == [
+        supervision.agent_id_of("second", n) for n in ("auth", "api.v2")
+    ]
     assert [each.cast_id for each in postmortems(bus.store, "auth", "first")] == ["first"]
     with pytest.raises(Refusal, match="no clone aut"):
         named("aut")
 
-    bus.enrol("auth", cast_id="default")
+    bus.enrol("auth", run_id="default")
     assert named("auth") == "auth"
-    main.retire(bus.store, "auth", "left")
-    assert named("auth") == main.clone_id("second", "auth")
+    supervision.unregister(bus.store, "auth", "left")
+    assert named("auth") == supervision.agent_id_of("second", "auth")
 
 
 def test_a_fix_attempt_starts_afresh_and_is_told_what_was_claimed(bus):
@@ -77,7 +78,7 @@ def test_a_fix_attempt_starts_afresh_and_is_told_what_was_claimed(bus):
     bus.ok("claim_work", "ann", item="x", timeout_ms=60_000)
     assert not bus.edit("ann", "src/a.py")
     assert bus.edit("ann", "README.md")
-    main.end_attempt(bus.store, "ann", ["src/a.py"])
+    supervision.end_attempt(bus.store, "ann", ["src/a.py"])
     assert bus.locks() == {}
     assert [event.payload["reason"] for event in bus.logged("unlock", "release")] == ["ended", "ended"]
     assert bus.enrol("ann", ["src"]) == ["x"]
@@ -89,7 +90,7 @@ def test_a_silent_agent_keeps_its_locks_while_main_renews(bus, clock):
     assert not bus.edit("ann", "a")
     for _ in range(5):
         clock.advance(14)
-        main.renew(bus.store, ["ann", "never-enrolled"])
+        supervision.renew(bus.store, ["ann", "never-enrolled"])
         bus.refused("locked", "lock", "bob", path="a")
     assert not bus.logged("renew_lock", "lock_reap")
 
@@ -99,11 +100,11 @@ def test_after_the_laptop_sleeps_an_agent_keeps_its_locks_or_learns_that_it_lost
     bus.enrol("bob")
     assert not bus.edit("ann", "a")
     clock.advance(8 * 3600)
-    main.renew(bus.store, ["ann", "bob"])
+    supervision.renew(bus.store, ["ann", "bob"])
     assert (bus.locks(), bus.unread("ann")) == ({"a": "ann"}, [])
     clock.advance(8 * 3600)
     assert not bus.edit("bob", "a")
-    main.renew(bus.store, ["ann", "bob"])
+    supervision.renew(bus.store, ["ann", "bob"])
     assert (bus.locks(), bus.unread("ann")) == ({"a": "bob"}, ["lock_reap"])
 
 
@@ -112,9 +113,9 @@ def test_retiring_frees_everything_logs_that_and_is_safe_to_repeat(bus):
     assert not bus.edit("ann", "a")
     bus.ok("claim_work", "ann", item="x", timeout_ms=60_000)
     for name in ("ann", "ann", "never-enrolled"):
-        main.retire(bus.store, name, "stopped")
-        main.end_attempt(bus.store, name, ["a"])
-        main.renew(bus.store, [name])
+        supervision.unregister(bus.store, name, "stopped")
+        supervision.end_attempt(bus.store, name, ["a"])
+        supervision.renew(bus.store, [name])
     assert bus.locks() == {}
     assert [event.type for event in bus.logged("unlock", "release", "death")] == [
         "unlock",
@@ -143,15 +144,15 @@ def test_under_overlap_lock_what_an_attempt_changed_is_held_until_it_is_retired(
     bus.enrol("bob", overlap="lock")
     assert not bus.edit("ann", "changed", "undone")
     assert not bus.edit("bob", "taken")
-    main.end_attempt(bus.store, "ann", ["changed", "by-shell", "taken", "uv.lock"])
+    supervision.end_attempt(bus.store, "ann", ["changed", "by-shell", "taken", "uv.lock"])
     held = {"changed": "ann", "by-shell": "ann", "taken": "bob"}
     assert bus.locks() == held
     bus.enrol("ann", overlap="lock")
     clock.advance(3600)
     bus.ok("board", "ann")
-    main.renew(bus.store, ["bob", "ann"])
+    supervision.renew(bus.store, ["bob", "ann"])
     assert bus.locks() == held
-    main.retire(bus.store, "ann", "merged")
+    supervision.unregister(bus.store, "ann", "merged")
     assert not bus.edit("bob", "changed")
 
 
@@ -163,7 +164,7 @@ def test_a_resumed_runner_takes_over_from_a_killed_one(bus, other_runner):
     runner.wait()
     (found,) = postmortems(bus.store, "ann")
     assert (found.state, found.cause_of_death) == ("STALE", "parent_gone")
-    main.end_attempt(bus.store, "ann", ["a"])
+    supervision.end_attempt(bus.store, "ann", ["a"])
     assert bus.locks() == {"a": "ann"}
     assert bus.enrol("ann", overlap="lock") == ["x"]
     assert not bus.edit("ann", "a", "b")
@@ -172,7 +173,7 @@ def test_a_resumed_runner_takes_over_from_a_killed_one(bus, other_runner):
 def test_a_name_that_another_live_process_has_cannot_be_taken(bus, other_runner):
     other_runner("default")
     with pytest.raises(Refusal, match="another name"):
-        bus.enrol("ann", cast_id="default")
+        bus.enrol("ann", run_id="default")
 
 
 def test_the_postmortem_tells_what_happened_and_holds_no_free_text(bus, clock):
@@ -192,7 +193,7 @@ def test_the_postmortem_tells_what_happened_and_holds_no_free_text(bus, clock):
     bus.ok("suicide_intent", "ann", reason=secret)
     bus.ok("report_death", "ann", last_gasp_report_path=secret)
 
-    ann, bob = postmortems(bus.store, cast_id="run")
+    ann, bob = postmortems(bus.store, run_id="run")
     assert (ann.cause_of_death, ann.fragility, ann.drift, ann.reaped_locks) == (
         "reported",
         2,

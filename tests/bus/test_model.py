@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from abreast.bus import claims, contracts, inbox, life, locks, reaper, worktree
+from abreast.bus import contracts, inbox, lifecycle, locks, worktree
 from abreast.store import leases, open_store
 from support.bus import Bus
 from support.bus_model import Model
@@ -70,7 +70,7 @@ def compare(bus, clock, seed, steps):
         expected = model.apply(tool, name, **given)
         assert real_answer(bus, tool, name, given) == expected, where
         with bus.store.read() as tx:
-            for kind, held in ((locks.KIND, model.locks), (claims.KIND, model.claims)):
+            for kind, held in ((locks.LOCK_KIND, model.locks), (locks.CLAIM_KIND, model.claims)):
                 found = leases.select(tx, "kind = ?", kind)
                 assert {lease.name: (lease.holder, lease.expires_at) for lease in found} == held, where
         answers[expected if isinstance(expected, str) else "ok"] += 1
@@ -92,11 +92,11 @@ def test_the_bus_agrees_with_the_model(bus, clock, seed, full):
 
 BUGS = {
     "nothing expires": (leases, "expired", lambda tx, kind: []),
-    "a folder's lock covers nothing": (locks.paths, "with_folders", lambda path: [path]),
-    "a silent clone lives on": (reaper, "SILENCE_MS", 10**12),
-    "a call shows no life": (life, "show_alive", lambda tx, clone_id: None),
-    "death keeps claims": (claims, "free", lambda tx, clone, reason: None),
-    "a refresh keeps acks": (contracts, "demand_ack", lambda tx, clone: None),
+    "a folder's lock covers nothing": (locks.paths, "with_parents", lambda path: [path]),
+    "a silent clone lives on": (lifecycle, "HEARTBEAT_TIMEOUT_MS", 10**12),
+    "a call shows no life": (lifecycle, "record_heartbeat", lambda tx, clone_id: None),
+    "death keeps claims": (locks, "release_claims", lambda tx, clone, reason: None),
+    "a refresh keeps acks": (contracts, "reset_ack", lambda tx, clone: None),
     "events are lost": (inbox, "post", lambda tx, clone_id, event: None),
 }
 

@@ -18,7 +18,7 @@ import json, sys
 from abreast.store import open_store
 from support.bus import Bus
 
-bus = Bus(open_store(sys.argv[1], lambda: int(sys.argv[2])), clone=sys.argv[3])
+bus = Bus(open_store(sys.argv[1], lambda: int(sys.argv[2])), agent_id=sys.argv[3])
 for line in sys.stdin:
     body, failed = bus.reply(**json.loads(line))
     print(body["error"] if failed else "ok", flush=True)

@@ -8,8 +8,7 @@ from functools import partial
 import pytest
 
 from abreast import operations
-from abreast.bus import guard, main
-from abreast.bus.refusals import Refusal
+from abreast.bus import Refusal, guard, supervision
 from abreast.bus.tools import FAMILY
 from abreast.store import events
 
@@ -26,8 +25,8 @@ class Bus:
         self.repo = repo
         self.context = operations.Context(store, **context)
 
-    def bound(self, clone):
-        return Bus(self.store, self.repo, clone=clone)
+    def bound(self, agent_id):
+        return Bus(self.store, self.repo, agent_id=agent_id)
 
     def reply(self, tool, clone_id=None, **arguments):
         named = {"clone_id": clone_id} if clone_id else {}
@@ -62,8 +61,8 @@ class Bus:
         return written
 
     def enrol(self, name, writes=("**",), **options):
-        given = {"cast_id": "run", "repo": self.repo, "worktree": self.repo, "task": "A task.", **options}
-        return main.enrol(self.store, clone_id=name, writes=writes, **given)
+        given = {"run_id": "run", "repo": self.repo, "worktree": self.repo, "task": "A task.", **options}
+        return supervision.register(self.store, agent_id=name, writes=writes, **given)
 
     def edit(self, name, *paths):
         """None if the edit is allowed, or else the refusal."""
@@ -74,7 +73,7 @@ class Bus:
         return None
 
     def standing(self, name):
-        return main.standing(self.store, name)
+        return supervision.status(self.store, name)
 
     def logged(self, *types):
         with self.store.read() as tx:

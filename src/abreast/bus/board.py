@@ -1,10 +1,12 @@
-"""Who holds what. This only reads, so what is stale is shown as that."""
+"""Who holds what, and which agent or run a name means. It only reads, so stale entries show as stale."""
 
 from msgspec import Struct
 
-from abreast.bus import alerts, claims, clones, contracts, locks, marks, reaper
-from abreast.bus.clones import Clone
+from abreast.bus import Refusal, agents, contracts, lifecycle, locks, messages, supervision
+from abreast.bus.agents import DEAD, Agent
+from abreast.errors import InvalidInput
 from abreast.store import Store, Transaction, leases
+from abreast.text import one_line, some
 
 STALE = "STALE"
 """Shown in place of the state of a clone that the next call will reap."""
@@ -50,45 +52,72 @@ class Board(Struct):
     """The latest blockers, messages and high drift of these clones."""
 
 
-def state_of(tx: Transaction, clone: Clone) -> str:
-    return STALE if clone.state != clones.DEAD and reaper.staleness(tx, clone) else clone.state
+def state_of(tx: Transaction, agent: Agent) -> str:
+    return STALE if agent.state != agents.DEAD and lifecycle.stale_reason(tx, agent) else agent.state
 
 
-def board(store: Store, cast_id: str | None = None) -> Board:
+def board(store: Store, run_id: str | None = None) -> Board:
     """The clones that are not dead, of one cast or of all."""
     with store.read() as tx:
-        present = [clone for clone in clones.alive(tx) if cast_id in (None, clone.cast_id)]
-        members = [_member(tx, clone) for clone in present]
+        present = [agent for agent in agents.alive(tx) if run_id in (None, agent.run_id)]
+        members = [_member(tx, agent) for agent in present]
         stale = {member.clone_id for member in members if member.state == STALE}
-        held = [_holdings(tx, kind, cast_id, stale) for kind in (locks.KIND, claims.KIND)]
-        latest = sorted(alert for clone in present for alert in alerts.of_clone(tx, clone))[-_LATEST_ALERTS:]
-        notices = [Notice(alert.ts, alert.clone_id, alert.kind, alert.text) for alert in latest]
+        held = [_holdings(tx, kind, run_id, stale) for kind in (locks.LOCK_KIND, locks.CLAIM_KIND)]
+        latest = sorted(alert for agent in present for alert in messages.alerts_of_agent(tx, agent))[
+            -_LATEST_ALERTS:
+        ]
+        notices = [Notice(alert.ts, alert.agent_id, alert.kind, alert.text) for alert in latest]
         return Board(tx.now, members, held[0], held[1], notices)
 
 
-def _member(tx: Transaction, clone: Clone) -> Member:
-    stored = contracts.find(tx, clone.id)
+def _member(tx: Transaction, agent: Agent) -> Member:
+    stored = contracts.find(tx, agent.id)
     writes = None
     if stored:
         writes = [] if stored.file_limit == 0 else stored.contract["scope"]["allowed_paths"]
     return Member(
-        clone_id=clone.id,
-        cast_id=clone.cast_id,
-        state=state_of(tx, clone),
-        progress=clone.progress,
-        worktree=clone.worktree,
+        clone_id=agent.id,
+        cast_id=agent.run_id,
+        state=state_of(tx, agent),
+        progress=agent.progress,
+        worktree=agent.worktree,
         writes=writes,
         awaiting_ack=stored is not None and stored.acked_at is None,
-        fragility=marks.fragility(tx, clone.id),
-        actions=clone.actions,
-        last_heartbeat_at=clone.last_heartbeat_at,
+        fragility=agents.fragility(tx, agent.id),
+        actions=agent.actions,
+        last_heartbeat_at=agent.last_heartbeat_at,
     )
 
 
-def _holdings(tx: Transaction, kind: str, cast_id: str | None, stale: set[str]) -> list[Holding]:
-    of_cast = "" if cast_id is None else "AND holder IN (SELECT id FROM bus_clones WHERE cast_id = ?)"
-    found = leases.select(tx, f"kind = ? {of_cast} ORDER BY name", kind, *([cast_id] if of_cast else []))
+def _holdings(tx: Transaction, kind: str, run_id: str | None, stale: set[str]) -> list[Holding]:
+    in_run = "" if run_id is None else "AND holder IN (SELECT id FROM bus_clones WHERE cast_id = ?)"
+    found = leases.select(tx, f"kind = ? {in_run} ORDER BY name", kind, *([run_id] if in_run else []))
     return [
         Holding(x.name, x.holder, x.acquired_at, x.expires_at, x.holder in stale or not leases.is_live(tx, x))
         for x in found
     ]
+
+
+def agent_named(tx: Transaction, name: str, run_id: str | None = None) -> Agent:
+    """By its id or a unit's label. The living go before the dead, an id before a label, then the latest."""
+    fitting = [
+        agent
+        for agent in agents.select(tx, "cast_id = COALESCE(?, cast_id)", run_id)
+        if agent.id in (name, supervision.agent_id_of(agent.run_id, name))
+    ]
+    if fitting:
+        return max(fitting, key=lambda agent: (agent.state != DEAD, agent.id == name, agent.registered_at))
+    where = f" in the cast {one_line(run_id)}" if run_id else ""
+    present = some([agent.id for agent in agents.alive(tx)], 8) or "nobody"
+    raise Refusal("not_found", f"There is no clone {one_line(name, 64)}{where}. On the bus now: {present}.")
+
+
+def run_named(tx: Transaction, name: str) -> str:
+    """As for a run: by its id, or the start or end of that."""
+    runs = sorted(run for (run,) in tx.all("SELECT DISTINCT cast_id FROM bus_clones"))
+    fitting = [name] if name in runs else [c for c in runs if c.startswith(name) or c.endswith(name)]
+    if len(fitting) > 1:
+        raise InvalidInput(f"`{one_line(name)}` could be {one_line(some(fitting))}. Say which.")
+    if not fitting:
+        raise Refusal("not_found", f"There is no cast {one_line(name)}. Leave out --cast to see them all.")
+    return str(fitting[0])

@@ -1,98 +1,225 @@
-"""What the hook asks: may this clone edit these files, and what should it be told after a tool call?"""
+"""What the hook asks: may this agent edit these files, and what should it be told after a tool call?
 
+An edit that the runner would accept at the end is allowed here too.
+"""
+
+import os
+from functools import cached_property
 from typing import NamedTuple
 
-from abreast.bus import clones, contracts, inbox, life, locks, marks
-from abreast.bus.clones import DEAD, Clone
-from abreast.bus.edits import Block, Edit
-from abreast.bus.reaper import sweeping
-from abreast.bus.refusals import Refusal
+from abreast.bus import Refusal, agents, contracts, inbox, lifecycle, locks, paths
+from abreast.bus.agents import DEAD, DEFAULT_RUN, Agent
+from abreast.bus.contracts import StoredContract
+from abreast.bus.lifecycle import write_after_reaping
 from abreast.store import Store, Transaction, events
-from abreast.text import one_line
+from abreast.text import count, one_line
+
+
+class _Block(NamedTuple):
+    path: str
+    reason: str
+    refusal: Refusal
+
+
+class _EditCheck:
+    """The verdict on one tool call, which may change several files. It writes nothing."""
+
+    def __init__(self, tx: Transaction, agent: Agent, targets: list[str]):
+        self.tx = tx
+        self.agent = agent
+        self.stored = contracts.find(tx, agent.id)
+        self.blocks: list[_Block] = []
+        self.changes: dict[str, str] = {}
+        """The paths that are allowed and count as its work, by their names in the store."""
+        self.scratch: list[str] = []
+        self._own: list[str] = []
+        folders = _guarded_folders(tx, agent)
+        for target in targets:
+            self._place(target, folders)
+        for path in self._own:
+            self._judge(path)
+
+    def _place(self, target: str, folders: dict[str, str]) -> None:
+        inside = {
+            folder: path for folder in folders if (path := paths.relative_to(self.agent, folder, target))
+        }
+        if not inside:
+            return
+        paths.check_length(target)
+        # Worktrees may lie inside one another, so the innermost decides.
+        folder = max(inside, key=len)
+        if folder != self.agent.worktree:
+            self.blocks.append(self._elsewhere(target, folders[folder]))
+        elif ".git" in paths.fold_case(self.agent, inside[folder]).split("/"):
+            self.blocks.append(self._elsewhere(target, "git's own folder"))
+        else:
+            self._own.append(inside[folder])
+
+    def _judge(self, path: str) -> None:
+        agent, stored, name = self.agent, self.stored, paths.key(self.agent, path)
+        if stored and stored.forbids(agent, path):
+            self.blocks.append(self._out_of_scope(stored, path))
+        elif stored and stored.file_limit == 0:
+            if path in self._tracked and not agents.has_mark(self.tx, agent.id, agents.SCRATCH, name):
+                self.blocks.append(self._out_of_scope(stored, path))
+            else:
+                self.scratch.append(name)
+        elif not contracts.is_regenerated(agent, path):
+            if not (block := self._obstacle(path)):
+                self.changes[name] = path
+            elif path not in self.ignored:
+                self.blocks.append(block)
+
+    @cached_property
+    def _touched(self) -> set[str]:
+        return set(agents.marked_paths(self.tx, self.agent.id, agents.TOUCHED))
+
+    # These two start git, which is slow. Most edits never ask.
+    @cached_property
+    def ignored(self) -> set[str]:
+        from abreast.bus import worktree
+
+        return worktree.ignored(self.agent, [*self._own, *self._touched])
+
+    @cached_property
+    def _tracked(self) -> set[str]:
+        from abreast.bus import worktree
+
+        return worktree.tracked(self.agent, self._own)
+
+    def _obstacle(self, path: str) -> _Block | None:
+        tx, agent, stored, name = self.tx, self.agent, self.stored, paths.key(self.agent, path)
+        if agent.state == DEAD:
+            return _Block(name, "dead", lifecycle.dead_error(agent))
+        if stored and not stored.allows(agent, path):
+            return self._out_of_scope(stored, path)
+        if stored and stored.acked_at is None:
+            advice = "Call manta.task_contract.read, then manta.ack_contract, then edit again."
+            return _Block(
+                name, "awaiting_ack", Refusal("state_error", f"Your contract awaits your ack. {advice}")
+            )
+        if stored and stored.file_limit and self._is_over(stored.file_limit, name):
+            message = (
+                f"{one_line(path)} is one file too many: your contract lets you change"
+                f" {count(stored.file_limit, 'file')}. If the task needs more, broadcast a `blocker`."
+            )
+            return _Block(name, "file_limit", Refusal("out_of_scope", message))
+        if other := locks.conflicting_lock(tx, agent, name):
+            return _Block(name, "locked", locks.locked_error(tx, name, other))
+        return None
+
+    def _is_over(self, limit: int, name: str) -> bool:
+        changed = {*self._touched, *self.changes}
+        if name in changed or len(changed) < limit:
+            return False
+        return len(changed - {paths.key(self.agent, path) for path in self.ignored}) >= limit
+
+    def _out_of_scope(self, stored: StoredContract, path: str) -> _Block:
+        refusal = contracts.out_of_scope_error(self.tx, self.agent, stored, path)
+        return _Block(paths.key(self.agent, path), "out_of_scope", refusal)
+
+    def _elsewhere(self, target: str, whose: str) -> _Block:
+        message = f"{one_line(target)} is in {whose}. Edit only your own files, in {self.agent.worktree}."
+        return _Block(paths.key(self.agent, target), "elsewhere", Refusal("out_of_scope", message))
+
+
+def _guarded_folders(tx: Transaction, agent: Agent) -> dict[str, str]:
+    """The folders in which the bus has a say, and whose each is."""
+    nearby = "state <> 'DEAD' AND repository = ? UNION SELECT * FROM bus_clones WHERE cast_id = ? AND ? <> ?"
+    others = agents.select(tx, nearby, agent.repository, agent.run_id, agent.run_id, DEFAULT_RUN)
+    folders = {other.worktree: f"the worktree of {other.id}" for other in others}
+    folders |= {other.checkout: "the user's checkout" for other in (*others, agent)}
+    # A run or `join` may have been started from a linked worktree.
+    folders[agent.repository.removesuffix("/.git")] = "the user's checkout"
+    folders |= {agent.repository: "git's own folder", agent.worktree: "your worktree"}
+    return {folder: whose for folder, whose in folders.items() if os.path.isabs(folder)}
+
 
 DRIFT_EVERY = 50
-_NEWS_CHARACTERS = 6_000
+_MAX_UPDATE_CHARACTERS = 6_000
 
 
-class News(NamedTuple):
+class Updates(NamedTuple):
     events: list[events.Event]
     drift_report_due: bool
 
 
-def before_edit(store: Store, clone_id: str, targets: list[str], folder: str) -> None:
+def before_edit(store: Store, agent_id: str, targets: list[str], folder: str) -> None:
     """Lock these resolved, absolute paths for the clone, or raise a Refusal and lock none of them."""
-    with sweeping(store) as tx:
-        clone = _known(tx, clone_id, folder)
-        if not clone:
+    with write_after_reaping(store) as tx:
+        agent = _find_or_register(tx, agent_id, folder)
+        if not agent:
             raise Refusal(
                 "state_error",
-                f"The store has no clone {one_line(clone_id, 64)}, so its scope is unknown. Call"
+                f"The store has no clone {one_line(agent_id, 64)}, so its scope is unknown. Call"
                 " manta.register, or start the agent with `abreast join`.",
             )
-        edit = Edit(tx, clone, targets)
+        edit = _EditCheck(tx, agent, targets)
         if edit.blocks:
-            raise _refuse(tx, clone, edit.blocks)
+            raise _refuse(tx, agent, edit.blocks)
         for name in edit.scratch:
-            marks.add(tx, clone.id, marks.SCRATCH, name)
+            agents.add_mark(tx, agent.id, agents.SCRATCH, name)
         for name in edit.changes:
-            _admit(tx, edit, name)
-        life.show_alive(tx, clone.id)
+            _record_edit(tx, edit, name)
+        lifecycle.record_heartbeat(tx, agent.id)
 
 
-def after_tool(store: Store, clone_id: str, folder: str) -> News:
-    with sweeping(store) as tx:
-        clone = _known(tx, clone_id, folder)
-        if not clone or clone.state == DEAD:
-            return News([], drift_report_due=False)
-        actions = clone.actions + 1
-        due = actions - clone.drift_asked_at >= DRIFT_EVERY
-        asked_at = actions if due else clone.drift_asked_at
-        clones.update(tx, clone, actions=actions, drift_asked_at=asked_at, last_heartbeat_at=tx.now)
-        return News(inbox.take(tx, clone.id, _NEWS_CHARACTERS), due)
+def after_tool(store: Store, agent_id: str, folder: str) -> Updates:
+    with write_after_reaping(store) as tx:
+        agent = _find_or_register(tx, agent_id, folder)
+        if not agent or agent.state == DEAD:
+            return Updates([], drift_report_due=False)
+        actions = agent.actions + 1
+        due = actions - agent.drift_asked_at >= DRIFT_EVERY
+        asked_at = actions if due else agent.drift_asked_at
+        agents.update(tx, agent, actions=actions, drift_asked_at=asked_at, last_heartbeat_at=tx.now)
+        return Updates(inbox.take(tx, agent.id, _MAX_UPDATE_CHARACTERS), due)
 
 
-def _known(tx: Transaction, clone_id: str, folder: str) -> Clone | None:
+def _find_or_register(tx: Transaction, agent_id: str, folder: str) -> Agent | None:
     """A name that the store has never seen is likelier a wrong store than a clone that may do anything."""
-    if clone := clones.find(tx, clone_id):
-        return clone
-    return life.register_for(tx, clone_id, folder) if contracts.find(tx, clone_id) else None
+    if agent := agents.find(tx, agent_id):
+        return agent
+    return lifecycle.auto_register(tx, agent_id, folder) if contracts.find(tx, agent_id) else None
 
 
-def _refuse(tx: Transaction, clone: Clone, blocks: list[Block]) -> Refusal:
-    clones.update(tx, clone, actions=clone.actions + 1)
+def _refuse(tx: Transaction, agent: Agent, blocks: list[_Block]) -> Refusal:
+    agents.update(tx, agent, actions=agent.actions + 1)
     for path, reason, refusal in blocks:
         owner = {"owner": refusal.details["ownerCloneId"]} if reason == "locked" else {}
-        event = clones.log(tx, clone, "edit_blocked", path=path, reason=reason, **owner)
+        event = agents.log(tx, agent, "edit_blocked", path=path, reason=reason, **owner)
         if reason == "locked":
-            marks.add(tx, clone.id, marks.STOPPED, path, event.id)
+            agents.add_mark(tx, agent.id, agents.STOPPED, path, event.id)
         elif refusal.code == "out_of_scope":
-            marks.add(tx, clone.id, marks.DENIED, path, event.id)
+            agents.add_mark(tx, agent.id, agents.DENIED, path, event.id)
     messages = list(dict.fromkeys(block.refusal.message for block in blocks))[:5]
     if any(block.refusal.code == "out_of_scope" for block in blocks):
-        messages.append(f"Your fragility is now {marks.fragility(tx, clone.id)}; at 0, a run stops its unit.")
+        messages.append(
+            f"Your fragility is now {agents.fragility(tx, agent.id)}; at 0, a run stops its unit."
+        )
     return Refusal(blocks[0].refusal.code, "\n".join(messages), **blocks[0].refusal.details)
 
 
-def _admit(tx: Transaction, edit: Edit, name: str) -> None:
-    clone = edit.clone
-    if clone.overlap != "merge":
-        locks.take_if_free(tx, clone, name)
-    elif not marks.has(tx, clone.id, marks.TOUCHED, name):
-        _tell_of_shared_path(tx, edit, name)
-    if clone.overlap == "lock":
-        marks.add(tx, clone.id, marks.KEPT, name)
-    marks.add(tx, clone.id, marks.TOUCHED, name)
-    marks.remove(tx, clone.id, marks.STOPPED, name)
+def _record_edit(tx: Transaction, edit: _EditCheck, name: str) -> None:
+    agent = edit.agent
+    if agent.overlap != "merge":
+        locks.try_lock(tx, agent, name)
+    elif not agents.has_mark(tx, agent.id, agents.TOUCHED, name):
+        _notify_of_shared_edit(tx, edit, name)
+    if agent.overlap == "lock":
+        agents.add_mark(tx, agent.id, agents.KEPT, name)
+    agents.add_mark(tx, agent.id, agents.TOUCHED, name)
+    agents.remove_mark(tx, agent.id, agents.STOPPED, name)
 
 
-def _tell_of_shared_path(tx: Transaction, edit: Edit, name: str) -> None:
-    clone = edit.clone
+def _notify_of_shared_edit(tx: Transaction, edit: _EditCheck, name: str) -> None:
+    agent = edit.agent
     others = [
         other
-        for other in clones.siblings(tx, clone)
-        if other.repository == clone.repository and marks.has(tx, other.id, marks.TOUCHED, name)
+        for other in agents.siblings(tx, agent)
+        if other.repository == agent.repository and agents.has_mark(tx, other.id, agents.TOUCHED, name)
     ]
     if others and edit.changes[name] not in edit.ignored:
         for other in others:
-            for one, another in ((clone, other), (other, clone)):
-                inbox.post(tx, one.id, clones.log(tx, one, "shared_edit", path=name, other=another.id))
+            for one, another in ((agent, other), (other, agent)):
+                inbox.post(tx, one.id, agents.log(tx, one, "shared_edit", path=name, other=another.id))

@@ -1,9 +1,8 @@
-"""Everyone who has claimed an item, from the log."""
+"""Everyone who has claimed an item, from the event log."""
 
 from msgspec import Struct
 
-from abreast.bus import claims
-from abreast.bus.refusals import Refusal
+from abreast.bus import Refusal, locks
 from abreast.store import Store, events, leases
 from abreast.text import some
 
@@ -25,7 +24,7 @@ class Lineage(Struct):
 def lineage(store: Store, item: str) -> Lineage:
     with store.read() as tx:
         logged = events.select(tx, "source = 'bus' AND type IN ('claim', 'release', 'claim_reap')")
-        live = leases.select(tx, "kind = ? AND name = ? AND expires_at > ?", claims.KIND, item, tx.now)
+        live = leases.select(tx, "kind = ? AND name = ? AND expires_at > ?", locks.CLAIM_KIND, item, tx.now)
     steps: list[Step] = []
     for event in logged:
         if event.payload["item"] == item and event.payload.get("held", True):

@@ -1,156 +1,207 @@
-"""Locks on the paths of one repository. A folder's lock covers all below it.
+"""Locks on the paths of one repository, and claims on pieces of work. A folder's lock covers all below it.
 
-Callers sweep first (`reaper.sweeping`), so every lease that is found here is live.
+Callers reap first (`lifecycle.write_after_reaping`), so every lease that is found here is live.
 """
 
 from collections.abc import Iterable
 
-from abreast.bus import clones, contracts, marks, paths
-from abreast.bus.clones import Clone
-from abreast.bus.refusals import Refusal, span
+from abreast.bus import Refusal, agents, contracts, paths
+from abreast.bus.agents import DEFAULT_RUN, Agent
 from abreast.store import Transaction, events, leases
 from abreast.store.leases import Lease
-from abreast.text import one_line
+from abreast.text import one_line, time_span
 
-KIND = "bus.lock"
-STALE_MS = 15_000
+LOCK_KIND = "bus.lock"
+LOCK_TTL_MS = 15_000
 RENEW_SECONDS = 5
 
 
-def held_by(tx: Transaction, clone_id: str) -> list[Lease]:
-    return leases.select(tx, "kind = ? AND holder = ? ORDER BY name", KIND, clone_id)
+def locks_of(tx: Transaction, agent_id: str) -> list[Lease]:
+    return leases.select(tx, "kind = ? AND holder = ? ORDER BY name", LOCK_KIND, agent_id)
 
 
-def _covering(tx: Transaction, clone: Clone, name: str) -> list[Lease]:
+def _covering_locks(tx: Transaction, agent: Agent, name: str) -> list[Lease]:
     """Locks on the path or a folder above it, the nearest first."""
-    names = paths.with_folders(name)
+    names = paths.with_parents(name)
     among = f"kind = ? AND scope = ? AND name IN ({', '.join('?' * len(names))}) ORDER BY length(name) DESC"
-    return leases.select(tx, among, KIND, clone.repository, *names)
+    return leases.select(tx, among, LOCK_KIND, agent.repository, *names)
 
 
-def in_the_way(tx: Transaction, clone: Clone, name: str) -> Lease | None:
+def conflicting_lock(tx: Transaction, agent: Agent, name: str) -> Lease | None:
     """Another clone's lock on the path, above it or below it."""
-    for lease in _covering(tx, clone, name):
-        if lease.holder != clone.id:
+    for lease in _covering_locks(tx, agent, name):
+        if lease.holder != agent.id:
             return lease
     # `0` is the character after `/`.
     inside, bounds = (
         ("", ()) if name == paths.ROOT else ("AND name > ? AND name < ?", (f"{name}/", f"{name}0"))
     )
     others = f"kind = ? AND scope = ? AND holder <> ? {inside} ORDER BY name LIMIT 1"
-    return next(iter(leases.select(tx, others, KIND, clone.repository, clone.id, *bounds)), None)
+    return next(iter(leases.select(tx, others, LOCK_KIND, agent.repository, agent.id, *bounds)), None)
 
 
-def locked(tx: Transaction, name: str, lease: Lease) -> Refusal:
+def locked_error(tx: Transaction, name: str, lease: Lease) -> Refusal:
     through = "" if lease.name == name else f" (its lock is on {one_line(lease.name)})"
     return Refusal(
         "locked",
-        f"{one_line(name)} has been locked by {lease.holder} for {span(tx.now - lease.acquired_at)}{through}."
-        f" The lock lapses in {span(lease.expires_at - tx.now)} unless it is renewed. Leave the path alone"
-        " and do other work; if nothing else is left, stop and say that this lock blocks you.",
+        f"{one_line(name)} has been locked by {lease.holder} for"
+        f" {time_span(tx.now - lease.acquired_at)}{through}."
+        f" The lock lapses in {time_span(lease.expires_at - tx.now)} unless it is renewed. Leave the path"
+        " alone and do other work; if nothing else is left, stop and say that this lock blocks you.",
         path=name,
         ownerCloneId=lease.holder,
     )
 
 
-def _require_free(tx: Transaction, clone: Clone, name: str) -> None:
-    if other := in_the_way(tx, clone, name):
-        raise locked(tx, name, other)
+def _require_free(tx: Transaction, agent: Agent, name: str) -> None:
+    if other := conflicting_lock(tx, agent, name):
+        raise locked_error(tx, name, other)
 
 
-def lock(tx: Transaction, clone: Clone, path: str) -> tuple[Lease, events.Event]:
-    relative = paths.relative(clone, path)
-    name = paths.key(clone, relative)
-    stored = contracts.find(tx, clone.id)
+def lock(tx: Transaction, agent: Agent, path: str) -> tuple[Lease, events.Event]:
+    relative = paths.relative(agent, path)
+    name = paths.key(agent, relative)
+    stored = contracts.find(tx, agent.id)
     if stored and not (
-        stored.allows(clone, relative)
-        or stored.allows_folder(clone, relative)
-        or contracts.is_regenerated(clone, relative)
+        stored.allows(agent, relative)
+        or stored.allows_folder(agent, relative)
+        or contracts.is_regenerated(agent, relative)
     ):
-        raise contracts.out_of_scope(tx, clone, stored, relative)
-    if other := in_the_way(tx, clone, name):
-        refused = clones.log(tx, clone, "lock_refused", path=name, owner=other.holder)
-        marks.add(tx, clone.id, marks.STOPPED, name, refused.id)
-        raise locked(tx, name, other)
-    for stopped in marks.paths(tx, clone.id, marks.STOPPED):
-        if name in paths.with_folders(stopped):
-            marks.remove(tx, clone.id, marks.STOPPED, stopped)
-    if mine := [lease for lease in _covering(tx, clone, name) if lease.name == name]:
-        return leases.renew(tx, mine[0], STALE_MS), clones.log(tx, clone, "lock", path=name)
-    return _grant(tx, clone, name)
+        raise contracts.out_of_scope_error(tx, agent, stored, relative)
+    if other := conflicting_lock(tx, agent, name):
+        refused = agents.log(tx, agent, "lock_refused", path=name, owner=other.holder)
+        agents.add_mark(tx, agent.id, agents.STOPPED, name, refused.id)
+        raise locked_error(tx, name, other)
+    for stopped in agents.marked_paths(tx, agent.id, agents.STOPPED):
+        if name in paths.with_parents(stopped):
+            agents.remove_mark(tx, agent.id, agents.STOPPED, stopped)
+    if mine := [lease for lease in _covering_locks(tx, agent, name) if lease.name == name]:
+        return leases.renew(tx, mine[0], LOCK_TTL_MS), agents.log(tx, agent, "lock", path=name)
+    return _grant_lock(tx, agent, name)
 
 
-def _grant(tx: Transaction, clone: Clone, name: str) -> tuple[Lease, events.Event]:
-    lease = leases.grant(tx, KIND, clone.repository, name, clone.id, STALE_MS)
-    return lease, clones.log(tx, clone, "lock", path=name)
+def _grant_lock(tx: Transaction, agent: Agent, name: str) -> tuple[Lease, events.Event]:
+    lease = leases.grant(tx, LOCK_KIND, agent.repository, name, agent.id, LOCK_TTL_MS)
+    return lease, agents.log(tx, agent, "lock", path=name)
 
 
-def take_if_free(tx: Transaction, clone: Clone, name: str) -> None:
-    if in_the_way(tx, clone, name):
+def try_lock(tx: Transaction, agent: Agent, name: str) -> None:
+    if conflicting_lock(tx, agent, name):
         return
-    if mine := _covering(tx, clone, name):
-        leases.renew(tx, mine[0], STALE_MS)
+    if mine := _covering_locks(tx, agent, name):
+        leases.renew(tx, mine[0], LOCK_TTL_MS)
     else:
-        _grant(tx, clone, name)
+        _grant_lock(tx, agent, name)
 
 
-def renew(tx: Transaction, clone: Clone, path: str) -> tuple[Lease, events.Event]:
-    name = paths.key(clone, paths.relative(clone, path))
-    _require_free(tx, clone, name)
-    if mine := _covering(tx, clone, name):
-        return leases.renew(tx, mine[0], STALE_MS), clones.log(tx, clone, "renew_lock", path=mine[0].name)
+def renew_lock(tx: Transaction, agent: Agent, path: str) -> tuple[Lease, events.Event]:
+    name = paths.key(agent, paths.relative(agent, path))
+    _require_free(tx, agent, name)
+    if mine := _covering_locks(tx, agent, name):
+        return leases.renew(tx, mine[0], LOCK_TTL_MS), agents.log(tx, agent, "renew_lock", path=mine[0].name)
     raise Refusal(
         "not_found",
-        f"You hold no lock on {one_line(name)}; a lock lapses {span(STALE_MS)} after its last renewal."
-        " Lock it again, and read the file again before you write.",
+        f"You hold no lock on {one_line(name)}; a lock lapses {time_span(LOCK_TTL_MS)} after its last"
+        " renewal. Lock it again, and read the file again before you write.",
         path=name,
     )
 
 
-def unlock(tx: Transaction, clone: Clone, path: str) -> events.Event:
-    name = paths.key(clone, paths.relative(clone, path))
-    _require_free(tx, clone, name)
-    keep_changes(tx, clone)
-    if marks.has(tx, clone.id, marks.KEPT, name):
-        retake_kept(tx, clone)
-        return clones.log(tx, clone, "unlock", path=name, kept=True)
-    for lease in _covering(tx, clone, name):
+def unlock(tx: Transaction, agent: Agent, path: str) -> events.Event:
+    name = paths.key(agent, paths.relative(agent, path))
+    _require_free(tx, agent, name)
+    keep_changes(tx, agent)
+    if agents.has_mark(tx, agent.id, agents.KEPT, name):
+        retake_kept(tx, agent)
+        return agents.log(tx, agent, "unlock", path=name, kept=True)
+    for lease in _covering_locks(tx, agent, name):
         if lease.name == name:
             leases.end(tx, lease)
-    event = clones.log(tx, clone, "unlock", path=name)
-    retake_kept(tx, clone)
+    event = agents.log(tx, agent, "unlock", path=name)
+    retake_kept(tx, agent)
     return event
 
 
-def keep(tx: Transaction, clone: Clone, changed: Iterable[str]) -> None:
+def keep(tx: Transaction, agent: Agent, changed: Iterable[str]) -> None:
     for path in changed:
-        name = paths.key(clone, path)
-        if len(name.encode()) <= paths.MAX_BYTES and not contracts.is_regenerated(clone, path):
-            marks.add(tx, clone.id, marks.KEPT, name)
+        name = paths.key(agent, path)
+        if len(name.encode()) <= paths.MAX_BYTES and not contracts.is_regenerated(agent, path):
+            agents.add_mark(tx, agent.id, agents.KEPT, name)
 
 
-def keep_changes(tx: Transaction, clone: Clone) -> None:
+def keep_changes(tx: Transaction, agent: Agent) -> None:
     """Before a clone lets go: it may have changed what it holds where no hook saw that."""
-    if clone.overlap == "lock":
+    if agent.overlap == "lock":
         from abreast.bus import worktree
 
-        held = {lease.name for lease in held_by(tx, clone.id)}
-        changed = worktree.changed(clone)
-        keep(tx, clone, [p for p in changed if held.intersection(paths.with_folders(paths.key(clone, p)))])
+        held = {lease.name for lease in locks_of(tx, agent.id)}
+        changed = worktree.changed(agent)
+        keep(tx, agent, [p for p in changed if held.intersection(paths.with_parents(paths.key(agent, p)))])
 
 
-def retake_kept(tx: Transaction, clone: Clone) -> None:
-    held = {lease.name for lease in held_by(tx, clone.id)}
-    for name in marks.paths(tx, clone.id, marks.KEPT):
-        if held.isdisjoint(paths.with_folders(name)):
-            take_if_free(tx, clone, name)
+def retake_kept(tx: Transaction, agent: Agent) -> None:
+    held = {lease.name for lease in locks_of(tx, agent.id)}
+    for name in agents.marked_paths(tx, agent.id, agents.KEPT):
+        if held.isdisjoint(paths.with_parents(name)):
+            try_lock(tx, agent, name)
 
 
-def free(tx: Transaction, clone: Clone, reason: str) -> None:
+def release_locks(tx: Transaction, agent: Agent, reason: str) -> None:
     """Free all of a clone's locks but those on paths that are kept for it."""
-    kept = set(marks.paths(tx, clone.id, marks.KEPT))
-    for lease in held_by(tx, clone.id):
+    kept = set(agents.marked_paths(tx, agent.id, agents.KEPT))
+    for lease in locks_of(tx, agent.id):
         if lease.name not in kept:
             leases.end(tx, lease)
-            clones.log(tx, clone, "unlock", path=lease.name, reason=reason)
-    retake_kept(tx, clone)
+            agents.log(tx, agent, "unlock", path=lease.name, reason=reason)
+    retake_kept(tx, agent)
+
+
+CLAIM_KIND = "bus.claim"
+_MAX_PREVIOUS_CLAIMS = 50
+
+
+def claims_of(tx: Transaction, agent_id: str) -> list[Lease]:
+    return leases.select(tx, "kind = ? AND holder = ? ORDER BY name", CLAIM_KIND, agent_id)
+
+
+def _own_claim(tx: Transaction, agent: Agent, item: str) -> Lease | None:
+    lease = next(iter(leases.select(tx, "kind = ? AND scope = '' AND name = ?", CLAIM_KIND, item)), None)
+    if lease and lease.holder != agent.id:
+        raise Refusal(
+            "conflict",
+            f"{one_line(item)} has been claimed by {lease.holder} for"
+            f" {time_span(tx.now - lease.acquired_at)}, and the claim runs for another"
+            f" {time_span(lease.expires_at - tx.now)}. Take another item.",
+            item=item,
+            ownerCloneId=lease.holder,
+            expires_at=lease.expires_at,
+        )
+    return lease
+
+
+def claim(tx: Transaction, agent: Agent, item: str, timeout_ms: int) -> tuple[Lease, events.Event]:
+    if mine := _own_claim(tx, agent, item):
+        lease = leases.renew(tx, mine, timeout_ms)
+    else:
+        lease = leases.grant(tx, CLAIM_KIND, "", item, agent.id, timeout_ms)
+    return lease, agents.log(tx, agent, "claim", item=item, timeout_ms=timeout_ms)
+
+
+def release_claim(tx: Transaction, agent: Agent, item: str) -> events.Event:
+    if mine := _own_claim(tx, agent, item):
+        leases.end(tx, mine)
+    return agents.log(tx, agent, "release", item=item, held=mine is not None)
+
+
+def release_claims(tx: Transaction, agent: Agent, reason: str) -> None:
+    for lease in claims_of(tx, agent.id):
+        leases.end(tx, lease)
+        agents.log(tx, agent, "release", item=lease.name, held=True, reason=reason)
+
+
+def previous_claims(tx: Transaction, predecessor: Agent) -> list[str]:
+    """What this id has claimed in its cast. The default cast never ends, so there, in its last life."""
+    since = predecessor.registered_at if predecessor.run_id == DEFAULT_RUN else 0
+    condition = "actor = ? AND cast_id = ? AND source = 'bus' AND type = 'claim' AND ts >= ?"
+    claimed = events.select(tx, condition, predecessor.id, predecessor.run_id, since)
+    return list(dict.fromkeys(event.payload["item"] for event in claimed))[-_MAX_PREVIOUS_CLAIMS:]

@@ -1,24 +1,24 @@
-"""Where a clone works, and the one spelling of each path there."""
+"""Where an agent works, and the one spelling of each path there."""
 
 import os
 from typing import NamedTuple
 
-from abreast.bus.clones import Clone
-from abreast.bus.refusals import invalid
+from abreast.bus import invalid
+from abreast.bus.agents import Agent
 from abreast.text import one_line
 
 MAX_BYTES = 1024
 ROOT = "."
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     worktree: str
     checkout: str
     repository: str
     ignores_case: int
 
 
-def place(folder: str) -> Place | None:
+def locate(folder: str) -> Location | None:
     """The worktree around a folder, if it is in a git repository."""
     from pathlib import Path
 
@@ -29,7 +29,7 @@ def place(folder: str) -> Place | None:
     if not worktree or not shared:
         return None
     checkout = shared.parent if shared.name == ".git" else worktree
-    return Place(
+    return Location(
         os.path.realpath(worktree),
         os.path.realpath(checkout),
         os.path.realpath(shared),
@@ -37,29 +37,29 @@ def place(folder: str) -> Place | None:
     )
 
 
-def place_of_caller(worktree: str, *, visible: bool) -> Place:
+def locate_caller(worktree: str, *, visible: bool) -> Location:
     """A worktree that git does not know is taken to be of the repository that this process serves."""
-    if found := place(worktree or ".") if visible else None:
+    if found := locate(worktree or ".") if visible else None:
         return found
-    served = place(".") or Place("", "", "", 0)
+    served = locate(".") or Location("", "", "", 0)
     return served._replace(worktree=os.path.realpath(worktree or ".") if visible else worktree)
 
 
-def fold(clone: Clone, path: str) -> str:
+def fold_case(agent: Agent, path: str) -> str:
     """The same text for every spelling that the file system takes for one file."""
-    if not clone.ignores_case:
+    if not agent.ignores_case:
         return path
     import unicodedata
 
     return unicodedata.normalize("NFC", path).lower()
 
 
-def below(clone: Clone, folder: str, path: str) -> str | None:
+def relative_to(agent: Agent, folder: str, path: str) -> str | None:
     """An absolute path as seen from `folder`, if it is inside."""
     if not folder:
         return None
     outer, names = folder.rstrip("/").split("/"), path.split("/")
-    if fold(clone, "/".join(names[: len(outer)])) != fold(clone, "/".join(outer)):
+    if fold_case(agent, "/".join(names[: len(outer)])) != fold_case(agent, "/".join(outer)):
         return None
     return "/".join(names[len(outer) :]) or ROOT
 
@@ -69,9 +69,9 @@ def storable(path: str) -> str:
     return path.encode(errors="backslashreplace").decode()
 
 
-def key(clone: Clone, relative: str) -> str:
+def key(agent: Agent, relative: str) -> str:
     """The name of a path in locks and marks."""
-    return storable(fold(clone, relative))
+    return storable(fold_case(agent, relative))
 
 
 def check_length(path: str) -> None:
@@ -79,19 +79,19 @@ def check_length(path: str) -> None:
         raise invalid("path", f"is longer than {MAX_BYTES:,} bytes. Use a shorter one.")
 
 
-def relative(clone: Clone, path: str) -> str:
+def relative(agent: Agent, path: str) -> str:
     """A path that a clone gave, from the root of its worktree, with links followed where they stay inside."""
     check_length(path)
-    root = clone.worktree if os.path.isabs(clone.worktree) else "/worktree"
+    root = agent.worktree if os.path.isabs(agent.worktree) else "/worktree"
     full = os.path.normpath(os.path.join(root, path)).replace("//", "/")
     # A scope's way to name a folder. Taken as a file's name, its lock would guard nothing.
     full = full.removesuffix("/**")
-    if inside := below(clone, root, os.path.realpath(full)) or below(clone, root, full):
+    if inside := relative_to(agent, root, os.path.realpath(full)) or relative_to(agent, root, full):
         return inside
     raise invalid("path", f"is outside your worktree: {one_line(path)}. Give it from the worktree's root.")
 
 
-def with_folders(path: str) -> list[str]:
+def with_parents(path: str) -> list[str]:
     """The path, and each folder above it."""
     names = path.split("/")
     return [ROOT, *("/".join(names[: depth + 1]) for depth in range(len(names)))]

@@ -1,12 +1,12 @@
-"""What happened to each clone. It names paths and items, but holds no message or other free text."""
+"""What happened to each agent. It names paths and items, but holds no message or other free text."""
 
 from typing import Any
 
 from msgspec import Struct
 
-from abreast.bus import clones, marks, names, reaper
+from abreast.bus import agents, board, lifecycle
+from abreast.bus.agents import Agent
 from abreast.bus.board import STALE, state_of
-from abreast.bus.clones import Clone
 from abreast.store import Store, Transaction
 from abreast.store.events import Event
 
@@ -29,7 +29,7 @@ _SHOWN = {
     "shared_edit": ("path", "other"),
     "unlock": ("path", "reason"),
 }
-_LATEST_CLONES = 20
+_LATEST_AGENTS = 20
 
 
 class Entry(Struct):
@@ -61,38 +61,40 @@ class Postmortem(Struct):
     timeline: list[Entry]
 
 
-def postmortems(store: Store, clone_id: str | None = None, cast_id: str | None = None) -> list[Postmortem]:
+def postmortems(store: Store, agent_id: str | None = None, run_id: str | None = None) -> list[Postmortem]:
     """Of one clone, of one cast, or else of the 20 clones that registered last."""
     with store.read() as tx:
-        if clone_id:
-            found = [names.clone_named(tx, clone_id, cast_id)]
-        elif cast_id:
-            found = clones.select(tx, "cast_id = ? ORDER BY registered_at, id", cast_id)
+        if agent_id:
+            found = [board.agent_named(tx, agent_id, run_id)]
+        elif run_id:
+            found = agents.select(tx, "cast_id = ? ORDER BY registered_at, id", run_id)
         else:
             latest = "id IN (SELECT id FROM bus_clones ORDER BY registered_at DESC, id DESC LIMIT ?)"
-            found = clones.select(tx, f"{latest} ORDER BY registered_at, id", _LATEST_CLONES)
-        return [_postmortem(tx, clone) for clone in found]
+            found = agents.select(tx, f"{latest} ORDER BY registered_at, id", _LATEST_AGENTS)
+        return [_postmortem(tx, agent) for agent in found]
 
 
-def _postmortem(tx: Transaction, clone: Clone) -> Postmortem:
-    history = clones.history(tx, clone.id)
-    state = state_of(tx, clone)
+def _postmortem(tx: Transaction, agent: Agent) -> Postmortem:
+    history = agents.history(tx, agent.id)
+    state = state_of(tx, agent)
 
     def payloads(type: str) -> list[dict[str, Any]]:
         return [event.payload for event in history if event.type == type]
 
     return Postmortem(
-        clone_id=clone.id,
-        cast_id=clone.cast_id,
+        clone_id=agent.id,
+        cast_id=agent.run_id,
         state=state,
-        cause_of_death=reaper.staleness(tx, clone) if state == STALE else clone.death_reason,
-        actions=clone.actions,
-        fragility=marks.fragility(tx, clone.id),
+        cause_of_death=lifecycle.stale_reason(tx, agent) if state == STALE else agent.death_reason,
+        actions=agent.actions,
+        fragility=agents.fragility(tx, agent.id),
         missed_acks=_missed_acks(history),
-        drift=[told["score"] for told in payloads("drift_report")],
-        blocked_edits=[BlockedEdit(told["path"], told["reason"]) for told in payloads("edit_blocked")],
-        reaped_locks=[told["path"] for told in payloads("lock_reap")],
-        reaped_claims=[told["item"] for told in payloads("claim_reap")],
+        drift=[payload["score"] for payload in payloads("drift_report")],
+        blocked_edits=[
+            BlockedEdit(payload["path"], payload["reason"]) for payload in payloads("edit_blocked")
+        ],
+        reaped_locks=[payload["path"] for payload in payloads("lock_reap")],
+        reaped_claims=[payload["item"] for payload in payloads("claim_reap")],
         timeline=_timeline(history),
     )
 

@@ -1,50 +1,50 @@
-"""What git says about a clone's files. Starting git is slow, so the hook asks only before it refuses."""
+"""What git says about an agent's files. It is slow to load, so the hook imports it only when needed."""
 
 import os
 from pathlib import Path
 
-from abreast.bus.clones import Clone
-from abreast.bus.paths import fold
+from abreast.bus.agents import Agent
+from abreast.bus.paths import fold_case
 from abreast.git.command import ask, attempt
 from abreast.git.litter import is_litter
 
 _PATHS_AS_WRITTEN = {"GIT_LITERAL_PATHSPECS": "0"}
 
 
-def ignored(clone: Clone, paths: list[str]) -> set[str]:
+def ignored(agent: Agent, paths: list[str]) -> set[str]:
     """Those that would never be committed."""
     # This command takes no pathspec magic, not even `literal`; `./` keeps a leading colon plain.
     done = attempt(
-        Path(clone.worktree),
+        Path(agent.worktree),
         *("check-ignore", "-z", "--stdin"),
         stdin=b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths),
         env=_PATHS_AS_WRITTEN,
     )
     by_rule = {path.removeprefix("./") for path in os.fsdecode(done.stdout).split("\0")[:-1]}
     litter = [path for path in paths if is_litter(path)]
-    return by_rule | (set(litter) - tracked(clone, litter))
+    return by_rule | (set(litter) - tracked(agent, litter))
 
 
-def tracked(clone: Clone, paths: list[str]) -> set[str]:
+def tracked(agent: Agent, paths: list[str]) -> set[str]:
     """In a folder without git, whatever exists counts as tracked."""
     if not paths:
         return set()
-    magic = ":(literal,icase)" if clone.ignores_case else ":(literal)"
+    magic = ":(literal,icase)" if agent.ignores_case else ":(literal)"
     named = (magic + path for path in paths)
-    done = attempt(Path(clone.worktree), "ls-files", "-z", "--", *named, env=_PATHS_AS_WRITTEN)
+    done = attempt(Path(agent.worktree), "ls-files", "-z", "--", *named, env=_PATHS_AS_WRITTEN)
     if done.returncode:
-        return {path for path in paths if os.path.lexists(os.path.join(clone.worktree, path))}
-    listed = {fold(clone, path) for path in os.fsdecode(done.stdout).split("\0")}
-    return {path for path in paths if fold(clone, path) in listed}
+        return {path for path in paths if os.path.lexists(os.path.join(agent.worktree, path))}
+    listed = {fold_case(agent, path) for path in os.fsdecode(done.stdout).split("\0")}
+    return {path for path in paths if fold_case(agent, path) in listed}
 
 
-def head(folder: str) -> str:
+def head_commit(folder: str) -> str:
     return ask(Path(folder), "rev-parse", "--verify", "--quiet", "HEAD") or ""
 
 
-def changed(clone: Clone) -> list[str]:
+def changed(agent: Agent) -> list[str]:
     """Paths that differ from the clone's base, committed or not."""
-    folder = Path(clone.worktree)
-    differing = ask(folder, "diff", "--name-only", "--no-renames", "-z", clone.base, "--") or ""
+    folder = Path(agent.worktree)
+    differing = ask(folder, "diff", "--name-only", "--no-renames", "-z", agent.base, "--") or ""
     new = ask(folder, "ls-files", "--others", "--exclude-standard", "-z") or ""
     return [path for path in (differing + new).split("\0")[:-1] if not is_litter(path)]

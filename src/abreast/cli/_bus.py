@@ -25,10 +25,10 @@ def caller() -> "Context":
 
 
 def cast_named(store: "Store", name: str | None) -> str | None:
-    from abreast.bus import names
+    from abreast.bus import board
 
     with store.read() as tx:
-        return names.cast_named(tx, name) if name else None
+        return board.run_named(tx, name) if name else None
 
 
 def show(record: object, as_json: bool, text: Callable[[], str]) -> None:

@@ -32,7 +32,7 @@ def command(
     abreast contract auth
     abreast contract auth --writes src/auth --writes tests/auth --max-files 10
     """
-    from abreast.bus import clones, steering
+    from abreast.bus import agents, commands
     from abreast.views.board import contract_text
 
     changes = {key: text for key, text in (("task", task), ("approach_hint", hint)) if text is not None}
@@ -41,7 +41,7 @@ def command(
         scope["forbidden_paths"] = [path for path in forbid if path]
     if max_files is not None:
         scope["max_files_changed"] = None if max_files < 0 else max_files
-    stored, cast_id = steering.contract(_bus.caller(), clone, changes, scope)
+    stored, cast_id = commands.contract(_bus.caller(), clone, changes, scope)
     _bus.show({"stored": stored}, as_json, lambda: contract_text(stored))
-    if scope and cast_id != clones.DEFAULT_CAST:
+    if scope and cast_id != agents.DEFAULT_RUN:
         click.echo("abreast: a run still judges a unit's work by the `writes` of its plan.", err=True)

@@ -56,19 +56,19 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
     from tempfile import TemporaryDirectory
 
     from abreast import agents
-    from abreast.bus import inputs, joining
+    from abreast.bus import supervision, wire
     from abreast.git.command import clean_environment, top_level
     from abreast.primitives import guarded
 
-    inputs.as_clone_id("NAME", name)
+    wire.check_agent_id("NAME", name)
     guarded.require_program(argv[0])
     if os.sep in argv[0]:
         argv[0] = os.path.abspath(argv[0])
     repo = (top_level(Path.cwd()) or Path.cwd()).resolve()
-    scope = joining.from_root(repo, writes or ["**"])
+    scope = supervision.from_root(repo, writes or ["**"])
     store = _bus.store()
-    joining.require_free(store, name)
-    folder = joining.own_worktree(repo, name) if worktree else repo
+    supervision.require_free(store, name)
+    folder = supervision.own_worktree(repo, name) if worktree else repo
     env = {**clean_environment(), "ABREAST_CLONE": name, "ABREAST_BUS": store.location}
     if worktree:
         os.chdir(folder)
@@ -76,7 +76,7 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
 
     with (
         TemporaryDirectory(prefix="abreast-join-") as scratch,
-        joining.joined(store, name, repo, folder, task, scope) as claimed,
+        supervision.joined(store, name, repo, folder, task, scope) as claimed,
     ):
         attached, extra = agents.attach(argv, Path(scratch))
         _say(f"{name} is on the bus, and may change {some(scope, 8) if writes else 'anything'} in {folder}.")
@@ -86,5 +86,5 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
             _say(f"{os.path.basename(argv[0])} has no hook, so it must call manta.lock itself.")
         code = guarded.run(attached, {**env, **extra}, lambda: False)
     if worktree:
-        _say(f"The work of {name} is in {folder}, on the branch {joining.branch_of(name)}.")
+        _say(f"The work of {name} is in {folder}, on the branch {supervision.branch_of(name)}.")
     sys.exit(code)

@@ -18,7 +18,7 @@ def command(clone: str, text: tuple[str, ...], as_json: bool) -> None:
     \b
     abreast message auth "Keep the old endpoint; mobile still calls it."
     """
-    from abreast.bus import steering
+    from abreast.bus import commands
 
-    sent = steering.message(_bus.caller(), clone, " ".join(text))
+    sent = commands.message(_bus.caller(), clone, " ".join(text))
     _bus.show(sent, as_json, lambda: f"Sent to {sent.event.payload['to_clone_id']}.")

@@ -18,7 +18,7 @@ def command(text: tuple[str, ...], as_json: bool) -> None:
     \b
     abreast refresh "Add no new dependencies."
     """
-    from abreast.bus import steering
+    from abreast.bus import commands
 
-    sent = steering.refresh(_bus.caller(), " ".join(text))
+    sent = commands.refresh(_bus.caller(), " ".join(text))
     _bus.show(sent, as_json, lambda: "Sent. Each live clone must ack its contract before its next edit.")

@@ -24,8 +24,7 @@ def respond(agent: str, clone_id: str, call: Call) -> str:
 
 
 def _objection(clone_id: str, edits: list[str], folder: str) -> str | None:
-    from abreast.bus import guard
-    from abreast.bus.refusals import Refusal
+    from abreast.bus import Refusal, guard
 
     with _open(folder) as store:
         try:

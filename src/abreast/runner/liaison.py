@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast.agents.result import Progress
-from abreast.bus import alerts
-from abreast.bus import main as bus
+from abreast.bus import messages
+from abreast.bus import supervision as bus
 from abreast.git import trees
 from abreast.plan.model import Unit
 from abreast.runner import tasks
@@ -28,7 +28,7 @@ class Liaison:
 
     def __init__(self, run: OwnedRun) -> None:
         self._run = run
-        self._labels = {bus.clone_id(run.id, unit.label): unit.label for unit in run.plan.units}
+        self._labels = {bus.agent_id_of(run.id, unit.label): unit.label for unit in run.plan.units}
         self._clones = {label: clone for clone, label in self._labels.items()}
         self._agents = {unit.label for unit in run.plan.units if unit.prompt}
         # Those that a killed runner left on the bus must be retired too.
@@ -49,10 +49,10 @@ class Liaison:
             self._enrolled.add(unit.label)
             self._progress.pop(unit.label, None)
             self._fragile.pop(unit.label, None)
-            return bus.enrol(
+            return bus.register(
                 self._run.store,
-                cast_id=self._run.id,
-                clone_id=self._clones[unit.label],
+                run_id=self._run.id,
+                agent_id=self._clones[unit.label],
                 repo=unit.repo,
                 worktree=folder,
                 task=unit.prompt or unit.run or "",
@@ -85,7 +85,7 @@ class Liaison:
 
     def end_attempt(self, label: str) -> tuple[str, str] | None:
         """Returns a path that a sibling's lock kept from the unit, and that sibling's label."""
-        stopped_by = bus.standing(self._run.store, self._clones[label]).stopped_by
+        stopped_by = bus.status(self._run.store, self._clones[label]).stopped_by
         record, changed = self._run.ledger.unit(label), []
         if self._run.plan.overlap == "lock" and record.base and record.work:
             changed = trees.changes(Path(self._run.unit(label).repo), record.base, record.work)
@@ -97,7 +97,7 @@ class Liaison:
     def retire(self, label: str, reason: str) -> None:
         with self._lock:
             if label in self._enrolled:
-                bus.retire(self._run.store, self._clones[label], reason)
+                bus.unregister(self._run.store, self._clones[label], reason)
                 self._enrolled.discard(label)
 
     def attend(self, state: RunState, *, at_once: bool = False) -> None:
@@ -121,7 +121,7 @@ class Liaison:
             self.retire(label, "stopped")
 
     def _look_at(self, label: str) -> None:
-        ledger, standing = self._run.ledger, bus.standing(self._run.store, self._clones[label])
+        ledger, standing = self._run.ledger, bus.status(self._run.store, self._clones[label])
         with ledger.together():
             record, progress = ledger.unit(label), self._progress.get(label)
             if record.phase != "working":
@@ -138,8 +138,8 @@ class Liaison:
 
     def _pass_on_alerts(self) -> None:
         ledger = self._run.ledger
-        for alert in alerts.of_cast(self._run.store, self._run.id, ledger.state.run.alerts_seen):
-            label = self._labels.get(alert.clone_id, alert.clone_id)
+        for alert in messages.alerts_of_run(self._run.store, self._run.id, ledger.state.run.alerts_seen):
+            label = self._labels.get(alert.agent_id, alert.agent_id)
             text = alert.text if alert.kind == "drift" else f"{alert.kind}: {alert.text}"
             with ledger.together():
                 latest = ledger.state.run.alerts | {

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from abreast.agents.protocol import Task
-from abreast.bus import main as bus
+from abreast.bus import supervision as bus
 from abreast.plan.model import Unit
 from abreast.runner.owned import OwnedRun
 from abreast.runner.records import RunState
@@ -19,7 +19,7 @@ def task_for(
         "ABREAST_BUS": run.store.location,
     }
     if on_bus:
-        env["ABREAST_CLONE"] = bus.clone_id(run.id, unit.label)
+        env["ABREAST_CLONE"] = bus.agent_id_of(run.id, unit.label)
     return Task(
         prompt=prompt,
         folder=folder,

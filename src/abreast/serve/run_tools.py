@@ -126,7 +126,7 @@ def _refusal(error: AbreastError) -> Json:
     return {"error": error.code, "message": error.message, "details": error.details}
 
 
-_tool = partial(Operation[Any, Any], for_clones=False)
+_tool = partial(Operation[Any, Any], for_agents=False)
 
 FAMILY = Family(
     name="abreast",

@@ -64,7 +64,7 @@ class Toolbox:
             self._tool(family, operation)
             for family in self.families()
             for operation in family.operations
-            if operation.for_clones or not self.clone
+            if operation.for_agents or not self.clone
         ]
 
     def find(self, name: str) -> Tool:

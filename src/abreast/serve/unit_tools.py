@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from abreast import templates
 from abreast.arguments import parse
-from abreast.bus.refusals import wire_form
+from abreast.bus.wire import error_body
 from abreast.errors import InvalidInput
 from abreast.operations import Json, Reply
 from abreast.serve.schemas import schema_of
@@ -48,7 +48,7 @@ async def call(workers: Workers, given: Mapping[str, Any]) -> Reply:
         wanted = parse(given, _Call)
         tool = workers.toolbox.find(wanted.name) if wanted.name else None
     except InvalidInput as error:
-        return Reply(wire_form(error), failed=True)
+        return Reply(error_body(error), failed=True)
     if tool:
         return await workers.call(tool, wanted.arguments)
     operations = [each.operation for each in workers.toolbox.listed()]

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from abreast.bus.agents import FULL_FRAGILITY
 from abreast.bus.board import Board, Holding, Member
 from abreast.bus.lineage import Lineage
-from abreast.bus.marks import FULL_FRAGILITY
-from abreast.bus.refusals import span
-from abreast.text import count, one_line, plain, some
+from abreast.text import count, one_line, plain, some, time_span
 
 if TYPE_CHECKING:
-    from abreast.bus.wire import Stored
+    from abreast.bus.wire import StoredContract
 
 
 def columns(rows: Sequence[Sequence[object]], indent: str = "") -> str:
@@ -34,7 +33,8 @@ def board_text(board: Board) -> str:
         ("LOCK", "OWNER", "HELD FOR", "LAPSES IN"): [_holding(lock, now) for lock in board.locks],
         ("CLAIM", "OWNER", "HELD FOR", "LAPSES IN"): [_holding(claim, now) for claim in board.claims],
         ("ALERT", "FROM", "WHEN", "SAYS"): [
-            (alert.kind, alert.clone_id, f"{span(now - alert.ts)} ago", alert.text) for alert in board.alerts
+            (alert.kind, alert.clone_id, f"{time_span(now - alert.ts)} ago", alert.text)
+            for alert in board.alerts
         ],
     }
     return "\n\n".join(columns([header, *rows]) for header, rows in tables.items() if rows)
@@ -47,13 +47,13 @@ def _member(member: Member, now: int) -> tuple[str, ...]:
         f"fragility {member.fragility}" if member.fragility < FULL_FRAGILITY else "",
         one_line(member.progress or "", 80),
     ]
-    heard = f"{span(now - member.last_heartbeat_at)} ago"
+    heard = f"{time_span(now - member.last_heartbeat_at)} ago"
     return member.clone_id, member.cast_id, member.state, heard, writes, "; ".join(filter(None, notes))
 
 
 def _holding(held: Holding, now: int) -> tuple[str, ...]:
-    left = "stale" if held.stale else span(held.expires_at - now)
-    return held.name, held.owner_clone_id, span(now - held.since), left
+    left = "stale" if held.stale else time_span(held.expires_at - now)
+    return held.name, held.owner_clone_id, time_span(now - held.since), left
 
 
 def lineage_text(lineage: Lineage) -> str:
@@ -62,7 +62,7 @@ def lineage_text(lineage: Lineage) -> str:
     return f"{one_line(lineage.item, 256)} {now}.\n{columns(steps, '  ')}"
 
 
-def contract_text(stored: "Stored") -> str:
+def contract_text(stored: "StoredContract") -> str:
     contract, scope = stored.contract, stored.contract.scope
     limit = scope.max_files_changed
     rows = [

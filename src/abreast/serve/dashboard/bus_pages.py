@@ -33,7 +33,7 @@ def _contents(visit: Visit, store: Store, cast_id: str | None) -> dict[str, Any]
         found = events.select(tx, newest, 2**62 if before is None else before, *cast, _EVENTS + 1)[::-1]
     return {
         "board": board(store, cast_id),
-        "postmortems": postmortems(store, cast_id=cast_id)[::-1],
+        "postmortems": postmortems(store, run_id=cast_id)[::-1],
         "events": found[:_EVENTS],
         "older": found[_EVENTS - 1].id if len(found) > _EVENTS else None,
         "is_latest": before is None,

@@ -1,0 +1,61 @@
+"""What `abreast message`, `abreast contract` and `abreast refresh` do."""
+
+import re
+from typing import Any
+
+from msgspec import to_builtins
+
+from abreast.arguments import decode, parse
+from abreast.bus import board, contracts, messages, supervision, tools, wire
+from abreast.bus.lifecycle import write_after_reaping
+from abreast.errors import InvalidInput
+from abreast.operations import Context, Json
+
+
+def _payload(text: str) -> Json:
+    """A JSON object stands for itself, and anything else is text."""
+    if not text.strip():
+        raise InvalidInput("The text is empty. Say something.")
+    is_json = re.match(r'\s*\{\s*"', text)
+    return decode(text.encode(errors="surrogateescape")) if is_json else {"text": text}
+
+
+def _checked(arguments: Json, shape: type[Any]) -> Any:
+    given = parse(arguments, shape)
+    wire.check_text(given)
+    return given
+
+
+def message(context: Context, name: str, text: str) -> wire.EventResult:
+    """From main, unless it is a clone that runs the command."""
+    with context.store.read() as tx:
+        recipient = name if context.agent_id and name == "main" else board.agent_named(tx, name).id
+    given = _checked({"to_clone_id": recipient, "payload": _payload(text)}, wire.Message)
+    if context.agent_id:
+        return tools.message(context, given)
+    with write_after_reaping(context.store) as tx:
+        return wire.EventResult(wire.Event.of(messages.message(tx, None, recipient, given.payload)))
+
+
+def refresh(context: Context, text: str) -> wire.EventResult:
+    return tools.refresh(context, _checked({"payload": _payload(text)}, wire.Refresh))
+
+
+def contract(
+    context: Context, name: str, changes: Json, scope_changes: Json
+) -> tuple[wire.StoredContract, str]:
+    """A clone's contract after these changes, if there are any, and the clone's cast."""
+    if not changes and not scope_changes:
+        with context.store.read() as tx:
+            agent = board.agent_named(tx, name)
+            return wire.StoredContract.of(contracts.require(tx, agent.id)), agent.run_id
+    with tools.as_main(context, "change a contract") as tx:
+        agent = board.agent_named(tx, name)
+        stored = contracts.find(tx, agent.id)
+        blank = {"clone_id": agent.id, "mode": "write", "task": "", "scope": {"allowed_paths": ["**"]}}
+        before: Json = stored.contract if stored else blank
+        scope = {**before["scope"], **scope_changes}
+        for key in scope_changes.keys() & {"allowed_paths", "forbidden_paths"}:
+            scope[key] = supervision.from_root(agent.checkout, scope[key])
+        wanted = _checked({**before, **changes, "scope": scope}, wire.Contract)
+        return wire.StoredContract.of(contracts.write(tx, to_builtins(wanted))[0]), agent.run_id
