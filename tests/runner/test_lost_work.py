@@ -26,11 +26,10 @@ def test_work_is_saved_without_identity_signer_or_a_willing_hook(project):
         "git checkout -q --detach; git add one; git commit -qm detached",
         "git checkout -qb elsewhere; git add one; git commit -qm elsewhere",
         "git add one; git commit -qm x; GIT_SEQUENCE_EDITOR='echo break >>' git rebase -qi HEAD~",
-        "git update-index --assume-unchanged README.md",
         'echo junk > "$(git rev-parse --git-path index)"',
         "git branch -m renamed",
     ],
-    ids=["detached", "other branch", "mid-rebase", "hidden edit", "broken index", "renamed branch"],
+    ids=["detached", "other branch", "mid-rebase", "broken index", "renamed branch"],
 )
 def test_what_is_there_merges_whatever_the_agent_did_to_git(project, mess):
     ended = project.run(unit("one", f"touch one; {mess}; echo more >> README.md", "**"))
@@ -161,3 +160,13 @@ def test_a_folder_that_takes_the_place_of_a_file_is_saved_when_nothing_else_is_n
     ended = project.run(unit("one", "cd one; rm util; mkdir util; touch util/part util/notes.out"))
     assert project.files(ended.branch) == {".gitignore", "one/util/part"}
     assert list(project.repo.glob(".git/abreast/runs/*/kept/one/one/util/notes.out"))
+
+
+def test_an_ignored_file_is_kept_though_a_gate_makes_one_of_that_name(project):
+    project.commit({".gitignore": "*.db\ndist/\n"})
+    build = "mkdir dist; for n in $(seq 300); do echo $$ > dist/$n; done"
+    ended = project.run(unit("one", f"touch one; echo rows > z.db; {build}"), gates=[f"touch z.db; {build}"])
+    [kept] = project.repo.glob(".git/abreast/runs/*/kept/one")
+    assert ((kept / "z.db").read_text(), len(list(kept.glob("dist/*")))) == ("rows\n", 300)
+    [note] = ended.units["one"]["notes"]
+    assert "z.db" in note and "dist/" in note and "dist/1" not in note

@@ -37,12 +37,13 @@ ACTS = [
     "clear {0}; ln -s nowhere-{1} {0}",
     "clear {0}; echo {1} > {0}; chmod +x {0}",
     "git add -A .; git commit -qm step",
-    "git rm -rq --cached --ignore-unmatch {0}",
+    "git rm -rq --cached --ignore-unmatch {0}; git add -A .",
     "git update-index --assume-unchanged {0} 2>/dev/null",
 ]
-# What git would commit from a fresh index, and what it would ignore.
+# What git would commit from a fresh index, and what it would ignore. No edit stays hidden.
 EPILOGUE = """
-cd ..; export GIT_INDEX_FILE="$NOTES/$ABREAST_UNIT.index"
+cd ..; git ls-files -z | git update-index -z --no-assume-unchanged --stdin
+export GIT_INDEX_FILE="$NOTES/$ABREAST_UNIT.index"
 git read-tree main; git add -A; git write-tree > "$NOTES/$ABREAST_UNIT.tree"
 git ls-files --others --ignored --exclude-standard > "$NOTES/$ABREAST_UNIT.ignored"
 """

@@ -2,8 +2,18 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from abreast.git.command import ask, attempt, git, git_list
+
+_STASH_LOG = ("log", "-g", "-z", "--ignore-missing", "refs/stash")
+
+
+class Stash(NamedTuple):
+    commit: str
+    parents: list[str]
+    """HEAD, the index, and the untracked files if it has any."""
+    branch: str
 
 
 def tip(repo: Path, branch: str) -> str | None:
@@ -50,6 +60,14 @@ def delete(repo: Path, branch: str, *, expected: str) -> None:
 
 def is_ancestor(repo: Path, older: str, newer: str) -> bool:
     return older == newer or attempt(repo, "merge-base", "--is-ancestor", older, newer).returncode == 0
+
+
+def stash_entries(repo: Path) -> list[Stash]:
+    entries = (line.split("\t", 2) for line in git_list(repo, *_STASH_LOG, "--format=%H%x09%P%x09%s", "--"))
+    return [
+        Stash(commit, parents.split(), subject.partition(":")[0].removeprefix("WIP on ").removeprefix("On "))
+        for commit, parents, subject in entries
+    ]
 
 
 def stashes(repo: Path) -> list[str]:

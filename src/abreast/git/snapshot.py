@@ -1,8 +1,8 @@
-"""Reads a worktree through an index of our own, so that nothing an agent did to its git state matters."""
+"""Reads a worktree through an index of our own, which works whatever state its own is in."""
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from abreast.git import refs, trees, worktrees
 from abreast.git.blobs import holds_blob
 from abreast.git.command import GitError, git, git_list
+from abreast.git.local_state import LocalState
 from abreast.git.worktrees import WHOLE
 
 _OWNER = "abreast-owner"
@@ -119,14 +120,25 @@ class Snapshots:
         self._update_index(["--add", "--remove", "--replace", "--stdin"], present)
         return self._git("write-tree")
 
-    def put_back(self, changes: Sequence[trees.Change]) -> None:
-        """Undo these changes for the next snapshot, whatever the worktree holds."""
-        self._update_index(["--force-remove", "--stdin"], [change.path for change in changes])
-        entries = [f"{old.mode} {old.id}\t{path}" for path, old, _ in changes if old]
-        self._update_index(["--index-info"], entries)
+    def start_from(self, commit: str) -> None:
+        """Forget any snapshot that was taken but not saved."""
+        self._index.with_suffix(".lock").unlink(missing_ok=True)
+        self._git("read-tree", "--reset", commit)
 
-    def put_on(self, branch: str) -> None:
-        """Leave the worktree on its branch, with nothing staged and no git operation half done."""
+    def set_entries(self, entries: Mapping[str, trees.Entry | None]) -> None:
+        """Have the next snapshot start from these, whatever the worktree holds. None removes a path."""
+        self._update_index(["--force-remove", "--stdin"], list(entries))
+        lines = [f"{entry.mode} {entry.id}\t{path}" for path, entry in entries.items() if entry]
+        self._update_index(["--index-info"], lines)
+
+    def local_state(self) -> LocalState:
+        return LocalState(self._private, self.worktree)
+
+    def detach(self, head: str) -> None:
+        git(self.repo, f"--git-dir={self._private}", "update-ref", "--no-deref", "HEAD", head)
+
+    def reset_index(self) -> None:
+        """Give the worktree the last snapshot as its index, with no git operation half done."""
         private = self._private
         for leftover in (private / name for name in _OPERATIONS.intersection(os.listdir(private))):
             if leftover.is_dir():
@@ -137,6 +149,9 @@ class Snapshots:
             deletions = "".join(f"delete {name}\n" for name in _OPERATION_REFS).encode()
             git(self.repo, f"--git-dir={private}", "update-ref", "--no-deref", "--stdin", stdin=deletions)
         Path(shutil.copy2(self._index, private / "index.abreast")).replace(private / "index")
+
+    def put_on(self, branch: str) -> None:
+        private = self._private
         if (private / "HEAD").read_bytes() != os.fsencode(f"ref: refs/heads/{branch}\n"):
             git(self.repo, f"--git-dir={private}", "symbolic-ref", "HEAD", f"refs/heads/{branch}")
 

@@ -52,7 +52,8 @@ def create(repo: Path, path: Path, commit: str, branch: str | None = None) -> No
         start = [branch] if branch else ["--detach", commit]
         options = ("--quiet", "--force", "--force", "--no-checkout")
         # WHOLE: or the user's sparse patterns come along, and an agent's `git reset` deletes files by them.
-        git(repo, *WHOLE, "worktree", "add", *options, str(path), *start)
+        # Saving reads the reflog, which git keeps up once it exists.
+        git(repo, *WHOLE, "-c", "core.logAllRefUpdates=true", "worktree", "add", *options, str(path), *start)
     git(path, *WHOLE, "read-tree", "-u", "--reset", commit)
     update_submodules(path)
 

@@ -26,7 +26,8 @@ def block(wanted: int | None = None) -> Iterator[int]:
                 stack.enter_context(flock.held(folder / f"{first}.lock", patience=0))
             except flock.Held:
                 continue
-            if all(map(_is_free, range(first, first + _SIZE))):
+            # A port that its last server closed a moment ago can't be bound yet, so it would seem taken.
+            if first == wanted or all(map(_is_free, range(first, first + _SIZE))):
                 yield first
                 return
     raise AbreastError(f"No ten ports in a row are free between {_FIRSTS.start} and {_FIRSTS.stop}.")

@@ -32,8 +32,8 @@ def come_to_rest(run: OwnedRun) -> None:
             and (trouble := record.attempts[-1].trouble)
             and trouble.reason == "stopped"
         ):
-            collecting.save(run, unit)
-            collecting.put_off(run, unit)
+            if not collecting.save(run, unit).held:
+                collecting.put_off(run, unit)
         elif record.phase == "saving" and run.stopping.is_set():
             collecting.save(run, unit)
 

@@ -9,25 +9,27 @@ from abreast.runner import stamps
 from abreast.runner.owned import OwnedRun
 from abreast.runner.records import first_names
 from abreast.runner.work import saving
-from abreast.runner.work.workplace import Contents, Workplace
 from abreast.text import some
 
 
 def clear_away(run: OwnedRun, label: str, built_in: Path | None = None) -> None:
     """The worktree stays if it holds what git cannot. `built_in` is where the same work has been built."""
     before = run.ledger.unit(label)
-    contents = saving.save(run, label).contents
+    contents, _, held = saving.save(run, label)
     if (worktree := run.ledger.unit(label).worktree) and contents:
-        if unsaved := [*contents.unsaved, *Workplace(run, label, worktree).hidden_from_git(contents)]:
+        if held:
+            saving.take_branch_back(run, label)
+        hidden = saving.workplace(run, label, worktree).hidden_from_git(contents)
+        if unsaved := [*contents.unsaved, *hidden]:
             run.ledger.update_unit(label, unsaved=first_names(unsaved))
             return
-        kept = [path for path in contents.ignored if not _was_built(path, contents, Path(worktree), built_in)]
+        kept = [path for path in contents.ignored if not _was_built(path, Path(worktree), built_in)]
         if kept:
-            folder = run.kept_folder(label)
-            run.ledger.update_unit(label, kept=first_names([*before.kept, *kept]), kept_in=str(folder))
+            folder, names = run.kept_folder(label), contents.in_short(kept)
+            run.ledger.update_unit(label, kept=first_names([*before.kept, *names]), kept_in=str(folder))
             for path in kept:
                 _keep(Path(worktree, path), folder / path)
-            run.ledger.tell("notice", f"kept its ignored files in {folder}: {some(kept)}", label)
+            run.ledger.tell("notice", f"kept its ignored files in {folder}: {some(names)}", label)
     saving.discard_worktree(run, label)
 
 
@@ -39,11 +41,11 @@ def vacate(run: OwnedRun, label: str) -> None:
         saving.abandon_worktree(run, label, f"git cannot hold {some(list(record.unsaved))}")
 
 
-def _was_built(path: str, contents: Contents, worktree: Path, built_in: Path | None) -> bool:
+def _was_built(path: str, worktree: Path, built_in: Path | None) -> bool:
+    """Whether the build or a gate made the very same file. One of the same name proves nothing."""
     if not built_in or not os.path.lexists(built_in / path):
         return False
-    # Build output differs from run to run, but a file from setup that the agent changed is its work.
-    return path not in contents.altered or stamps.stamp(built_in / path) == stamps.stamp(worktree / path)
+    return stamps.stamp(built_in / path) == stamps.stamp(worktree / path)
 
 
 def _keep(file: Path, target: Path) -> None:

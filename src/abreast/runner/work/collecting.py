@@ -14,13 +14,15 @@ from abreast.text import some
 def collect(run: OwnedRun, liaison: Liaison, unit: Unit, port: int) -> None:
     """Safe to repeat."""
     label = unit.label
-    wreck = save(run, unit).wreck
+    _, wreck, held = save(run, unit)
     record = run.ledger.unit(label)
     lock = liaison.end_attempt(label)
     result, trouble = record.result, record.attempts[-1].trouble
     blocker = _blocker_of(result)
 
-    if trouble and trouble.reason == "stopped" and not record.by_hand:
+    if held:
+        pass  # Saving has blocked it.
+    elif trouble and trouble.reason == "stopped" and not record.by_hand:
         put_off(run, unit)
     elif wreck:
         why = f"{wreck}. What could be saved is on {record.branch}."

@@ -11,7 +11,6 @@ from abreast.runner.records import Trouble
 from abreast.runner.steps import Step, fault, run_step
 from abreast.runner.verify import candidates, inspection
 from abreast.runner.work import clearing, saving
-from abreast.runner.work.workplace import Workplace
 
 
 def prepare(run: OwnedRun, unit: Unit, port: int) -> Trouble | None:
@@ -23,13 +22,15 @@ def prepare(run: OwnedRun, unit: Unit, port: int) -> Trouble | None:
         refs.move(Path(unit.repo), branch, to=tip, expected=None)
         return _set_up(run, unit, port)
 
-    saving.save(run, label)
+    held = saving.save(run, label).held
     record = run.ledger.unit(label)
+    if record.phase == "blocked":
+        return held
     if unit.run and record.attempts and not record.by_hand:
         start_afresh(run, unit)
     elif record.trouble and record.trouble.reason in ("conflict", "clash", "lock") and record.base != tip:
         _move_onto(run, unit, tip)
-    elif record.filled and record.furnished:
+    elif not held and _is_ready(run, unit, port):
         return None
     else:
         clearing.vacate(run, label)
@@ -52,6 +53,16 @@ def furnish(run: OwnedRun, unit: Unit, worktree: Path, port: int, copies: Sequen
     return None
 
 
+def _is_ready(run: OwnedRun, unit: Unit, port: int) -> bool:
+    """Whether its worktree has all that a new one would get."""
+    record = run.ledger.unit(unit.label)
+    # Setup may have written the ports into it.
+    if not (record.worktree and record.filled and record.furnished) or (unit.setup and port != record.port):
+        return False
+    copies = copying.files_to_copy(Path(unit.repo), run.plan.copy)
+    return not saving.workplace(run, unit.label, record.worktree).lacks_any(copies)
+
+
 def _move_onto(run: OwnedRun, unit: Unit, tip: str) -> None:
     clearing.vacate(run, unit.label)
     record, repo = run.ledger.unit(unit.label), Path(unit.repo)
@@ -68,8 +79,8 @@ def _move_onto(run: OwnedRun, unit: Unit, tip: str) -> None:
 def _set_up(run: OwnedRun, unit: Unit, port: int) -> Trouble | None:
     record, repo = run.ledger.unit(unit.label), Path(unit.repo)
     assert record.work
-    place = Workplace(run, unit.label, str(worktrees.reserve(repo, unit.label)))
-    run.ledger.update_unit(unit.label, worktree=str(place.path))
+    place = saving.workplace(run, unit.label, str(worktrees.reserve(repo, unit.label)))
+    run.ledger.update_unit(unit.label, worktree=str(place.path), port=port)
     worktrees.create(repo, place.path, f"refs/heads/{record.branch}", record.branch)
     copies = copying.files_to_copy(repo, run.plan.copy)
     place.begin(record.work, copies)

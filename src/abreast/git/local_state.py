@@ -1,0 +1,98 @@
+"""What git keeps for one worktree alone: its HEAD's reflog, its index and its unfinished operations."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from abreast.git import trees
+from abreast.git.command import ask, attempt, git_list
+
+_SPARSE_PATTERNS = "info/sparse-checkout"
+_INDEX_ENTRY = re.compile(r"(.) (\d+) (\w+) (\d)\t([^\0]*)\0  ctime: (\d+).*\n(?:  .*\n){4}")
+
+
+class Move(NamedTuple):
+    """An entry of HEAD's reflog."""
+
+    commit: str
+    action: str
+
+
+class IndexEntry(NamedTuple):
+    path: str
+    entry: trees.Entry
+    is_unmerged: bool
+    skip_worktree: bool
+    assume_unchanged: bool
+    was_on_disk: bool
+    """False for one that went straight into the index, as with `git apply --cached`."""
+
+
+class LocalState:
+    """`folder` is the worktree's own git folder. Raises GitError where git can't read what is there."""
+
+    def __init__(self, folder: Path, worktree: Path) -> None:
+        self._folder, self._worktree = folder, worktree
+        self._where = (f"--git-dir={folder}", f"--work-tree={worktree}")
+
+    def moves(self) -> list[Move]:
+        """Oldest first."""
+        log = ask(self._folder, self._where[0], "log", "-g", "-z", "--format=%H %gs", "HEAD", "--") or ""
+        return [Move(*line.split(" ", 1)) for line in reversed(log.split("\0")[:-1])]
+
+    def staged(self, since: str) -> list[trees.Change]:
+        options = ("--cached", "-z", "--no-renames", "--diff-filter=u", "--ita-invisible-in-index")
+        return trees.read_changes(git_list(self._worktree, *self._where, "diff-index", *options, since, "--"))
+
+    def has_index(self) -> bool:
+        return (self._folder / "index").is_file()
+
+    def index(self) -> list[IndexEntry]:
+        listing = ask(self._worktree, *self._where, "ls-files", "-z", "-v", "--stage", "--debug") or ""
+        return [
+            IndexEntry(path, trees.Entry(mode, blob), stage != "0", tag in "Ss", tag.islower(), ctime != "0")
+            for tag, mode, blob, stage, path, ctime in _INDEX_ENTRY.findall(f"{listing}\n")
+        ]
+
+    def assumes_all_unchanged(self) -> bool:
+        return ask(self._worktree, *self._where, "config", "--type=bool", "core.ignoreStat") == "true"
+
+    def unfinished_operation(self) -> str | None:
+        """The git command that has steps left to do."""
+        if self._steps("rebase-merge/git-rebase-todo") or any(self._folder.glob("rebase-*/autostash")):
+            return "rebase"
+        if (self._folder / "rebase-apply").is_dir():
+            return "am" if (self._folder / "rebase-apply/applying").exists() else "rebase"
+        if len(steps := self._steps("sequencer/todo")) > 1:  # The first is the one that stopped.
+            return "revert" if steps[0].startswith(b"revert") else "cherry-pick"
+        return "merge" if (self._folder / "MERGE_AUTOSTASH").exists() else None
+
+    def commits_of_operation(self) -> list[str]:
+        """Those that may be known to an unfinished operation alone."""
+        patterns = ("rebase-*/orig-head", "rebase-*/autostash", "MERGE_AUTOSTASH")
+        return [file.read_text().strip() for pattern in patterns for file in self._folder.glob(pattern)]
+
+    def end_sparse_checkout(self) -> None:
+        """Bring back the files that it left out, which would otherwise look deleted."""
+        if not (patterns := self._folder / _SPARSE_PATTERNS).exists():
+            return
+        left_out = trees.nul_separated(entry.path for entry in self.index() if entry.skip_worktree)
+        # It fails on a file that is there, and leaves that alone.
+        restore = ("checkout-index", "--quiet", "--ignore-skip-worktree-bits", "-z", "--stdin")
+        attempt(self._worktree, *self._where, *restore, stdin=left_out)
+        attempt(
+            self._worktree,
+            *self._where,
+            "update-index",
+            "--no-skip-worktree",
+            "-z",
+            "--stdin",
+            stdin=left_out,
+        )
+        for key in ("core.sparseCheckout", "index.sparse"):
+            attempt(self._folder, "config", f"--file={self._folder / 'config.worktree'}", "--unset", key)
+        patterns.unlink()
+
+    def _steps(self, name: str) -> list[bytes]:
+        lines = (self._folder / name).read_bytes().splitlines() if (self._folder / name).is_file() else []
+        return [line for line in lines if line[:1].isalpha() and line not in (b"break", b"noop")]
