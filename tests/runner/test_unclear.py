@@ -39,6 +39,10 @@ UNCLEAR = {
     "mode": ("git update-index --chmod=+x old/file", "old/file"),
     "staged": (INDEX_ONLY, "old/file"),
     "committed": (f"{INDEX_ONLY}; git commit -qm staged", "old/file"),
+    "no-index": (
+        'git sparse-checkout set nothing; echo junk > "$(git rev-parse --git-path index)"',
+        "old/file",
+    ),
     "conflict": ("git rm -q newer; git commit -qm gone; git merge -q foreign", "unresolved"),
 }
 CLEAR = {

@@ -29,7 +29,7 @@ class IndexEntry(NamedTuple):
 
 
 class LocalState:
-    """`folder` is the worktree's own git folder. Raises GitError where git can't read what is there."""
+    """`folder` is the worktree's own git folder."""
 
     def __init__(self, folder: Path, worktree: Path) -> None:
         self._folder, self._worktree = folder, worktree
@@ -45,7 +45,9 @@ class LocalState:
         return trees.read_changes(git_list(self._worktree, *self._where, "diff-index", *options, since, "--"))
 
     def has_index(self) -> bool:
-        return (self._folder / "index").is_file()
+        """One that git can read."""
+        is_there = (self._folder / "index").is_file()
+        return is_there and ask(self._worktree, *self._where, "ls-files", "--", ".git") is not None
 
     def index(self) -> list[IndexEntry]:
         listing = ask(self._worktree, *self._where, "ls-files", "-z", "-v", "--stage", "--debug") or ""

@@ -62,6 +62,18 @@ def in_operation(state: LocalState) -> Doubt | None:
     return None
 
 
+def without_index(work: Work) -> Doubt | None:
+    """Only the index tells a file that was deleted from one that was never checked out."""
+    if gone := [
+        change.path for change in trees.changes(work.repo, work.last_saved, work.tree) if not change.new
+    ]:
+        return Doubt(
+            f"git's index of its worktree is lost, so {some(gone)} may be missing by accident",
+            "delete the file `git rev-parse --git-path index`, run `git reset`, and check `git status`",
+        )
+    return None
+
+
 def in_index(work: Work, state: LocalState, staged: Sequence[trees.Change], fork: str) -> Doubt | None:
     """`staged` is how the index differs from the commit `fork`."""
     index = state.index()

@@ -3,12 +3,11 @@
 import json
 import os
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git import litter, refs, submodules, trees, unclear
-from abreast.git.command import GitError, ask
+from abreast.git.command import ask
 from abreast.git.local_state import Move
 from abreast.git.snapshot import Snapshots, Status
 from abreast.globs import Scope
@@ -83,14 +82,12 @@ class Workplace:
 
     def doubt(self, work: unclear.Work, contents: Contents | None) -> unclear.Doubt | None:
         """Why `work.tree` may not be the change that the unit made."""
-        if not self.snapshots.is_known_to_git():
-            return unclear.in_history(work)
-        state = self.snapshots.local_state()
-        return (
-            unclear.in_operation(state)
-            or unclear.in_history(work)
-            or (unclear.in_index(work, state, contents.staged, contents.fork) if contents else None)
-        )
+        state = self.snapshots.local_state() if self.snapshots.is_known_to_git() else None
+        if doubt := (state and unclear.in_operation(state)) or unclear.in_history(work):
+            return doubt
+        if contents and state and state.has_index():
+            return unclear.in_index(work, state, contents.staged, contents.fork)
+        return unclear.without_index(work) if contents else None
 
     def note_furnishings(self, *, are_any: bool = True) -> None:
         """All that differs from the checkout now is the doing of `copy` and `setup`."""
@@ -185,12 +182,10 @@ class Workplace:
 
     def _staged(self, fork: str, head: str | None) -> list[trees.Change]:
         """Without submodules, which are read from the disk, and caches, unless they are removed."""
-        changes = None
         if self.snapshots.is_known_to_git() and (state := self.snapshots.local_state()).has_index():
             state.end_sparse_checkout()
-            with suppress(GitError):
-                changes = state.staged(fork)
-        if changes is None:
+            changes = state.staged(fork)
+        else:
             changes = trees.changes(self.snapshots.repo, fork, head) if head else []
         return [
             change
