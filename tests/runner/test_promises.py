@@ -142,7 +142,11 @@ def test_both_promises_hold(project, seed):
 
     moves = project.git("reflog", "--format=%H %gs", ended.branch).splitlines()
     assert all(is_sound(project, move.split()[0]) for move in moves if move.endswith(" abreast"))
-    assert project.abreast("land", "--partial").code == 0
+    if (landed := project.abreast("land", "--partial")).code:
+        # An agent moved the run's branch to a commit that is no unit's work. That takes a person's word.
+        assert "git branch -D" in landed.stderr and project.git("rev-parse", "main") == start
+        project.git("branch", "-D", *project.git("branch", "--list", f"{ended.branch}+moved-*").split())
+        assert project.abreast("land", "--partial").code == 0
     assert is_sound(project, "main") and passes_first_tests(project)
     changed = set(project.git("diff", "--name-only", "--no-renames", start, "main").split())
     untouched = changed.difference(project.note("touched").split())
