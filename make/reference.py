@@ -31,7 +31,7 @@ def page():
         parts.append(f"## {title}\n")
         for operation in load_family(name).operations:
             notes = ["Read-only."] * operation.read_only
-            notes += ["Not for clones."] * (not operation.for_agents)
+            notes += ["Main only."] * (not operation.for_agents)
             summary = " ".join([operation.summary, *notes])
             parts += entry(operation.name, summary, schema_of(operation.input), schema_of(operation.result))
     parts.append("## Inputs of `lab.invoke_tool`\n")

@@ -69,7 +69,7 @@ def test_joined_agents_keep_apart_for_as_long_as_they_live(bus, repo, join):
 
 
 @pytest.mark.parametrize(("ending", "logged"), [("terminate", "death"), ("kill", "reaped")])
-def test_a_join_that_is_ended_takes_its_agent_along_and_frees_its_claims(bus, join, ending, logged):
+def test_ending_a_join_ends_its_agent_and_frees_its_claims(bus, join, ending, logged):
     ann = join("ann")
     bus.ok("claim_work", "ann", item="x", timeout_ms=3_600_000)
     getattr(ann, ending)()
@@ -131,8 +131,8 @@ def test_join_refuses_bad_input_before_it_does_anything(bus, monkeypatch):
 
 def test_the_board_lineage_and_postmortem_show_agents_text_as_text(bus):
     assert "Nobody is on the bus" in run("board")
-    assert "No clone" in run("postmortem")
-    bus.enrol("ann", ["src"])
+    assert "No agent" in run("postmortem")
+    bus.supervise("ann", ["src"])
     item = "[red]x\x1b[2J\ny"
     bus.ok("claim_work", "ann", item=item, timeout_ms=3_600_000)
     bus.ok("lock", "ann", path="src/\x1b]0;title\x07a.py")
@@ -146,14 +146,14 @@ def test_the_board_lineage_and_postmortem_show_agents_text_as_text(bus):
     assert json.loads(run("board", "--json"))["claims"][0]["name"] == item
 
 
-def test_a_cast_is_named_as_a_run_is_by_its_start_or_end(bus):
-    for name, cast in (("ann", "0101-abc"), ("bob", "0101-xyz"), ("cat", "0101")):
-        bus.enrol(name, run_id=cast)
+def test_a_run_is_named_by_its_start_or_end(bus):
+    for name, run_id in (("ann", "0101-abc"), ("bob", "0101-xyz"), ("cat", "0101")):
+        bus.supervise(name, run_id=run_id)
     for command in ("board", "postmortem"):
         for typed, name in (("abc", "ann"), ("0101-x", "bob"), ("0101", "cat")):
             shown = json.loads(run(command, "--cast", typed, "--json"))["clones"]
-            assert [clone["clone_id"] for clone in shown] == [name]
-        for typed, cause in (("01", "could be 0101, 0101-abc, 0101-xyz"), ("other", "no cast other")):
+            assert [agent["clone_id"] for agent in shown] == [name]
+        for typed, cause in (("01", "could be 0101, 0101-abc, 0101-xyz"), ("other", "no run other")):
             with pytest.raises(AbreastError, match=cause):
                 run(command, "--cast", typed)
 
@@ -165,7 +165,7 @@ def test_a_tilde_that_the_shell_left_in_the_stores_name_is_the_home_folder(repo,
 
 def test_the_person_answers_as_main(bus):
     ann = supervision.agent_id_of("run", "auth")
-    bus.enrol(ann, ["src"])
+    bus.supervise(ann, ["src"])
     run("message", "auth", "Keep", "it.")
     run("refresh", '{ "rule": 1 }')
     assert bus.unread(ann) == [{"text": "Keep it."}, {"rule": 1}]
@@ -187,7 +187,7 @@ def test_the_person_answers_as_main(bus):
 
 
 def test_an_agent_cannot_answer_as_main(bus, monkeypatch):
-    bus.enrol("ann", ["src"])
+    bus.supervise("ann", ["src"])
     monkeypatch.setenv("ABREAST_CLONE", "ann")
     for arguments in (["contract", "ann", "--writes", "**"], ["refresh", "x"]):
         with pytest.raises(AbreastError, match="Only main"):

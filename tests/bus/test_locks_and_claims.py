@@ -89,7 +89,7 @@ def test_locking_outside_the_contract_is_out_of_scope_and_costs_no_fragility(bus
         bus.refused("out_of_scope", "lock", "ann", path=path)
     bus.contract("bob", ["**"], max_files_changed=0)
     assert "read-only" in bus.refused("out_of_scope", "lock", "bob", path="b")["message"]
-    assert bus.standing("ann").fragility == 3
+    assert bus.status("ann").fragility == 3
 
 
 def test_anothers_live_claim_is_a_conflict_to_take_or_release(bus, clock):
@@ -127,20 +127,20 @@ def test_the_log_gives_an_items_whole_lineage(bus, clock):
         lineage(bus.store, "y")
 
 
-def test_a_respawned_clone_is_told_what_it_had_claimed(bus, clock):
+def test_a_respawned_agent_is_told_what_it_had_claimed(bus, clock):
     bus.ok("claim_work", "ann", item="x", timeout_ms=3_600_000)
     clock.advance(600)
     assert bus.register("ann")["event"]["payload"]["previous_claims"] == ["x"]
 
 
-def test_the_board_shows_the_callers_cast(bus):
-    bus.register("ann", "bob", cast="c1")
-    bus.register("cat", cast="c2")
+def test_the_board_shows_the_callers_run(bus):
+    bus.register("ann", "bob", run_id="c1")
+    bus.register("cat", run_id="c2")
     for name in ("bob", "cat"):
         bus.ok("lock", name, path=name)
         bus.ok("claim_work", name, item=name, timeout_ms=1000)
     shown = bus.ok("board", "ann")
-    assert [clone["clone_id"] for clone in shown["clones"]] == ["ann", "bob"]
+    assert [agent["clone_id"] for agent in shown["clones"]] == ["ann", "bob"]
     assert [held["owner_clone_id"] for held in shown["locks"] + shown["claims"]] == ["bob", "bob"]
     assert [lock.name for lock in board(bus.store, "c2").locks] == ["cat"]
     assert [claim.name for claim in board(bus.store).claims] == ["bob", "cat"]

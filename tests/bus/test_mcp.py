@@ -57,7 +57,7 @@ def test_the_official_client_exercises_every_tool(store_location, shared_repo):
 
 
 def test_every_example_in_the_skill_runs(bus):
-    bus.enrol("ann", ["src/export"])
+    bus.supervise("ann", ["src/export"])
     examples = re.findall(r"^manta\.(\S+) (.*)$", templates.render("bus.md"), re.MULTILINE)
     assert len(examples) >= 10
     for tool, arguments in examples:

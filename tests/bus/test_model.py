@@ -19,7 +19,7 @@ PAUSES = [0.001, 1, 4.999, 5, 5, 10, 14.999, 15, 285, 300]
 def next_call(rng, number):
     path, item = {"path": rng.choice(PATHS)}, {"item": rng.choice("xy")}
     calls = [
-        (5, "register", {"cast": rng.choice(["c1", "c1", "c2"])}),
+        (5, "register", {"run_id": rng.choice(["c1", "c1", "c2"])}),
         (0.5, "report_death", {}),
         (6, "lock", path),
         (3, "renew_lock", path),
@@ -45,7 +45,7 @@ def real_answer(bus, tool, name, given):
         bus.contract(name, [given["folder"]], ack=False)
         return None
     arguments = {
-        "register": {"mode": "m", "worktree": str(bus.repo), "metadata": {"cast_id": given.get("cast")}},
+        "register": {"mode": "m", "worktree": str(bus.repo), "metadata": {"cast_id": given.get("run_id")}},
         "broadcast": {"event_type": "breakthrough", **payload},
         "message": {"from_clone_id": name, "to_clone_id": given.get("to"), **payload},
         "ack_contract": {"interpretation": "Understood."},
@@ -61,7 +61,7 @@ def compare(bus, clock, seed, steps):
     rng, model, answers = random.Random(seed), Model(clock), Counter()
     for step in range(steps):
         if step < len(NAMES):
-            name, tool, given = NAMES[step], "register", {"cast": "c1"}
+            name, tool, given = NAMES[step], "register", {"run_id": "c1"}
         else:
             name, (tool, given) = rng.choice(NAMES), next_call(rng, step)
         if rng.random() < 0.15:
@@ -81,7 +81,7 @@ def compare(bus, clock, seed, steps):
 @pytest.fixture(autouse=True)
 def nothing_is_ignored(monkeypatch):
     """As git would answer for these paths, without starting it for each refusal."""
-    monkeypatch.setattr(worktree, "ignored", lambda clone, paths: set())
+    monkeypatch.setattr(worktree, "ignored", lambda agent, paths: set())
 
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in (2, 3, 4))])
@@ -93,11 +93,11 @@ def test_the_bus_agrees_with_the_model(bus, clock, seed, full):
 BUGS = {
     "nothing expires": (leases, "expired", lambda tx, kind: []),
     "a folder's lock covers nothing": (locks.paths, "with_parents", lambda path: [path]),
-    "a silent clone lives on": (lifecycle, "HEARTBEAT_TIMEOUT_MS", 10**12),
-    "a call shows no life": (lifecycle, "record_heartbeat", lambda tx, clone_id: None),
-    "death keeps claims": (locks, "release_claims", lambda tx, clone, reason: None),
-    "a refresh keeps acks": (contracts, "reset_ack", lambda tx, clone: None),
-    "events are lost": (inbox, "post", lambda tx, clone_id, event: None),
+    "a silent agent lives on": (lifecycle, "HEARTBEAT_TIMEOUT_MS", 10**12),
+    "a call is no heartbeat": (lifecycle, "record_heartbeat", lambda tx, agent_id: None),
+    "death keeps claims": (locks, "release_claims", lambda tx, agent, reason: None),
+    "a refresh keeps acks": (contracts, "reset_ack", lambda tx, agent: None),
+    "events are lost": (inbox, "post", lambda tx, agent_id, event: None),
 }
 
 

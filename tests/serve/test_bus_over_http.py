@@ -1,4 +1,4 @@
-"""What a server can see of the clones that call it."""
+"""What a server can see of the agents that call it."""
 
 import subprocess
 import uuid
@@ -18,11 +18,11 @@ def register(server, **given):
 
 
 @pytest.mark.parametrize(("name", "error"), [("server", "state_error"), ("guarded", None)])
-def test_a_clone_ends_with_its_parent_only_where_callers_are_on_this_machine(request, name, error, tmp_path):
+def test_an_agent_ends_with_its_parent_only_where_callers_are_on_this_machine(request, name, error, tmp_path):
     server = request.getfixturevalue(name)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as parent:
-        clone = register(server, worktree=str(tmp_path), parent_pid=parent.pid)
-    assert call(server, "heartbeat", clone_id=clone, state="WORKING").get("error") == error
+        agent = register(server, worktree=str(tmp_path), parent_pid=parent.pid)
+    assert call(server, "heartbeat", clone_id=agent, state="WORKING").get("error") == error
 
 
 def test_locks_belong_to_the_callers_repository_and_not_the_servers(server, tmp_path):

@@ -5,7 +5,7 @@ import socket
 import pytest
 from mcp import Client, MCPError
 
-from abreast.serve.rate_limit import Allowances
+from abreast.serve.rate_limit import TokenBuckets
 from support.servers import TOKEN, Server, lock_input, run_command
 
 PATHS = ["/v1/status", "/v1/openapi.json", "/mcp", "/", "/assets/live.js"]
@@ -78,21 +78,21 @@ def test_a_store_that_can_never_work_stops_the_start(monkeypatch):
     assert code == 2 and "is not a store" in message
 
 
-def test_an_allowance_comes_back_evenly_and_idle_clients_are_forgotten(clock):
-    allowances = Allowances(3, lambda: clock() * 10**6)
-    assert [allowances.take("a") for _ in range(5)] == [0, 0, 0, 20, 20]
-    assert allowances.take("b") == 0
+def test_a_bucket_refills_evenly_and_idle_clients_are_forgotten(clock):
+    buckets = TokenBuckets(3, lambda: clock() * 10**6)
+    assert [buckets.take("a") for _ in range(5)] == [0, 0, 0, 20, 20]
+    assert buckets.take("b") == 0
     clock.advance(19.5)
-    assert allowances.take("a") == 1
+    assert buckets.take("a") == 1
     clock.advance(0.5)
-    assert [allowances.take("a"), allowances.take("a")] == [0, 20]
+    assert [buckets.take("a"), buckets.take("a")] == [0, 20]
     clock.advance(3600)
-    assert [allowances.take("a") for _ in range(4)] == [0, 0, 0, 20]
-    assert len(allowances) == 1
+    assert [buckets.take("a") for _ in range(4)] == [0, 0, 0, 20]
+    assert len(buckets) == 1
 
 
 @pytest.mark.anyio
-async def test_a_server_keeps_to_its_clone_and_to_a_rate_limit_on_all_but_the_status(tmp_path):
+async def test_a_server_keeps_to_its_agent_and_to_a_rate_limit_on_all_but_the_status(tmp_path):
     with Server(tmp_path / "store.db", "--rate-limit", "1", "--clone", "ann") as limited:
         as_another = limited.rpc("tools/call", {"name": "manta.board", "arguments": {"clone_id": "bob"}})
         assert as_another.json()["result"]["structuredContent"]["error"] == "forbidden"

@@ -68,7 +68,7 @@ async def test_a_main_agent_on_the_newest_revision(tmp_path):
             await call("manta.lok", {})
 
 
-async def test_a_clone_on_an_old_revision_with_plain_names(tmp_path):
+async def test_an_agent_on_an_old_revision_with_plain_names(tmp_path):
     repo = make_repo(tmp_path / "repo")
     async with official_client("--plain-names", mode="legacy", folder=repo, ABREAST_CLONE="a") as client:
         call = answering(client)

@@ -28,24 +28,28 @@ class Bus:
     def bound(self, agent_id):
         return Bus(self.store, self.repo, agent_id=agent_id)
 
-    def reply(self, tool, clone_id=None, **arguments):
-        named = {"clone_id": clone_id} if clone_id else {}
+    def reply(self, tool, agent_id=None, **arguments):
+        named = {"clone_id": agent_id} if agent_id else {}
         return operations.call(FAMILY, TOOLS[tool], self.context, {**named, **arguments})
 
-    def ok(self, tool, clone_id=None, **arguments):
-        body, failed = self.reply(tool, clone_id, **arguments)
+    def ok(self, tool, agent_id=None, **arguments):
+        body, failed = self.reply(tool, agent_id, **arguments)
         assert not failed, body
         return body
 
-    def refused(self, code, tool, clone_id=None, **arguments):
-        body, failed = self.reply(tool, clone_id, **arguments)
+    def refused(self, code, tool, agent_id=None, **arguments):
+        body, failed = self.reply(tool, agent_id, **arguments)
         assert failed, body
         assert list(body) == ["error", "message", "details"]
         assert body["error"] == code, body
         return body
 
-    def register(self, *names, cast=None, **arguments):
-        given = {"mode": "write", "worktree": str(self.repo), "metadata": {"cast_id": cast} if cast else {}}
+    def register(self, *names, run_id=None, **arguments):
+        given = {
+            "mode": "write",
+            "worktree": str(self.repo),
+            "metadata": {"cast_id": run_id} if run_id else {},
+        }
         return [self.ok("register", name, **{**given, **arguments}) for name in names][-1]
 
     def contract(self, name, allowed, *, ack=True, **scope):
@@ -60,7 +64,7 @@ class Bus:
             self.ok("ack_contract", name, interpretation="Understood.")
         return written
 
-    def enrol(self, name, writes=("**",), **options):
+    def supervise(self, name, writes=("**",), **options):
         given = {"run_id": "run", "repo": self.repo, "worktree": self.repo, "task": "A task.", **options}
         return supervision.register(self.store, agent_id=name, writes=writes, **given)
 
@@ -72,7 +76,7 @@ class Bus:
             return refusal
         return None
 
-    def standing(self, name):
+    def status(self, name):
         return supervision.status(self.store, name)
 
     def logged(self, *types):

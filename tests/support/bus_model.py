@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Member:
-    cast: str
+    run_id: str
     heard: int
     unread: list = field(default_factory=list)
 
@@ -49,11 +49,11 @@ class Model:
                 del held[key]
                 self.reaped += 1
 
-    def register(self, name, cast):
+    def register(self, name, run_id):
         if name in self.members:
             return "conflict"
-        earlier = [number for by, in_cast, number in self.said if in_cast == cast and by != name]
-        self.members[name] = Member(cast, self.clock.now, earlier[-20:])
+        earlier = [number for by, in_run, number in self.said if in_run == run_id and by != name]
+        self.members[name] = Member(run_id, self.clock.now, earlier[-20:])
         self.acked.discard(name)
         return None
 
@@ -120,10 +120,10 @@ class Model:
         return None
 
     def broadcast(self, name, number):
-        cast = self.members[name].cast
-        self.said.append((name, cast, number))
+        run_id = self.members[name].run_id
+        self.said.append((name, run_id, number))
         for other, member in self.members.items():
-            if other != name and member.cast == cast:
+            if other != name and member.run_id == run_id:
                 member.unread.append(number)
 
     def message(self, name, to, number):

@@ -8,7 +8,7 @@ from abreast.store.base import Value
 DEFAULT_RUN = "default"
 DEAD = "DEAD"
 MAIN = ""
-"""The actor of what the runner or the person did. No clone can have this id."""
+"""The actor of what the runner or the person did. No agent can have this id."""
 
 
 class Agent(NamedTuple):
@@ -23,7 +23,7 @@ class Agent(NamedTuple):
     ignores_case: int
     parent_pid: int | None = None
     parent_mark: str = ""
-    """Tells the parent from a later process with its id. Empty if it could not be seen."""
+    """Distinguishes the parent from a later process with its id. Empty if it could not be seen."""
     metadata: str = "{}"
     supervised: int = 0
     """Whether the runner or `join` started it, and renews its locks."""
@@ -32,7 +32,7 @@ class Agent(NamedTuple):
     """Under `overlap: lock`, the commit that its changes are measured from."""
     also_allowed: str = "[]"
     may_register: int = 0
-    """Whether it was registered for it, so that its own first `register` is no conflict."""
+    """Whether it was registered automatically, so that its own first `register` is no conflict."""
     registered_at: int = 0
     last_heartbeat_at: int = 0
     state: str = "STARTING"
@@ -87,9 +87,9 @@ SCRATCH = "scratch"
 DENIED = "denied"
 """The hook blocked an edit as out of scope."""
 STOPPED = "stopped"
-"""A sibling's lock was in its way, and it has not had the path since."""
+"""A sibling's lock blocked it, and it has not locked the path since."""
 KEPT = "kept"
-"""Under `overlap: lock`, it changed the path, so the lock is its until it is retired."""
+"""Under `overlap: lock`, it changed the path, so it keeps the lock until it is unregistered."""
 
 FULL_FRAGILITY = 3
 

@@ -9,7 +9,7 @@ from abreast.store import Store, Transaction, leases
 from abreast.text import one_line, some
 
 STALE = "STALE"
-"""Shown in place of the state of a clone that the next call will reap."""
+"""Shown in place of the state of an agent that the next call will reap."""
 _LATEST_ALERTS = 10
 
 
@@ -49,7 +49,7 @@ class Board(Struct):
     locks: list[Holding]
     claims: list[Holding]
     alerts: list[Notice]
-    """The latest blockers, messages and high drift of these clones."""
+    """The latest blockers, messages and high drift of these agents."""
 
 
 def state_of(tx: Transaction, agent: Agent) -> str:
@@ -57,7 +57,7 @@ def state_of(tx: Transaction, agent: Agent) -> str:
 
 
 def board(store: Store, run_id: str | None = None) -> Board:
-    """The clones that are not dead, of one cast or of all."""
+    """The agents that are not dead, of one run or of all."""
     with store.read() as tx:
         present = [agent for agent in agents.alive(tx) if run_id in (None, agent.run_id)]
         members = [_member(tx, agent) for agent in present]
@@ -99,25 +99,25 @@ def _holdings(tx: Transaction, kind: str, run_id: str | None, stale: set[str]) -
 
 
 def agent_named(tx: Transaction, name: str, run_id: str | None = None) -> Agent:
-    """By its id or a unit's label. The living go before the dead, an id before a label, then the latest."""
-    fitting = [
+    """By its id or a unit's label. Live agents go before dead ones, an id before a label, then the latest."""
+    matches = [
         agent
         for agent in agents.select(tx, "cast_id = COALESCE(?, cast_id)", run_id)
         if agent.id in (name, supervision.agent_id_of(agent.run_id, name))
     ]
-    if fitting:
-        return max(fitting, key=lambda agent: (agent.state != DEAD, agent.id == name, agent.registered_at))
-    where = f" in the cast {one_line(run_id)}" if run_id else ""
+    if matches:
+        return max(matches, key=lambda agent: (agent.state != DEAD, agent.id == name, agent.registered_at))
+    where = f" in the run {one_line(run_id)}" if run_id else ""
     present = some([agent.id for agent in agents.alive(tx)], 8) or "nobody"
-    raise Refusal("not_found", f"There is no clone {one_line(name, 64)}{where}. On the bus now: {present}.")
+    raise Refusal("not_found", f"There is no agent {one_line(name, 64)}{where}. On the bus now: {present}.")
 
 
 def run_named(tx: Transaction, name: str) -> str:
-    """As for a run: by its id, or the start or end of that."""
+    """By its id, or the start or end of that."""
     runs = sorted(run for (run,) in tx.all("SELECT DISTINCT cast_id FROM bus_clones"))
-    fitting = [name] if name in runs else [c for c in runs if c.startswith(name) or c.endswith(name)]
-    if len(fitting) > 1:
-        raise InvalidInput(f"`{one_line(name)}` could be {one_line(some(fitting))}. Say which.")
-    if not fitting:
-        raise Refusal("not_found", f"There is no cast {one_line(name)}. Leave out --cast to see them all.")
-    return str(fitting[0])
+    matches = [name] if name in runs else [c for c in runs if c.startswith(name) or c.endswith(name)]
+    if len(matches) > 1:
+        raise InvalidInput(f"`{one_line(name)}` could be {one_line(some(matches))}. Say which.")
+    if not matches:
+        raise Refusal("not_found", f"There is no run {one_line(name)}. Leave out --cast to see them all.")
+    return str(matches[0])

@@ -20,17 +20,17 @@ def _payload(text: str) -> Json:
     return decode(text.encode(errors="surrogateescape")) if is_json else {"text": text}
 
 
-def _checked(arguments: Json, shape: type[Any]) -> Any:
+def _validated(arguments: Json, shape: type[Any]) -> Any:
     given = parse(arguments, shape)
     wire.check_text(given)
     return given
 
 
 def message(context: Context, name: str, text: str) -> wire.EventResult:
-    """From main, unless it is a clone that runs the command."""
+    """From main, unless it is an agent that runs the command."""
     with context.store.read() as tx:
         recipient = name if context.agent_id and name == "main" else board.agent_named(tx, name).id
-    given = _checked({"to_clone_id": recipient, "payload": _payload(text)}, wire.Message)
+    given = _validated({"to_clone_id": recipient, "payload": _payload(text)}, wire.Message)
     if context.agent_id:
         return tools.message(context, given)
     with write_after_reaping(context.store) as tx:
@@ -38,13 +38,13 @@ def message(context: Context, name: str, text: str) -> wire.EventResult:
 
 
 def refresh(context: Context, text: str) -> wire.EventResult:
-    return tools.refresh(context, _checked({"payload": _payload(text)}, wire.Refresh))
+    return tools.refresh(context, _validated({"payload": _payload(text)}, wire.Refresh))
 
 
 def contract(
     context: Context, name: str, changes: Json, scope_changes: Json
 ) -> tuple[wire.StoredContract, str]:
-    """A clone's contract after these changes, if there are any, and the clone's cast."""
+    """An agent's contract after these changes, if there are any, and the agent's run."""
     if not changes and not scope_changes:
         with context.store.read() as tx:
             agent = board.agent_named(tx, name)
@@ -57,5 +57,5 @@ def contract(
         scope = {**before["scope"], **scope_changes}
         for key in scope_changes.keys() & {"allowed_paths", "forbidden_paths"}:
             scope[key] = supervision.from_root(agent.checkout, scope[key])
-        wanted = _checked({**before, **changes, "scope": scope}, wire.Contract)
+        wanted = _validated({**before, **changes, "scope": scope}, wire.Contract)
         return wire.StoredContract.of(contracts.write(tx, to_builtins(wanted))[0]), agent.run_id

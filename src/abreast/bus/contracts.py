@@ -43,7 +43,7 @@ def covers(agent: Agent, patterns: list[str], path: str) -> bool:
 
 @lru_cache(64)
 def _scope(patterns: tuple[str, ...]) -> "Scope":
-    """Kept, since one patch or attempt asks about many paths while it holds the write lock."""
+    """Cached, since one patch or attempt asks about many paths while it holds the write lock."""
     from abreast.globs import Scope
 
     return Scope(patterns)
@@ -61,7 +61,9 @@ def find(tx: Transaction, agent_id: str) -> StoredContract | None:
 def require(tx: Transaction, agent_id: str) -> StoredContract:
     if stored := find(tx, agent_id):
         return stored
-    raise Refusal("not_found", f"{agent_id} has no contract, so no scope binds it. Only main can write one.")
+    raise Refusal(
+        "not_found", f"{agent_id} has no contract, so it has no scope limits. Only main can write one."
+    )
 
 
 def write(

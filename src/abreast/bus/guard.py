@@ -22,7 +22,7 @@ class _Block(NamedTuple):
 
 
 class _EditCheck:
-    """The verdict on one tool call, which may change several files. It writes nothing."""
+    """Checks one tool call, which may change several files. It writes nothing."""
 
     def __init__(self, tx: Transaction, agent: Agent, targets: list[str]):
         self.tx = tx
@@ -65,7 +65,7 @@ class _EditCheck:
             else:
                 self.scratch.append(name)
         elif not contracts.is_regenerated(agent, path):
-            if not (block := self._obstacle(path)):
+            if not (block := self._find_block(path)):
                 self.changes[name] = path
             elif path not in self.ignored:
                 self.blocks.append(block)
@@ -87,7 +87,7 @@ class _EditCheck:
 
         return worktree.tracked(self.agent, self._own)
 
-    def _obstacle(self, path: str) -> _Block | None:
+    def _find_block(self, path: str) -> _Block | None:
         tx, agent, stored, name = self.tx, self.agent, self.stored, paths.key(self.agent, path)
         if agent.state == DEAD:
             return _Block(name, "dead", lifecycle.dead_error(agent))
@@ -98,7 +98,7 @@ class _EditCheck:
             return _Block(
                 name, "awaiting_ack", Refusal("state_error", f"Your contract awaits your ack. {advice}")
             )
-        if stored and stored.file_limit and self._is_over(stored.file_limit, name):
+        if stored and stored.file_limit and self._exceeds_limit(stored.file_limit, name):
             message = (
                 f"{one_line(path)} is one file too many: your contract lets you change"
                 f" {count(stored.file_limit, 'file')}. If the task needs more, broadcast a `blocker`."
@@ -108,7 +108,7 @@ class _EditCheck:
             return _Block(name, "locked", locks.locked_error(tx, name, other))
         return None
 
-    def _is_over(self, limit: int, name: str) -> bool:
+    def _exceeds_limit(self, limit: int, name: str) -> bool:
         changed = {*self._touched, *self.changes}
         if name in changed or len(changed) < limit:
             return False
@@ -124,7 +124,7 @@ class _EditCheck:
 
 
 def _guarded_folders(tx: Transaction, agent: Agent) -> dict[str, str]:
-    """The folders in which the bus has a say, and whose each is."""
+    """The folders that the bus guards, each with a description of its owner."""
     nearby = "state <> 'DEAD' AND repository = ? UNION SELECT * FROM bus_clones WHERE cast_id = ? AND ? <> ?"
     others = agents.select(tx, nearby, agent.repository, agent.run_id, agent.run_id, DEFAULT_RUN)
     folders = {other.worktree: f"the worktree of {other.id}" for other in others}
@@ -145,13 +145,13 @@ class Updates(NamedTuple):
 
 
 def before_edit(store: Store, agent_id: str, targets: list[str], folder: str) -> None:
-    """Lock these resolved, absolute paths for the clone, or raise a Refusal and lock none of them."""
+    """Lock these resolved, absolute paths for the agent, or raise a Refusal and lock none of them."""
     with write_after_reaping(store) as tx:
         agent = _find_or_register(tx, agent_id, folder)
         if not agent:
             raise Refusal(
                 "state_error",
-                f"The store has no clone {one_line(agent_id, 64)}, so its scope is unknown. Call"
+                f"The store has no agent {one_line(agent_id, 64)}, so its scope is unknown. Call"
                 " manta.register, or start the agent with `abreast join`.",
             )
         edit = _EditCheck(tx, agent, targets)
@@ -177,7 +177,7 @@ def after_tool(store: Store, agent_id: str, folder: str) -> Updates:
 
 
 def _find_or_register(tx: Transaction, agent_id: str, folder: str) -> Agent | None:
-    """A name that the store has never seen is likelier a wrong store than a clone that may do anything."""
+    """A name that the store has never seen is likelier a wrong store than an agent that may do anything."""
     if agent := agents.find(tx, agent_id):
         return agent
     return lifecycle.auto_register(tx, agent_id, folder) if contracts.find(tx, agent_id) else None

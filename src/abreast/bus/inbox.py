@@ -15,7 +15,7 @@ def post(tx: Transaction, agent_id: str, event: events.Event) -> None:
 
 
 def notify(tx: Transaction, agent: Agent, event: events.Event) -> None:
-    """Tell a supervised clone what befell it. Others hear that when they next renew or read."""
+    """Tell a supervised agent what happened to it. Others find out when they next renew or read."""
     if agent.supervised and agent.state != DEAD:
         post(tx, agent.id, event)
 
@@ -39,10 +39,10 @@ def take(tx: Transaction, agent_id: str, characters: int = 2**62) -> list[events
 
 
 def catch_up(tx: Transaction, agent: Agent) -> None:
-    """Start a newcomer off with its cast's latest broadcasts."""
+    """Give a new agent its run's latest broadcasts."""
     since = 0
     if agent.run_id == DEFAULT_RUN:
-        # That cast never ends, so its news is what was said among those who are still here.
+        # That run never ends, so go back only to when its oldest live agent registered.
         since = min((sibling.registered_at for sibling in agents.siblings(tx, agent)), default=tx.now + 1)
     tx.execute(
         "INSERT INTO bus_unread SELECT ?, id FROM events WHERE cast_id = ? AND source = 'bus'"

@@ -19,7 +19,7 @@ from abreast.text import time_span
 def agent_call(
     store: Store, agent_id: str, *, folder: str | None, even_dead: bool = False
 ) -> Iterator[tuple[Transaction, Agent]]:
-    """One call by a clone, from `folder` if that can be seen. Only success shows that it is alive."""
+    """One call by an agent, from `folder` if that can be seen. Only success counts as a heartbeat."""
     with write_after_reaping(store) as tx:
         agent = agents.find(tx, agent_id) or auto_register(tx, agent_id, folder)
         if agent.state == DEAD and not even_dead:
@@ -42,13 +42,13 @@ def dead_error(agent: Agent) -> Refusal:
 
 
 def auto_register(tx: Transaction, agent_id: str, folder: str | None) -> Agent:
-    """A first call registers its clone."""
+    """A first call registers its agent."""
     location = paths.locate_caller(folder or "", visible=folder is not None)
     return start(tx, Agent(agent_id, DEFAULT_RUN, "", *location, may_register=1))[0]
 
 
 def start(tx: Transaction, agent: Agent) -> tuple[Agent, events.Event]:
-    """Begin a life. Its event tells a respawned clone what it had claimed."""
+    """Register the agent afresh. The event tells a respawned agent what it had claimed."""
     before = agents.find(tx, agent.id)
     claimed = locks.previous_claims(tx, before) if before and before.run_id == agent.run_id else []
     agent = agent._replace(registered_at=tx.now, last_heartbeat_at=tx.now)
@@ -62,7 +62,7 @@ def start(tx: Transaction, agent: Agent) -> tuple[Agent, events.Event]:
 
 
 def register(tx: Transaction, asked: Agent) -> tuple[Agent, events.Event]:
-    """A clone's own `register`."""
+    """An agent's own `register`."""
     known = agents.find(tx, asked.id)
     if not known:
         return start(tx, asked)
@@ -117,7 +117,7 @@ HEARTBEAT_TIMEOUT_MS = 600_000
 
 @contextmanager
 def write_after_reaping(store: Store) -> Iterator[Transaction]:
-    """A write in which all that is found is live. It commits even if the block raises a Refusal."""
+    """Reaps first, so all that the block finds is live. It commits even if the block raises a Refusal."""
     refusal = None
     with store.write() as tx:
         reap(tx)
@@ -130,7 +130,7 @@ def write_after_reaping(store: Store) -> Iterator[Transaction]:
 
 
 def stale_reason(tx: Transaction, agent: Agent) -> str | None:
-    """Why a clone that is not yet dead is due to be reaped."""
+    """Why an agent that is not yet dead is due to be reaped."""
     running = is_running(agent.parent_pid, agent.parent_mark)
     if running is None:
         return "silent" if tx.now - agent.last_heartbeat_at >= HEARTBEAT_TIMEOUT_MS else None
@@ -159,13 +159,13 @@ def _reap_lease(tx: Transaction, owner: Agent, lease: Lease) -> None:
 
 
 def process_identity(pid: int) -> str:
-    """What tells this process from any other with its id, here or elsewhere. Empty if it cannot be seen."""
+    """Distinguishes this process from any other with its id, on any machine. Empty if it is not visible."""
     started = _start_time(pid)
     return f"{_pid_namespace()}|{started}" if started else ""
 
 
 def is_running(pid: int | None, known_identity: str) -> bool | None:
-    """None where there is no telling, as from another machine or container."""
+    """Sends no signal. None if it cannot be known, as from another machine or container."""
     if pid is None or known_identity.rpartition("|")[0] != _pid_namespace():
         return None
     return process_identity(pid) == known_identity

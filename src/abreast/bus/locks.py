@@ -28,7 +28,7 @@ def _covering_locks(tx: Transaction, agent: Agent, name: str) -> list[Lease]:
 
 
 def conflicting_lock(tx: Transaction, agent: Agent, name: str) -> Lease | None:
-    """Another clone's lock on the path, above it or below it."""
+    """Another agent's lock on the path, above it or below it."""
     for lease in _covering_locks(tx, agent, name):
         if lease.holder != agent.id:
             return lease
@@ -130,7 +130,7 @@ def keep(tx: Transaction, agent: Agent, changed: Iterable[str]) -> None:
 
 
 def keep_changes(tx: Transaction, agent: Agent) -> None:
-    """Before a clone lets go: it may have changed what it holds where no hook saw that."""
+    """Before an agent unlocks: it may have changed a locked path without the hook seeing it."""
     if agent.overlap == "lock":
         from abreast.bus import worktree
 
@@ -147,7 +147,7 @@ def retake_kept(tx: Transaction, agent: Agent) -> None:
 
 
 def release_locks(tx: Transaction, agent: Agent, reason: str) -> None:
-    """Free all of a clone's locks but those on paths that are kept for it."""
+    """Free all of an agent's locks but those on paths that are kept for it."""
     kept = set(agents.marked_paths(tx, agent.id, agents.KEPT))
     for lease in locks_of(tx, agent.id):
         if lease.name not in kept:
@@ -200,7 +200,7 @@ def release_claims(tx: Transaction, agent: Agent, reason: str) -> None:
 
 
 def previous_claims(tx: Transaction, predecessor: Agent) -> list[str]:
-    """What this id has claimed in its cast. The default cast never ends, so there, in its last life."""
+    """What this id has claimed in its run. The default run never ends, so there, since it last registered."""
     since = predecessor.registered_at if predecessor.run_id == DEFAULT_RUN else 0
     condition = "actor = ? AND cast_id = ? AND source = 'bus' AND type = 'claim' AND ts >= ?"
     claimed = events.select(tx, condition, predecessor.id, predecessor.run_id, since)

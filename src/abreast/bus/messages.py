@@ -52,13 +52,13 @@ def message(tx: Transaction, sender: Agent | None, recipient_id: str, body: Body
     """Without a sender, it is from main."""
     payload = {"from_clone_id": sender.id if sender else "main", "to_clone_id": recipient_id, "body": body}
     recipient = agents.find(tx, recipient_id)
-    # A main agent that calls the tools as `main` has a clone of that name, and outlives it.
+    # A main agent that calls the tools as `main` has an agent of that name, and outlives it.
     if sender and recipient_id == "main" and (not recipient or recipient.state == DEAD):
         return agents.log(tx, sender, "message", **payload)
     if not recipient:
         present = some([c.id for c in (agents.siblings(tx, sender) if sender else agents.alive(tx))], 8)
         raise Refusal(
-            "not_found", f"There is no clone {recipient_id}. On the bus: {present or 'nobody else'}."
+            "not_found", f"There is no agent {recipient_id}. On the bus: {present or 'nobody else'}."
         )
     if recipient.state == DEAD:
         raise Refusal(
@@ -84,9 +84,9 @@ def _require_run_agnostic(body: Body, live_runs: set[str]) -> None:
     for is_key, text in _texts(body):
         named = [run for run in live_runs if re.search(rf"(?<![^\W_]){re.escape(run)}(?![^\W_])", text)]
         if named or (is_key and text in _RUN_SPECIFIC_KEYS):
-            found = f"names the live cast {named[0]}" if named else f"has a `{text}` key"
+            found = f"names the live run {named[0]}" if named else f"has a `{text}` key"
             raise InvalidInput(
-                f"`payload` {found}, but a refresh reaches every clone of every cast. To change one clone's"
+                f"`payload` {found}, but a refresh reaches every agent of every run. To change one agent's"
                 " task or scope, use manta.task_contract.write (from a shell, `abreast contract`)."
             )
 
@@ -131,7 +131,7 @@ def alerts_of_run(store: Store, run_id: str, after_id: int = 0) -> list[Alert]:
 
 
 def alerts_of_agent(tx: Transaction, agent: Agent) -> list[Alert]:
-    """In its present life."""
+    """Since it last registered."""
     return _select_alerts(tx, "actor = ? AND ts >= ?", agent.id, agent.registered_at)
 
 

@@ -80,7 +80,7 @@ def check_length(path: str) -> None:
 
 
 def relative(agent: Agent, path: str) -> str:
-    """A path that a clone gave, from the root of its worktree, with links followed where they stay inside."""
+    """A path from an agent, made relative to its worktree. Links are followed if they stay inside."""
     check_length(path)
     root = agent.worktree if os.path.isabs(agent.worktree) else "/worktree"
     full = os.path.normpath(os.path.join(root, path)).replace("//", "/")

@@ -62,7 +62,7 @@ class Postmortem(Struct):
 
 
 def postmortems(store: Store, agent_id: str | None = None, run_id: str | None = None) -> list[Postmortem]:
-    """Of one clone, of one cast, or else of the 20 clones that registered last."""
+    """Of one agent, of one run, or else of the 20 agents that registered last."""
     with store.read() as tx:
         if agent_id:
             found = [board.agent_named(tx, agent_id, run_id)]
@@ -100,7 +100,7 @@ def _postmortem(tx: Transaction, agent: Agent) -> Postmortem:
 
 
 def _missed_acks(history: list[Event]) -> int:
-    """Calls for an ack that got none before the next call, or at all."""
+    """Requests for an ack that got none before the next request, or at all."""
     missed, is_due = 0, False
     for event in history:
         if event.type in ("contract_write", "ack_due"):

@@ -55,7 +55,7 @@ def register(
     overlap: str = "refuse",
     deadline_ms: int | None = None,
 ) -> list[str]:
-    """Put a clone on the bus, for as long as this process lives. Returns what its predecessor had claimed."""
+    """Put an agent on the bus, for as long as this process lives. Returns its previous claims."""
     checkout, folder = os.path.realpath(repo), os.path.realpath(worktree)
     location = _cached_locate(checkout) or paths.Location(folder, checkout, checkout, 0)
     mode = "write" if writes else "read"
@@ -99,7 +99,7 @@ def register(
 def _replace_predecessor(tx: Transaction, agent: Agent) -> None:
     if not (before := agents.find(tx, agent.id)):
         return
-    # A run has one runner at a time, so within a run a newer enrolment always wins.
+    # A run has one runner at a time, so within a run a newer registration always wins.
     same_run = before.run_id == agent.run_id != DEFAULT_RUN
     same_parent = (before.parent_pid, before.parent_mark) == (agent.parent_pid, agent.parent_mark)
     if before.state != DEAD and not same_run and not same_parent:
@@ -110,9 +110,9 @@ def _replace_predecessor(tx: Transaction, agent: Agent) -> None:
 
 
 def renew(store: Store, agent_ids: Iterable[str]) -> None:
-    """Keep these clones and their locks alive. Call it every five seconds."""
+    """Keep these agents and their locks alive. Call it every five seconds."""
     with store.write() as tx:
-        # Before the sweep: after the machine has slept, a lock that nobody has met is still its owner's.
+        # Before reaping: after the machine has slept, a lock that nobody has reaped is still its owner's.
         known = [agent for name in agent_ids if (agent := agents.find(tx, name))]
         for agent in known:
             lifecycle.record_heartbeat(tx, agent.id)
@@ -138,7 +138,7 @@ def status(store: Store, agent_id: str) -> AgentStatus:
 
 
 def end_attempt(store: Store, agent_id: str, changed_paths: Iterable[str]) -> None:
-    """The agent's process has ended. Under `overlap: lock`, what it changed stays locked until `retire`."""
+    """The agent's process has ended. Under `overlap: lock`, its changes stay locked until `unregister`."""
     with lifecycle.write_after_reaping(store) as tx:
         if not (agent := agents.find(tx, agent_id)):
             return
@@ -151,7 +151,7 @@ def end_attempt(store: Store, agent_id: str, changed_paths: Iterable[str]) -> No
 
 
 def unregister(store: Store, agent_id: str, reason: str) -> None:
-    """Free all that a clone holds. `reason` is a word or two: the post-mortem shows it."""
+    """Free all that an agent holds. `reason` is a word or two: the post-mortem shows it."""
     with lifecycle.write_after_reaping(store) as tx:
         if not (agent := agents.find(tx, agent_id)):
             return
@@ -201,7 +201,7 @@ def branch_of(name: str) -> str:
 
 
 def own_worktree(repo: Path, name: str) -> Path:
-    """Joining again under one name goes on with the same branch, in the same worktree if that is there."""
+    """Joining again under one name continues on the same branch, in the same worktree if that is there."""
     branch = branch_of(name)
     if tip := refs.tip(repo, branch):
         if existing := worktrees.checked_out(repo).get(branch):
@@ -218,7 +218,7 @@ def own_worktree(repo: Path, name: str) -> Path:
 def joined(
     store: Store, name: str, repo: Path, worktree: Path, task: str, writes: Sequence[str]
 ) -> Iterator[list[str]]:
-    """Keeps the clone and its locks alive for the block, and gives what it had claimed last time."""
+    """Keeps the agent and its locks alive for the block, and gives what it had claimed last time."""
     claimed = register(
         store, run_id=DEFAULT_RUN, agent_id=name, repo=repo, worktree=worktree, task=task, writes=writes
     )
@@ -228,7 +228,7 @@ def joined(
         # Signals are for the main thread, which passes them on to the agent.
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         while not over.wait(locks.RENEW_SECONDS):
-            # The agent has the terminal; during an outage, it is its hook that says so.
+            # The agent has the terminal; during an outage, it is its hook that reports it.
             with suppress(StoreUnavailable):
                 renew(store, [name])
 

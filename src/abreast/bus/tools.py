@@ -25,7 +25,7 @@ def _caller(context: Context, named: str | None, field: str = "clone_id") -> str
             "forbidden", f"You are {context.agent_id}, and cannot act as {named}. Leave `{field}` out."
         )
     if not (name := context.agent_id or named):
-        raise invalid(field, "is missing. Say which clone you are: 1 to 64 letters, digits, `_` or `-`.")
+        raise invalid(field, "is missing. Say which agent you are: 1 to 64 letters, digits, `_` or `-`.")
     return wire.check_agent_id(field, name)
 
 
@@ -118,7 +118,7 @@ def read_broadcasts(context: Context, given: wire.ReadBroadcasts) -> wire.Events
     with _agent_call(context, given.clone_id, even_dead=True) as (tx, agent):
         run_id = given.cast_id or agent.run_id
         if context.agent_id and run_id != agent.run_id:
-            raise Refusal("forbidden", f"Broadcasts stay within a cast, and yours is {agent.run_id}.")
+            raise Refusal("forbidden", f"Broadcasts stay within a run, and yours is {agent.run_id}.")
         found = messages.broadcasts(tx, agent, run_id, given.since_ts or 0, int(given.since_id or 0))
     return wire.EventsResult([Event.of(event) for event in found])
 
@@ -169,7 +169,7 @@ def read_inbox(context: Context, given: wire.Inbox) -> wire.EventsResult:
 
 
 def _wait_for_unread(context: Context, agent_id: str, deadline: float) -> bool:
-    """A caller that has gone must take nothing: it would never be given again."""
+    """A caller that has gone must take nothing: the events would be lost."""
     while time.monotonic() < deadline and not context.cancelled.wait(_POLL_SECONDS):
         with context.store.read() as tx:
             if inbox.has_unread(tx, agent_id):
@@ -179,7 +179,7 @@ def _wait_for_unread(context: Context, agent_id: str, deadline: float) -> bool:
 
 def board(context: Context, given: wire.Call) -> wire.BoardResult:
     with _agent_call(context, given.clone_id, even_dead=True) as (tx, caller):
-        # The default cast never ends, so its dead would pile up.
+        # The default run never ends, so its dead agents would pile up.
         condition = "cast_id = ? AND (state <> 'DEAD' OR cast_id <> ?) ORDER BY id"
         run = agents.select(tx, condition, caller.run_id, DEFAULT_RUN)
         return wire.BoardResult(
@@ -203,7 +203,7 @@ OPERATIONS = [
     _tool(
         "register",
         register,
-        "Come onto the bus. `metadata.cast_id` names your cast; with `parent_pid`, you are reaped as soon as"
+        "Register on the bus. `metadata.cast_id` names your run; with `parent_pid`, you are reaped as soon as"
         " that process has gone. Not needed if abreast started you.",
     ),
     _tool("heartbeat", heartbeat, "Say which state you are in. It does not renew your locks."),
@@ -216,30 +216,30 @@ OPERATIONS = [
         " is renewed; abreast renews it if abreast started you. On `locked`, do other work.",
     ),
     _tool("renew_lock", renew_lock, "Keep a lock for 15 s more. `not_found` means that you lost it."),
-    _tool("unlock", unlock, "Give up a lock when you have finished with the path."),
+    _tool("unlock", unlock, "Release a lock when you have finished with the path."),
     _tool(
         "claim_work",
         claim_work,
         "Claim a piece of work before you start it. On `conflict`, take another. Claim again for more time.",
     ),
-    _tool("release_work", release_work, "Give up a claim, whether the work is finished or abandoned."),
+    _tool("release_work", release_work, "Release a claim, whether the work is finished or abandoned."),
     _tool(
         "broadcast",
         broadcast,
-        "Tell your cast something that it can act on, never status. `breakthrough`: a finding that changes"
-        " their work. `blocker`: you cannot go on, or you disagree; main sees it at once. `dependency`: you"
+        "Tell your run something that it can act on, never status. `breakthrough`: a finding that changes"
+        " their work. `blocker`: you are stuck, or you disagree; main sees it at once. `dependency`: you"
         " need a change in a sibling's scope; give that path as `payload.to`.",
     ),
     _tool(
         "read_broadcasts",
         read_broadcasts,
-        "Read the others' broadcasts in a cast, oldest first and 500 at most.",
+        "Read the others' broadcasts in a run, oldest first and 500 at most.",
         read_only=True,
     ),
     _tool(
         "message",
         message,
-        "Write to one clone, only to weigh two proposals at a round table. Main sees every message. For a"
+        "Write to one agent, only to compare two proposals. Main sees every message. For a"
         " disagreement, broadcast a `blocker`; never ask here for permission to edit.",
     ),
     _tool(
@@ -250,7 +250,7 @@ OPERATIONS = [
     _tool(
         "task_contract.write",
         write_contract,
-        "As main, set a clone's task and scope. After a change it must ack again before it writes.",
+        "As main, set an agent's task and scope. After a change it must ack again before it writes.",
         for_agents=False,
     ),
     _tool("task_contract.read", read_contract, "Read your task and scope.", read_only=True),
@@ -258,8 +258,8 @@ OPERATIONS = [
     _tool(
         "contract_refresh",
         refresh,
-        "As main, tell every live clone of every cast something, and have each ack its contract again."
-        " The payload must hold nothing about one cast, task or scope.",
+        "As main, tell every live agent of every run something, and have each ack its contract again."
+        " The payload must hold nothing about one run, task or scope.",
         for_agents=False,
     ),
     _tool(
@@ -268,7 +268,7 @@ OPERATIONS = [
         "Take your unread broadcasts, messages and refreshes, in order, each once and 100 at most."
         " With `wait_seconds`, wait for the first.",
     ),
-    _tool("board", board, "See your cast's clones, and who holds each lock and claim.", read_only=True),
+    _tool("board", board, "See your run's agents, and who holds each lock and claim.", read_only=True),
 ]
 
 FAMILY = Family(

@@ -95,7 +95,7 @@ class Broadcast(Call):
 
 
 class ReadBroadcasts(Call):
-    cast_id: Annotated[Name | None, Meta(description="Your own cast, if left out.")] = None
+    cast_id: Annotated[Name | None, Meta(description="Your own run, if left out.")] = None
     since_ts: Annotated[NonNegativeInt | None, Meta(description="Only those after this time.")] = None
     since_id: Annotated[
         Annotated[str, Meta(pattern=r"^[0-9]{0,18}$")] | NonNegativeInt | None,
@@ -137,7 +137,7 @@ def check_agent_id(field: str, name: str) -> str:
 
 
 def check_text(given: Struct) -> None:
-    """Refuse what the schema cannot: large payloads, and text that one store or the other would not keep."""
+    """Refuse what the schema cannot: large payloads, and text that SQLite or PostgreSQL would not store."""
     for field in given.__struct_fields__:
         value = getattr(given, field)
         if isinstance(value, Struct):
@@ -163,9 +163,9 @@ def _check_values(field: str, value: object, depth: int) -> None:
         for inner in (*value, *value.values()) if isinstance(value, dict) else value:
             _check_values(field, inner, depth + 1)
     elif isinstance(value, str) and "\0" in value:
-        raise invalid(field, "holds a NUL character. Send plain text.")
+        raise invalid(field, "contains a NUL character. Send plain text.")
     elif isinstance(value, float) and not math.isfinite(value):
-        raise invalid(field, "holds a number that JSON does not have. Send a finite one.")
+        raise invalid(field, "contains a number that JSON does not have. Send a finite one.")
 
 
 class Event(Struct):

@@ -43,7 +43,7 @@ def head_commit(folder: str) -> str:
 
 
 def changed(agent: Agent) -> list[str]:
-    """Paths that differ from the clone's base, committed or not."""
+    """Paths that differ from the agent's base, committed or not."""
     folder = Path(agent.worktree)
     differing = ask(folder, "diff", "--name-only", "--no-renames", "-z", agent.base, "--") or ""
     new = ask(folder, "ls-files", "--others", "--exclude-standard", "-z") or ""

@@ -24,7 +24,7 @@ def caller() -> "Context":
     return Context(store(), os.environ.get("ABREAST_CLONE") or None)
 
 
-def cast_named(store: "Store", name: str | None) -> str | None:
+def run_named(store: "Store", name: str | None) -> str | None:
     from abreast.bus import board
 
     with store.read() as tx:

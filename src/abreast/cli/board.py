@@ -7,9 +7,9 @@ from abreast.cli._looking import json_option
 
 
 @click.command("board")
-@click.option("--cast", metavar="RUN", help="Only the clones of this run or cast.")
+@click.option("--cast", "run", metavar="RUN", help="Only the agents of this run.")
 @json_option
-def command(cast: str | None, as_json: bool) -> None:
+def command(run: str | None, as_json: bool) -> None:
     """Show who is on the bus, what each holds, and for how long.
 
     It ends with their latest blockers, messages and high drift.
@@ -21,5 +21,5 @@ def command(cast: str | None, as_json: bool) -> None:
     from abreast.views.board import board_text
 
     store = _bus.store()
-    found = board(store, _bus.cast_named(store, cast))
+    found = board(store, _bus.run_named(store, run))
     _bus.show(found, as_json, lambda: board_text(found))

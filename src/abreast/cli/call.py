@@ -3,14 +3,14 @@ import sys
 
 import click
 
-from abreast.cli.mcp import clone_option
+from abreast.cli.mcp import agent_option
 
 
 @click.command("call")
 @click.argument("tool", required=False)
 @click.argument("words", metavar="[NAME=VALUE | JSON | -]...", nargs=-1)
-@clone_option
-def command(tool: str | None, words: tuple[str, ...], clone: str | None) -> None:
+@agent_option
+def command(tool: str | None, words: tuple[str, ...], agent_id: str | None) -> None:
     """Call one tool from the shell, and print its JSON.
 
     Without TOOL, list the tools. Dots in NAME nest, and - reads a JSON object from stdin. The exit
@@ -25,12 +25,12 @@ def command(tool: str | None, words: tuple[str, ...], clone: str | None) -> None
     import json
     import threading
 
+    from abreast.serve.call_arguments import arguments_from
     from abreast.serve.toolbox import Toolbox
-    from abreast.serve.words import arguments_from
 
     # As on Ctrl-C, a wait gives up its place in the queue.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Toolbox(clone=clone) as toolbox:
+    with Toolbox(agent_id=agent_id) as toolbox:
         if tool is None:
             table = click.HelpFormatter()
             table.write_dl([(each.operation.name, each.operation.summary) for each in toolbox.listed()])

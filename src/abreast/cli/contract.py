@@ -1,4 +1,4 @@
-"""`abreast contract`: see or change what a clone may do."""
+"""`abreast contract`: see or change what an agent may do."""
 
 import click
 
@@ -41,7 +41,7 @@ def command(
         scope["forbidden_paths"] = [path for path in forbid if path]
     if max_files is not None:
         scope["max_files_changed"] = None if max_files < 0 else max_files
-    stored, cast_id = commands.contract(_bus.caller(), clone, changes, scope)
+    stored, run_id = commands.contract(_bus.caller(), clone, changes, scope)
     _bus.show({"stored": stored}, as_json, lambda: contract_text(stored))
-    if scope and cast_id != agents.DEFAULT_RUN:
+    if scope and run_id != agents.DEFAULT_RUN:
         click.echo("abreast: a run still judges a unit's work by the `writes` of its plan.", err=True)

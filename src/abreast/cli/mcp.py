@@ -2,8 +2,13 @@ import signal
 
 import click
 
-clone_option = click.option(
-    "--clone", metavar="ID", envvar="ABREAST_CLONE", show_envvar=True, help="Act as this clone on the bus."
+agent_option = click.option(
+    "--clone",
+    "agent_id",
+    metavar="ID",
+    envvar="ABREAST_CLONE",
+    show_envvar=True,
+    help="Act as this agent on the bus.",
 )
 plain_names_option = click.option(
     "--plain-names", is_flag=True, help="List lab_list_tools for lab.list_tools, for hosts that refuse dots."
@@ -11,9 +16,9 @@ plain_names_option = click.option(
 
 
 @click.command("mcp")
-@clone_option
+@agent_option
 @plain_names_option
-def command(clone: str | None, plain_names: bool) -> None:
+def command(agent_id: str | None, plain_names: bool) -> None:
     """Serve the tools to one agent, over MCP on stdin and stdout.
 
     The agent starts this command itself, in the repository that it works on.
@@ -27,5 +32,5 @@ def command(clone: str | None, plain_names: bool) -> None:
 
     # A thread is always reading stdin, and would keep an interrupted process alive.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with Toolbox(clone=clone) as toolbox:
+    with Toolbox(agent_id=agent_id) as toolbox:
         serve_stdio(toolbox, plain_names=plain_names)

@@ -1,4 +1,4 @@
-"""`abreast message`: write to one clone."""
+"""`abreast message`: write to one agent."""
 
 import click
 

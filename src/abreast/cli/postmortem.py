@@ -1,4 +1,4 @@
-"""`abreast postmortem`: what happened to each clone."""
+"""`abreast postmortem`: what happened to each agent."""
 
 import click
 
@@ -8,10 +8,10 @@ from abreast.cli._looking import json_option
 
 @click.command("postmortem")
 @click.argument("clone", required=False)
-@click.option("--cast", metavar="RUN", help="Only the clones of this run or cast.")
+@click.option("--cast", "run", metavar="RUN", help="Only the agents of this run.")
 @json_option
-def command(clone: str | None, cast: str | None, as_json: bool) -> None:
-    """Show what happened to a clone, with no message or other free text.
+def command(clone: str | None, run: str | None, as_json: bool) -> None:
+    """Show what happened to an agent, with no message or other free text.
 
     That is its timeline, reaped locks, blocked edits, drift, missed acks, fragility and cause of death.
     CLONE is a name on the bus, or a unit's label. Without one, it shows the 20 that registered last.
@@ -24,6 +24,6 @@ def command(clone: str | None, cast: str | None, as_json: bool) -> None:
     from abreast.views.postmortem import postmortem_text
 
     store = _bus.store()
-    found = postmortems(store, clone, _bus.cast_named(store, cast))
+    found = postmortems(store, clone, _bus.run_named(store, run))
     texts = (postmortem_text(each, whole=clone is not None) for each in found)
-    _bus.show({"clones": found}, as_json, lambda: "\n\n".join(texts) or "No clone has been on the bus.")
+    _bus.show({"clones": found}, as_json, lambda: "\n\n".join(texts) or "No agent has been on the bus.")

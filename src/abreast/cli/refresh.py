@@ -1,4 +1,4 @@
-"""`abreast refresh`: tell every clone something, and have each ack its contract again."""
+"""`abreast refresh`: tell every agent something, and have each ack its contract again."""
 
 import click
 
@@ -12,7 +12,7 @@ from abreast.cli._looking import json_option
 def command(text: tuple[str, ...], as_json: bool) -> None:
     """Tell every agent something, and have each ack its contract again.
 
-    It reaches every live clone of every run, so it must hold for all of them. To change one clone's task or
+    It reaches every live agent of every run, so it must hold for all of them. To change one agent's task or
     scope, use `abreast contract`. TEXT may also be a JSON object.
 
     \b
@@ -21,4 +21,4 @@ def command(text: tuple[str, ...], as_json: bool) -> None:
     from abreast.bus import commands
 
     sent = commands.refresh(_bus.caller(), " ".join(text))
-    _bus.show(sent, as_json, lambda: "Sent. Each live clone must ack its contract before its next edit.")
+    _bus.show(sent, as_json, lambda: "Sent. Each live agent must ack its contract before its next edit.")

@@ -2,7 +2,7 @@ import signal
 
 import click
 
-from abreast.cli.mcp import clone_option, plain_names_option
+from abreast.cli.mcp import agent_option, plain_names_option
 
 
 @click.command("serve")
@@ -16,9 +16,9 @@ from abreast.cli.mcp import clone_option, plain_names_option
     help="0 takes a free one.",
 )
 @click.option("--rate-limit", type=click.IntRange(1), metavar="N", help="Requests a minute from each client.")
-@clone_option
+@agent_option
 @plain_names_option
-def command(host: str, port: int, rate_limit: int | None, clone: str | None, plain_names: bool) -> None:
+def command(host: str, port: int, rate_limit: int | None, agent_id: str | None, plain_names: bool) -> None:
     """Serve the tools over MCP and HTTP, with the dashboard.
 
     On any address but loopback, set ABREAST_TOKEN: programs send it as a bearer token, and a browser
@@ -32,4 +32,4 @@ def command(host: str, port: int, rate_limit: int | None, clone: str | None, pla
     from abreast.serve.listen import serve
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    serve(host, port, clone=clone, rate_limit=rate_limit, plain_names=plain_names)
+    serve(host, port, agent_id=agent_id, rate_limit=rate_limit, plain_names=plain_names)

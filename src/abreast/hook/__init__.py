@@ -7,7 +7,7 @@ has run, it denies.
 import os
 import sys
 
-PATIENCE_SECONDS = 15
+TIMEOUT_SECONDS = 15
 MAX_INPUT_BYTES = 64 * 2**20
 _DENY = 2
 _USAGE = """\
@@ -24,18 +24,18 @@ def main() -> None:
         return
     if len(arguments) != 1:
         _finish(_DENY, error=_USAGE)
-    if clone_id := os.environ.get("ABREAST_CLONE"):
-        _answer(arguments[0], clone_id)
+    if agent_id := os.environ.get("ABREAST_CLONE"):
+        _answer(arguments[0], agent_id)
     else:
         # Leaving the input unread would break the CLI's pipe.
         sys.stdin.buffer.read(MAX_INPUT_BYTES)
 
 
-def _answer(agent: str, clone_id: str) -> None:
+def _answer(cli: str, agent_id: str) -> None:
     call = None
 
     def give_up(cause: str) -> None:
-        if call and call.is_over:
+        if call and call.has_run:
             # A denial would have the model repeat what has run, and Codex and Gemini would hide its output.
             warning = f"abreast: the bus cannot be reached, so your edits may be denied. {cause[:1000]}"
             _finish(0, output=dialects.context(call, warning))
@@ -45,16 +45,16 @@ def _answer(agent: str, clone_id: str) -> None:
     try:
         import signal
 
-        signal.signal(signal.SIGALRM, lambda *_: give_up(f"It had no answer in {PATIENCE_SECONDS} seconds."))
-        signal.alarm(PATIENCE_SECONDS)
+        signal.signal(signal.SIGALRM, lambda *_: give_up(f"It had no answer in {TIMEOUT_SECONDS} seconds."))
+        signal.alarm(TIMEOUT_SECONDS)
         from abreast.hook import dialects
         from abreast.hook.respond import respond
 
         given = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
         if len(given) > MAX_INPUT_BYTES:
             give_up(f"The tool's input is larger than {MAX_INPUT_BYTES // 2**20} MiB.")
-        call = dialects.read(agent, given)
-        _finish(0, output=respond(agent, clone_id, call))
+        call = dialects.read(cli, given)
+        _finish(0, output=respond(cli, agent_id, call))
     except BaseException as error:
         give_up(getattr(error, "message", None) or f"{type(error).__name__}: {error}")
 
@@ -65,5 +65,5 @@ def _finish(code: int, output: str = "", error: str = "") -> None:
             if text:
                 print(text, file=stream, flush=True)
     finally:
-        # The store is closed by now, and tidying the interpreter would only add to every tool call.
+        # The store is closed by now, and shutting the interpreter down would only add to every tool call.
         os._exit(code)

@@ -38,20 +38,20 @@ class Call(NamedTuple):
     """The files that the tool is about to change: absolute, and with links followed."""
 
     @property
-    def is_over(self) -> bool:
+    def has_run(self) -> bool:
         return self.event in _AFTER
 
 
-def read(agent: str, given: bytes) -> Call:
-    if agent not in EDITING_TOOLS:
-        raise InvalidInput(f"`{one_line(agent, 40)}` is none of {', '.join(EDITING_TOOLS)}.")
+def read(cli: str, given: bytes) -> Call:
+    if cli not in EDITING_TOOLS:
+        raise InvalidInput(f"`{one_line(cli, 40)}` is none of {', '.join(EDITING_TOOLS)}.")
     try:
         hook = json.loads(given)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"Its input is not JSON that it can read: {error}.") from None
     event = _text(hook, "hook_event_name")
     folder = os.path.abspath(_path(_text(hook, "cwd")) if hook.get("cwd") else ".")
-    named = _named_paths(agent, hook, folder) if event in _BEFORE else []
+    named = _named_paths(cli, hook, folder) if event in _BEFORE else []
     if len(named) > MAX_FILES:
         raise InvalidInput(f"The patch names more than {MAX_FILES} files. Send it in parts.")
     targets = (target for path in named for target in _targets(folder, _path(path)))
@@ -74,15 +74,15 @@ def _path(text: str) -> str:
     raise InvalidInput(f"No file can be called {one_line(text, 80)}.")
 
 
-def _named_paths(agent: str, hook: dict[str, Any], folder: str) -> list[str]:
-    if not (tool := EDITING_TOOLS[agent].get(_text(hook, "tool_name"))):
+def _named_paths(cli: str, hook: dict[str, Any], folder: str) -> list[str]:
+    if not (tool := EDITING_TOOLS[cli].get(_text(hook, "tool_name"))):
         return []
     argument, kind = tool
     text = _text(hook.get("tool_input"), argument)
-    if agent == "gemini":
+    if cli == "gemini":
         return _as_gemini_reads(_path(text), folder, replaces=bool(hook["tool_input"].get("old_string")))
     if kind == "path":
-        return [os.path.expanduser(text) if agent == "claude" and text.startswith("~/") else text]
+        return [os.path.expanduser(text) if cli == "claude" and text.startswith("~/") else text]
     from abreast.hook import patches
 
     return patches.paths_in(text) if kind == "patch" else patches.paths_in_command(text)
@@ -103,13 +103,13 @@ def _as_gemini_reads(path: str, folder: str, *, replaces: bool) -> list[str]:
 
 
 def _targets(folder: str, path: str) -> list[str]:
-    """After a link, `..` means one thing to the system and another to a CLI that tidies the path first."""
+    """After a link, `..` means one thing to the system and another to a CLI that normalizes it first."""
     full = os.path.join(folder, path)
     return [os.path.realpath(spelling) for spelling in dict.fromkeys((full, os.path.normpath(full)))]
 
 
-def denial(agent: str, reason: str) -> str:
-    if agent == "gemini":
+def denial(cli: str, reason: str) -> str:
+    if cli == "gemini":
         return json.dumps({"decision": "deny", "reason": reason})
     verdict = {
         "hookEventName": "PreToolUse",

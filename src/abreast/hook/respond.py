@@ -11,42 +11,42 @@ if TYPE_CHECKING:
     from abreast.store import Store
 
 
-def respond(agent: str, clone_id: str, call: Call) -> str:
+def respond(cli: str, agent_id: str, call: Call) -> str:
     """What to print; nothing allows the call. Raises where it cannot decide."""
-    if call.is_over:
-        news = _news(clone_id, call)
-        return dialects.context(call, news) if news else ""
+    if call.has_run:
+        text = _updates(agent_id, call)
+        return dialects.context(call, text) if text else ""
     # A unit's result goes among abreast's own files, which may lie in the user's checkout.
     result = os.environ.get("ABREAST_RESULT")
     edits = [path for path in call.edits if not result or path != os.path.realpath(result)]
-    reason = _objection(clone_id, edits, call.folder) if edits else None
-    return dialects.denial(agent, f"abreast denied this edit. {reason}") if reason else ""
+    reason = _denial_reason(agent_id, edits, call.folder) if edits else None
+    return dialects.denial(cli, f"abreast denied this edit. {reason}") if reason else ""
 
 
-def _objection(clone_id: str, edits: list[str], folder: str) -> str | None:
+def _denial_reason(agent_id: str, edits: list[str], folder: str) -> str | None:
     from abreast.bus import Refusal, guard
 
     with _open(folder) as store:
         try:
-            guard.before_edit(store, clone_id, edits, folder)
+            guard.before_edit(store, agent_id, edits, folder)
         except Refusal as refusal:
             return refusal.message
     return None
 
 
-def _news(clone_id: str, call: Call) -> str:
+def _updates(agent_id: str, call: Call) -> str:
     from abreast.bus import guard
 
     with _open(call.folder) as store:
-        unread, drift_report_due = guard.after_tool(store, clone_id, call.folder)
+        unread, drift_report_due = guard.after_tool(store, agent_id, call.folder)
     # In a run, abreast watches for drift itself: it counts denied edits, and checks the diff.
     drift_report_due = drift_report_due and not os.environ.get("ABREAST_UNIT")
     if not unread and not drift_report_due:
         return ""
-    from abreast.hook import news
+    from abreast.hook import updates
 
-    lines = [news.told(clone_id, event) for event in unread]
-    return "\n".join([*lines, news.DRIFT_REQUEST] if drift_report_due else lines)
+    lines = [updates.describe(agent_id, event) for event in unread]
+    return "\n".join([*lines, updates.DRIFT_REQUEST] if drift_report_due else lines)
 
 
 def _open(folder: str) -> "Store":

@@ -67,7 +67,7 @@ class Access:
         ):
             problem = "Pages of other sites may not use this server. Send the request without an Origin."
             return answers.refusal(path, AbreastError(problem, code="FORBIDDEN"))
-        if self._token is None or hmac.compare_digest(_presented(scope, headers), self._token.encode()):
+        if self._token is None or hmac.compare_digest(_presented_token(scope, headers), self._token.encode()):
             return None
         if path == answers.MCP_PATH or path.startswith("/v1/"):
             scheme, problem = "Bearer", "Send the server's ABREAST_TOKEN as `Authorization: Bearer TOKEN`."
@@ -85,7 +85,7 @@ def _names_loopback(host: str) -> bool:
     return parts is not None and is_loopback(parts["address"] or parts["name"])
 
 
-def _presented(scope: Scope, headers: Headers) -> bytes:
+def _presented_token(scope: Scope, headers: Headers) -> bytes:
     scheme, _, credentials = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return credentials.strip().encode()

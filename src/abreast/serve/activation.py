@@ -17,7 +17,7 @@ from abreast.store import shown
 from abreast.text import one_line
 
 _INTENT = "let one worker own a task for 60 seconds"
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 def check_stdio() -> str:
@@ -63,13 +63,13 @@ def _check(client: Client) -> str:
         return (await client.call_tool(name, arguments)).structured_content
 
     async def connected() -> str:
-        with anyio.fail_after(_PATIENCE_SECONDS):
+        with anyio.fail_after(_TIMEOUT_SECONDS):
             async with client:
                 return await activate(call)
 
     try:
         return anyio.run(connected)
-    except Exception as error:  # Whatever the other end does is a finding.
+    except Exception as error:  # Any failure of the server is reported, without a traceback.
         cause: BaseException = error
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
@@ -92,7 +92,7 @@ def _check_status(base: str, token: str | None) -> None:
     """Plain HTTP first, since it says best what is wrong."""
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     try:
-        response = httpx.get(f"{base}/v1/status", headers=headers, timeout=_PATIENCE_SECONDS)
+        response = httpx.get(f"{base}/v1/status", headers=headers, timeout=_TIMEOUT_SECONDS)
         problem = None if response.json()["ok"] else response.json()["error"]["message"]
     except httpx.HTTPError as error:
         problem = f"No answer ({error}). Check the address, and that `abreast serve` is running there."

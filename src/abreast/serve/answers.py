@@ -1,4 +1,4 @@
-"""The bodies and statuses of HTTP answers."""
+"""The bodies and statuses of HTTP responses."""
 
 import secrets
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ STATUSES = {code: meaning.status for code, meaning in refusals.CODES.items()} | 
 _RPC_SERVER_ERROR = -32000
 
 
-def rest_answer(body: Json, headers: Mapping[str, str] | None = None) -> Response:
+def rest_response(body: Json, headers: Mapping[str, str] | None = None) -> Response:
     """A `lab.*` result or refusal, with the status that its code stands for."""
     status = 200 if body["ok"] else STATUSES[body["error"]["code"]]
     return _json({**body, "meta": {"request_id": secrets.token_hex(12)}}, status, headers)
@@ -39,7 +39,7 @@ def refusal(path: str, error: AbreastError, headers: Mapping[str, str] | None = 
     if path == MCP_PATH:
         message = f"{error.code}: {error.message}"
         return rpc_error(None, _RPC_SERVER_ERROR, message, STATUSES[error.code], headers)
-    return rest_answer({"ok": False, "error": {"code": error.code, "message": error.message}}, headers)
+    return rest_response({"ok": False, "error": {"code": error.code, "message": error.message}}, headers)
 
 
 def _json(body: Json, status: int, headers: Mapping[str, str] | None) -> Response:

@@ -1,4 +1,4 @@
-"""The web application: MCP, the HTTP routes and the dashboard, behind one set of guards."""
+"""The web application: MCP, the HTTP routes and the dashboard, behind the same middleware."""
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -19,16 +19,16 @@ def build(
     workers: Workers, *, token: str | None = None, rate_limit: int | None = None, plain_names: bool = False
 ) -> Starlette:
     mcp = McpEndpoint(mcp_server.build(workers, plain_names=plain_names))
-    guards = [Middleware(Access, token)]
+    middleware = [Middleware(Access, token)]
     if rate_limit:
-        guards.append(Middleware(RateLimit, rate_limit))
+        middleware.append(Middleware(RateLimit, rate_limit))
     return Starlette(
         routes=[
             Route(answers.MCP_PATH, mcp, methods=["POST"]),
             *rest.routes(workers, needs_token=token is not None),
             *dashboard.routes(workers.toolbox.repository_store),
         ],
-        middleware=guards,
+        middleware=middleware,
         exception_handlers=dict.fromkeys((AbreastError, HTTPException, ClientDisconnect, Exception), _refuse),
         lifespan=lambda _app: mcp.manager.run(),
     )

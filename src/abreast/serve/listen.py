@@ -14,28 +14,28 @@ from abreast.serve.workers import Workers
 from abreast.store import shown
 from abreast.text import one_line, plain
 
-_LAST_ANSWERS_SECONDS = 5
+_SHUTDOWN_SECONDS = 5
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, workers: Workers, greeting: str):
+    def __init__(self, config: uvicorn.Config, workers: Workers, banner: str):
         super().__init__(config)
         self._workers = workers
-        self._greeting = greeting
+        self._banner = banner
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        print(self._greeting, flush=True)
+        print(self._banner, flush=True)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._workers.end_waits()
         await super().shutdown(sockets)
 
 
-def serve(host: str, port: int, *, clone: str | None, rate_limit: int | None, plain_names: bool) -> None:
+def serve(host: str, port: int, *, agent_id: str | None, rate_limit: int | None, plain_names: bool) -> None:
     token = access.token_for(host)
     # Without a token, it listens on loopback and answers only as localhost.
-    toolbox = Toolbox(clone=clone, over_http=True, local=token is None)
+    toolbox = Toolbox(agent_id=agent_id, over_http=True, local=token is None)
     with _listener(host, port) as listener, toolbox, Workers(toolbox) as workers:
         try:
             toolbox.user_store.open()
@@ -47,11 +47,11 @@ def serve(host: str, port: int, *, clone: str | None, rate_limit: int | None, pl
             log_level="warning",
             server_header=False,
             ws="none",
-            timeout_graceful_shutdown=_LAST_ANSWERS_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
-        # Once it has stopped in good order, uvicorn raises the signal again.
+        # Once it has shut down cleanly, uvicorn raises the signal again.
         with suppress(KeyboardInterrupt):
-            _Server(config, workers, _greeting(listener, toolbox)).run([listener])
+            _Server(config, workers, _banner(listener, toolbox)).run([listener])
 
 
 def _listener(host: str, port: int) -> socket.socket:
@@ -69,7 +69,7 @@ def _listener(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _greeting(listener: socket.socket, toolbox: Toolbox) -> str:
+def _banner(listener: socket.socket, toolbox: Toolbox) -> str:
     address, port = listener.getsockname()[:2]
     url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
     return plain(

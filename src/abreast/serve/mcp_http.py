@@ -12,7 +12,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from abreast.serve import answers, exchange
+from abreast.serve import answers, http_request
 
 _SESSION = "mcp-session-id"
 _RPC_CANCELLED = -32800
@@ -22,8 +22,8 @@ class _Params(msgspec.Struct, rename="camel"):
     request_id: int | str | None = None
 
 
-class _Outline(msgspec.Struct):
-    """The little of a message that cancelling needs. The SDK reads and judges all of it."""
+class _Envelope(msgspec.Struct):
+    """The fields of a message that cancelling needs. The SDK parses and validates all of it."""
 
     id: int | str | None = None
     method: str = ""
@@ -33,7 +33,7 @@ class _Outline(msgspec.Struct):
 class McpEndpoint:
     """Adds to the SDK's endpoint what it lacks for revisions before 2026: a way to cancel a call.
 
-    Such a client hangs up, or sends a notice with the request's id. Ids repeat between clients, so
+    Such a client disconnects, or sends a notification with the request's id. Ids repeat between clients, so
     `initialize` hands out a session id, which only tells them apart and is never required.
     """
 
@@ -43,17 +43,17 @@ class McpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        body = await exchange.read_body(request)
-        outline = _Outline()
+        body = await http_request.read_body(request)
+        envelope = _Envelope()
         with suppress(msgspec.DecodeError, UnicodeError):
-            outline = msgspec.json.decode(body, type=_Outline)
+            envelope = msgspec.json.decode(body, type=_Envelope)
         session = request.headers.get(_SESSION)
-        if session and outline.method == "notifications/cancelled":
-            self._cancel((session, outline.params.request_id))
+        if session and envelope.method == "notifications/cancelled":
+            self._cancel((session, envelope.params.request_id))
         # HTTP takes a missing Accept to mean anything. The SDK takes it to mean nothing.
         MutableHeaders(raw=scope["headers"]).setdefault("accept", "*/*")
         unread: list[Message] = [{"type": "http.request", "body": body}]
-        key = (session or "", outline.id)
+        key = (session or "", envelope.id)
 
         async def receive_again() -> Message:
             if not unread:
@@ -63,7 +63,7 @@ class McpEndpoint:
         async def send_answer(message: Message) -> None:
             if message["type"] == "http.response.start":
                 self._running.pop(key, None)  # Too late to cancel.
-                if outline.method == "initialize":
+                if envelope.method == "initialize":
                     MutableHeaders(scope=message)[_SESSION] = secrets.token_hex(16)
             await send(message)
 
@@ -76,10 +76,10 @@ class McpEndpoint:
                 finally:
                     self._running.pop(key, None)
             if call.cancelled_caught:
-                cancelled = answers.rpc_error(outline.id, _RPC_CANCELLED, "The call was cancelled.", 200)
+                cancelled = answers.rpc_error(envelope.id, _RPC_CANCELLED, "The call was cancelled.", 200)
                 await cancelled(scope, receive, send)
 
-        await exchange.while_connected(request, answer)
+        await http_request.while_connected(request, answer)
 
     def _cancel(self, key: tuple[str, object]) -> None:
         if call := self._running.pop(key, None):

@@ -20,10 +20,10 @@ def build(workers: Workers, *, plain_names: bool = False) -> Server[Any]:
     toolbox = workers.toolbox
     if toolbox.in_unit:
         instructions = templates.render("unit-tools.md").strip()
-        listing = [*(_described(tool, plain_names) for tool in unit_tools.listed(toolbox)), unit_tools.CALL]
+        listing = [*(_mcp_tool(tool, plain_names) for tool in unit_tools.listed(toolbox)), unit_tools.CALL]
     else:
         instructions = "\n\n".join(family.instructions.strip() for family in toolbox.families())
-        listing = [_described(tool, plain_names) for tool in toolbox.listed()]
+        listing = [_mcp_tool(tool, plain_names) for tool in toolbox.listed()]
 
     async def list_tools(_context: ServerRequestContext[Any], _page: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listing)
@@ -55,9 +55,9 @@ def _result(body: Json, failed: bool) -> types.CallToolResult:
     return types.CallToolResult(content=[text], structured_content=body, is_error=failed)
 
 
-def _described(tool: Tool, plain_names: bool) -> types.Tool:
+def _mcp_tool(tool: Tool, plain_names: bool) -> types.Tool:
     operation = tool.operation
-    # Some clients hold a refusal to the output schema too, and would hide its message from the model.
+    # Some clients check a refusal against the output schema too, and would hide its message from the model.
     refusal = {"required": list(tool.family.refusal(InvalidInput("")))}
     return types.Tool(
         name=plain_name(operation.name) if plain_names else operation.name,

@@ -10,8 +10,8 @@ from abreast.primitives.tools import DESCRIBE, FAMILY, INVOKE, SEARCH
 from abreast.serve.answers import STATUSES
 from abreast.serve.schemas import schema_of
 
-_OF_ANY_ROUTE = ("UNAUTHORIZED", "FORBIDDEN")
-_OF_LOOKING = ("INVALID_INPUT", "NO_MATCH", "RATE_LIMITED")
+_ACCESS_ERRORS = ("UNAUTHORIZED", "FORBIDDEN")
+_SEARCH_ERRORS = ("INVALID_INPUT", "NO_MATCH", "RATE_LIMITED")
 _TEXT = {"type": "string"}
 
 
@@ -41,7 +41,7 @@ def _catalog() -> Json:
         "operationId": "catalog",
         "summary": f"{SEARCH.summary} Without an intent, list them all.",
         "parameters": [{"name": "intent", "in": "query", "schema": intent}],
-        "responses": _responses(_with_meta(schema_of(SEARCH.result)), _OF_LOOKING),
+        "responses": _responses(_with_meta(schema_of(SEARCH.result)), _SEARCH_ERRORS),
     }
 
 
@@ -85,7 +85,7 @@ def _status() -> Json:
 
 def _responses(success: Json, codes: Iterable[str]) -> Json:
     by_status: dict[int, list[str]] = {}
-    for code in (*_OF_ANY_ROUTE, *codes):
+    for code in (*_ACCESS_ERRORS, *codes):
         by_status.setdefault(STATUSES[code], []).append(code)
     responses = {"200": _response("The result.", success)}
     for status, its_codes in sorted(by_status.items()):

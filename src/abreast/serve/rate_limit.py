@@ -13,7 +13,7 @@ from abreast.serve import answers
 _MINUTE_NS = 60 * 10**9
 
 
-class Allowances:
+class TokenBuckets:
     """Each client may make `per_minute` requests at once, and regains them evenly over a minute."""
 
     def __init__(self, per_minute: int, clock_ns: Callable[[], int] = time.monotonic_ns):
@@ -42,13 +42,13 @@ class RateLimit:
 
     def __init__(self, app: ASGIApp, per_minute: int):
         self._app = app
-        self._allowances = Allowances(per_minute)
+        self._buckets = TokenBuckets(per_minute)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app, path = self._app, scope.get("path", "")
         counts = path == answers.MCP_PATH or path.startswith(("/v1/tools/", "/v1/catalog"))
-        if counts and (seconds := self._allowances.take(scope["client"][0] if scope["client"] else "")):
-            limit = self._allowances.per_minute
+        if counts and (seconds := self._buckets.take(scope["client"][0] if scope["client"] else "")):
+            limit = self._buckets.per_minute
             problem = f"This server takes {limit} requests a minute from you, and the next in {seconds} s."
             app = answers.refusal(path, Refusal("RATE_LIMITED", problem), {"Retry-After": str(seconds)})
         await app(scope, receive, send)

@@ -11,18 +11,18 @@ from abreast.arguments import decode
 from abreast.operations import Json
 from abreast.primitives import admin
 from abreast.primitives.tools import DESCRIBE, INVOKE, LIST, SEARCH
-from abreast.serve import exchange, openapi
-from abreast.serve.answers import rest_answer
+from abreast.serve import http_request, openapi
+from abreast.serve.answers import rest_response
 from abreast.serve.workers import Workers
 
-_CALLER_GONE = 499
+_CLIENT_CLOSED_REQUEST = 499
 
 
 def routes(workers: Workers, *, needs_token: bool) -> list[Route]:
     toolbox = workers.toolbox
 
     async def called(name: str, arguments: Json) -> Response:
-        return rest_answer((await workers.call(toolbox.find(name), arguments)).body)
+        return rest_response((await workers.call(toolbox.find(name), arguments)).body)
 
     async def catalog(request: Request) -> Response:
         if intent := request.query_params.get("intent"):
@@ -33,14 +33,14 @@ def routes(workers: Workers, *, needs_token: bool) -> list[Route]:
         slug = request.path_params["slug"]
         if request.method != "POST":
             return await called(DESCRIBE.name, {"slug": slug})
-        given = decode(await exchange.read_body(request))
+        given = decode(await http_request.read_body(request))
         arguments = {"slug": slug, "input": given, "idempotency_key": request.headers.get("idempotency-key")}
-        answer = await exchange.while_connected(request, lambda: called(INVOKE.name, arguments))
-        return answer or Response(status_code=_CALLER_GONE)
+        answer = await http_request.while_connected(request, lambda: called(INVOKE.name, arguments))
+        return answer or Response(status_code=_CLIENT_CLOSED_REQUEST)
 
     async def status(_request: Request) -> Response:
         paused = await anyio.to_thread.run_sync(admin.paused, toolbox.user_store)
-        return rest_answer({"ok": True, "version": version("abreast"), "paused": paused})
+        return rest_response({"ok": True, "version": version("abreast"), "paused": paused})
 
     async def document(_request: Request) -> Response:
         return JSONResponse(openapi.document(needs_token=needs_token))

@@ -10,8 +10,9 @@ from msgspec import Meta, Struct, field, json
 from abreast import templates
 from abreast.errors import AbreastError, InvalidInput
 from abreast.operations import Context, Family, Json, Operation
+from abreast.plan.load import plan_from_object
 from abreast.plan.outline import Outline, outline
-from abreast.runner import runs
+from abreast.runner import detached, preflight, recovery, runs, starting
 from abreast.runner.records import SETTLED, RunState
 from abreast.runner.report import Report, report
 from abreast.store import events
@@ -22,19 +23,19 @@ RunName = Annotated[str, Meta(description="The id that `dispatch` gave. Without 
 Labels = Annotated[tuple[str, ...], Meta(description="Labels of units, or their unique starts.")]
 
 
-class OfPlan(Struct, forbid_unknown_fields=True):
+class PlanInput(Struct, forbid_unknown_fields=True):
     plan: Annotated[dict[str, Any], Meta(description=templates.render("plan-format.md"))]
 
 
-class OfRun(Struct, forbid_unknown_fields=True):
+class RunInput(Struct, forbid_unknown_fields=True):
     run: RunName | None = None
 
 
-class Collect(OfRun):
+class Collect(RunInput):
     wait_seconds: Annotated[float, Meta(ge=0, le=3600, description="How long to wait for news.")] = 50
 
 
-class Resume(OfRun):
+class Resume(RunInput):
     answer: Annotated[dict[str, str], Meta(description="The user's answers, by label.")] = field(
         default_factory=dict
     )
@@ -53,19 +54,13 @@ class Started(Struct):
     run: str
 
 
-def _check(_context: Context, given: OfPlan) -> Outline:
-    from abreast.plan.load import plan_from_object
-    from abreast.runner import preflight
-
+def _check(_context: Context, given: PlanInput) -> Outline:
     plan = plan_from_object(given.plan, Path.cwd())
     preflight.require(plan)
     return outline(plan)
 
 
-def _dispatch(_context: Context, given: OfPlan) -> Started:
-    from abreast.plan.load import plan_from_object
-    from abreast.runner import detached, starting
-
+def _dispatch(_context: Context, given: PlanInput) -> Started:
     with starting.new_run(plan_from_object(given.plan, Path.cwd())) as run:
         run_id = run.id
     detached.resume(run_id, [])
@@ -73,8 +68,6 @@ def _dispatch(_context: Context, given: OfPlan) -> Started:
 
 
 def _resume(_context: Context, given: Resume) -> Started:
-    from abreast.runner import detached
-
     options = [f"--answer={label}={text}" for label, text in given.answer.items()]
     for name in ("retry", "skip", "accept", "setup", "gate", "copy"):
         options += [f"--{name}={value}" for value in getattr(given, name)]
@@ -94,13 +87,13 @@ def _collect(context: Context, given: Collect) -> Report:
         key = f"shown of run {run_id}"
         shown = context.connection.get(key, 0)
         while True:
-            # Events first, so that the report holds at least all that they tell of.
+            # Events first, so that the report is at least as new as they are.
             with store.read() as tx:
                 latest = events.since(tx, run_id, shown)
             state = runs.load(store, run_id)
             shown = latest[-1].id if latest else shown
-            is_time = not state.live or any(_is_news(event, state) for event in latest)
-            if is_time or time.monotonic() >= deadline:
+            should_answer = not state.live or any(_is_news(event, state) for event in latest)
+            if should_answer or time.monotonic() >= deadline:
                 context.connection[key] = shown
                 return report(state)
             if context.cancelled.wait(_POLL_SECONDS):
@@ -114,9 +107,7 @@ def _is_news(event: events.Event, state: RunState) -> bool:
     return event.source == "run" and event.type in ("alert", "blocker")
 
 
-def _stop(_context: Context, given: OfRun) -> Report:
-    from abreast.runner import recovery
-
+def _stop(_context: Context, given: RunInput) -> Report:
     with runs.opened(given.run) as (store, run_id):
         recovery.stop(store, run_id)
         return report(runs.load(store, run_id))
@@ -138,8 +129,8 @@ FAMILY = Family(
     operations=[
         _tool(
             "abreast.check",
-            "Check a plan and change nothing. Gives its waves, or every problem with its way out.",
-            OfPlan,
+            "Check a plan and change nothing. Gives its waves, or every problem and how to fix it.",
+            PlanInput,
             Outline,
             _check,
             read_only=True,
@@ -147,7 +138,7 @@ FAMILY = Family(
         _tool(
             "abreast.dispatch",
             "Start all the units of a plan. Answers at once; the run goes on even if you disconnect.",
-            OfPlan,
+            PlanInput,
             Started,
             _dispatch,
         ),
@@ -162,13 +153,17 @@ FAMILY = Family(
         ),
         _tool(
             "abreast.resume",
-            "Go on with a run that is blocked or interrupted, as the user has decided. Then collect.",
+            "Continue a run that is blocked or interrupted, as the user has decided. Then collect.",
             Resume,
             Started,
             _resume,
         ),
         _tool(
-            "abreast.stop", "End a run's agents and save their work. Gives the report.", OfRun, Report, _stop
+            "abreast.stop",
+            "End a run's agents and save their work. Gives the report.",
+            RunInput,
+            Report,
+            _stop,
         ),
     ],
     refusal=_refusal,

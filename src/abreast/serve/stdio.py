@@ -12,7 +12,7 @@ from abreast.serve import mcp_server
 from abreast.serve.toolbox import Toolbox
 from abreast.serve.workers import Workers
 
-_LAST_ANSWERS_SECONDS = 30
+_SHUTDOWN_SECONDS = 30
 
 
 def serve_stdio(toolbox: Toolbox, *, plain_names: bool) -> None:
@@ -25,7 +25,7 @@ def serve_stdio(toolbox: Toolbox, *, plain_names: bool) -> None:
 
 
 async def _serve(server: Server[Any], workers: Workers) -> None:
-    # At the end of its input the SDK drops the answers of calls that still act, so hold that end back.
+    # At the end of its input the SDK drops the answers of calls still running, so delay that end.
     unanswered: set[str] = set()
     to_server, requests = anyio.create_memory_object_stream[SessionMessage | Exception]()
     answers, from_server = anyio.create_memory_object_stream[SessionMessage]()
@@ -42,7 +42,7 @@ async def _serve(server: Server[Any], workers: Workers) -> None:
                         unanswered.discard(str(id))
                 await to_server.send(item)
             workers.end_waits()
-            with anyio.move_on_after(_LAST_ANSWERS_SECONDS):
+            with anyio.move_on_after(_SHUTDOWN_SECONDS):
                 while unanswered:
                     await anyio.sleep(0.01)
 

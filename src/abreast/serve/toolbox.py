@@ -41,9 +41,9 @@ def load_family(name: str) -> Family:
 
 
 class Toolbox:
-    def __init__(self, *, clone: str | None = None, over_http: bool = False, local: bool = True):
+    def __init__(self, *, agent_id: str | None = None, over_http: bool = False, local: bool = True):
         """`local` is whether its callers are on this machine."""
-        self.clone = clone
+        self.agent_id = agent_id
         self.local = local
         self.user_store = LazyStore(user_location)
         self.repository_store = LazyStore(repository_location)
@@ -53,7 +53,7 @@ class Toolbox:
             os.environ.get("ABREAST_UNIT") or os.environ.get("ABREAST_ROLE")
         )
         # abreast.* starts programs: only a main agent that started us may, and never one that we started.
-        is_main = not (over_http or clone or self.in_unit)
+        is_main = not (over_http or agent_id or self.in_unit)
         self._offered = [name for name in FAMILIES if is_main or name != "abreast"]
 
     def families(self) -> list[Family]:
@@ -64,11 +64,11 @@ class Toolbox:
             self._tool(family, operation)
             for family in self.families()
             for operation in family.operations
-            if operation.for_agents or not self.clone
+            if operation.for_agents or not self.agent_id
         ]
 
     def find(self, name: str) -> Tool:
-        """By either spelling. A clone also finds what of the bus it is not listed, to be told why not."""
+        """By either spelling. An agent also finds the bus tools that are hidden from it, to be told why."""
         wanted = plain_name(name)
         if (prefix := wanted.partition("_")[0]) in self._offered:
             family = load_family(prefix)
@@ -83,7 +83,7 @@ class Toolbox:
 
     def call(self, tool: Tool, arguments: Mapping[str, Any], cancelled: threading.Event) -> Reply:
         connection = {} if self._connection is None else self._connection
-        context = Context(tool.store, self.clone, self.local, cancelled, connection)
+        context = Context(tool.store, self.agent_id, self.local, cancelled, connection)
         return operations.call(tool.family, tool.operation, context, arguments)
 
     def _tool(self, family: Family, operation: Operation[Any, Any]) -> Tool:

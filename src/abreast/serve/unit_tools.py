@@ -1,4 +1,4 @@
-"""A listed tool costs context in every request. So a unit is listed few, and calls the rest through one."""
+"""A listed tool costs context in every request. So a unit sees few, and calls the rest through one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -38,8 +38,8 @@ CALL = types.Tool(
 
 
 def listed(toolbox: Toolbox) -> list[Tool]:
-    """A planner, probe or judge is not on the bus, and has nobody to tell."""
-    return [toolbox.find(name) for name in _LISTED] if toolbox.clone else []
+    """A planner, probe or judge is not on the bus, so it cannot broadcast."""
+    return [toolbox.find(name) for name in _LISTED] if toolbox.agent_id else []
 
 
 async def call(workers: Workers, given: Mapping[str, Any]) -> Reply:

@@ -1,4 +1,4 @@
-"""Identity, life and death, and what a call may hold."""
+"""Identity, registration and reaping, and the limits on arguments."""
 
 import json
 import os
@@ -8,8 +8,8 @@ from abreast.bus import wire
 from support.bus import Bus
 
 
-def test_register_answers_with_the_clone_and_its_event(bus, clock):
-    result = bus.register("ann", cast="c1", parent_pid=os.getpid())
+def test_register_answers_with_the_agent_and_its_event(bus, clock):
+    result = bus.register("ann", run_id="c1", parent_pid=os.getpid())
     assert result["clone"] == {
         "clone_id": "ann",
         "mode": "write",
@@ -42,25 +42,25 @@ def test_a_live_id_is_a_conflict_and_a_dead_one_may_register_again(bus):
     assert (reborn["state"], reborn["death_reason"]) == ("STARTING", None)
 
 
-def test_a_first_call_registers_and_the_clone_may_then_register_once(bus):
+def test_a_first_call_registers_and_the_agent_may_then_register_once(bus):
     bus.ok("lock", "ann", path="a")
-    assert bus.register("ann", cast="c1")["clone"]["metadata"] == {"cast_id": "c1"}
+    assert bus.register("ann", run_id="c1")["clone"]["metadata"] == {"cast_id": "c1"}
     assert bus.locks() == {"a": "ann"}
     bus.refused("conflict", "register", "ann", mode="m", worktree="/w")
 
 
-def test_an_enrolled_clone_may_register_once_but_cannot_leave_its_cast_or_worktree(bus):
-    bus.enrol("ann", ["src"])
-    clone = bus.register("ann", cast="other", worktree="/")["clone"]
-    assert (clone["metadata"], clone["worktree"]) == ({"cast_id": "run"}, str(bus.repo))
+def test_a_supervised_agent_may_register_once_but_cannot_leave_its_run_or_worktree(bus):
+    bus.supervise("ann", ["src"])
+    agent = bus.register("ann", run_id="other", worktree="/")["clone"]
+    assert (agent["metadata"], agent["worktree"]) == ({"cast_id": "run"}, str(bus.repo))
     bus.refused("conflict", "register", "ann", mode="m", worktree="/w")
     assert bus.edit("ann", "README.md")
     bus.ok("report_death", "ann")
     assert bus.register("ann", worktree="/")["clone"]["worktree"] == str(bus.repo)
-    assert bus.standing("ann").fragility == 2
+    assert bus.status("ann").fragility == 2
 
 
-def test_a_server_started_as_a_clone_is_that_clone_only(bus):
+def test_a_server_started_as_an_agent_is_that_agent_only(bus):
     ann = bus.bound("ann")
     assert ann.ok("lock", path="a")["lease"]["owner_clone_id"] == "ann"
     ann.ok("lock", "ann", path="a")
@@ -76,8 +76,8 @@ def test_a_server_started_as_a_clone_is_that_clone_only(bus):
 def test_a_heartbeat_sets_state_and_progress_but_never_death(bus, clock):
     bus.register("ann")
     clock.advance(3)
-    clone = bus.ok("heartbeat", "ann", state="BLOCKED", progress="half")["clone"]
-    assert (clone["state"], clone["progress"], clone["last_heartbeat_at"]) == ("BLOCKED", "half", clock.now)
+    agent = bus.ok("heartbeat", "ann", state="BLOCKED", progress="half")["clone"]
+    assert (agent["state"], agent["progress"], agent["last_heartbeat_at"]) == ("BLOCKED", "half", clock.now)
     assert "report_death" in bus.refused("state_error", "heartbeat", "ann", state="DEAD")["message"]
 
 
@@ -94,7 +94,7 @@ def test_death_frees_locks_and_claims_and_logs_that(bus):
     bus.ok("claim_work", "bob", item="x", timeout_ms=60_000)
 
 
-def test_only_its_own_successful_calls_keep_an_unseen_clone_alive(bus, clock):
+def test_only_its_own_successful_calls_keep_an_unseen_agent_alive(bus, clock):
     bus.register("quiet", "refused", "busy")
     bus.ok("claim_work", "quiet", item="x", timeout_ms=3_600_000)
     clock.advance(599)
@@ -110,7 +110,7 @@ def test_only_its_own_successful_calls_keep_an_unseen_clone_alive(bus, clock):
     }
 
 
-def test_a_clone_lives_exactly_as_long_as_its_parent(bus, clock):
+def test_an_agent_lives_exactly_as_long_as_its_parent(bus, clock):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as parent:
         bus.register("ann", parent_pid=parent.pid)
         clock.advance(3600)
@@ -125,7 +125,7 @@ def test_a_clone_lives_exactly_as_long_as_its_parent(bus, clock):
     ]
 
 
-def test_a_reused_process_id_does_not_keep_a_clone_alive(bus):
+def test_a_reused_process_id_does_not_keep_an_agent_alive(bus):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as parent:
         bus.register("ann", parent_pid=os.getpid())
         with bus.store.write() as tx:

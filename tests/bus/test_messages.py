@@ -11,9 +11,9 @@ def say(bus, name, event_type="breakthrough", **payload):
     return bus.ok("broadcast", name, event_type=event_type, payload=payload)["event"]
 
 
-def test_a_broadcast_reaches_the_others_of_its_cast_once_and_in_order(bus):
-    bus.register("ann", "bob", cast="c1")
-    bus.register("cat", cast="c2")
+def test_a_broadcast_reaches_the_others_of_its_run_once_and_in_order(bus):
+    bus.register("ann", "bob", run_id="c1")
+    bus.register("cat", run_id="c2")
     sent = say(bus, "ann", n=1)["payload"]
     assert sent == {"clone_id": "ann", "event_type": "breakthrough", "body": {"n": 1}, "cast_id": "c1"}
     bus.ok("message", from_clone_id="ann", to_clone_id="bob", payload={"n": 2})
@@ -29,8 +29,8 @@ def test_status_is_no_broadcast(bus):
 
 
 def test_broadcasts_can_be_read_again_from_a_time_or_an_id(bus, clock):
-    bus.register("ann", "bob", cast="c1")
-    bus.register("cat", cast="c2")
+    bus.register("ann", "bob", run_id="c1")
+    bus.register("cat", run_id="c2")
     first, second = say(bus, "ann", n=1), say(bus, "ann", n=2)
     clock.advance(1)
     third = say(bus, "ann", n=3)
@@ -47,14 +47,14 @@ def test_broadcasts_can_be_read_again_from_a_time_or_an_id(bus, clock):
     bus.bound("cat").refused("forbidden", "read_broadcasts", cast_id="c1")
 
 
-def test_a_newcomer_hears_its_casts_news_but_not_that_of_company_long_gone(bus, clock):
-    bus.register("ann", cast="c1")
+def test_a_new_agent_gets_its_runs_broadcasts_but_not_those_of_agents_long_gone(bus, clock):
+    bus.register("ann", run_id="c1")
     for name in ("ann", "old"):
         say(bus, name, by=name)
         bus.ok("report_death", name)
     clock.advance(1)
     say(bus, "present", by="present")
-    bus.register("bob", cast="c1")
+    bus.register("bob", run_id="c1")
     assert bus.unread("bob") == [{"by": "ann"}]
     assert bus.unread("newcomer") == [{"by": "present"}]
 
@@ -77,7 +77,7 @@ class WatchedEvent(threading.Event):
         return super().wait(timeout)
 
 
-def test_a_waiting_inbox_wakes_for_news_and_takes_nothing_once_cancelled(bus):
+def test_a_waiting_inbox_wakes_for_an_event_and_takes_nothing_once_cancelled(bus):
     bus.register("ann", "bob")
     for is_cancelled in (False, True):
         cancelled = WatchedEvent()
@@ -95,7 +95,7 @@ def test_a_waiting_inbox_wakes_for_news_and_takes_nothing_once_cancelled(bus):
 
 def test_a_dependency_is_marked_for_the_sibling_whose_scope_holds_it(bus):
     for name, writes in {"ann": ["src/a"], "bob": ["src/b/**"], "reader": []}.items():
-        bus.enrol(name, writes)
+        bus.supervise(name, writes)
     for target in ("src/b/x.py", "./src/b", f"{bus.repo}/src/b/x.py"):
         assert say(bus, "ann", "dependency", to=target)["payload"]["for_clones"] == ["bob"]
     for target in ("src/a/x.py", "../elsewhere", 7, ""):
@@ -113,8 +113,8 @@ def test_a_message_needs_a_live_recipient(bus):
     bus.bound("ann").ok("message", to_clone_id="main", payload={})
 
 
-def test_main_can_be_written_to_after_a_clone_of_that_name_has_died(bus, clock):
-    bus.enrol("ann")
+def test_main_can_be_written_to_after_an_agent_of_that_name_has_died(bus, clock):
+    bus.supervise("ann")
     bus.ok("message", from_clone_id="main", to_clone_id="ann", payload={})
     clock.advance(600)
     bus.ok("message", from_clone_id="ann", to_clone_id="main", payload={"text": "Which?"})
@@ -122,13 +122,13 @@ def test_main_can_be_written_to_after_a_clone_of_that_name_has_died(bus, clock):
 
 
 def test_main_sees_blockers_messages_and_high_drift_beside_what_was_measured(bus):
-    bus.enrol("ann", ["src"])
-    bus.enrol("bob", ["docs"])
-    bus.register("cat", cast="other")
+    bus.supervise("ann", ["src"])
+    bus.supervise("bob", ["docs"])
+    bus.register("cat", run_id="other")
     assert not bus.edit("ann", "src/a.py", "src/b.py")
     assert bus.edit("ann", "README.md")
     say(bus, "ann", text="quiet")
-    say(bus, "cat", "blocker", text="another cast")
+    say(bus, "cat", "blocker", text="another run")
     say(bus, "ann", "blocker", text="no\n\x1b[31mAPI")
     bus.ok("message", from_clone_id="ann", to_clone_id="bob", payload={"plan": "A", "cost": 2})
     for score in (0.3, 0.31):
@@ -144,7 +144,7 @@ def test_main_sees_blockers_messages_and_high_drift_beside_what_was_measured(bus
 
 @POSTGRES_IN_FULL
 def test_a_drift_report_is_asked_for_after_each_50_actions_without_one(bus):
-    bus.enrol("ann")
+    bus.supervise("ann")
     asked = []
     for action in range(1, 161):
         if guard.after_tool(bus.store, "ann", ".").drift_report_due:
@@ -173,28 +173,28 @@ def test_a_contract_with_an_absolute_path_is_refused_since_it_would_match_nothin
     assert "root" in bus.refused("validation_error", "task_contract.write", contract=contract)["message"]
 
 
-def test_after_a_refresh_every_live_clone_must_ack_before_it_writes(bus):
-    bus.enrol("ann", ["src"])
-    bus.enrol("bob", ["docs"], run_id="second")
+def test_after_a_refresh_every_live_agent_must_ack_before_it_writes(bus):
+    bus.supervise("ann", ["src"])
+    bus.supervise("bob", ["docs"], run_id="second")
     bus.ok("contract_refresh", payload={"rule": "Add no dependencies."})
     for name, path in (("ann", "src/a.py"), ("bob", "docs/a.md")):
         assert "manta.ack_contract" in bus.edit(name, path).message
         bus.ok("ack_contract", name, interpretation="No dependencies.")
         assert not bus.edit(name, path)
-        assert bus.standing(name).fragility == 3
+        assert bus.status(name).fragility == 3
 
 
-def test_a_refresh_must_be_cast_agnostic(bus):
-    bus.register("ann", cast="cast-1")
-    bus.register("gone", cast="cast-2")
+def test_a_refresh_must_be_run_agnostic(bus):
+    bus.register("ann", run_id="run-1")
+    bus.register("gone", run_id="run-2")
     bus.register("plain")
     bus.ok("report_death", "gone")
     specific = [{"a": [{"b": {key: 1}}]} for key in ("cast_id", "scope", "approach_hint", "task")]
-    for payload in (*specific, {"note": ["Only cast-1."]}, {"cast-1": True}):
+    for payload in (*specific, {"note": ["Only run-1."]}, {"run-1": True}):
         refusal = bus.refused("validation_error", "contract_refresh", payload=payload)
         assert "task_contract.write" in refusal["message"]
     assert bus.unread("ann") == []
     bus.ok(
         "contract_refresh",
-        payload={"note": "Mind your scope and task by default, as cast-2 and cast-10 did."},
+        payload={"note": "Mind your scope and task by default, as run-2 and run-10 did."},
     )

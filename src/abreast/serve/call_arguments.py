@@ -1,4 +1,4 @@
-"""A tool's arguments, from the words of a command line."""
+"""A tool's arguments, from the command line of `abreast call`."""
 
 import os
 import sys

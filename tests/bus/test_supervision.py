@@ -19,7 +19,7 @@ from abreast.store import open_store
 store = open_store(sys.argv[1], lambda: int(sys.argv[2]))
 unit = {"repo": ".", "worktree": ".", "task": "t", "writes": ["**"], "overlap": "lock"}
 supervision.register(store, run_id=sys.argv[3], agent_id="ann", **unit)
-print("enrolled", flush=True)
+print("registered", flush=True)
 input()
 """
 
@@ -31,7 +31,7 @@ def other_runner(bus, clock):
     def start(cast_id):
         command = [sys.executable, "-c", RUNNER, bus.store.location, str(clock.now), cast_id]
         started.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        assert started[-1].stdout.readline() == b"enrolled\n"
+        assert started[-1].stdout.readline() == b"registered\n"
         return started[-1]
 
     yield start
@@ -40,13 +40,13 @@ def other_runner(bus, clock):
         runner.communicate()
 
 
-def test_clone_ids_are_valid_and_unique():
+def test_agent_ids_are_valid_and_unique():
     labels = ["a", "b-c", "c", "é", "è", "a.b", "a_b", "x" * 200, "x" * 201]
     ids = {supervision.agent_id_of(run, label) for run in ("a", "a-b") for label in labels}
     assert len({wire.check_agent_id("id", each) for each in ids}) == 2 * len(labels)
 
 
-def test_a_label_names_its_latest_unit_and_no_other_clone(bus, clock):
+def test_a_label_names_its_latest_unit_and_no_other_agent(bus, clock):
     def named(name):
         with bus.store.read() as tx:
             return board.agent_named(tx, name).id
@@ -54,24 +54,24 @@ def test_a_label_names_its_latest_unit_and_no_other_clone(bus, clock):
     for run in ("first", "second"):
         clock.advance(1)
         for label in ("auth", "auth-ui", "api.v2"):
-            bus.enrol(supervision.agent_id_of(run, label), run_id=run)
+            bus.supervise(supervision.agent_id_of(run, label), run_id=run)
     clock.advance(1)
-    bus.enrol("auth-controller", run_id="default")
+    bus.supervise("auth-controller", run_id="default")
     assert [named("auth"), named("api.v2")] == [
         supervision.agent_id_of("second", n) for n in ("auth", "api.v2")
     ]
     assert [each.cast_id for each in postmortems(bus.store, "auth", "first")] == ["first"]
-    with pytest.raises(Refusal, match="no clone aut"):
+    with pytest.raises(Refusal, match="no agent aut"):
         named("aut")
 
-    bus.enrol("auth", run_id="default")
+    bus.supervise("auth", run_id="default")
     assert named("auth") == "auth"
     supervision.unregister(bus.store, "auth", "left")
     assert named("auth") == supervision.agent_id_of("second", "auth")
 
 
 def test_a_fix_attempt_starts_afresh_and_is_told_what_was_claimed(bus):
-    assert bus.enrol("ann", ["src"], siblings=["bob"], deadline_ms=5) == []
+    assert bus.supervise("ann", ["src"], siblings=["bob"], deadline_ms=5) == []
     contract = bus.ok("task_contract.read", "ann")["stored"]["contract"]
     assert (contract["sibling_clones"], contract["deadline_ms"]) == (["bob"], 5)
     assert bus.unread("ann") == []
@@ -81,23 +81,23 @@ def test_a_fix_attempt_starts_afresh_and_is_told_what_was_claimed(bus):
     supervision.end_attempt(bus.store, "ann", ["src/a.py"])
     assert bus.locks() == {}
     assert [event.payload["reason"] for event in bus.logged("unlock", "release")] == ["ended", "ended"]
-    assert bus.enrol("ann", ["src"]) == ["x"]
-    assert bus.standing("ann")[:2] == (3, [])
+    assert bus.supervise("ann", ["src"]) == ["x"]
+    assert bus.status("ann")[:2] == (3, [])
 
 
 def test_a_silent_agent_keeps_its_locks_while_main_renews(bus, clock):
-    bus.enrol("ann")
+    bus.supervise("ann")
     assert not bus.edit("ann", "a")
     for _ in range(5):
         clock.advance(14)
-        supervision.renew(bus.store, ["ann", "never-enrolled"])
+        supervision.renew(bus.store, ["ann", "never-registered"])
         bus.refused("locked", "lock", "bob", path="a")
     assert not bus.logged("renew_lock", "lock_reap")
 
 
 def test_after_the_laptop_sleeps_an_agent_keeps_its_locks_or_learns_that_it_lost_them(bus, clock):
-    bus.enrol("ann")
-    bus.enrol("bob")
+    bus.supervise("ann")
+    bus.supervise("bob")
     assert not bus.edit("ann", "a")
     clock.advance(8 * 3600)
     supervision.renew(bus.store, ["ann", "bob"])
@@ -108,11 +108,11 @@ def test_after_the_laptop_sleeps_an_agent_keeps_its_locks_or_learns_that_it_lost
     assert (bus.locks(), bus.unread("ann")) == ({"a": "bob"}, ["lock_reap"])
 
 
-def test_retiring_frees_everything_logs_that_and_is_safe_to_repeat(bus):
-    bus.enrol("ann", overlap="lock")
+def test_unregistering_frees_everything_logs_that_and_is_safe_to_repeat(bus):
+    bus.supervise("ann", overlap="lock")
     assert not bus.edit("ann", "a")
     bus.ok("claim_work", "ann", item="x", timeout_ms=60_000)
-    for name in ("ann", "ann", "never-enrolled"):
+    for name in ("ann", "ann", "never-registered"):
         supervision.unregister(bus.store, name, "stopped")
         supervision.end_attempt(bus.store, name, ["a"])
         supervision.renew(bus.store, [name])
@@ -122,11 +122,11 @@ def test_retiring_frees_everything_logs_that_and_is_safe_to_repeat(bus):
         "release",
         "death",
     ]
-    assert bus.standing("never-enrolled") == (3, [], [], 0, None)
+    assert bus.status("never-registered") == (3, [], [], 0, None)
 
 
 def test_under_overlap_lock_a_changed_path_stays_locked_whatever_the_agent_does(bus, repo):
-    bus.enrol("ann", overlap="lock")
+    bus.supervise("ann", overlap="lock")
     assert not bus.edit("ann", "by-hook")
     for path in ("src", "README.md", "unchanged"):
         bus.ok("lock", "ann", path=path)
@@ -139,15 +139,15 @@ def test_under_overlap_lock_a_changed_path_stays_locked_whatever_the_agent_does(
     assert len(bus.locks()) == 3
 
 
-def test_under_overlap_lock_what_an_attempt_changed_is_held_until_it_is_retired(bus, clock):
-    bus.enrol("ann", overlap="lock", also_allowed=["uv.lock"])
-    bus.enrol("bob", overlap="lock")
+def test_under_overlap_lock_what_an_attempt_changed_is_held_until_it_is_unregistered(bus, clock):
+    bus.supervise("ann", overlap="lock", also_allowed=["uv.lock"])
+    bus.supervise("bob", overlap="lock")
     assert not bus.edit("ann", "changed", "undone")
     assert not bus.edit("bob", "taken")
     supervision.end_attempt(bus.store, "ann", ["changed", "by-shell", "taken", "uv.lock"])
     held = {"changed": "ann", "by-shell": "ann", "taken": "bob"}
     assert bus.locks() == held
-    bus.enrol("ann", overlap="lock")
+    bus.supervise("ann", overlap="lock")
     clock.advance(3600)
     bus.ok("board", "ann")
     supervision.renew(bus.store, ["bob", "ann"])
@@ -166,20 +166,20 @@ def test_a_resumed_runner_takes_over_from_a_killed_one(bus, other_runner):
     assert (found.state, found.cause_of_death) == ("STALE", "parent_gone")
     supervision.end_attempt(bus.store, "ann", ["a"])
     assert bus.locks() == {"a": "ann"}
-    assert bus.enrol("ann", overlap="lock") == ["x"]
+    assert bus.supervise("ann", overlap="lock") == ["x"]
     assert not bus.edit("ann", "a", "b")
 
 
 def test_a_name_that_another_live_process_has_cannot_be_taken(bus, other_runner):
     other_runner("default")
     with pytest.raises(Refusal, match="another name"):
-        bus.enrol("ann", run_id="default")
+        bus.supervise("ann", run_id="default")
 
 
 def test_the_postmortem_tells_what_happened_and_holds_no_free_text(bus, clock):
     secret = "FREE-TEXT"
-    bus.enrol("ann", ["src"], task=secret)
-    bus.enrol("bob", ["docs"])
+    bus.supervise("ann", ["src"], task=secret)
+    bus.supervise("bob", ["docs"])
     assert not bus.edit("ann", "src/a.py")
     assert bus.edit("ann", "README.md")
     clock.advance(15)

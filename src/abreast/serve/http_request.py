@@ -1,4 +1,4 @@
-"""One POST: its body, read within the limits, and its end, should the caller hang up."""
+"""Reads a request's body within the limits, and cancels its work if the client disconnects."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -23,7 +23,7 @@ async def read_body(request: Request) -> bytes:
 
 
 async def while_connected(request: Request, work: Callable[[], Awaitable[Result]]) -> Result | None:
-    """Do the work, but cancel it if the caller hangs up. The body must have been read."""
+    """Do the work, but cancel it if the client disconnects. The body must have been read."""
 
     async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
