@@ -167,7 +167,7 @@ FIND_REQUEST = Operation(
 
 FAMILY = Family(
     name="lab",
-    instructions=files("abreast").joinpath("templates/coordination_rules.md").read_text(encoding="utf-8"),
+    instructions=files("abreast").joinpath("templates/coordination-rules.md").read_text(encoding="utf-8"),
     operations=[SEARCH, LIST, DESCRIBE, INVOKE, REQUEST, FIND_REQUEST],
     refusal=refusals.envelope,
 )
