@@ -47,7 +47,9 @@ def test_a_unit_gets_few_tools_and_reaches_the_rest(name, model, cli_env, tmp_pa
     assert "allowed_paths" in contract and "penny-lock" in search and "manta.claim_work" in listing
     # The snapshots of prompts are put together in this way.
     shown = json.loads(abreast(repo, "check", plan, "--json", "--prompts", env=cli_env).stdout)
-    ending = templates.render("handover.md", file=None, tool="StructuredOutput" if name == "claude" else None)
+    ending = templates.render(
+        "result-format.md", file=None, tool="StructuredOutput" if name == "claude" else None
+    )
     prompt = f"{shown['units'][0]['prompt'].rstrip()}\n\n{ending.rstrip()}"
     assert json.dumps(prompt)[1:-1] in first
 

@@ -28,7 +28,7 @@ FOR_THE_USER = "Run abreast resume --gate CMD."
 
 def returning(prompt, agent="claude"):
     """As the adapters end it. tests/agents/test_lean_tools.py holds this to what a real CLI sends."""
-    return f"{prompt.rstrip()}\n\n{templates.render('handover.md', **AGENTS[agent][1])}"
+    return f"{prompt.rstrip()}\n\n{templates.render('result-format.md', **AGENTS[agent][1])}"
 
 
 class Scene:

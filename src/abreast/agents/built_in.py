@@ -43,9 +43,8 @@ def run(
         launch = adapter.headless(task, model, settings.args)
     except AbreastError as error:
         return Outcome(failure="agent_error", detail=error.message)
-    prompt = (
-        f"{task.prompt.rstrip()}\n\n{templates.render('handover.md', file=None, tool=adapter.result_tool)}"
-    )
+    ending = templates.render("result-format.md", file=None, tool=adapter.result_tool)
+    prompt = f"{task.prompt.rstrip()}\n\n{ending}"
     watch = _Watch(adapter, task, should_stop, on_progress)
     ended = attempt.execute(task, [adapter.program, *launch.arguments], launch.env, prompt, watch)
     outcome = _outcome(adapter, settings.args, task, ended, watch.transcript, watch.gave_up)

@@ -40,7 +40,8 @@ def run_agent(
         env["ABREAST_MODEL"] = model
     if task.budget_usd is not None:
         env["ABREAST_BUDGET_USD"] = f"{task.budget_usd:.4f}"
-    prompt = f"{task.prompt.rstrip()}\n\n{templates.render('handover.md', file=task.result_file, tool=None)}"
+    ending = templates.render("result-format.md", file=task.result_file, tool=None)
+    prompt = f"{task.prompt.rstrip()}\n\n{ending}"
     ended = attempt.execute(task, process.shell(command), env, prompt, watch)
     return agent_outcome(settings.name, task, ended)
 
