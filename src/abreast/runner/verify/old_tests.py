@@ -15,7 +15,7 @@ from abreast.plan.model import Unit
 from abreast.runner.records import RunState, Trouble
 from abreast.runner.steps import Step
 from abreast.runner.verify.protect import Protection, restored
-from abreast.runner.verify.suites import Suite, Verdict, own_gates, proofs, shared_gates
+from abreast.runner.verify.suites import Suite, Verdict, own_gates, shared_gates
 from abreast.text import clip, one_line, plain, some
 
 _FILES_SHOWN, _LINES_SHOWN = 4, 8
@@ -88,59 +88,90 @@ class OldTests:
         """With the reason `tests_changed`."""
         self._forgive()
         for merges, subjects in self._to_put_back():
-            if (verdict := self._verdict(merges, commit, subjects)).trouble:
+            if (verdict := self._verdict(merges, commit, self._suite.gates, subjects)).trouble:
                 return self._explained(merges, verdict.trouble, verdict.failing)
         return None
 
     def without_new(self, commit: str) -> Verdict:
         """With only the new merges' changes put back."""
-        return self._run(self._merges[self._first_new :], commit, subjects=False, keep_permitted=True)
+        new = self._merges[self._first_new :]
+        gates = [gate for gate in self._suite.gates if self._passed_before(new[0], gate)]
+        return self._run(new[0], [merge.unpermitted for merge in new], commit, gates)
 
     def _forgive(self) -> None:
         """A person who accepts a unit also accepts those earlier changes to tests that it rests on."""
         accepted = [index for index, merge in enumerate(self._merges[: self._first_new]) if merge.accepted]
         for index in reversed(range(max(accepted, default=0))):
             merges = self._merges[index : accepted[-1] + 1]
-            if merges[0].unpermitted.alters_tests and self._verdict(merges, merges[-1].commit).trouble:
-                self._forgiven.add(merges[0])
+            if merges[0].unpermitted.alters_tests:
+                commit = merges[-1].commit
+                gates = [
+                    gate for gate in self._suite.gates if self._gates.passed_at(commit, self._suite, gate)
+                ]
+                if self._verdict(merges, commit, gates).trouble:
+                    self._forgiven.add(merges[0])
 
     def _to_put_back(self) -> Iterator[tuple[list[Merge], bool]]:
         """The merges from some point on, and whether code that a gate runs goes back too."""
-        written: set[str] = set()
         has_old = has_new = False
         for index, merge in enumerate(self._merges):
             changes, is_new = merge.unpermitted, index >= self._first_new
             if changes.alters_tests and merge not in self._forgiven:
-                # The oldest tests don't include those that the run has added, and this merge may hide one.
-                if not (has_new if is_new else has_old) or changes.may_weaken(written):
+                # Added tests hide nothing. The first are taken out all the same, in case one of them was
+                # misread, unless a permitted change may have built on them.
+                is_first = not has_new if is_new else not (has_old or self._is_built_on(index))
+                if is_first or not changes.only_adds_tests:
                     yield self._merges[index:], False
-                has_old, has_new = True, is_new
+                    has_old, has_new = True, is_new
             elif changes.tampered and is_new:
                 yield self._merges[index:], True
-            written.update(merge.changes.paths)
 
-    def _verdict(self, merges: list[Merge], commit: str, subjects: bool = False) -> Verdict:
-        verdict = self._run(merges, commit, subjects, keep_permitted=True)
-        # A permitted change may need one that was put back, such as a new fixture. It then goes too.
-        if verdict.trouble and any(
-            self._undone(merge, True).paths != merge.changes.paths for merge in merges
-        ):
-            without = self._run(merges, commit, subjects, keep_permitted=False)
-            return verdict if without.trouble else without
-        return verdict
+    def _is_built_on(self, index: int) -> bool:
+        paths = self._merges[index].changes.paths
+        later = self._merges[index + 1 :]
+        return any(paths & (merge.changes.paths - self._unpermitted(merge).paths) for merge in later)
 
-    def _run(self, merges: list[Merge], commit: str, subjects: bool, keep_permitted: bool) -> Verdict:
-        first, repo = merges[0], Path(merges[0].unit.repo)
-        tree = restored([self._undone(merge, keep_permitted) for merge in merges], commit, subjects=subjects)
-        new = set(self._merges[self._first_new :]).intersection(merges)
-        cut = {p for merge in new for p in proofs(merge.unit) if merge.unpermitted.harness_changed(p.command)}
-        gates = [gate for gate in self._suite.gates if gate in cut or self._passed_before(first, gate)]
-        put_back = trees.commit(repo, tree, [commit], "With the tests put back")
+    def _verdict(
+        self, merges: list[Merge], commit: str, gates: Sequence[Step], subjects: bool = False
+    ) -> Verdict:
+        first = merges[0]
+        old_gates = [gate for gate in gates if self._passed_before(first, gate)]
+        verdicts = (
+            self._run(first, changes, commit, old_gates, subjects) for changes in self._ways_back(merges)
+        )
+        verdict = next(verdicts)
+        if verdict.trouble and all(other.trouble for other in verdicts):
+            return verdict
+        # A gate that was red may need later units' new tests, but not the lines that were cut from it.
+        cut = [g for g in gates if g not in old_gates and first.unpermitted.harness_changed(g.command)]
+        return self._run(first, [first.unpermitted], commit, cut) if cut else Verdict()
+
+    def _ways_back(self, merges: list[Merge]) -> Iterator[list[Protection]]:
+        """A permitted test may need what is put back, such as a new fixture. It then goes too.
+
+        First only those go that the code can't depend on, or that came with such a fixture, and then all.
+        """
+        unpermitted = [self._unpermitted(merge) for merge in merges]
+        yield unpermitted
+        yield [
+            merge.changes if changes.tampered or merge.changes.only_adds_tests else changes
+            for merge, changes in zip(merges, unpermitted, strict=True)
+        ]
+        yield [merge.changes for merge in merges]
+
+    def _run(
+        self,
+        first: Merge,
+        changes: Sequence[Protection],
+        commit: str,
+        gates: Sequence[Step],
+        subjects: bool = False,
+    ) -> Verdict:
+        tree = restored(changes, commit, subjects=subjects)
+        put_back = trees.commit(Path(first.unit.repo), tree, [commit], "With the tests put back")
         return self._gates.recheck(put_back, self._suite.forgiving(gates), self._beside or first.verified)
 
-    def _undone(self, merge: Merge, keep_permitted: bool) -> Protection:
-        if not keep_permitted:
-            return merge.changes
+    def _unpermitted(self, merge: Merge) -> Protection:
         return (merge._replace(accepted=True) if merge in self._forgiven else merge).unpermitted
 
     def _passed_before(self, merge: Merge, gate: Step) -> bool:
@@ -151,7 +182,7 @@ class OldTests:
 
     def _explained(self, merges: list[Merge], trouble: Trouble, failing: Sequence[str]) -> Trouble:
         new = self._merges[self._first_new :]
-        tampering = [merge for merge in reversed(merges) if self._undone(merge, True).tampered]
+        tampering = [merge for merge in reversed(merges) if self._unpermitted(merge).tampered]
         whose = [
             ("its" if [merge] == new else f"{merge.unit.label}'s")
             + f" changes to {some(merge.unpermitted.tampered)}"

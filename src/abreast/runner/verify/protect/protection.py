@@ -2,11 +2,12 @@
 
 import copy
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property, reduce
 from pathlib import Path, PurePosixPath
 
 from abreast.git import editing, trees
+from abreast.git.command import git_list
 from abreast.git.trees import Change, Entry
 from abreast.globs import Scope
 from abreast.runner.verify.protect import defaults, keys, lines
@@ -72,14 +73,16 @@ class Protection:
         """Whether it tampered with more than code under test that a command runs."""
         return len(self.tampered) > len(self._subjects)
 
-    def may_weaken(self, recent: Collection[str]) -> bool:
-        """False if it only added lines to tests, and to none of the `recent` files."""
-        changes = {change.path: change for change in self._whole if change.old}
-        return any(
-            path in recent
-            or path not in changes
-            or not self._is_test(path)
-            or self._lost_lines(changes[path])
+    @cached_property
+    def only_adds_tests(self) -> bool:
+        """Whether all that it tampered with is files of tests that gained plain new ones."""
+        grown = {
+            path: (old, new)
+            for path, old, new in self._whole
+            if old and new and old.is_file and old.mode == new.mode and self._is_test(path)
+        }
+        return all(
+            path in grown and lines.only_adds_tests(*map(self._content, grown[path]))
             for path in self.tampered
         )
 
@@ -91,6 +94,7 @@ class Protection:
         rest._mixed = [mixed for mixed in self._mixed if not permits(mixed[0].path)]
         rest._subjects = [change for change in self._subjects if not permits(change.path)]
         rest.tampered = [path for path in self.tampered if not permits(path)]
+        vars(rest).pop("only_adds_tests", None)
         return rest
 
     def tests_only(self) -> str:
@@ -119,13 +123,17 @@ class Protection:
         return True
 
     def _undo(self, entries: "_Entries", subjects: bool) -> None:
-        for change in (*self._whole, *(self._subjects if subjects else ())):
-            old, new, latest = change.old, change.new, entries[change.path]
+        changes = (*self._whole, *(self._subjects if subjects else ()))
+        is_gone = any(change.new and not entries[change.path] for change in changes)
+        moved = entries.moved_since(self._work) if is_gone else {}
+        for path, old, new in changes:
+            path = moved.get(path, path)
+            latest = entries[path]
             if latest == new or not old:
-                entries[change.path] = old
+                entries[path] = old
             elif new and latest and old.is_file and new.is_file and latest.is_file:
                 text = undone(*map(self._content, (old, new, latest)))
-                entries[change.path] = Entry(old.mode, trees.store(self._repo, text))
+                entries[path] = Entry(old.mode, trees.store(self._repo, text))
         for change, form, changed in self._mixed:
             latest = entries[change.path]
             before, after, now = (self._parse(form, entry) for entry in (change.old, change.new, latest))
@@ -231,11 +239,9 @@ def restored(protections: Sequence[Protection], commit: str, *, subjects: bool =
     """
     first = protections[0]
     entries = _Entries(first._repo, first._base, commit)
-    latest = dict(entries)
     for protection in reversed(protections):
         protection._undo(entries, subjects)
-    edits = {path: entry for path, entry in entries.items() if entry != latest.get(path, ...)}
-    return editing.edited(first._repo, commit, edits)
+    return entries.tree()
 
 
 class _Entries(dict[str, Entry | None]):
@@ -243,7 +249,17 @@ class _Entries(dict[str, Entry | None]):
 
     def __init__(self, repo: Path, base: str, commit: str) -> None:
         super().__init__((change.path, change.new) for change in trees.changes(repo, base, commit))
-        self._repo, self._commit = repo, commit
+        self._repo, self._commit, self._committed = repo, commit, dict(self)
+
+    def tree(self) -> str:
+        edits = {path: entry for path, entry in self.items() if entry != self._committed.get(path, ...)}
+        return editing.edited(self._repo, self._commit, edits)
+
+    def moved_since(self, commit: str) -> dict[str, str]:
+        """New paths, by old ones."""
+        options = ("-r", "-z", "--find-renames", "--diff-filter=R", "--name-status")
+        fields = git_list(self._repo, "diff-tree", *options, commit, self.tree())
+        return dict(zip(fields[1::3], fields[2::3], strict=True))
 
     def __missing__(self, path: str) -> Entry | None:
         return trees.entry_at(self._repo, self._commit, path)
