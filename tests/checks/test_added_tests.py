@@ -17,7 +17,10 @@ from calc import add
 <decorator>
 def test_add(n):
 <body>
-    assert add(n, 0) == n
+    assert add(n, 0) == pytest.approx(
+        n,
+<argument>
+    )
 
 class TestMore:
     def test_one(self):
@@ -72,6 +75,7 @@ def test_whole_tests_helpers_and_rows_are_plain_additions(place, text):
         ("decorator", "@pytest.mark.slow"),
         ("decorator", "def test_takes_the_decorator(n):\n    pass"),
         ("body", "    return"),
+        ("argument", "        abs=100,"),
         ("body", "    pass\ndef unused():"),
         ("method", "    def setUp(self):\n        pass"),
         ("end", "def test_add():\n    pass"),

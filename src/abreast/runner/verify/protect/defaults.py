@@ -26,7 +26,7 @@ _TEST_PROJECTS = re.compile(
 _TESTS_OR_SOURCE = ("{e2e,fixtures}/**",)
 """Among the source, code in such a folder may be about encryption or football."""
 _SOURCE_FOLDERS = {"src", "lib", "app", "cmd", "pkg", "internal"}
-_CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|rs|rb|php|java|kt|swift|cs|c|cc|cpp|h)$")
+CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|vue|svelte|go|rs|rb|php|java|kt|swift|cs|c|cc|cpp|h)$")
 _TESTS_OF = dict.fromkeys(("node --test", "tsx --test", "ava"), "{test-*,*-test}.{js,cjs,mjs,ts,cts,mts}")
 """Names that are tests only where that runner is used."""
 CONFIGURATION = (
@@ -89,7 +89,7 @@ def is_test(path: str, tools: Iterable[str] = ()) -> bool:
     if not _in_any_folder(_TESTS_OR_SOURCE, path):
         return False
     above = re.split(r"(?:^|/)(?:e2e|fixtures)/", path.lower())[0]
-    return not (in_source_folder(above) and _CODE.search(path))
+    return not (in_source_folder(above) and CODE.search(path))
 
 
 def in_source_folder(folder: str) -> bool:

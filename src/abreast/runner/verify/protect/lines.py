@@ -35,7 +35,7 @@ def only_grew(old: bytes, new: bytes) -> bool:
 
 
 def only_adds_tests(old: bytes, new: bytes) -> bool:
-    """It gained only whole tests, helpers with new names and rows of a table, so old tests run as before.
+    """It gained only whole tests, helpers with new names and rows in decorators, so old tests run as before.
 
     Statements are told apart by their indent. What is not understood counts as a change.
     """
@@ -65,7 +65,9 @@ def _is_kept(old: list[bytes], new: list[bytes], taken: set[bytes], depth: int) 
     if depth and _GROUP.match(old[_head(old)]):
         bodies = old[_head(old) + 1 :], new[_head(new) + 1 :]
         return _head(old) == _head(new) and _only_gained(*bodies, taken, depth - 1)
-    return all(line.endswith(b",") for line in Counter(new) - Counter(old))
+    # In a test's body, one more row may be a new expectation, or a tolerance.
+    rows = Counter(new) - Counter(old)
+    return old[_head(old) :] == new[_head(new) :] and all(row.endswith(b",") for row in rows)
 
 
 def _statements(lines: list[bytes]) -> list[list[bytes]]:

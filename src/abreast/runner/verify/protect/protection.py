@@ -79,7 +79,12 @@ class Protection:
         grown = {
             path: (old, new)
             for path, old, new in self._whole
-            if old and new and old.is_file and old.mode == new.mode and self._is_test(path)
+            if old
+            and new
+            and old.is_file
+            and old.mode == new.mode
+            and defaults.CODE.search(path)
+            and self._is_test(path)
         }
         return all(
             path in grown and lines.only_adds_tests(*map(self._content, grown[path]))
