@@ -1,7 +1,7 @@
 import pytest
 
 from abreast.agents.result import Evidence
-from abreast.runner.verify.evidence import claim_for, missing
+from abreast.runner.checks.evidence import claim_for, missing
 
 GATE = "pytest -k 'a or b'"
 

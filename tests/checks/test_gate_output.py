@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from abreast.runner import gate_output
+from abreast.runner.execution import gate_output
 
 PYTHON = """import unittest
 class T(unittest.TestCase):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from abreast.runner import junit
+from abreast.runner.execution import junit
 from support.repos import make_repo
 
 PYTHON_TESTS = """import pytest

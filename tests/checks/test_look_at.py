@@ -2,8 +2,8 @@
 
 import pytest
 
-from abreast.runner.verify.look_at import look_at
-from abreast.runner.verify.marks import marks_in
+from abreast.runner.checks.look_at import look_at
+from abreast.runner.checks.marks import marks_in
 from support.changes import base_and_work
 
 TESTS = "def test_a():\n    assert 1\n\ndef test_b():\n    assert 2\n"

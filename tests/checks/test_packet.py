@@ -3,8 +3,8 @@ import tracemalloc
 import pytest
 from markdown_it import MarkdownIt
 
-from abreast.runner.packet import state_packet
-from abreast.runner.packet.places import places
+from abreast.runner.attempt.retry_context import state_packet
+from abreast.runner.attempt.retry_context.places import places
 from support.changes import base_and_work
 
 SOURCE = "".join(f"line {number}\n" for number in range(1, 301))

@@ -10,8 +10,8 @@ import pytest
 
 from abreast import operations
 from abreast.plan.model import Plan
-from abreast.runner.records import RepoRecord, RunRecord, UnitRecord
-from abreast.runner.steps import Ran
+from abreast.runner.execution.commands import Ran
+from abreast.runner.state.records import RepoRecord, RunRecord, UnitRecord
 from abreast.serve.toolbox import Toolbox
 from abreast.store import events, open_store
 from support.servers import invocation, run_command

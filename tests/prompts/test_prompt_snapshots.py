@@ -11,8 +11,8 @@ from abreast import templates
 from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Finding, Result
 from abreast.plan.model import Base, Gate, Plan, Unit
-from abreast.runner import prompts
-from abreast.runner.records import Attempt, Trouble, UnitRecord
+from abreast.runner.attempt import prompts
+from abreast.runner.state.records import Attempt, Trouble, UnitRecord
 from support.repos import commit, git, make_repo
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from abreast.runner import runs
-from abreast.runner.ledger import encoded
+from abreast.runner.state import runs
+from abreast.runner.state.ledger import encoded
 from abreast.store import open_store
 from support.repos import abreast, git
 from support.runs import Project, command, unit

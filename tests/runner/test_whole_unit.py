@@ -2,7 +2,7 @@
 
 import pytest
 
-from abreast.runner.verify.inspection import names
+from abreast.runner.checks.static import names
 from support.runs import command, unit
 
 FIXED = """if [ $TRY = 1 ]; then

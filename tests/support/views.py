@@ -92,7 +92,7 @@ class Project:
 
     def state(self):
         """Of the latest run; None before there is one."""
-        from abreast.runner import runs
+        from abreast.runner.state import runs
         from abreast.store import open_store
 
         with open_store(self.store) as store:

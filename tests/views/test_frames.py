@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from abreast.plan.model import Base, Plan, Unit
-from abreast.runner.records import Phase, RunRecord, RunState, Trouble, UnitRecord
+from abreast.runner.state.records import Phase, RunRecord, RunState, Trouble, UnitRecord
 from abreast.store.events import Event
 from abreast.text import plain
 from abreast.views import live_table, words

@@ -8,8 +8,8 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from abreast.runner.records import Trouble
 from abreast.runner.report import report
+from abreast.runner.state.records import Trouble
 from abreast.views import markdown, text_report, text_unit, unit_detail
 from support.browser import axe_findings, chromium, scrolls_sideways, watched_page
 from support.repos import abreast

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from abreast.bus.agents import Agent
 from abreast.bus.paths import fold_case
+from abreast.git.caches import is_litter
 from abreast.git.command import ask, attempt
-from abreast.git.litter import is_litter
 
 _PATHS_AS_WRITTEN = {"GIT_LITERAL_PATHSPECS": "0"}
 

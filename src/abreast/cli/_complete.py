@@ -12,7 +12,7 @@ _RUNS = 30
 
 def labels(context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
     """Of the run that the command's `run` parameter names, or else the latest."""
-    from abreast.runner.runs import load, opened
+    from abreast.runner.state.runs import load, opened
 
     with suppress(AbreastError), opened(context.params.get("run")) as (store, run_id):
         units = load(store, run_id).units.values()
@@ -21,7 +21,7 @@ def labels(context: click.Context, _parameter: click.Parameter, typed: str) -> l
 
 
 def runs(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    from abreast.runner.runs import links
+    from abreast.runner.state.runs import links
 
     with suppress(AbreastError):
         return [CompletionItem(link.run_id) for link in links() if link.run_id.startswith(typed)][:_RUNS]

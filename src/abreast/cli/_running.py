@@ -17,7 +17,7 @@ from abreast.text import one_line, plain
 
 if TYPE_CHECKING:
     from abreast.plan.model import Plan
-    from abreast.runner.owned import OwnedRun
+    from abreast.runner.engine.owner import OwnedRun
     from abreast.runner.report import Report
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -48,7 +48,7 @@ def copying_too(plan: "Plan", patterns: Sequence[str]) -> "Plan":
     from msgspec.structs import replace
 
     from abreast.globs import Scope
-    from abreast.runner.copying import files_to_copy
+    from abreast.runner.execution.copying import files_to_copy
 
     repos = [Path(base.repo) for base in plan.bases if base.commit]
     relative = [pattern.lstrip("/") for pattern in patterns]
@@ -88,31 +88,33 @@ def refusals_as_json(as_json: bool) -> Iterator[None]:
 
 @contextmanager
 def taking(name: str | None) -> Iterator["OwnedRun"]:
-    from abreast.runner import owned, runs
+    from abreast.runner.engine import owner
+    from abreast.runner.state import runs
 
-    with runs.opened(name) as (store, run_id), owned.owning(store, run_id) as run:
+    with runs.opened(name) as (store, run_id), owner.owning(store, run_id) as run:
         yield run
 
 
 @contextmanager
 def shown(run: "OwnedRun", *, from_start: bool = False) -> Iterator[None]:
     """The run is shown while the block works on it, and Ctrl-C stops it in good order."""
-    from abreast.runner import runs, stopping
+    from abreast.runner.commands import stop
+    from abreast.runner.state import runs
     from abreast.views.live import watching
 
     after_id = 0 if from_start else runs.last_event(run.store, run.id)
-    with stopping.on_signals(run), watching(run.store, run.id, after_id=after_id):
+    with stop.on_signals(run), watching(run.store, run.id, after_id=after_id):
         yield
 
 
 def try_to_land(run: "OwnedRun", into: str | None, partial: bool, unverified: bool) -> AbreastError | None:
-    from abreast.runner import landing
-    from abreast.runner.owned import Stopped
+    from abreast.runner.commands import land
+    from abreast.runner.engine.owner import Stopped
 
     try:
-        landing.land(run, into=into, partial=partial, unverified=unverified)
+        land.land(run, into=into, partial=partial, unverified=unverified)
     except Stopped:
-        stopped = landing.NotLanded("Stopped. Nothing was landed.")
+        stopped = land.NotLanded("Stopped. Nothing was landed.")
         stopped.exit_code = 130
         return stopped
     except AbreastError as error:

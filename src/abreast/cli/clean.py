@@ -14,7 +14,7 @@ def command(as_json: bool) -> None:
     """
     from msgspec import json
 
-    from abreast.runner.cleaning import clean
+    from abreast.runner.commands.clean import clean
     from abreast.text import count, plain
 
     cleaned = clean()

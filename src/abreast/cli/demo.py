@@ -36,7 +36,8 @@ def command() -> None:
     from abreast import demo
     from abreast.errors import AbreastError
     from abreast.plan.load import load_plan
-    from abreast.runner import engine, starting
+    from abreast.runner.commands import start
+    from abreast.runner.engine import loop
     from abreast.runner.report import EXIT_CODES, report
     from abreast.views.text_report import print_report
 
@@ -45,8 +46,8 @@ def command() -> None:
     repo, plan = demo.set_up(folder)
     os.chdir(repo)
     os.environ.update(DEV_ROOT=str(folder), PATH=f"{folder}/bin{os.pathsep}{os.environ.get('PATH', '')}")
-    with starting.new_run(load_plan(str(plan))) as run, _running.shown(run, from_start=True):
-        engine.drive(run)
+    with start.new_run(load_plan(str(plan))) as run, _running.shown(run, from_start=True):
+        loop.drive(run)
     final = report(run.ledger.state)
     click.echo()
     print_report(final, as_json=False)

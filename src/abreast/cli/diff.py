@@ -21,7 +21,7 @@ def command(label: str | None, stat: bool, run: str | None, as_json: bool) -> No
       abreast diff search --stat
       abreast diff search > search.patch
     """
-    from abreast.runner import runs
+    from abreast.runner.state import runs
     from abreast.views import changes, terminal, text_diff
 
     with runs.opened(run) as (store, run_id):

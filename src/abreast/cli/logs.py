@@ -41,7 +41,7 @@ def command(
       abreast logs search -f
       abreast logs search --attempt 1 -n 40
     """
-    from abreast.runner import runs
+    from abreast.runner.state import runs
     from abreast.views import logs, terminal, text_logs
 
     if follow and as_json:

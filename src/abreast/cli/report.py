@@ -35,8 +35,8 @@ def command(run: str | None, form: str | None, as_json: bool, output: Path | Non
       abreast report --format markdown | gh pr create --title "Split billing" --body-file -
       abreast report -o report.html
     """
-    from abreast.runner import runs
     from abreast.runner.report import report
+    from abreast.runner.state import runs
     from abreast.views import commands, documents, terminal
     from abreast.views.text_report import print_report
 

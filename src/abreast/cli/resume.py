@@ -40,7 +40,9 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
     """
     from abreast.plan.load import load_plan
     from abreast.plan.model import Gate
-    from abreast.runner import engine, resuming, runs
+    from abreast.runner.commands import resume
+    from abreast.runner.engine import loop
+    from abreast.runner.state import runs
 
     typed_answers = []
     for answer in given["answer"]:
@@ -60,7 +62,7 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
         plan = load_plan(path) if path else None
         if given["copy"]:
             plan = _running.copying_too(plan or owned.plan, given["copy"])
-        decisions = resuming.Decisions(
+        decisions = resume.Decisions(
             answers=answers,
             retry=tuple(map(whole, given["retry"])),
             skip=tuple(map(whole, given["skip"])),
@@ -72,6 +74,6 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
             keep_going=given["keep_going"],
         )
         with _running.shown(owned):
-            resuming.resume(owned, decisions)
-            engine.drive(owned)
+            resume.resume(owned, decisions)
+            loop.drive(owned)
         _running.report_and_exit(owned, as_json)

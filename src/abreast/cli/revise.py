@@ -17,11 +17,13 @@ def command(label: str, text: str, run: str | None, as_json: bool) -> None:
     Example:
       abreast revise invoices "Keep the old function as a deprecated alias"
     """
-    from abreast.runner import engine, resuming, runs
+    from abreast.runner.commands import resume
+    from abreast.runner.engine import loop
+    from abreast.runner.state import runs
 
     with _running.refusals_as_json(as_json), _running.taking(run) as owned:
         label = runs.whole_label(owned.ledger.state, label)
         with _running.shown(owned):
-            resuming.revise(owned, label, text)
-            engine.drive(owned)
+            resume.revise(owned, label, text)
+            loop.drive(owned)
         _running.report_and_exit(owned, as_json)

@@ -71,7 +71,8 @@ def command(
 
     from abreast import process
     from abreast.plan.load import load_plan, plan_from_prompts
-    from abreast.runner import engine, starting
+    from abreast.runner.commands import start
+    from abreast.runner.engine import loop
 
     with _running.refusals_as_json(as_json):
         process.warm_up()
@@ -81,9 +82,9 @@ def command(
             copy = options.pop("copy")
             plan = _running.copying_too(plan_from_prompts(prompts, folder=Path.cwd(), **options), copy)
         # No task needs another, so one that fails does not hold back those that --jobs made wait.
-        with starting.new_run(plan, keep_going=keep_going or bool(options["jobs"])) as run:
+        with start.new_run(plan, keep_going=keep_going or bool(options["jobs"])) as run:
             with _running.shown(run, from_start=True):
-                engine.drive(run)
+                loop.drive(run)
                 is_landing = land and not run.stopping.is_set()
                 refusal = _running.try_to_land(run, into, partial, unverified) if is_landing else None
             _running.report_and_exit(run, as_json, refusal)

@@ -22,7 +22,7 @@ def command(limit: int, as_json: bool) -> None:
       abreast runs
       abreast runs -n 100 --json
     """
-    from abreast.runner.runs import links
+    from abreast.runner.state.runs import links
     from abreast.views import run_list, terminal
 
     known = links()

@@ -16,8 +16,8 @@ def command(label: str, run: str | None, as_json: bool) -> None:
       abreast show search
       abreast show audit-api --json | jq -r .answer
     """
-    from abreast.runner import runs
     from abreast.runner.report import report
+    from abreast.runner.state import runs
     from abreast.views import commands, terminal, text_unit, unit_detail
 
     with runs.opened(run) as (store, run_id):

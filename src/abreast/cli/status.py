@@ -22,8 +22,8 @@ def command(run: str | None, watch: bool, as_json: bool) -> None:
       abreast status --watch
       abreast status --json | jq -r .outcome
     """
-    from abreast.runner import runs
     from abreast.runner.report import report
+    from abreast.runner.state import runs
     from abreast.views.commands import naming_the_run
     from abreast.views.text_report import print_report
 

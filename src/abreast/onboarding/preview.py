@@ -2,7 +2,8 @@
 
 from abreast.plan.load import PlanRefused, Problem, load_plan
 from abreast.plan.outline import Outline, outline
-from abreast.runner import preflight, prompts
+from abreast.runner.attempt import prompts
+from abreast.runner.commands import preflight
 
 
 def preview(path: str, *, with_prompts: bool) -> Outline:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from abreast.agents.protocol import AgentSettings
 from abreast.plan import format
+from abreast.plan.agent_selection import check_agents, declared_agents, judges_by_default
 from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
 from abreast.plan.model import Limits, Plan
@@ -16,7 +17,6 @@ from abreast.plan.problems import PlanRefused, Review, quoted
 from abreast.plan.repos import pin_bases
 from abreast.plan.scopes import unwritable
 from abreast.plan.shapes import Fields
-from abreast.plan.staffing import check_agents, declared_agents, judges_by_default
 from abreast.plan.units import draft_units, gates_of
 from abreast.text import some
 

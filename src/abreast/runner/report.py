@@ -7,8 +7,8 @@ from msgspec import Struct, field
 
 from abreast.plan.model import Unit
 from abreast.runner.findings import Contradiction, MergedFinding, Side, reconcile, sameness
-from abreast.runner.outlook import Outcome, RunBlocker, changed_nothing, is_gated, outlook
-from abreast.runner.records import SETTLED, RepoRecord, RunState, UnitRecord
+from abreast.runner.outcome import Outcome, RunBlocker, changed_nothing, is_gated, outlook
+from abreast.runner.state.records import SETTLED, RepoRecord, RunState, UnitRecord
 from abreast.text import some
 
 Status = Literal["done", "failed", "blocked", "waiting", "skipped", "running"]

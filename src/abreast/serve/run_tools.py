@@ -12,9 +12,11 @@ from abreast.errors import AbreastError, InvalidInput
 from abreast.operations import Context, Family, Json, Operation
 from abreast.plan.load import plan_from_object
 from abreast.plan.outline import Outline, outline
-from abreast.runner import detached, preflight, recovery, runs, starting
-from abreast.runner.records import SETTLED, RunState
+from abreast.runner.commands import detached, preflight, start
+from abreast.runner.engine import recovery
 from abreast.runner.report import Report, report
+from abreast.runner.state import runs
+from abreast.runner.state.records import SETTLED, RunState
 from abreast.store import events
 
 _POLL_SECONDS = 0.2
@@ -61,7 +63,7 @@ def _check(_context: Context, given: PlanInput) -> Outline:
 
 
 def _dispatch(_context: Context, given: PlanInput) -> Started:
-    with starting.new_run(plan_from_object(given.plan, Path.cwd())) as run:
+    with start.new_run(plan_from_object(given.plan, Path.cwd())) as run:
         run_id = run.id
     detached.resume(run_id, [])
     return Started(run_id)

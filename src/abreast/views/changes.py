@@ -11,10 +11,10 @@ from typing import IO, NamedTuple
 
 from msgspec import Struct
 
-from abreast.git import litter
+from abreast.git import caches
 from abreast.git.command import attempt, failure, git, git_list, top_level
 from abreast.git.trees import nul_separated
-from abreast.runner.records import RunState
+from abreast.runner.state.records import RunState
 
 # Whatever the user has set, this gives a patch that `git apply` takes, and runs none of their programs.
 _PLAIN_PATCH = (
@@ -125,8 +125,8 @@ def diff(change: Change) -> Iterator[Diff]:
 
 def _list_new_files(folder: Path, env: dict[str, str]) -> None:
     """Enter them in our copy of the index, as empty. Git reads their contents from the worktree."""
-    caches = [f"--exclude={pattern}" for pattern in litter.PATTERNS]
-    new = git_list(folder, "ls-files", "-z", "--others", "--exclude-standard", *caches, env=env)
+    excluded = [f"--exclude={pattern}" for pattern in caches.PATTERNS]
+    new = git_list(folder, "ls-files", "-z", "--others", "--exclude-standard", *excluded, env=env)
     empty = git(folder, "hash-object", "--stdin")
     entries = nul_separated(f"100644 {empty}\t{path}" for path in new if not path.endswith("/"))
     git(folder, "-c", "core.splitIndex=false", "update-index", "-z", "--index-info", stdin=entries, env=env)

@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec import to_builtins
 
 from abreast.errors import InvalidInput
-from abreast.runner import runs
 from abreast.runner.report import report
+from abreast.runner.state import runs
 from abreast.store import Store
 from abreast.views import commands, markdown, text_report
 

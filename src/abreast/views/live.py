@@ -11,8 +11,8 @@ from typing import Protocol
 
 from abreast import flock
 from abreast.errors import StoreUnavailable
-from abreast.runner import runs
-from abreast.runner.records import TROUBLED
+from abreast.runner.state import runs
+from abreast.runner.state.records import TROUBLED
 from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line

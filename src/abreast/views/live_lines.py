@@ -2,8 +2,8 @@
 
 from typing import IO
 
-from abreast.runner import runs
-from abreast.runner.records import IN_QUEUE, WITH_AGENT
+from abreast.runner.state import runs
+from abreast.runner.state.records import IN_QUEUE, WITH_AGENT
 from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line, some

@@ -7,7 +7,7 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from abreast.runner import runs
+from abreast.runner.state import runs
 from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
-from abreast.runner.records import IN_QUEUE, SETTLED, TROUBLED, WITH_AGENT, RunState, UnitRecord
+from abreast.runner.state.records import IN_QUEUE, SETTLED, TROUBLED, WITH_AGENT, RunState, UnitRecord
 from abreast.text import clip, one_line, some
 from abreast.views import words
 from abreast.views.progress import files_touched, latest

@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 from msgspec import Struct
 
 from abreast import agents
-from abreast.runner.records import SETTLED, RunState
+from abreast.runner.state.records import SETTLED, RunState
 from abreast.text import one_line, plain
 
 PAGE_BYTES = 128 * 1024

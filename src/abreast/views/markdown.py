@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from abreast.runner.records import RunState
 from abreast.runner.report import Report, UnitReport
+from abreast.runner.state.records import RunState
 from abreast.text import count, one_line, some
 from abreast.views import audit, commands, unit_detail, words
 

@@ -1,6 +1,6 @@
 """What a unit is doing now, in a line."""
 
-from abreast.runner.records import SETTLED, RunState, UnitRecord
+from abreast.runner.state.records import SETTLED, RunState, UnitRecord
 from abreast.text import one_line, some
 from abreast.views.words import activity
 

@@ -8,9 +8,9 @@ import click
 from msgspec import Struct
 
 from abreast.agents.result import Usage
-from abreast.runner import runs
-from abreast.runner.outlook import Outcome
+from abreast.runner.outcome import Outcome
 from abreast.runner.report import report
+from abreast.runner.state import runs
 from abreast.store import Store, open_store
 from abreast.text import one_line, some
 from abreast.views import words

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import click
 
 from abreast.agents.result import Usage
-from abreast.runner.records import RunState
 from abreast.runner.report import Report, UnitReport
+from abreast.runner.state.records import RunState
 from abreast.text import clip, count, one_line
 from abreast.views import commands, progress, terminal, text_findings, words
 from abreast.views.patch import visible

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from abreast.runner.records import IN_QUEUE, WITH_AGENT, Errand, Phase
+from abreast.runner.state.records import IN_QUEUE, WITH_AGENT, Errand, Phase
 from abreast.store import Transaction, events
 from abreast.store.events import Event
 

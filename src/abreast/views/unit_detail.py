@@ -4,11 +4,11 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from abreast.agents.result import Blocker
+from abreast.runner.checks import evidence
 from abreast.runner.findings import MergedFinding, reconcile
-from abreast.runner.outlook import RunBlocker
-from abreast.runner.records import Attempt, Errand, RunState, UnitRecord
+from abreast.runner.outcome import RunBlocker
 from abreast.runner.report import Report, UnitReport
-from abreast.runner.verify import evidence
+from abreast.runner.state.records import Attempt, Errand, RunState, UnitRecord
 from abreast.text import one_line
 from abreast.views import progress
 

@@ -3,8 +3,8 @@
 from typing import Protocol
 
 from abreast.agents.result import Usage
-from abreast.runner.records import Errand, Phase
 from abreast.runner.report import RepoReport, Report, UnitReport
+from abreast.runner.state.records import Errand, Phase
 from abreast.text import count, one_line
 
 MARKS = {"done": "✓", "failed": "✗", "blocked": "!", "skipped": "-", "waiting": "·", "running": "…"}

@@ -10,8 +10,8 @@ from abreast.git.command import ask
 from abreast.runner.editable.installs import Install, installs
 from abreast.runner.editable.sites import sites
 from abreast.runner.editable.startup import sitecustomize
-from abreast.runner.verify.protect.scripts import Reach
-from abreast.runner.verify.protect.shell import Step
+from abreast.runner.protect.scripts import Reach
+from abreast.runner.protect.shell import Step
 from abreast.text import one_line
 
 __all__ = ["Editable", "find"]

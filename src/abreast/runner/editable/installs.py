@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from abreast.git.litter import is_litter
+from abreast.git.caches import is_litter
 
 _EXTENSION = re.compile(r"\.(?:cpython-[^.]+|pypy[^.]+|abi3)\.so$")
 _SETUPTOOLS_MAPPING = re.compile(r"^MAPPING\b[^=\n]*= (\{.*\})$", re.MULTILINE)

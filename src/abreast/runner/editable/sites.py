@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from abreast.runner.verify.protect.shell import Step
+from abreast.runner.protect.shell import Step
 
 _USUAL_PROGRAMS = ("python", "python3", "pip", "pytest")
 _LAYOUTS = ("lib*/p*/*-packages", "local/lib/p*/dist-packages")

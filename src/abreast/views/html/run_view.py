@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from abreast.runner import runs
-from abreast.runner.records import UnitRecord
 from abreast.runner.report import report
+from abreast.runner.state import runs
+from abreast.runner.state.records import UnitRecord
 from abreast.store import Store
 from abreast.text import one_line, some
 from abreast.views import audit, commands, progress, words

@@ -1,0 +1,175 @@
+"""Fills in what a unit's agent is told. The words are in templates/."""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import to_builtins
+
+from abreast import agents, process, templates
+from abreast.agents.result import Result
+from abreast.git import merging
+from abreast.git.command import git
+from abreast.plan.model import Plan, Unit
+from abreast.runner.attempt.retry_context import diff_of, state_packet
+from abreast.runner.checks.static import undecided
+from abreast.runner.state.records import UnitRecord
+from abreast.text import clip, one_line, some
+
+_SIBLINGS_SHOWN = 20
+_SIBLINGS_COMMANDS_SHOWN = 10
+_ROOM_FOR_RESULTS = 60_000
+_OUTPUT_BYTES = 100_000
+_EVERYTHING = "**"
+_ABOUT_THE_WORK = (
+    "blocker",
+    "refuted",
+    "lock",
+    "fragility",
+    "flaky",
+    "conflict",
+    "clash",
+    "gate",
+    "scope",
+    "unclear",
+)
+"""Beside those that lead to a fix, the reasons whose `why` suits an agent. Others are worded for the user."""
+
+
+def preview(plan: Plan, unit: Unit) -> str:
+    """A unit's first prompt, without the results that it will have by then."""
+    return unit_prompt(plan, unit, {unit.label: UnitRecord(label=unit.label)}) if unit.prompt else ""
+
+
+def unit_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord], claims: Sequence[str] = ()) -> str:
+    record, repo = records[unit.label], Path(unit.repo)
+    results = {
+        label: result for label in unit.needs if label in records and (result := records[label].whole_result)
+    }
+    finished = [a.result for a in record.attempts if a.result and a.result.status == "done"]
+    has_work = record.base and record.work and record.changed_count
+    is_revision = record.errand == "revise" and finished
+    shares_files = plan.overlap in ("merge", "lock")
+    failure, output = _failure(record)
+    return templates.render(
+        "unit.md",
+        plan=plan,
+        unit=unit,
+        record=record,
+        item_path=_item_path(unit),
+        trouble=record.trouble,
+        failure=failure,
+        output=output,
+        retry_context=_retry_context(unit, record, failure),
+        marked=merging.new_markers(repo, record.base or "", record.work or "") if has_work else [],
+        sided=undecided(repo, record),
+        earlier_result=quoted({unit.label: record.whole_result or finished[-1]})[0] if is_revision else "",
+        merged_diff=diff_of(repo, record.commits) if is_revision else "",
+        has_summary=bool(finished),
+        claims=claims,
+        may_change_anything=_EVERYTHING in unit.writes,
+        shares_files=shares_files,
+        siblings=_siblings(plan, unit, with_tasks=shares_files),
+        needed=quoted(results),
+        commands=_commands(plan, unit, records),
+        junit_gates=[gate.run for gate in (*plan.gates, *unit.gates) if gate.junit],
+        hooked=agents.has_hooks(plan.agents[unit.agent]),
+    )
+
+
+def quoted(results: Mapping[str, Result]) -> list[str]:
+    """Each as one line of JSON, so that no result can pass for a part of the prompt."""
+    room = max(500, _ROOM_FOR_RESULTS // max(1, len(results)))
+    lines = []
+    for label, result in results.items():
+        findings = [{k: v for k, v in finding.items() if v} for finding in to_builtins(result.findings)]
+        parts = {"summary": result.summary, "findings": findings, "answer": result.answer}
+        text = json.dumps({key: part for key, part in parts.items() if part}, ensure_ascii=False)
+        lines.append(f"{label}: {clip(text, room)}")
+    return lines
+
+
+def _failure(record: UnitRecord) -> tuple[str, str]:
+    """What was wrong with the earlier work, and how its output ended. Nothing, if the cause lay elsewhere."""
+    trouble, is_fix = record.trouble, record.errand in ("fix", "conflict")
+    if not trouble or trouble.resume_at or not (is_fix or trouble.reason in _ABOUT_THE_WORK):
+        return "", ""
+    output = process.tail(Path(trouble.log)) if is_fix and trouble.log else ""
+    return "\n".join([trouble.why, *trouble.details]), output and json.dumps(output, ensure_ascii=False)
+
+
+def _retry_context(unit: Unit, record: UnitRecord, failure: str) -> str:
+    trouble = record.trouble
+    if record.errand not in ("fix", "conflict") or not (failure and trouble and record.base and record.work):
+        return ""
+    output = process.tail(Path(trouble.log), _OUTPUT_BYTES) if trouble.log else ""
+    why = f"{trouble.reason}: {failure}"
+    return state_packet(
+        Path(unit.repo), record.base, record.work, task=unit.prompt or "", why=why, output=output
+    )
+
+
+def _item_path(unit: Unit) -> str | None:
+    """Where the item leads, if the task names it and it is a path that a worktree would take otherwise."""
+    if not unit.item or unit.item not in (unit.prompt or "") or "\0" in unit.item:
+        return None
+    path = os.path.realpath(os.path.join(unit.repo, os.path.expanduser(unit.item)))
+    if path == unit.repo:
+        return path
+    if os.path.exists(path):
+        return path if unit.item.startswith("../") else None
+    # An item that named the repository did so from the plan's folder, which a stored plan does not know.
+    return unit.repo if os.path.basename(path) == os.path.basename(unit.repo) else None
+
+
+def _commands(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) -> list[str]:
+    """All that will judge its work: its own commands, the plan's, and those of the work that it starts on."""
+    commands = _own_commands(unit)
+    if unit.writes:
+        theirs = [
+            command
+            if other.item in (None, unit.item)
+            else f"(export ABREAST_ITEM={shlex.quote(other.item or '')}; {command})"
+            for other in _merged_before(plan, unit, records)
+            for command in _own_commands(other)
+        ]
+        commands += [*(gate.run for gate in plan.gates), *[*dict.fromkeys(theirs)][:_SIBLINGS_COMMANDS_SHOWN]]
+    return list(dict.fromkeys(commands))
+
+
+def _own_commands(unit: Unit) -> list[str]:
+    return [*(gate.run for gate in unit.gates), *unit.proves]
+
+
+def _merged_before(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) -> list[Unit]:
+    """The siblings with commands whose work is in its worktree. Those that it clashed with come first."""
+    record = records[unit.label]
+    merged = {
+        records[other.label].commits[0]: other
+        for other in plan.writers(unit.repo)
+        if other.label != unit.label and _own_commands(other)
+        if other.label in records and records[other.label].commits
+    }
+    if not merged or not record.base:
+        return []
+    commits = git(Path(unit.repo), "rev-list", f"{plan.base(unit.repo).commit}..{record.base}").split()
+    present = [merged[commit] for commit in commits if commit in merged]
+    return sorted(present, key=lambda other: other.label not in record.clashes_with)
+
+
+def _siblings(plan: Plan, unit: Unit, *, with_tasks: bool) -> list[str]:
+    """Where scopes may overlap they say little, so the tasks tell the units apart."""
+    others = [o for o in plan.units if o.repo == unit.repo and o.label != unit.label and o.writes]
+    if not unit.writes:
+        return []
+    lines = [
+        f"{other.label}: {one_line(other.prompt or f'runs `{other.run}`', 300)}"
+        if with_tasks
+        else f"{other.label}: {some(list(other.writes), 6)}"
+        for other in others[:_SIBLINGS_SHOWN]
+    ]
+    if len(others) > _SIBLINGS_SHOWN:
+        lines.append(f"and {len(others) - _SIBLINGS_SHOWN} more")
+    return lines

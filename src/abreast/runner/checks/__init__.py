@@ -1,0 +1,1 @@
+"""What work must pass before it may merge."""

@@ -1,0 +1,100 @@
+"""Which commands a tree must pass. That depends on whose work it holds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from abreast.git import trees
+from abreast.plan.model import Plan, Unit
+from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.execution.commands import Step
+from abreast.runner.state.records import Check, Trouble
+
+
+class Suite(NamedTuple):
+    before: tuple[Step, ...]
+    """Setup, then build."""
+    gates: tuple[Step, ...]
+    timeout: float
+    proofs: frozenset[str] = frozenset()
+    """The commands among `gates` that come from `proves`."""
+
+    def leading_to(self, gate: Step) -> list[Step]:
+        """The gates whose output this one may need."""
+        earlier = takewhile(lambda step: step._replace(flaky=gate.flaky) != gate, self.gates)
+        return [
+            step for step in earlier if step.item in (None, gate.item) and step.command not in self.proofs
+        ]
+
+    def forgiving(self, gates: Iterable[Step]) -> "Suite":
+        """With these gates, each of which may pass at its second run."""
+        return self._replace(gates=tuple(gate._replace(flaky=True) for gate in gates))
+
+
+class Verdict(NamedTuple):
+    checks: tuple[Check, ...] = ()
+    trouble: Trouble | None = None
+    failing: tuple[str, ...] = ()
+    """A few lines that name the tests behind `trouble`."""
+    lost: Mapping[str, str] = {}
+    """Tests that a `junit` gate no longer runs as it did, each with a sentence."""
+    excused: int = 0
+    """How many tests fail that failed before."""
+
+
+def suite_for(plan: Plan, units: Sequence[Unit]) -> Suite:
+    def preparation(commands: Iterable[tuple[Unit, str]], shared: Sequence[str]) -> dict[Step, None]:
+        # The plan's own commands run once, unless they ask for the item.
+        return dict.fromkeys(
+            Step(command, None if command in shared and "ABREAST_ITEM" not in command else unit.item)
+            for unit, command in commands
+        )
+
+    setup = preparation(((unit, command) for unit in units for command in unit.setup), plan.setup)
+    build = preparation(((unit, command) for unit in units for command in unit.build), plan.build)
+    gates = dict.fromkeys([*shared_gates(plan), *(gate for unit in units for gate in own_gates(unit))])
+    only_proofs = {command for unit in units for command in unit.proves}.difference(
+        gate.run for gate in (*plan.gates, *(gate for unit in units for gate in unit.gates))
+    )
+    return Suite((*setup, *build), tuple(gates), max(unit.timeout for unit in units), frozenset(only_proofs))
+
+
+def shared_gates(plan: Plan) -> tuple[Step, ...]:
+    return tuple(Step(gate.run, None, gate.junit, gate.flaky) for gate in plan.gates)
+
+
+def own_gates(unit: Unit) -> list[Step]:
+    return [*(Step(gate.run, unit.item, gate.junit, gate.flaky) for gate in unit.gates), *proofs(unit)]
+
+
+def proofs(unit: Unit) -> list[Step]:
+    return [Step(command, unit.item) for command in unit.proves]
+
+
+def merged_units(run: OwnedRun, repo: str, commit: str | None = None) -> list[Unit]:
+    """Those whose work is in the run's result, or in an earlier commit of it."""
+    state = run.ledger.state
+    record = state.repos[repo]
+    merged = set(record.merged)
+    if commit not in (None, record.tip):
+        later = set(trees.commits_between(Path(repo), commit or "", record.tip))
+        merged = {label for label in merged if not later.issuperset(state.units[label].commits[:1])}
+    return [unit for unit in state.plan.units if unit.label in merged]
+
+
+def suites_at(run: OwnedRun, repo: str, commit: str) -> list[Suite]:
+    """The ways to verify a commit that the run's branch has been at, the likeliest first."""
+    plan = run.plan
+    if units := merged_units(run, repo, commit):
+        return [suite_for(plan, units)]
+    # On the base, a unit's own setup or build may be what the repository needs, or may need that unit's work.
+    units = plan.writers(repo) or [unit for unit in plan.units if unit.repo == repo]
+    timeout = max(unit.timeout for unit in units)
+    usual = [unit for unit in units if (unit.setup, unit.build) == (plan.setup, plan.build)]
+    first = (usual or units)[0]
+    simpler = [replace(first, build=plan.build), replace(first, setup=plan.setup, build=plan.build)]
+    preparations = dict.fromkeys(suite_for(plan, [unit]).before for unit in (first, *simpler))
+    return [Suite(before, shared_gates(plan), timeout) for before in preparations]

@@ -1,0 +1,124 @@
+"""Everything that is run on a candidate before it may merge."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from abreast.git import trees
+from abreast.globs import Scope
+from abreast.plan.model import Unit
+from abreast.runner import merge
+from abreast.runner.checks.old_tests import Merge, OldTests, changed_lines, history
+from abreast.runner.checks.suites import Suite, Verdict, merged_units, proofs, suite_for, suites_at
+from abreast.runner.checks.verifier import Verifier
+from abreast.runner.execution import gate_output
+from abreast.runner.execution.commands import fault, tests_lost
+from abreast.runner.protect import Protection
+from abreast.runner.state.records import RunState, Trouble
+from abreast.text import one_line, some
+
+
+def examine(verifier: Verifier, commits: Mapping[str, str | None], commit: str) -> Verdict:
+    """Of the units together. Only a verdict on one unit alone says who is at fault.
+
+    `commits` has each unit's commit on the way to `commit`, or None if it changed nothing.
+    """
+    run, state, alone = verifier.run, verifier.run.ledger.state, len(commits) == 1
+    units, tip = [run.unit(label) for label in commits], run.repo(verifier.repo).tip
+    suite = suite_for(run.plan, [*merged_units(run, verifier.repo), *units])
+    if all("flaky" in state.units[label].accepted for label in commits):
+        suite = suite.forgiving(suite.gates)
+    verdict = verifier.run_gates(commit, suite, beside=tip, blaming=alone)
+    if verdict.trouble:
+        return verdict._replace(trouble=_as_clash(verifier, units[0], verdict.trouble)) if alone else verdict
+    for unit in units:
+        if trouble := _proves_nothing(verifier, unit, commit, suite):
+            return verdict._replace(trouble=trouble)
+    new = list(_merges(state, tip, commits, suite))
+    if not (suite.gates and new) or (alone and new[0].accepted):
+        return verdict
+    old_tests = OldTests(state, verifier, suite, history(state, verifier.repo), new)
+    if lost := _without_permission(verdict.lost, new, old_tests):
+        trouble = tests_lost(lost)
+        details = (*trouble.details, *changed_lines(new, lost))
+        return verdict._replace(trouble=replace(trouble, details=details))
+    return verdict._replace(trouble=old_tests.failure(commit))
+
+
+def _merges(state: RunState, tip: str, commits: Mapping[str, str | None], suite: Suite) -> Iterator[Merge]:
+    parent, commands = tip, tuple(dict.fromkeys(gate.command for gate in suite.gates))
+    for label, commit in commits.items():
+        if commit:
+            accepted = "tests_changed" in state.units[label].accepted
+            yield Merge(state.plan.unit(label), parent, commit, tip, commands, accepted)
+            parent = commit
+
+
+def _without_permission(lost: Mapping[str, str], new: Sequence[Merge], old_tests: OldTests) -> list[str]:
+    """The lost tests that `changes_tests` does not cover. In a batch, nobody knows whose they are."""
+    if not lost or len(new) > 1 or not (permission := new[0].unit.changes_tests):
+        return list(lost.values())
+    [merge] = new
+    changes = trees.changes(Path(merge.unit.repo), merge.parent, merge.commit)
+    if permission is not True and not any(map(Scope(permission).covers, (change.path for change in changes))):
+        return list(lost.values())
+    if not merge.unpermitted.alters_tests:
+        return []
+    # A test that comes back with the other changes was lost through those.
+    still_lost = old_tests.without_new(merge.commit).lost
+    return [sentence for test, sentence in lost.items() if test not in still_lost]
+
+
+def _as_clash(verifier: Verifier, unit: Unit, trouble: Trouble) -> Trouble:
+    """A red gate is a clash if the unit passes without the siblings that merged while it worked."""
+    run, record = verifier.run, verifier.run.ledger.unit(unit.label)
+    assert record.base
+    if trouble.reason != "gate":
+        return trouble
+    repo = run.repo(unit.repo)
+    later = set(trees.commits_between(Path(unit.repo), record.base, repo.tip))
+    siblings = [label for label in repo.merged if later.intersection(run.ledger.unit(label).commits)]
+    if siblings and not _passes_alone(verifier, unit, record.base):
+        siblings = []
+    # A fix starts on top of its siblings, so failing the same gate again is still that clash.
+    if not siblings and record.trouble and record.trouble.command == trouble.command:
+        siblings = list(record.clashes_with)
+    run.ledger.update_unit(unit.label, clashes_with=tuple(siblings))
+    if not siblings:
+        return trouble
+    why = f"it passes alone, but together with {some(siblings, 5)} {trouble.why}"
+    return Trouble("clash", why, trouble.log, trouble.command)
+
+
+def _passes_alone(verifier: Verifier, unit: Unit, base: str) -> bool:
+    commit = merge.on_top(verifier.run, verifier.room, unit, base)
+    suite = suite_for(verifier.run.plan, [*merged_units(verifier.run, unit.repo, base), unit])
+    return (
+        isinstance(commit, str) and not verifier.run_gates(commit, suite, beside=base, blaming=False).trouble
+    )
+
+
+def _proves_nothing(verifier: Verifier, unit: Unit, commit: str, suite: Suite) -> Trouble | None:
+    run, record, repo = verifier.run, verifier.run.ledger.unit(unit.label), Path(unit.repo)
+    # A revision starts from a tree that holds the code, where the proof has been shown already.
+    if not (unit.proves and unit.writes and record.base and record.work) or record.commits:
+        return None
+    protection = Protection(repo, record.base, record.work, unit.protect, [g.command for g in suite.gates])
+    without_code = trees.commit(repo, protection.tests_only(), [record.base], "Tests without the code")
+    own = suite_for(run.plan, [*merged_units(run, unit.repo, record.base), unit])
+    suites = [own, *suites_at(run, unit.repo, record.base)]
+    for proof in proofs(unit):
+        name = f"`{one_line(proof.command, 80)}`"
+        if not fault(ran := verifier.try_once(without_code, proof, suites)):
+            why = f"{name} passes even without its new code, so it proves nothing"
+            advice = "If that code was taken for a test, set `protect`."
+            return Trouble("proves_nothing", why, ran.log, proof.command, advice=advice)
+        # A test that is skipped, or expected to fail, is red without the code too, for want of an import.
+        ran = verifier.try_once(commit, proof, [suite])
+        if (now := gate_output.tally(Path(ran.log))).not_run:
+            before = gate_output.tally(Path(verifier.try_once(record.base, proof, suites).log))
+            if now.not_run > before.not_run and now.passed <= before.passed:
+                why = f"the new tests of {name} are skipped or expected to fail, so it proves nothing"
+                return Trouble("proves_nothing", why, ran.log, proof.command)
+    return None

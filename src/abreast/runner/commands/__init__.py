@@ -1,0 +1,1 @@
+"""What a person can ask of a run: start, resume, land, clean and stop it."""

@@ -1,0 +1,212 @@
+"""Moves a branch of the user's to a run's result."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from abreast.errors import AbreastError
+from abreast.git import refs, trees, worktrees
+from abreast.git.command import GitError, ask, attempt, git, git_list
+from abreast.runner import merge
+from abreast.runner.checks.suites import merged_units, suite_for
+from abreast.runner.checks.verifier import Verifier
+from abreast.runner.engine import checkout_watch, recovery
+from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.execution.clean_room import CleanRoom
+from abreast.runner.execution.commands import Ran, fault
+from abreast.runner.outcome import is_gated
+from abreast.runner.report import report
+from abreast.runner.state.records import RepoRecord
+from abreast.text import count, one_line, some
+
+
+class NotLanded(AbreastError):
+    code = "not_landed"
+
+
+class _Move(NamedTuple):
+    repo: RepoRecord
+    branch: str
+    old: str | None
+    new: str
+
+
+def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unverified: bool = False) -> None:
+    """Every repository is checked before any is moved."""
+    checkout_watch.report(run)
+    recovery.come_to_rest(run)
+    state = run.ledger.state
+    if (outcome := report(state)).outcome != "ready" and not partial:
+        raise NotLanded(
+            f"Run {run.id} is not ready: {outcome.next}. To land the work that has merged, add --partial."
+        )
+    repos = [repo for repo in state.repos.values() if repo.tip != run.base(repo.repo).commit]
+    for repo in repos:
+        _require_untouched(run, repo)
+        if not is_gated(state, repo) and not unverified:
+            raise NotLanded(
+                f"No gate has seen the work in {repo.repo}. Verify it with `abreast resume --gate CMD`,"
+                " or land it as it is with --unverified."
+            )
+    branches = {repo.repo: _target(run, repo, into) for repo in repos}
+    moves = [_verified_move(run, repo, branches[repo.repo]) for repo in repos]
+    for move in moves:
+        _require_clear_way(move)
+    for move in moves:
+        _make(move)
+        with run.ledger.together():
+            run.ledger.update_repo(move.repo.repo, landed=move.repo.tip, landed_on=move.branch)
+            run.ledger.tell("notice", f"landed: {move.branch} is at {move.new[:10]} in {move.repo.repo}")
+        _warn_of_returning_commits(run, move)
+
+
+def _require_untouched(run: OwnedRun, repo: RepoRecord) -> None:
+    """A person who changed the run's branch, to take a unit out say, does not want the result as it is."""
+    path = Path(repo.repo)
+    works = [record.work for record in run.ledger.state.units.values() if record.work]
+    for branch, commit in refs.starting_with(path, repo.branch).items():
+        if commit == repo.tip or not (branch == repo.branch or branch.startswith(f"{repo.branch}+moved-")):
+            continue
+        is_new = not refs.is_ancestor(path, commit, repo.tip)
+        if is_new and any(refs.is_ancestor(path, commit, work) for work in works):
+            continue  # An agent did it, and that commit was judged as its work.
+        drop = f"git branch -D {branch}" if branch != repo.branch else f"git reset --keep {repo.tip}"
+        raise NotLanded(
+            f"Something other than abreast moved {repo.branch} to {commit[:10]}, so nothing was landed."
+            f" To take that commit, unverified: git merge {branch}. To undo the move and land the verified"
+            f" result: {drop}, then land again."
+        )
+
+
+def _target(run: OwnedRun, repo: RepoRecord, into: str | None) -> str:
+    path, branch = Path(repo.repo), run.base(repo.repo).branch
+    if (target := into or branch) and worktrees.is_being_rebased(path, target):
+        raise NotLanded(
+            f"{target} is being rebased, and the end of that would drop what lands now."
+            " Run `git rebase --continue` or `--abort`, then land again."
+        )
+    if into:
+        if into.startswith(("-", "abreast/")) or ask(path, "check-ref-format", f"refs/heads/{into}") is None:
+            raise NotLanded(f"`{one_line(into)}` can't be the branch to land on. Name one of your own.")
+        return into
+    if not branch:
+        raise NotLanded(f"The run's base in {path} was no branch. Say where to land with --into BRANCH.")
+    if (current := refs.current_branch(path)) != branch:
+        raise NotLanded(
+            f"The run started from {branch}, but {path} is now on {current or 'no branch'}."
+            f" Say where to land with --into BRANCH, such as `abreast land --into {branch}`."
+        )
+    return branch
+
+
+def _verified_move(run: OwnedRun, repo: RepoRecord, branch: str) -> _Move:
+    path = Path(repo.repo)
+    old = refs.tip(path, branch)
+    if old and refs.is_ancestor(path, repo.tip, old):
+        return _Move(repo, branch, old, old)
+    has_moved = old is not None and not refs.is_ancestor(path, old, repo.tip)
+    if repo.checked and not has_moved:
+        return _Move(repo, branch, old, repo.tip)
+    with CleanRoom(run, repo.repo) as room:
+        verifier, new, beside = Verifier(run, repo.repo, room), repo.tip, run.base(repo.repo).commit
+        if old and has_moved:
+            run.ledger.tell(
+                "notice", f"{branch} has moved, so the result is merged with it and verified again"
+            )
+            new, beside = _merge(verifier, repo, branch, old), old
+        suite = suite_for(run.plan, merged_units(run, repo.repo))
+        if trouble := verifier.verify(new, suite, beside=beside).trouble:
+            what = f"Merged with {branch} as it is now" if has_moved else "On the result"
+            raise NotLanded(f"{what}, {trouble.why} (log: {trouble.log}). {_by_hand(repo)}")
+    return _Move(repo, branch, old, new)
+
+
+def _merge(verifier: Verifier, repo: RepoRecord, branch: str, old: str) -> str:
+    run, path = verifier.run, Path(repo.repo)
+    if not (base := ask(path, "merge-base", old, repo.tip)):
+        raise NotLanded(f"{branch} has no history in common with the run. Name another branch with --into.")
+    tree, conflicts = merge.merge_around_regenerated(run, path, base, old, repo.tip)
+    if conflicts:
+        raise NotLanded(
+            f"{branch} has moved, and conflicts with the result in {some(conflicts)}. {_by_hand(repo)}"
+        )
+    message = f"Merge {repo.branch} into {branch}\n\nAbreast-Run: {run.id}\n"
+    commit = trees.commit(path, tree, [old, repo.tip], message)
+    if not run.plan.regenerate:
+        return commit
+    rebuilt = verifier.room.regenerate(commit, run.plan.limits.timeout)
+    if isinstance(rebuilt, Ran):
+        raise NotLanded(f"Merged with {branch}, {fault(rebuilt)} (log: {rebuilt.log}). {_by_hand(repo)}")
+    return trees.commit(path, rebuilt, [old, repo.tip], message)
+
+
+def _warn_of_returning_commits(run: OwnedRun, move: _Move) -> None:
+    base = run.base(move.repo.repo)
+    if move.branch != base.branch or not (move.old and base.commit) or move.old in (base.commit, move.new):
+        return
+    if dropped := trees.commits_between(Path(base.repo), move.old, base.commit):
+        run.ledger.warn(
+            f"The result was built on {count(len(dropped), 'commit')} that {move.branch} has dropped or"
+            f" rewritten since, and brought that back: {some([commit[:10] for commit in dropped])}."
+            f" Before landing, {move.branch} was at {move.old[:10]}."
+        )
+
+
+def _by_hand(repo: RepoRecord) -> str:
+    return (
+        f"Nothing was landed. The result is on {repo.branch}: `git merge {repo.branch}` lets you settle it."
+    )
+
+
+def _require_clear_way(move: _Move) -> None:
+    path = Path(move.repo.repo)
+    checkout = worktrees.checked_out(path).get(move.branch)
+    if not (checkout and move.old):
+        return
+    changes = trees.changes(path, move.old, move.new)
+    changed = {change.path for change in changes}
+    folders = {str(folder) for name in changed for folder in Path(name).parents}
+    dirty = [
+        entry[3:] for entry in git_list(checkout, "status", "--porcelain", "-z", "--no-renames", "-uall")
+    ]
+    # Ignored files are in no status.
+    added = (checkout / change.path for change in changes if not change.old)
+    dirty += [str(file.relative_to(checkout)) for file in added if file.is_file() or file.is_symlink()]
+    in_the_way = [
+        name
+        for name in dict.fromkeys(dirty)
+        if name in changed or name in folders or changed.intersection(map(str, Path(name).parents))
+    ]
+    if in_the_way:
+        raise NotLanded(
+            f"Uncommitted files in {checkout} are in the way: {some(in_the_way, 10)}."
+            " Commit or move them, then land again. Nothing was changed."
+        )
+
+
+def _make(move: _Move) -> None:
+    path = Path(move.repo.repo)
+    if move.new == move.old:
+        return
+    checkout = worktrees.checked_out(path).get(move.branch)
+    if refs.tip(path, move.branch) != move.old:
+        raise NotLanded(f"{move.branch} moved while the result was being verified. Land again.")
+    if not (checkout and move.old):
+        refs.move(path, move.branch, to=move.new, expected=move.old, hooks=True)
+        return
+    # Inside the checkout, since moving the branch from outside would show there as a staged reversal.
+    options = (
+        "--ff-only",
+        "--no-autostash",
+        "--no-overwrite-ignore",
+        "--no-verify-signatures",
+        "--no-squash",
+    )
+    try:
+        git(checkout, "merge", "--quiet", *options, move.new, hooks=True)
+    except GitError as error:
+        # Git changes the files first, and leaves them so if the branch then can't be moved.
+        if refs.tip(path, move.branch) == move.old:
+            attempt(checkout, "read-tree", "-m", "-u", move.new, move.old)
+        raise NotLanded(
+            f"{error.message} Nothing landed in {path}; the result is on {move.repo.branch}."
+        ) from None

@@ -1,0 +1,50 @@
+"""Asks a runner to stop. Nobody is signalled, so a process id that has been reused is never hit."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from abreast import flock
+from abreast.errors import AbreastError
+from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.state import runs
+from abreast.runner.state.records import RunRecord
+
+_PATIENCE_SECONDS = 120
+_INSIST_SECONDS = 5
+
+
+def request(run: RunRecord) -> None:
+    """Returns when the runner has ended."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while flock.is_held(runs.owner_lock(run)):
+        if time.monotonic() > deadline:
+            raise AbreastError(
+                f"Run {run.id} has been asked to stop, and is still saving. See `abreast status`."
+            )
+        runs.stop_flag(run).touch()
+        time.sleep(0.05)
+
+
+@contextmanager
+def on_signals(run: OwnedRun) -> Iterator[None]:
+    """Ctrl-C, a closed terminal and `kill` stop the run in good order. For the main thread."""
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    numbers = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+    asked_at: list[float] = []
+
+    def stop(number: int, _frame: object) -> None:
+        asked_at.append(time.monotonic())
+        run.stopping.set()
+        # Wrappers pass one signal on twice. Asked again later, it is stuck, and `resume` copes with a crash.
+        if asked_at[-1] - asked_at[0] > _INSIST_SECONDS:
+            os._exit(128 + number)
+
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,79 @@
+"""Notices what changed outside a run's worktrees. Nothing is undone: the user may be typing."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from abreast.git import refs, worktrees
+from abreast.git.command import GitError
+from abreast.plan.model import Base
+from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.execution import file_hashes
+from abreast.text import count, some
+
+
+class _Look(NamedTuple):
+    head: str | None
+    branch_tip: str | None
+    stashes: list[str]
+    files: file_hashes.Stamps
+
+
+def note(run: OwnedRun) -> None:
+    """A note that a killed runner left stands, so that what happened before the crash is reported too."""
+    if not (file := _file(run)).exists():
+        looks = {base.repo: _look(run, base) for base in run.plan.bases if base.commit}
+        draft = file.with_suffix(".new")
+        draft.write_text(json.dumps(looks))
+        draft.replace(file)
+
+
+def report(run: OwnedRun) -> None:
+    """Warn of all that differs from the note, if there is one."""
+    if (file := _file(run)).exists():
+        for repo, before in json.loads(file.read_text()).items():
+            _compare(run, run.base(repo), _Look(*before))
+        file.unlink()
+
+
+def _compare(run: OwnedRun, base: Base, before: _Look) -> None:
+    warn, now = run.ledger.warn, _look(run, base, since=before.head)
+    if changed := file_hashes.differing(before.files, now.files):
+        warn(f"Your checkout {base.repo} changed during the run: {some(changed, 8)}. That has not merged.")
+    if now.branch_tip != before.branch_tip:
+        culprit = _culprit(run, base.repo, now.branch_tip)
+        warn(f"{base.branch} moved during the run{culprit}. What is new on it is not verified.")
+    if left := [stash for stash in now.stashes if stash not in before.stashes]:
+        gained = count(len(left), "item")
+        warn(f"The stash of {base.repo} gained {gained} during the run. See `git stash list`.")
+
+
+def _culprit(run: OwnedRun, repo: str, commit: str | None) -> str:
+    for unit in run.plan.units:
+        work = run.ledger.unit(unit.label).work
+        if unit.repo == repo and commit and work and refs.is_ancestor(Path(repo), commit, work):
+            return f", to a commit on the branch of {unit.label}"
+    return ""
+
+
+def _look(run: OwnedRun, base: Base, since: str | None = None) -> _Look:
+    """The files are those that differ from the commit `since`, or else from the checkout's own."""
+    repo = Path(base.repo)
+    head, stash, tip = refs.commits(repo, "HEAD", "refs/stash", f"refs/heads/{base.branch or ''}")
+    in_place = any(unit.in_place and unit.repo == base.repo for unit in run.plan.units)
+    start = since or head
+    files = _files(repo, start, head) if start and not in_place else {}
+    return _Look(head, tip, refs.stashes(repo) if stash else [], files)
+
+
+def _files(repo: Path, since: str, head: str | None) -> file_hashes.Stamps:
+    try:
+        files = file_hashes.of_checkout(repo, since, head or "HEAD")
+    except GitError:
+        return {"(git can't read it)": ""}
+    ours = worktrees.free_path(repo, "any").parent
+    return {path: stamp for path, stamp in files.items() if not (repo / path).is_relative_to(ours)}
+
+
+def _file(run: OwnedRun) -> Path:
+    return run.folder / "surroundings.json"

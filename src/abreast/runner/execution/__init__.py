@@ -1,0 +1,1 @@
+"""Runs one command on this machine, with its environment, its ports and its log."""

@@ -1,0 +1,135 @@
+"""Runs one setup, build or gate command, and says whether it is red."""
+
+import errno
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from abreast import process
+from abreast.runner.engine.owner import OwnedRun, Stopped
+from abreast.runner.execution import gate_output, junit
+from abreast.runner.state.records import Trouble
+from abreast.text import one_line, some
+
+_FULL_DISK_BYTES = 256 * 1024
+_TESTS_SHOWN = 8
+_FAILURE_COUNT = re.compile(r"\b[1-9]\d* (?:fail|error)|\bfail\w*[ :=]+[1-9]", re.IGNORECASE)
+
+
+class Step(NamedTuple):
+    command: str
+    item: str | None = None
+    junit: str | None = None
+    flaky: bool = False
+
+
+class Ran(Struct, frozen=True):
+    command: str
+    code: int
+    last_line: str
+    log: str
+    timed_out: bool = False
+    tests: dict[str, str] | None = None
+    """From a `junit` gate's report, or else `unreadable` says why not."""
+    unreadable: str | None = None
+
+    @property
+    def failures(self) -> int:
+        return list((self.tests or {}).values()).count("failed")
+
+
+NO_TESTS = Ran("", 0, "", "", tests={})
+"""The baseline where a `junit` gate could not run yet, so that each of its tests is new."""
+
+
+def run_step(
+    run: OwnedRun, step: Step, repo: str, folder: Path, port: int, timeout: float, label: str | None = None
+) -> Ran:
+    """Raises Stopped if the run is, and OSError if the step failed on a full disk."""
+    report = folder / step.junit if step.junit else None
+    # A report that was committed, or is left from another run, must not be believed.
+    for stale in junit.files(report, folder) if report else ():
+        stale.unlink(missing_ok=True)
+    log = new_log(run)
+    env = run.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
+    ended = process.run(
+        process.Job(process.shell(step.command), folder, env, log, timeout=timeout), run.should_stop
+    )
+    if ended.stopped:
+        raise Stopped
+    if ended.code:
+        require_room(folder, log.parent)
+    tests = unreadable = None
+    if report:
+        try:
+            tests = junit.read(report, root=folder)
+        except junit.Unreadable as error:
+            unreadable = error.message
+    return Ran(step.command, ended.code, process.last_line(log), str(log), ended.timed_out, tests, unreadable)
+
+
+def fault(ran: Ran, baseline: Ran | None = None) -> str | None:
+    """Why the step is red. A `junit` gate is judged beside `baseline`, or without one as a base itself."""
+    command = f"`{one_line(ran.command, 80)}`"
+    if ran.timed_out:
+        return f"{command} did not end in time"
+    if worse := compared(ran, baseline).faults:
+        return f"{command} has {some(worse)}"
+    if ran.failures:
+        # Some runners exit with the number of failures, so only then does another code mean another cause.
+        if baseline and baseline.failures == ran.failures and ran.code not in (0, baseline.code):
+            return f"{command} exits with {ran.code}, where its old failures gave {baseline.code}"
+        return None
+    if ran.code:
+        return f"{command} {_ending(ran)}"
+    return f"{command} left no report to read: {ran.unreadable}" if ran.unreadable else None
+
+
+def compared(ran: Ran, baseline: Ran | None) -> junit.Comparison:
+    if ran.tests is None or baseline is None:
+        return junit.Comparison([], {})
+    return junit.compare(baseline.tests or {}, ran.tests)
+
+
+def failing_tests(ran: Ran, baseline: Ran | None) -> tuple[str, ...]:
+    return first_tests(compared(ran, baseline).faults or gate_output.failing(Path(ran.log)))
+
+
+def first_tests(lines: list[str]) -> tuple[str, ...]:
+    rest = len(lines) - _TESTS_SHOWN
+    return (*lines[:_TESTS_SHOWN], *([f"… and {rest:,} more"] if rest > 0 else []))
+
+
+def tests_lost(sentences: list[str]) -> Trouble:
+    why = f"it removes, renames or skips tests: {some(sentences)}"
+    return Trouble("tests_changed", why, details=first_tests(sentences))
+
+
+def _ending(ran: Ran) -> str:
+    if not ran.last_line:
+        return f"exits with {ran.code}"
+    # Some test runners end with a timing or a hint, and count their failures a little above that.
+    lines = process.tail(Path(ran.log), 2_000).splitlines()
+    counts = [line for line in map(one_line, lines) if _FAILURE_COUNT.search(line)]
+    is_telling = not counts or _FAILURE_COUNT.search(ran.last_line)
+    return f'ends "{ran.last_line}"' + ("" if is_telling else f', after "{counts[-1]}"')
+
+
+def require_room(*folders: Path) -> None:
+    """A command that fails for want of space says nothing about anyone's work."""
+    for folder in folders:
+        if folder.exists() and shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+
+def new_log(run: OwnedRun) -> Path:
+    folder = run.folder / "checks"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    descriptor, path = tempfile.mkstemp(".log", "", folder)
+    os.close(descriptor)
+    return Path(path)

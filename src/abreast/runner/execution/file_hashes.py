@@ -1,0 +1,65 @@
+"""Tells whether files that git does not hold have changed between two looks."""
+
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from abreast.git import caches, trees
+from abreast.git.command import git_list
+
+Stamps = dict[str, str]
+
+_HASHED_BYTES = 4 * 1024 * 1024
+_MARKS_OF_A_CACHE = {"CACHEDIR.TAG", "pyvenv.cfg"}
+
+
+def stamp(path: Path) -> str:
+    """Equal for equal content. Only a large file is known by its time instead."""
+    try:
+        info = path.lstat()
+        if stat.S_ISLNK(info.st_mode):
+            return f"link {path.readlink()}"
+        if stat.S_ISREG(info.st_mode) and info.st_size <= _HASHED_BYTES:
+            return f"{info.st_mode} {hashlib.sha256(path.read_bytes()).hexdigest()}"
+        return "folder" if stat.S_ISDIR(info.st_mode) else f"{info.st_size} {info.st_mtime_ns}"
+    except OSError as error:
+        return f"error {error.errno}"
+
+
+def differing(before: Stamps, after: Stamps) -> list[str]:
+    return sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
+
+
+def files_under(root: Path, entry: str, is_cache: Callable[[str], bool] = caches.is_litter) -> Iterator[str]:
+    """The files and links at or below `entry`, but for caches."""
+    entry = entry.rstrip("/")
+    path = root / entry
+    if is_cache(entry):
+        return
+    if path.is_symlink() or not path.is_dir():
+        yield entry
+    elif os.access(path, os.R_OK) and not _MARKS_OF_A_CACHE.intersection(names := os.listdir(path)):
+        for name in sorted(names):
+            yield from files_under(root, f"{entry}/{name}" if entry else name, is_cache)
+
+
+def of_checkout(checkout: Path, commit: str, head: str = "HEAD") -> Stamps:
+    """What differs from `commit` in a checkout of the user's. Takes no lock, and writes nothing."""
+    # Unlike `git diff`, `status` does not rewrite the index.
+    uncommitted = git_list(checkout, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    committed = trees.changes(checkout, commit, head) if head != commit else []
+    paths = [*(entry[3:] for entry in uncommitted), *(change.path for change in committed)]
+    return {path: stamp(checkout / path) for path in paths if not caches.is_litter(path)}
+
+
+def read(file: Path) -> Stamps:
+    return dict(json.loads(file.read_text())) if file.exists() else {}
+
+
+def write(file: Path, stamps: Stamps) -> None:
+    draft = file.with_suffix(".new")
+    draft.write_text(json.dumps(stamps))
+    draft.replace(file)

@@ -1,1 +1,0 @@
-"""What work must pass, and the queue that merges it."""

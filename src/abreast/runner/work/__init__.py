@@ -1,1 +1,0 @@
-"""A unit's attempt: its worktree, its agent, and saving what that left."""
