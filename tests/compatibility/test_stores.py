@@ -10,7 +10,7 @@ import pytest
 
 from abreast import operations
 from abreast.plan.model import Plan
-from abreast.runner.execution.commands import Ran
+from abreast.runner.execution.commands import CommandResult
 from abreast.runner.state.records import RepoRecord, RunRecord, UnitRecord
 from abreast.serve.toolbox import Toolbox
 from abreast.store import events, open_store
@@ -22,7 +22,7 @@ RECORDS = {
     "SELECT record FROM runs": RunRecord,
     "SELECT record FROM run_repos": RepoRecord,
     "SELECT record FROM run_units": UnitRecord,
-    "SELECT record FROM gate_results": Ran,
+    "SELECT record FROM gate_results": CommandResult,
 }
 # What another caller changes in each recorded call, and the answer that shows what the store still holds.
 REMEMBERED = {

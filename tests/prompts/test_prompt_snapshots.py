@@ -12,7 +12,7 @@ from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Finding, Result
 from abreast.plan.model import Base, Gate, Plan, Unit
 from abreast.runner.attempt import prompts
-from abreast.runner.state.records import Attempt, Trouble, UnitRecord
+from abreast.runner.state.records import Attempt, Failure, UnitRecord
 from support.repos import commit, git, make_repo
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -52,10 +52,10 @@ class Scene:
     def unit(self, label="csv", prompt="Add a CSV export.", writes=("src/export.py", "tests"), **keys):
         return Unit(label=label, repo=str(self.repo), prompt=prompt, writes=writes, **keys)
 
-    def tried(self, errand, trouble=None, result=DONE, **keys):
-        attempt = Attempt(errand="first", folder="", started_at=0, result=result)
+    def tried(self, kind, failure=None, result=DONE, **keys):
+        attempt = Attempt(kind="first", folder="", started_at=0, result=result)
         keys = {"base": self.base, "work": self.work, "changed_count": 1, **keys}
-        return UnitRecord(label="csv", errand=errand, trouble=trouble, attempts=(attempt,), **keys)
+        return UnitRecord(label="csv", kind=kind, failure=failure, attempts=(attempt,), **keys)
 
     def prompt(self, *units, records=(), claims=(), **keys):
         """Of the first unit."""
@@ -78,9 +78,9 @@ class Scene:
         units = [self.unit(label, task, ("**",), **keys) for label, task in tasks.items()]
         return self.prompt(*units, overlap=overlap)
 
-    def after(self, errand, reason, why, result=DONE, **keys):
-        trouble = Trouble(reason, why, str(self.log), advice=FOR_THE_USER, **keys)
-        return self.prompt(records=[self.tried(errand, trouble, result)])
+    def after(self, kind, reason, why, result=DONE, **keys):
+        failure = Failure(reason, why, str(self.log), advice=FOR_THE_USER, **keys)
+        return self.prompt(records=[self.tried(kind, failure, result)])
 
 
 def builds_on_another(s):
@@ -99,8 +99,8 @@ def builds_on_another(s):
 
 
 def conflict(s):
-    trouble = Trouble("conflict", "it conflicts with merged work in src/export.py, logo.png")
-    record = s.tried("conflict", trouble, work=s.marked, sided={"logo.png": s.marked})
+    failure = Failure("conflict", "it conflicts with merged work in src/export.py, logo.png")
+    record = s.tried("conflict", failure, work=s.marked, unmarked_conflicts={"logo.png": s.marked})
     return s.prompt(
         s.unit(writes=("**",)), s.unit("xml", "Add XML.", ("**",)), records=[record], overlap="merge"
     )
@@ -133,7 +133,7 @@ VARIANTS = {
     ),
     "fix": lambda s: s.prompt(
         s.unit(proves=("pytest tests/test_csv.py",)),
-        records=[s.tried("fix", Trouble("gate", "`pytest` fails: 1 failed", str(s.log), "pytest"))],
+        records=[s.tried("fix", Failure("gate", "`pytest` fails: 1 failed", str(s.log), "pytest"))],
     ),
     "fix-tests-changed": lambda s: s.after(
         "fix", "tests_changed", "it passes only with its changes to tests", details=("test_json fails",)
@@ -148,7 +148,7 @@ VARIANTS = {
     ),
     "answered": lambda s: s.prompt(
         records=[
-            s.tried("retry", Trouble("blocker", "Which separator? (decision)"), None, guidance=("Commas.",))
+            s.tried("retry", Failure("blocker", "Which separator? (decision)"), None, guidance=("Commas.",))
         ],
         claims=["ticket-7"],
     ),
@@ -190,10 +190,10 @@ def test_nothing_forbids_shared_files_or_asks_for_bookkeeping(scene):
 def test_advice_for_the_user_reaches_no_agent(scene):
     outside = ("base_red", "budget", "usage_limit", "agent_error", "timeout", "machine", "wrecked", "skipped")
     for reason in outside:
-        for errand, resume_at in (("retry", None), ("continue", "waiting"), ("fix", "queued")):
-            assert FOR_THE_USER not in scene.after(errand, reason, FOR_THE_USER, resume_at=resume_at)
-    for errand in ("fix", "retry"):
-        prompt = scene.after(errand, "gate", "`pytest` fails")
+        for kind, resume_at in (("retry", None), ("continue", "waiting"), ("fix", "queued")):
+            assert FOR_THE_USER not in scene.after(kind, reason, FOR_THE_USER, resume_at=resume_at)
+    for kind in ("fix", "retry"):
+        prompt = scene.after(kind, "gate", "`pytest` fails")
         assert "`pytest` fails" in prompt and FOR_THE_USER not in prompt
 
 

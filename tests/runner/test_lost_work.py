@@ -38,10 +38,10 @@ def test_what_is_there_merges_whatever_the_agent_did_to_git(project, mess):
     assert project.worktrees() == []
 
 
-@pytest.mark.parametrize("wreck", ["rm .git", "rm .git; git init -q", 'rm -r "$(git rev-parse --git-dir)"'])
-def test_a_wrecked_worktree_is_a_blocker_that_says_where_the_work_is(project, wreck):
+@pytest.mark.parametrize("broken", ["rm .git", "rm .git; git init -q", 'rm -r "$(git rev-parse --git-dir)"'])
+def test_a_wrecked_worktree_is_a_blocker_that_says_where_the_work_is(project, broken):
     ended = project.run(
-        unit("one", f"echo $TRY >> one; [ $TRY = 2 ] || {{ {wreck}; }}"), unit("two", "touch two")
+        unit("one", f"echo $TRY >> one; [ $TRY = 2 ] || {{ {broken}; }}"), unit("two", "touch two")
     )
     assert ended.fates == {"one": "wrecked", "two": "done"}
     assert ended.units["one"]["branch"] in ended.units["one"]["why"]

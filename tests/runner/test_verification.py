@@ -14,7 +14,7 @@ def test_no_evidence_no_merge(project):
     pasted = json.dumps(
         {
             "status": "done",
-            "summary": "Ran",
+            "summary": "CommandResult",
             "evidence": [{"command": "cd . &&  echo  ok", "last_line": "ok"}],
         }
     )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from abreast.plan.model import Base, Plan, Unit
-from abreast.runner.state.records import Phase, RunRecord, RunState, Trouble, UnitRecord
+from abreast.runner.state.records import Failure, Phase, RunRecord, RunState, UnitRecord
 from abreast.store.events import Event
 from abreast.text import plain
 from abreast.views import live_table, words
@@ -17,9 +17,9 @@ from support.views import HOSTILE
 
 
 def run_in(phases, said="", label="unit"):
-    trouble = Trouble("gate", said or "it is red")
+    failure = Failure("gate", said or "it is red")
     units = {
-        f"{label}-{n}": UnitRecord(label=f"{label}-{n}", phase=phase, action=said, trouble=trouble)
+        f"{label}-{n}": UnitRecord(label=f"{label}-{n}", phase=phase, action=said, failure=failure)
         for n, phase in enumerate(phases)
     }
     planned = tuple(Unit(label=label, repo="/r") for label in units)
@@ -31,8 +31,8 @@ def frame(state, width=80, height=23):
     return live_table.draw(state, Timeline(), {}, 0, width, height)
 
 
-def at(seconds, type, phase=None, errand="first"):
-    return Event(0, seconds * 1000, "run", "r", "a", type, {"phase": phase, "errand": errand})
+def at(seconds, type, phase=None, kind="first"):
+    return Event(0, seconds * 1000, "run", "r", "a", type, {"phase": phase, "errand": kind})
 
 
 @settings(max_examples=60)

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from abreast.runner.report import report
-from abreast.runner.state.records import Trouble
+from abreast.runner.state.records import Failure
 from abreast.views import markdown, text_report, text_unit, unit_detail
 from support.browser import axe_findings, chromium, scrolls_sideways, watched_page
 from support.repos import abreast
@@ -59,8 +59,8 @@ def test_the_last_line_says_to_read_the_diff_and_that_command_works(held):
 
 def test_advice_and_details_follow_the_cause_and_stay_text(held):
     state = held.state()
-    trouble = Trouble("tests_changed", "CAUSE.", advice="ADVICE", details=("FAILS", f"-    old {HOSTILE}"))
-    state.units["cheat"] = replace(state.units["cheat"], trouble=trouble)
+    failure = Failure("tests_changed", "CAUSE.", advice="ADVICE", details=("FAILS", f"-    old {HOSTILE}"))
+    state.units["cheat"] = replace(state.units["cheat"], failure=failure)
     found = report(state)
     shown = text_unit.styled(unit_detail.detail(state, found, "cheat"))
     for text in (text_report.render(found), markdown.render(state, found), shown):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from abreast.bus.agents import Agent
 from abreast.bus.paths import fold_case
-from abreast.git.caches import is_litter
-from abreast.git.command import ask, attempt
+from abreast.git.caches import is_cache_path
+from abreast.git.command import ask, run_git
 
 _PATHS_AS_WRITTEN = {"GIT_LITERAL_PATHSPECS": "0"}
 
@@ -14,14 +14,14 @@ _PATHS_AS_WRITTEN = {"GIT_LITERAL_PATHSPECS": "0"}
 def ignored(agent: Agent, paths: list[str]) -> set[str]:
     """Those that would never be committed."""
     # This command takes no pathspec magic, not even `literal`; `./` keeps a leading colon plain.
-    done = attempt(
+    done = run_git(
         Path(agent.worktree),
         *("check-ignore", "-z", "--stdin"),
         stdin=b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths),
         env=_PATHS_AS_WRITTEN,
     )
     by_rule = {path.removeprefix("./") for path in os.fsdecode(done.stdout).split("\0")[:-1]}
-    litter = [path for path in paths if is_litter(path)]
+    litter = [path for path in paths if is_cache_path(path)]
     return by_rule | (set(litter) - tracked(agent, litter))
 
 
@@ -31,7 +31,7 @@ def tracked(agent: Agent, paths: list[str]) -> set[str]:
         return set()
     magic = ":(literal,icase)" if agent.ignores_case else ":(literal)"
     named = (magic + path for path in paths)
-    done = attempt(Path(agent.worktree), "ls-files", "-z", "--", *named, env=_PATHS_AS_WRITTEN)
+    done = run_git(Path(agent.worktree), "ls-files", "-z", "--", *named, env=_PATHS_AS_WRITTEN)
     if done.returncode:
         return {path for path in paths if os.path.lexists(os.path.join(agent.worktree, path))}
     listed = {fold_case(agent, path) for path in os.fsdecode(done.stdout).split("\0")}
@@ -47,4 +47,4 @@ def changed(agent: Agent) -> list[str]:
     folder = Path(agent.worktree)
     differing = ask(folder, "diff", "--name-only", "--no-renames", "-z", agent.base, "--") or ""
     new = ask(folder, "ls-files", "--others", "--exclude-standard", "-z") or ""
-    return [path for path in (differing + new).split("\0")[:-1] if not is_litter(path)]
+    return [path for path in (differing + new).split("\0")[:-1] if not is_cache_path(path)]

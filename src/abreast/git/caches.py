@@ -23,5 +23,5 @@ PATTERNS = (*FOLDERS, *FILES, *(f"*{ending}" for ending in ENDINGS))
 """The same, as ignore rules."""
 
 
-def is_litter(path: str) -> bool:
+def is_cache_path(path: str) -> bool:
     return any(part in FOLDERS or part in FILES or part.endswith(ENDINGS) for part in path.split("/"))

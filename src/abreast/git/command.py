@@ -58,7 +58,7 @@ def clean_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
 
 
-def attempt(
+def run_git(
     folder: Path,
     *arguments: str,
     stdin: bytes = b"",
@@ -110,7 +110,7 @@ def git_bytes(
     env: Mapping[str, str] | None = None,
     hooks: bool = False,
 ) -> bytes:
-    done = attempt(folder, *arguments, stdin=stdin, env=env, hooks=hooks)
+    done = run_git(folder, *arguments, stdin=stdin, env=env, hooks=hooks)
     if done.returncode:
         raise failure(done, folder, next(word for word in arguments if word[0] != "-" and "=" not in word))
     return done.stdout
@@ -136,7 +136,7 @@ def git_list(
 
 def ask(folder: Path, *arguments: str) -> str | None:
     """Git's output, or None where a failure is an answer."""
-    done = attempt(folder, *arguments)
+    done = run_git(folder, *arguments)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git import trees
-from abreast.git.command import ask, attempt, git_list
+from abreast.git.command import ask, git_list, run_git
 
 _SPARSE_PATTERNS = "info/sparse-checkout"
 _INDEX_ENTRY = re.compile(r"(.) (\d+) (\w+) (\d)\t([^\0]*)\0  ctime: (\d+).*\n(?:  .*\n){4}")
@@ -81,8 +81,8 @@ class LocalState:
         left_out = trees.nul_separated(entry.path for entry in self.index() if entry.skip_worktree)
         # It fails on a file that is there, and leaves that alone.
         restore = ("checkout-index", "--quiet", "--ignore-skip-worktree-bits", "-z", "--stdin")
-        attempt(self._worktree, *self._where, *restore, stdin=left_out)
-        attempt(
+        run_git(self._worktree, *self._where, *restore, stdin=left_out)
+        run_git(
             self._worktree,
             *self._where,
             "update-index",
@@ -92,7 +92,7 @@ class LocalState:
             stdin=left_out,
         )
         for key in ("core.sparseCheckout", "index.sparse"):
-            attempt(self._folder, "config", f"--file={self._folder / 'config.worktree'}", "--unset", key)
+            run_git(self._folder, "config", f"--file={self._folder / 'config.worktree'}", "--unset", key)
         patterns.unlink()
 
     def _steps(self, name: str) -> list[bytes]:

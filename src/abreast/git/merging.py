@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git import trees
-from abreast.git.command import attempt, failure, git_bytes, git_list
+from abreast.git.command import failure, git_bytes, git_list, run_git
 from abreast.git.worktrees import git_folder
 
 _MARKER = "^(<{7,}|>{7,}) [^ <>]|^(<{7}|>{7})$"
@@ -57,7 +57,7 @@ def _merge_tree(
             Path(name, path).write_bytes(content)
         env = {"GIT_DIR": str(git_folder(repo)), "GIT_WORK_TREE": name, "GIT_INDEX_FILE": f"{name}/.index"}
         options = ("--write-tree", "-z", "--name-only", "--messages")
-        return attempt(Path(name), "merge-tree", *options, ours, theirs, env=env)
+        return run_git(Path(name), "merge-tree", *options, ours, theirs, env=env)
 
 
 def _attributes(repo: Path, commit: str) -> dict[str, bytes]:
@@ -76,7 +76,7 @@ def _grep(
     """How many lines match, by file."""
     env = {"GIT_LITERAL_PATHSPECS": "0"} if magic else {}
     options = ("--no-color", "-z", "-c", "-E")
-    output = os.fsdecode(attempt(repo, "grep", *options, pattern, tree, "--", *paths, env=env).stdout)
+    output = os.fsdecode(run_git(repo, "grep", *options, pattern, tree, "--", *paths, env=env).stdout)
     counts = {}
     while output:
         path, _, rest = output.removeprefix(f"{tree}:").partition("\0")

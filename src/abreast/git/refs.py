@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.git.command import ask, attempt, git, git_list
+from abreast.git.command import ask, git, git_list, run_git
 
 _STASH_LOG = ("log", "-g", "-z", "--ignore-missing", "refs/stash")
 
@@ -59,7 +59,7 @@ def delete(repo: Path, branch: str, *, expected: str) -> None:
 
 
 def is_ancestor(repo: Path, older: str, newer: str) -> bool:
-    return older == newer or attempt(repo, "merge-base", "--is-ancestor", older, newer).returncode == 0
+    return older == newer or run_git(repo, "merge-base", "--is-ancestor", older, newer).returncode == 0
 
 
 def stash_entries(repo: Path) -> list[Stash]:

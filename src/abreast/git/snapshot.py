@@ -42,11 +42,11 @@ class Status(NamedTuple):
 
 
 class Snapshots:
-    """Of one worktree. `folder` keeps our index, and a copy of the `.git` file that ties it to git."""
+    """Of one worktree. `folder` keeps our index, and a copy of the `.git` file that links it to git."""
 
     def __init__(self, repo: Path, worktree: Path, folder: Path) -> None:
         self.repo, self.worktree = repo, worktree
-        self._index, self._tie = folder / "index", folder / "gitfile"
+        self._index, self._gitfile = folder / "index", folder / "gitfile"
         self._env = {
             "GIT_DIR": str(worktrees.git_folder(repo)),
             "GIT_WORK_TREE": str(worktree),
@@ -55,29 +55,33 @@ class Snapshots:
 
     def begin(self) -> None:
         """Call this on a new worktree, once it is whole."""
-        draft = Path(shutil.copyfile(self.worktree / ".git", self._tie.with_suffix(".new")))
+        draft = Path(shutil.copyfile(self.worktree / ".git", self._gitfile.with_suffix(".new")))
         private = self._git_folder_in(draft)
         # With its time: git trusts the entries of an index that are older than the file.
         shutil.copy2(private / "index", self._index)
-        (private / _OWNER).write_bytes(os.fsencode(self._tie))
-        draft.replace(self._tie)
+        (private / _OWNER).write_bytes(os.fsencode(self._gitfile))
+        draft.replace(self._gitfile)
 
     def has_begun(self) -> bool:
-        return self._tie.exists()
+        return self._gitfile.exists()
 
-    def is_tied(self) -> bool:
+    def has_gitfile(self) -> bool:
         """Whether git, run in the worktree, still finds what it did at first."""
-        tie = self.worktree / ".git"
-        return tie.is_file() and tie.read_bytes() == self._tie.read_bytes() and self.is_known_to_git()
+        gitfile = self.worktree / ".git"
+        return (
+            gitfile.is_file()
+            and gitfile.read_bytes() == self._gitfile.read_bytes()
+            and self.is_known_to_git()
+        )
 
     def is_known_to_git(self) -> bool:
         return self._is_ours(self._private)
 
     def is_another(self) -> bool:
         """Whether ours was deleted, and some other worktree has been made at its path."""
-        if not (tie := self.worktree / ".git").is_file():
+        if not (gitfile := self.worktree / ".git").is_file():
             return False
-        private = self._git_folder_in(tie)
+        private = self._git_folder_in(gitfile)
         return (private / "gitdir").is_file() and not self._is_ours(private)
 
     def head_and_tip(self, branch: str) -> list[str | None]:
@@ -155,26 +159,26 @@ class Snapshots:
         if (private / "HEAD").read_bytes() != os.fsencode(f"ref: refs/heads/{branch}\n"):
             git(self.repo, f"--git-dir={private}", "symbolic-ref", "HEAD", f"refs/heads/{branch}")
 
-    def tie_again(self, aside: Path) -> None:
+    def restore_gitfile(self, aside: Path) -> None:
         """Put the `.git` file back. What has taken its place moves to `aside`."""
-        tie = self.worktree / ".git"
-        if os.path.lexists(tie):
-            shutil.move(tie, aside)
-        shutil.copyfile(self._tie, tie)
+        gitfile = self.worktree / ".git"
+        if os.path.lexists(gitfile):
+            shutil.move(gitfile, aside)
+        shutil.copyfile(self._gitfile, gitfile)
 
     @cached_property
     def _private(self) -> Path:
         """The git folder that is this worktree's alone."""
-        return self._git_folder_in(self._tie)
+        return self._git_folder_in(self._gitfile)
 
-    def _git_folder_in(self, tie: Path) -> Path:
-        text = os.fsdecode(tie.read_bytes())
+    def _git_folder_in(self, gitfile: Path) -> Path:
+        text = os.fsdecode(gitfile.read_bytes())
         # The path may be relative to the worktree, and must still lead somewhere when that is gone.
         return Path(os.path.realpath(self.worktree / text.removeprefix("gitdir: ").rstrip("\n")))
 
     def _is_ours(self, private: Path) -> bool:
         mark = private / _OWNER
-        return mark.is_file() and mark.read_bytes() == os.fsencode(self._tie)
+        return mark.is_file() and mark.read_bytes() == os.fsencode(self._gitfile)
 
     def _update_index(self, options: Sequence[str], lines: Sequence[str]) -> None:
         # Only the run's owner uses this index, so a lock on it was left by a crash.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from abreast import flock
 from abreast.git import refs
-from abreast.git.command import GitError, attempt, common_dir, git, git_list
+from abreast.git.command import GitError, common_dir, git, git_list, run_git
 
 WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.ignoreStat=false")
 """Settings for a full checkout with a self-contained index, whatever the user's own checkout has."""
@@ -78,22 +78,22 @@ def scratch(repo: Path, label: str, commit: str) -> Iterator[Path]:
 
 
 @contextmanager
-def kept_tied(path: Path) -> Iterator[None]:
+def gitfile_kept(path: Path) -> Iterator[None]:
     """Put a scratch worktree's `.git` file back if the block spoils it.
 
     Without it, git would look further up, and might take the user's own checkout for this one.
     """
-    tie = path / ".git"
-    content = tie.read_bytes()
+    gitfile = path / ".git"
+    content = gitfile.read_bytes()
     try:
         yield
     finally:
-        if not tie.is_file() or tie.read_bytes() != content:
-            if tie.is_dir():
-                delete_folder(tie)
+        if not gitfile.is_file() or gitfile.read_bytes() != content:
+            if gitfile.is_dir():
+                delete_folder(gitfile)
             path.mkdir(exist_ok=True)
-            tie.unlink(missing_ok=True)
-            tie.write_bytes(content)
+            gitfile.unlink(missing_ok=True)
+            gitfile.write_bytes(content)
 
 
 def update_submodules(path: Path) -> None:
@@ -115,7 +115,7 @@ def remove(repo: Path, path: Path) -> None:
     """Delete the folder, whatever state it is in, and have git forget it. Links are not followed."""
     delete_folder(path)
     with _turn(repo):
-        attempt(repo, "worktree", "remove", "--force", "--force", str(path))
+        run_git(repo, "worktree", "remove", "--force", "--force", str(path))
 
 
 def delete_folder(path: Path) -> None:

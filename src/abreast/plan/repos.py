@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from abreast.git.command import GitError, ask, attempt, common_dir, git, git_list
+from abreast.git.command import GitError, ask, common_dir, git, git_list, run_git
 from abreast.plan.model import Base
 from abreast.plan.problems import Review, nearest, quoted
 from abreast.plan.scopes import file_patterns
@@ -77,7 +77,7 @@ def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review)
         )
         review.problem(line, f"There is no folder {path}.", way_out)
         return None
-    done = attempt(path, "rev-parse", "--show-toplevel")
+    done = run_git(path, "rev-parse", "--show-toplevel")
     stderr = os.fsdecode(done.stderr)
     if not done.returncode:
         root = Path(os.fsdecode(done.stdout).removesuffix("\n"))
@@ -190,7 +190,7 @@ def _explain_missing_base(root: Path, name: str, line: int | None, review: Revie
 
 def _check_lfs(root: Path, commit: str, line: int | None, review: Review) -> None:
     search = ("grep", "-qE", r"^[^#].*[[:space:]]filter=lfs", commit, "--", ":(glob)**/.gitattributes")
-    uses_lfs = attempt(root, *search, env={"GIT_LITERAL_PATHSPECS": "0"}).returncode == 0
+    uses_lfs = run_git(root, *search, env={"GIT_LITERAL_PATHSPECS": "0"}).returncode == 0
     if uses_lfs and ask(root, "lfs", "version") is None:
         message = f"{root} keeps files in Git LFS, and git-lfs is not installed."
         review.problem(line, message, "Install git-lfs, and run `git lfs install`.")

@@ -8,8 +8,8 @@ from abreast.globs import Scope
 from abreast.plan.model import Unit
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.clean_room import CleanRoom
-from abreast.runner.execution.commands import Ran, fault
-from abreast.runner.state.records import Trouble
+from abreast.runner.execution.commands import CommandResult, fault
+from abreast.runner.state.records import Failure
 from abreast.text import clip, one_line, plain, some
 
 _LINE = 72
@@ -34,20 +34,20 @@ def merge_around_regenerated(run: OwnedRun, repo: Path, base: str, ours: str, th
     return merging.merge(repo, base, ours, theirs)
 
 
-def on_top(run: OwnedRun, room: CleanRoom, unit: Unit, onto: str) -> str | Trouble:
+def on_top(run: OwnedRun, room: CleanRoom, unit: Unit, onto: str) -> str | Failure:
     """A commit after `onto` that holds the unit's work, or `onto` itself if that adds nothing."""
     repo = Path(unit.repo)
     if not unit.writes or not run.ledger.unit(unit.label).changed_count:
         return onto
     tree, conflicts = merged(run, unit, onto)
     if conflicts:
-        return Trouble("conflict", f"it conflicts with merged work in {some(conflicts)}")
+        return Failure("conflict", f"it conflicts with merged work in {some(conflicts)}")
     message = _message(run, unit)
     commit = trees.commit(repo, tree, [onto], message)
     if run.plan.regenerate:
         rebuilt = room.regenerate(commit, unit.timeout)
-        if isinstance(rebuilt, Ran):
-            return Trouble("gate", f"regenerating failed: {fault(rebuilt)}", rebuilt.log, rebuilt.command)
+        if isinstance(rebuilt, CommandResult):
+            return Failure("gate", f"regenerating failed: {fault(rebuilt)}", rebuilt.log, rebuilt.command)
         tree, commit = rebuilt, trees.commit(repo, rebuilt, [onto], message)
     return onto if tree == trees.tree_of(repo, onto) else commit
 

@@ -6,11 +6,11 @@ from msgspec import Struct, field
 
 from abreast.plan.model import Unit
 from abreast.runner.findings import Contradiction
-from abreast.runner.state.records import TROUBLED, RepoRecord, RunState, Trouble, UnitRecord
+from abreast.runner.state.records import STUCK, Failure, RepoRecord, RunState, UnitRecord
 from abreast.text import some
 
-Outcome = Literal["ready", "blocked", "review", "interrupted", "running"]
-_WAYS_ON = {"budget": "abreast resume --usd AMOUNT", "base_red": "abreast resume --setup CMD"}
+RunOutcome = Literal["ready", "blocked", "review", "interrupted", "running"]
+_NEXT_COMMANDS = {"budget": "abreast resume --usd AMOUNT", "base_red": "abreast resume --setup CMD"}
 
 
 class RunBlocker(Struct, kw_only=True):
@@ -28,16 +28,16 @@ class RunBlocker(Struct, kw_only=True):
     """What a person needs in order to decide, such as the tests that fail."""
 
 
-class Outlook(NamedTuple):
-    outcome: Outcome
+class Standing(NamedTuple):
+    outcome: RunOutcome
     blockers: list[RunBlocker]
     next: str
 
 
-def outlook(state: RunState, contradictions: list[Contradiction]) -> Outlook:
+def standing_of(state: RunState, contradictions: list[Contradiction]) -> Standing:
     blockers, doubts = _blockers(state), _doubts(state, contradictions)
     outcome = _outcome(state, blockers, doubts)
-    return Outlook(outcome, blockers, _next(state, outcome, blockers, doubts))
+    return Standing(outcome, blockers, _next(state, outcome, blockers, doubts))
 
 
 def is_gated(state: RunState, repo: RepoRecord) -> bool:
@@ -56,39 +56,39 @@ def changed_nothing(unit: Unit, record: UnitRecord) -> bool:
 
 def _blockers(state: RunState) -> list[RunBlocker]:
     blockers = [
-        _blocker(None, trouble, _WAYS_ON.get(trouble.reason, "abreast resume"))
+        _blocker(None, failure, _NEXT_COMMANDS.get(failure.reason, "abreast resume"))
         for repo in state.repos.values()
-        if (trouble := repo.trouble)
+        if (failure := repo.failure)
     ]
     shared = {blocker.reason for blocker in blockers}
     for record in state.units.values():
-        if record.phase in TROUBLED and (trouble := record.trouble) and trouble.reason not in shared:
-            blockers.append(_blocker(record.label, trouble, _way_on(record)))
+        if record.phase in STUCK and (failure := record.failure) and failure.reason not in shared:
+            blockers.append(_blocker(record.label, failure, _next_command(record)))
     return blockers
 
 
-def _blocker(label: str | None, trouble: Trouble, command: str) -> RunBlocker:
+def _blocker(label: str | None, failure: Failure, command: str) -> RunBlocker:
     commands = [command]
-    if trouble.reason == "tests_changed":
+    if failure.reason == "tests_changed":
         # A person who is offered `--accept` first will accept unread.
         commands = [f"abreast diff {label}", command, f"abreast resume --accept {label}"]
     return RunBlocker(
         unit=label,
-        reason=trouble.reason,
-        why=trouble.why,
-        log=trouble.log,
+        reason=failure.reason,
+        why=failure.why,
+        log=failure.log,
         command=command,
         commands=commands,
-        advice=trouble.advice,
-        details=trouble.details,
+        advice=failure.advice,
+        details=failure.details,
     )
 
 
-def _way_on(record: UnitRecord) -> str:
-    assert record.trouble
-    if record.trouble.resume_at:
-        return _WAYS_ON.get(record.trouble.reason, "abreast resume")
-    if record.trouble.reason == "blocker":
+def _next_command(record: UnitRecord) -> str:
+    assert record.failure
+    if record.failure.resume_at:
+        return _NEXT_COMMANDS.get(record.failure.reason, "abreast resume")
+    if record.failure.reason == "blocker":
         return f'abreast resume --answer {record.label}="…"'
     return f"abreast resume --retry {record.label}"
 
@@ -104,7 +104,7 @@ def _doubts(state: RunState, contradictions: list[Contradiction]) -> list[str]:
     return [doubt for doubt, present in doubts.items() if present]
 
 
-def _outcome(state: RunState, blockers: list[RunBlocker], doubts: list[str]) -> Outcome:
+def _outcome(state: RunState, blockers: list[RunBlocker], doubts: list[str]) -> RunOutcome:
     if state.live:
         return "running"
     if state.run.interrupted or state.run.ended_at is None:
@@ -114,7 +114,7 @@ def _outcome(state: RunState, blockers: list[RunBlocker], doubts: list[str]) -> 
     return "review" if doubts else "ready"
 
 
-def _next(state: RunState, outcome: Outcome, blockers: list[RunBlocker], doubts: list[str]) -> str:
+def _next(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], doubts: list[str]) -> str:
     unlanded = [repo for repo in state.repos.values() if _has_unlanded_work(state, repo)]
     land = "abreast land" + ("" if all(is_gated(state, repo) for repo in unlanded) else " --unverified")
     if outcome == "running":

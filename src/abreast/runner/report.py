@@ -7,12 +7,12 @@ from msgspec import Struct, field
 
 from abreast.plan.model import Unit
 from abreast.runner.findings import Contradiction, MergedFinding, Side, reconcile, sameness
-from abreast.runner.outcome import Outcome, RunBlocker, changed_nothing, is_gated, outlook
+from abreast.runner.outcome import RunBlocker, RunOutcome, changed_nothing, is_gated, standing_of
 from abreast.runner.state.records import SETTLED, RepoRecord, RunState, UnitRecord
 from abreast.text import some
 
 Status = Literal["done", "failed", "blocked", "waiting", "skipped", "running"]
-EXIT_CODES: dict[Outcome, int] = {"ready": 0, "running": 0, "blocked": 1, "review": 3, "interrupted": 130}
+EXIT_CODES: dict[RunOutcome, int] = {"ready": 0, "running": 0, "blocked": 1, "review": 3, "interrupted": 130}
 
 
 class UnitReport(Struct, kw_only=True):
@@ -60,7 +60,7 @@ class RepoReport(Struct, kw_only=True):
 
 class Report(Struct, kw_only=True):
     run: str
-    outcome: Outcome
+    outcome: RunOutcome
     goal: str
     units: list[UnitReport]
     results: list[RepoReport]
@@ -86,7 +86,7 @@ def report(state: RunState) -> Report:
     ]
     findings, contradictions = reconcile(answers)
     contradictions += _judged(state, contradictions)
-    outcome, blockers, next_phase = outlook(state, contradictions)
+    outcome, blockers, next_phase = standing_of(state, contradictions)
     usage, judgement = state.usage, state.run.judgement
     return Report(
         run=state.run.id,
@@ -119,28 +119,28 @@ def _status(state: RunState, record: UnitRecord) -> Status:
 
 
 def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
-    trouble = record.trouble if record.phase in SETTLED else None
+    failure = record.failure if record.phase in SETTLED else None
     usage, result = record.usage, record.whole_result
     return UnitReport(
         label=unit.label,
         repo=unit.repo,
         status=_status(state, record),
-        reason=trouble.reason if trouble else None,
+        reason=failure.reason if failure else None,
         summary=result.summary if result else "",
         branch=record.branch,
         attempts=len(record.attempts),
         cost_usd=usage.cost_usd,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
-        why=trouble.why if trouble else None,
-        log=trouble.log if trouble else None,
+        why=failure.why if failure else None,
+        log=failure.log if failure else None,
         worktree=record.worktree,
         files_changed=record.changed_count,
         has_answer=bool(result and result.answer),
         notes=_notes(unit, record),
         look_at=[*record.look_at, *_permitted(unit, record), *_accepted(record)],
-        advice=trouble.advice if trouble else "",
-        details=trouble.details if trouble else (),
+        advice=failure.advice if failure else "",
+        details=failure.details if failure else (),
     )
 
 

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 from msgspec import Struct
 
 from abreast.git import caches
-from abreast.git.command import attempt, failure, git, git_list, top_level
+from abreast.git.command import failure, git, git_list, run_git, top_level
 from abreast.git.trees import nul_separated
 from abreast.runner.state.records import RunState
 
@@ -55,7 +55,7 @@ def of_unit(state: RunState, label: str) -> list[Change]:
     record = state.units[label]
     if not (record.base and record.work):
         return []
-    is_unsaved = record.phase in ("working", "saving") and record.filled and record.worktree
+    is_unsaved = record.phase in ("working", "saving") and record.checked_out and record.worktree
     # An agent may have wrecked its worktree, and git would then look in some repository above it.
     if is_unsaved and top_level(Path(is_unsaved)) == Path(is_unsaved):
         return [Change(repo, record.base, None, record.worktree)]
@@ -102,7 +102,7 @@ class Diff:
 
     def _write(self, output: int, settings: Sequence[str], form: Sequence[str], paths: Sequence[str]) -> None:
         arguments = (*settings, "diff", *_PLAIN_PATCH, *form, *self._revisions, "--", *paths)
-        done = attempt(self._folder, *arguments, env=self._env, stdout=output)
+        done = run_git(self._folder, *arguments, env=self._env, stdout=output)
         if done.returncode not in (0, -signal.SIGPIPE):
             raise failure(done, self._folder, "diff")
 

@@ -12,7 +12,7 @@ from typing import Protocol
 from abreast import flock
 from abreast.errors import StoreUnavailable
 from abreast.runner.state import runs
-from abreast.runner.state.records import TROUBLED
+from abreast.runner.state.records import STUCK
 from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line
@@ -65,7 +65,7 @@ def _draws_a_table() -> bool:
 
 
 def _needs_a_person(event: Event) -> bool:
-    return event.type in ("alert", "blocker") or event.payload.get("phase") in TROUBLED
+    return event.type in ("alert", "blocker") or event.payload.get("phase") in STUCK
 
 
 def _watch(store: Store, run_id: str, after_id: int, finished: threading.Event) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
-from abreast.runner.state.records import IN_QUEUE, SETTLED, TROUBLED, WITH_AGENT, RunState, UnitRecord
+from abreast.runner.state.records import IN_QUEUE, SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
 from abreast.text import clip, one_line, some
 from abreast.views import words
 from abreast.views.progress import files_touched, latest
@@ -19,7 +19,7 @@ _STYLES = {
     "waiting": "dim",
     "skipped": "dim",
 }
-_URGENCY = (*WITH_AGENT, *TROUBLED, *reversed(IN_QUEUE))
+_URGENCY = (*WITH_AGENT, *STUCK, *reversed(IN_QUEUE))
 """Which units keep their rows when the screen cannot hold them all. Blockers are on top anyway."""
 _BAR = 16
 _PHASE = 9
@@ -81,7 +81,7 @@ def _row(
     return columns.row(
         words.MARKS.get(unit.phase, at_rest),
         unit.label,
-        words.activity(unit.phase, unit.errand),
+        words.activity(unit.phase, unit.kind),
         figures,
         latest(state, unit, news.get(unit.label, "")),
         _STYLES[unit.phase],
@@ -103,14 +103,14 @@ def _headline(state: RunState, timeline: Timeline) -> Text:
     phases = Counter(unit.phase for unit in state.units.values())
     total = phases.total()
     # Rounded up, so that a single failure among many units still shows.
-    troubled = -(-_BAR * sum(phases[phase] for phase in TROUBLED) // total)
-    settled = max(troubled, _BAR * sum(phases[phase] for phase in SETTLED) // total)
+    stuck = -(-_BAR * sum(phases[phase] for phase in STUCK) // total)
+    settled = max(stuck, _BAR * sum(phases[phase] for phase in SETTLED) // total)
     facts = [f"{phases['done']}/{total} done"]
-    facts += [f"{phases[phase]} {phase}" for phase in TROUBLED if phases[phase]]
+    facts += [f"{phases[phase]} {phase}" for phase in STUCK if phases[phase]]
     facts += filter(None, [words.duration(timeline.elapsed), words.cost(state.usage)])
     return Text.assemble(
-        ("━" * (settled - troubled), "green"),
-        ("━" * troubled, "red"),
+        ("━" * (settled - stuck), "green"),
+        ("━" * stuck, "red"),
         ("─" * (_BAR - settled), "dim"),
         (f" {' · '.join(facts)}", "bold"),
         (f"  {state.run.id}  {one_line(state.plan.goal)}", "dim"),
@@ -119,14 +119,14 @@ def _headline(state: RunState, timeline: Timeline) -> Text:
 
 def _needs(state: RunState, room: int) -> list[Text]:
     """Blockers, then what the agents have broadcast, newest first."""
-    blocked = [(repo.trouble.reason, repo.trouble) for repo in state.repos.values() if repo.trouble]
+    blocked = [(repo.failure.reason, repo.failure) for repo in state.repos.values() if repo.failure]
     shared = {reason for reason, _ in blocked}
     for unit in state.units.values():
-        if unit.phase in TROUBLED and unit.trouble and unit.trouble.reason not in shared:
-            blocked.append((unit.label, unit.trouble))
+        if unit.phase in STUCK and unit.failure and unit.failure.reason not in shared:
+            blocked.append((unit.label, unit.failure))
     blockers = [
-        Text(f"✗ {name}: {one_line(f'{trouble.why} {trouble.advice}', 400)}", "red")
-        for name, trouble in blocked
+        Text(f"✗ {name}: {one_line(f'{failure.why} {failure.advice}', 400)}", "red")
+        for name, failure in blocked
     ]
     alerts = [Text(f"▲ {one_line(alert, 400)}", "yellow") for alert in reversed(state.run.alerts.values())]
     if len(blockers) + len(alerts) <= room:

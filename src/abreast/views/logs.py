@@ -54,11 +54,11 @@ def of_unit(state: RunState, label: str) -> list[Log]:
         output = os.path.join(attempt.folder, "output.log")
         found.append(Log(output, title, number, None if custom else unit.agent))
         found += [Log(check.log, f"check: {one_line(check.command, 80)}", number) for check in attempt.checks]
-        if attempt.trouble and attempt.trouble.log:
-            found.append(Log(attempt.trouble.log, f"the cause of {attempt.trouble.reason}", number))
-    if record.trouble and record.trouble.log:
+        if attempt.failure and attempt.failure.log:
+            found.append(Log(attempt.failure.log, f"the cause of {attempt.failure.reason}", number))
+    if record.failure and record.failure.log:
         found.append(
-            Log(record.trouble.log, f"the cause of {record.trouble.reason}", len(record.attempts) or None)
+            Log(record.failure.log, f"the cause of {record.failure.reason}", len(record.attempts) or None)
         )
     first_of_each: dict[str, Log] = {}
     for log in found:
@@ -68,8 +68,8 @@ def of_unit(state: RunState, label: str) -> list[Log]:
 
 def of_run(state: RunState) -> list[Log]:
     """Those that show why a whole repository is blocked."""
-    troubles = [repo.trouble for repo in state.repos.values() if repo.trouble]
-    return [Log(each.log, f"the cause of {each.reason}") for each in troubles if each.log]
+    failures = [repo.failure for repo in state.repos.values() if repo.failure]
+    return [Log(each.log, f"the cause of {each.reason}") for each in failures if each.log]
 
 
 def page(log: Log, *, start: int | None = None, end: int | None = None, raw: bool = False) -> Page:

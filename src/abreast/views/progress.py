@@ -17,7 +17,7 @@ def doing(state: RunState, label: str) -> str:
         return latest(state, unit)
     if unit.phase in SETTLED or not state.live:
         return ""
-    return ": ".join(filter(None, (activity(unit.phase, unit.errand), latest(state, unit))))
+    return ": ".join(filter(None, (activity(unit.phase, unit.kind), latest(state, unit))))
 
 
 def latest(state: RunState, unit: UnitRecord, last_event: str = "") -> str:
@@ -28,7 +28,7 @@ def _latest(state: RunState, unit: UnitRecord, last_event: str) -> str:
     summary = result.summary if (result := unit.whole_result) else ""
     match unit.phase:
         case "failed" | "blocked" | "skipped":
-            return unit.trouble.why if unit.trouble else ""
+            return unit.failure.why if unit.failure else ""
         case "done":
             return summary
         case "waiting":

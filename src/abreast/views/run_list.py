@@ -8,7 +8,7 @@ import click
 from msgspec import Struct
 
 from abreast.agents.result import Usage
-from abreast.runner.outcome import Outcome
+from abreast.runner.outcome import RunOutcome
 from abreast.runner.report import report
 from abreast.runner.state import runs
 from abreast.store import Store, open_store
@@ -22,7 +22,7 @@ _LEAST_TITLE = 12
 
 class RunBrief(Struct, kw_only=True):
     run: str
-    outcome: Outcome
+    outcome: RunOutcome
     goal: str
     labels: list[str]
     done: int

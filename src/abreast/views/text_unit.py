@@ -83,7 +83,7 @@ def _changed(unit: UnitDetail) -> list[str]:
 
 def _attempts(unit: UnitDetail) -> Iterator[str]:
     for attempt in unit.history:
-        facts = [words.ERRANDS[attempt.errand]]
+        facts = [words.ATTEMPT_KINDS[attempt.kind]]
         if attempt.ended_at:
             facts.append(words.duration(attempt.ended_at - attempt.started_at))
         if attempt.cost_usd is not None:

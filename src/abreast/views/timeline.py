@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from abreast.runner.state.records import IN_QUEUE, WITH_AGENT, Errand, Phase
+from abreast.runner.state.records import IN_QUEUE, WITH_AGENT, AttemptKind, Phase
 from abreast.store import Transaction, events
 from abreast.store.events import Event
 
 
 class Span(NamedTuple):
     phase: Phase
-    errand: Errand
+    kind: AttemptKind
     start: int
     end: int
 
@@ -57,10 +57,10 @@ class Timeline:
     def busy(self, label: str) -> int:
         return sum(span.end - span.start for span in self.spans(label))
 
-    def _enter(self, label: str, phase: Phase, errand: Errand) -> None:
+    def _enter(self, label: str, phase: Phase, kind: AttemptKind) -> None:
         if phase == "saving" and label in self._open:
             return  # A moment at the end of the work, which is not worth a span of its own.
         if left := self._open.pop(label, None):
             self._closed[label].append(left._replace(end=self.elapsed))
         if phase in WITH_AGENT or phase in IN_QUEUE:
-            self._open[label] = Span(phase, errand, self.elapsed, self.elapsed)
+            self._open[label] = Span(phase, kind, self.elapsed, self.elapsed)

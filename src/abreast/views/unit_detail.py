@@ -1,6 +1,6 @@
 """All that is known of one unit. This is the JSON of `abreast show`."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from abreast.agents.result import Blocker
@@ -8,7 +8,7 @@ from abreast.runner.checks import evidence
 from abreast.runner.findings import MergedFinding, reconcile
 from abreast.runner.outcome import RunBlocker
 from abreast.runner.report import Report, UnitReport
-from abreast.runner.state.records import Attempt, Errand, RunState, UnitRecord
+from abreast.runner.state.records import Attempt, AttemptKind, RunState, UnitRecord
 from abreast.text import one_line
 from abreast.views import progress
 
@@ -31,7 +31,7 @@ class Claim(Struct, kw_only=True):
 
 class AttemptDetail(Struct, kw_only=True):
     number: int
-    errand: Errand
+    kind: AttemptKind = field(name="errand")
     started_at: int
     ended_at: int | None
     cost_usd: float | None
@@ -125,13 +125,13 @@ def _blocker_of(report: Report, unit: UnitReport) -> RunBlocker | None:
 def _attempt(number: int, attempt: Attempt) -> AttemptDetail:
     return AttemptDetail(
         number=number,
-        errand=attempt.errand,
+        kind=attempt.kind,
         started_at=attempt.started_at,
         ended_at=attempt.ended_at,
         cost_usd=attempt.usage.cost_usd,
         summary=attempt.result.summary if attempt.result else "",
-        reason=attempt.trouble.reason if attempt.trouble else None,
-        why=attempt.trouble.why if attempt.trouble else None,
+        reason=attempt.failure.reason if attempt.failure else None,
+        why=attempt.failure.why if attempt.failure else None,
         claims=claims(attempt),
         folder=attempt.folder,
     )

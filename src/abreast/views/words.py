@@ -4,7 +4,7 @@ from typing import Protocol
 
 from abreast.agents.result import Usage
 from abreast.runner.report import RepoReport, Report, UnitReport
-from abreast.runner.state.records import Errand, Phase
+from abreast.runner.state.records import AttemptKind, Phase
 from abreast.text import count, one_line
 
 MARKS = {"done": "✓", "failed": "✗", "blocked": "!", "skipped": "-", "waiting": "·", "running": "…"}
@@ -17,7 +17,7 @@ COLOURS = {
     "interrupted": "yellow",
     "running": "cyan",
 }
-ERRANDS: dict[Errand, str] = {
+ATTEMPT_KINDS: dict[AttemptKind, str] = {
     "first": "first try",
     "continue": "continued",
     "retry": "retry",
@@ -27,7 +27,7 @@ ERRANDS: dict[Errand, str] = {
     "refuted": "after a refuted blocker",
     "revise": "revision",
 }
-_WORK: dict[Errand, str] = {"fix": "fixing", "conflict": "resolving", "revise": "revising"}
+_WORK: dict[AttemptKind, str] = {"fix": "fixing", "conflict": "resolving", "revise": "revising"}
 
 
 class Placed(Protocol):
@@ -49,8 +49,8 @@ def gist(report: Report, unit: UnitReport) -> str:
     return cause(unit.why, unit.log) or unit.summary
 
 
-def activity(phase: Phase, errand: Errand) -> str:
-    return _WORK.get(errand, phase) if phase == "working" else phase
+def activity(phase: Phase, kind: AttemptKind) -> str:
+    return _WORK.get(kind, phase) if phase == "working" else phase
 
 
 def duration(milliseconds: int) -> str:

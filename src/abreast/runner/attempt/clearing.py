@@ -45,7 +45,7 @@ def _was_built(path: str, worktree: Path, built_in: Path | None) -> bool:
     """Whether the build or a gate made the very same file. One of the same name proves nothing."""
     if not built_in or not os.path.lexists(built_in / path):
         return False
-    return file_hashes.stamp(built_in / path) == file_hashes.stamp(worktree / path)
+    return file_hashes.hash_of(built_in / path) == file_hashes.hash_of(worktree / path)
 
 
 def _keep(file: Path, target: Path) -> None:

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from abreast.git import editing, refs, trees, unclear
 from abreast.git.command import git
-from abreast.runner.attempt.worktree import Contents, Workplace
-from abreast.runner.state.records import Trouble
+from abreast.runner.attempt.worktree import Contents, Worktree
+from abreast.runner.state.records import Failure
 
 _SUFFIX = "+unclear-"
 
 
 def hold_if_unclear(
-    label: str, work: unclear.Work, place: Workplace | None, contents: Contents | None
-) -> Trouble | None:
+    label: str, work: unclear.Work, place: Worktree | None, contents: Contents | None
+) -> Failure | None:
     """If so, all that it wrote goes on branches of its own. Safe to repeat."""
     if not (doubt := place.doubt(work, contents) if place else unclear.in_history(work)):
         return None
@@ -34,7 +34,7 @@ def hold_if_unclear(
         f" Or, in {place.path}, {doubt.remedy}; then run `abreast resume`." if place and contents else ""
     )
     why = f"{doubt.why}. Its change is unclear, so what it left is set aside on the branch {files}"
-    return Trouble("unclear", why, advice=retry + by_hand)
+    return Failure("unclear", why, advice=retry + by_hand)
 
 
 def copies_of_discarded(work: unclear.Work) -> list[str]:

@@ -11,7 +11,7 @@ from abreast.runner.attempt import preparing, tasks
 from abreast.runner.engine.owner import OwnedRun, Stopped
 from abreast.runner.execution import copying, scratch
 from abreast.runner.state import transitions
-from abreast.runner.state.records import Trouble, total
+from abreast.runner.state.records import Failure, total
 from abreast.text import clip
 
 
@@ -24,7 +24,7 @@ def refutes(run: OwnedRun, unit: Unit, claim: str, port: int) -> bool:
     run.ledger.update_unit(label, f"claims “{claim}”; a fresh agent tests that", phase="probing")
     folder = Path(tempfile.mkdtemp(prefix="probe-", dir=run.unit_folder(label)))
     with scratch.worktree(run, unit.repo, "probe", base) as worktree:
-        preparing.furnish(run, unit, worktree, port, copying.files_to_copy(Path(unit.repo), run.plan.copy))
+        preparing.set_up(run, unit, worktree, port, copying.files_to_copy(Path(unit.repo), run.plan.copy))
         prompt = templates.render("probe.md", unit=unit, claim=claim)
         task = tasks.task_for(run, unit, "probe", prompt, worktree, folder, port)
         outcome = agents.run(run.plan.agents[unit.agent], task, run.stopping.is_set)
@@ -34,9 +34,9 @@ def refutes(run: OwnedRun, unit: Unit, claim: str, port: int) -> bool:
 
     result = outcome.result
     if result and result.status == "done" and any(shown.command.strip() for shown in result.evidence):
-        trouble = Trouble("refuted", _refutation(claim, result), str(task.log))
+        failure = Failure("refuted", _refutation(claim, result), str(task.log))
         text = f"the claim was refuted ({result.summary}); it gets one more try"
-        transitions.try_again(run, label, "refuted", trouble, text, probed=True)
+        transitions.try_again(run, label, "refuted", failure, text, probed=True)
         return True
     said = result.summary if result else outcome.detail
     with run.ledger.together():

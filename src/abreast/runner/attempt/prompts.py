@@ -13,8 +13,8 @@ from abreast.agents.result import Result
 from abreast.git import merging
 from abreast.git.command import git
 from abreast.plan.model import Plan, Unit
-from abreast.runner.attempt.retry_context import diff_of, state_packet
-from abreast.runner.checks.static import undecided
+from abreast.runner.attempt.retry_context import diff_of, retry_context
+from abreast.runner.checks.static import unresolved
 from abreast.runner.state.records import UnitRecord
 from abreast.text import clip, one_line, some
 
@@ -50,21 +50,21 @@ def unit_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord], claim
     }
     finished = [a.result for a in record.attempts if a.result and a.result.status == "done"]
     has_work = record.base and record.work and record.changed_count
-    is_revision = record.errand == "revise" and finished
+    is_revision = record.kind == "revise" and finished
     shares_files = plan.overlap in ("merge", "lock")
-    failure, output = _failure(record)
+    cause, output = _cause(record)
     return templates.render(
         "unit.md",
         plan=plan,
         unit=unit,
         record=record,
         item_path=_item_path(unit),
-        trouble=record.trouble,
-        failure=failure,
+        failure=record.failure,
+        cause=cause,
         output=output,
-        retry_context=_retry_context(unit, record, failure),
+        retry_context=_retry_context(unit, record, cause),
         marked=merging.new_markers(repo, record.base or "", record.work or "") if has_work else [],
-        sided=undecided(repo, record),
+        unmarked_conflicts=unresolved(repo, record),
         earlier_result=quoted({unit.label: record.whole_result or finished[-1]})[0] if is_revision else "",
         merged_diff=diff_of(repo, record.commits) if is_revision else "",
         has_summary=bool(finished),
@@ -91,22 +91,22 @@ def quoted(results: Mapping[str, Result]) -> list[str]:
     return lines
 
 
-def _failure(record: UnitRecord) -> tuple[str, str]:
+def _cause(record: UnitRecord) -> tuple[str, str]:
     """What was wrong with the earlier work, and how its output ended. Nothing, if the cause lay elsewhere."""
-    trouble, is_fix = record.trouble, record.errand in ("fix", "conflict")
-    if not trouble or trouble.resume_at or not (is_fix or trouble.reason in _ABOUT_THE_WORK):
+    failure, is_fix = record.failure, record.kind in ("fix", "conflict")
+    if not failure or failure.resume_at or not (is_fix or failure.reason in _ABOUT_THE_WORK):
         return "", ""
-    output = process.tail(Path(trouble.log)) if is_fix and trouble.log else ""
-    return "\n".join([trouble.why, *trouble.details]), output and json.dumps(output, ensure_ascii=False)
+    output = process.tail(Path(failure.log)) if is_fix and failure.log else ""
+    return "\n".join([failure.why, *failure.details]), output and json.dumps(output, ensure_ascii=False)
 
 
-def _retry_context(unit: Unit, record: UnitRecord, failure: str) -> str:
-    trouble = record.trouble
-    if record.errand not in ("fix", "conflict") or not (failure and trouble and record.base and record.work):
+def _retry_context(unit: Unit, record: UnitRecord, cause: str) -> str:
+    failure = record.failure
+    if record.kind not in ("fix", "conflict") or not (cause and failure and record.base and record.work):
         return ""
-    output = process.tail(Path(trouble.log), _OUTPUT_BYTES) if trouble.log else ""
-    why = f"{trouble.reason}: {failure}"
-    return state_packet(
+    output = process.tail(Path(failure.log), _OUTPUT_BYTES) if failure.log else ""
+    why = f"{failure.reason}: {cause}"
+    return retry_context(
         Path(unit.repo), record.base, record.work, task=unit.prompt or "", why=why, output=output
     )
 

@@ -9,22 +9,22 @@ from msgspec.structs import replace
 from abreast.git import refs, trees, unclear, worktrees
 from abreast.git.command import ask
 from abreast.runner.attempt import holding
-from abreast.runner.attempt.worktree import Contents, Workplace
+from abreast.runner.attempt.worktree import Contents, Worktree
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import transitions
-from abreast.runner.state.records import IN_QUEUE, TROUBLED, Trouble, UnitRecord, first_names
+from abreast.runner.state.records import IN_QUEUE, STUCK, Failure, UnitRecord, first_names
 
 
 class Saved(NamedTuple):
     contents: Contents | None = None
-    wreck: str | None = None
+    broken: str | None = None
     """What had happened to the worktree, if it was no longer one."""
-    held: Trouble | None = None
+    held: Failure | None = None
     """Why nothing was saved to its branch: it is unclear what it changed."""
 
 
-def workplace(run: OwnedRun, label: str, worktree: str) -> Workplace:
-    return Workplace(run.plan, run.unit(label), run.unit_folder(label), worktree)
+def workplace(run: OwnedRun, label: str, worktree: str) -> Worktree:
+    return Worktree(run.plan, run.unit(label), run.unit_folder(label), worktree)
 
 
 def save(run: OwnedRun, label: str) -> Saved:
@@ -32,7 +32,7 @@ def save(run: OwnedRun, label: str) -> Saved:
     record = run.ledger.unit(label)
     if not (record.branch and record.work):
         return Saved()
-    if not (record.worktree and record.filled):
+    if not (record.worktree and record.checked_out):
         return Saved(held=_follow_branch(run, label))
     place = workplace(run, label, record.worktree)
     if not place.snapshots.has_begun():
@@ -58,17 +58,17 @@ def save(run: OwnedRun, label: str) -> Saved:
         _move_branch(run, label, commit, branch_tip)
     ignored = first_names(contents.in_short(contents.ignored))
     run.ledger.update_unit(label, ignored=ignored, unsaved=first_names(contents.unsaved))
-    wreck = None if place.snapshots.is_tied() else f"git no longer knew its worktree {place.path}"
+    broken = None if place.snapshots.has_gitfile() else f"git no longer knew its worktree {place.path}"
     if not is_known:
         _move_branch(run, label, run.ledger.unit(label).work or record.work, _branch_tip(run, label))
         abandon_worktree(run, label, "git no longer knows it")
-        return Saved(None, wreck, held)
-    if wreck:
-        place.snapshots.tie_again(aside=run.kept_folder(label) / f"git-{len(record.attempts)}")
+        return Saved(None, broken, held)
+    if broken:
+        place.snapshots.restore_gitfile(aside=run.kept_folder(label) / f"git-{len(record.attempts)}")
     if not held:
         place.snapshots.put_on(record.branch)
         place.note_history()
-    return Saved(contents, wreck, held)
+    return Saved(contents, broken, held)
 
 
 def take_branch_back(run: OwnedRun, label: str) -> None:
@@ -93,23 +93,25 @@ def discard_worktree(run: OwnedRun, label: str) -> None:
     record, repo = run.ledger.unit(label), Path(run.unit(label).repo)
     if record.worktree and record.branch:
         # From here a crash must not take a half-deleted worktree for the unit's work.
-        run.ledger.update_unit(label, filled=False)
+        run.ledger.update_unit(label, checked_out=False)
         place = workplace(run, label, record.worktree)
         # The path may have been freed, and since been taken by another run.
         if not place.snapshots.is_another() or worktrees.checked_out(repo).get(record.branch) == place.path:
             worktrees.remove(repo, place.path)
-        run.ledger.update_unit(label, worktree=None, furnished=False, ignored=())
+        run.ledger.update_unit(label, worktree=None, is_set_up=False, ignored=())
 
 
 def abandon_worktree(run: OwnedRun, label: str, why: str) -> None:
     """Leave it on disk for the person, and never use it again."""
     with run.ledger.together():
         run.ledger.warn(f"{run.ledger.unit(label).worktree}, a worktree of {label}, is left as it is: {why}.")
-        run.ledger.update_unit(label, worktree=None, filled=False, furnished=False, unsaved=(), ignored=())
+        run.ledger.update_unit(
+            label, worktree=None, checked_out=False, is_set_up=False, unsaved=(), ignored=()
+        )
 
 
 def _work(
-    run: OwnedRun, label: str, tree: str, head: str | None, branch_tip: str | None, place: Workplace | None
+    run: OwnedRun, label: str, tree: str, head: str | None, branch_tip: str | None, place: Worktree | None
 ) -> unclear.Work:
     record, repo = run.ledger.unit(label), run.unit(label).repo
     assert record.branch and record.work and record.base
@@ -129,12 +131,12 @@ def _work(
 
 
 def _hold_if_unclear(
-    run: OwnedRun, label: str, work: unclear.Work, place: Workplace | None, contents: Contents | None
-) -> Trouble | None:
+    run: OwnedRun, label: str, work: unclear.Work, place: Worktree | None, contents: Contents | None
+) -> Failure | None:
     if not (held := holding.hold_if_unclear(label, work, place, contents)):
         return None
     record = run.ledger.unit(label)
-    is_retry = record.phase == "preparing" and record.trouble and record.trouble.reason == "unclear"
+    is_retry = record.phase == "preparing" and record.failure and record.failure.reason == "unclear"
     if record.phase in ("done", "skipped"):
         run.ledger.warn(f"The work of {label} changed after it was {record.phase}: {held.why}")
     elif not is_retry:
@@ -178,8 +180,8 @@ def _move_branch(run: OwnedRun, label: str, work: str, branch_tip: str | None) -
 
 
 def _follow_branch(
-    run: OwnedRun, label: str, head: str | None = None, place: Workplace | None = None
-) -> Trouble | None:
+    run: OwnedRun, label: str, head: str | None = None, place: Worktree | None = None
+) -> Failure | None:
     """With no worktree to look at, the work is what was last committed, by abreast or anyone."""
     record, repo = run.ledger.unit(label), Path(run.unit(label).repo)
     assert record.work and record.branch
@@ -204,7 +206,7 @@ def _branch_tip(run: OwnedRun, label: str) -> str | None:
 
 
 def _has_no_agents_work_to_save(record: UnitRecord) -> bool:
-    has_failed_to_save = record.trouble and record.trouble.reason == "machine"
+    has_failed_to_save = record.failure and record.failure.reason == "machine"
     return record.phase not in ("working", "saving") and not has_failed_to_save
 
 
@@ -231,5 +233,5 @@ def _record_work(run: OwnedRun, label: str, work: str, by_hand: bool) -> None:
         # What was decided about the earlier work does not hold for this.
         if by_hand and record.phase in IN_QUEUE:
             ledger.update_unit(label, phase="saving")
-        elif by_hand and record.phase in TROUBLED and record.trouble and not record.trouble.resume_at:
-            ledger.update_unit(label, trouble=replace(record.trouble, resume_at="saving"))
+        elif by_hand and record.phase in STUCK and record.failure and not record.failure.resume_at:
+            ledger.update_unit(label, failure=replace(record.failure, resume_at="saving"))

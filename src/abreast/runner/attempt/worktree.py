@@ -42,13 +42,13 @@ class Contents(NamedTuple):
         return [*few, *(folder for folder, size in sizes.items() if size > _LISTED_PER_FOLDER)]
 
 
-class Workplace:
+class Worktree:
     def __init__(self, plan: Plan, unit: Unit, folder: Path, worktree: str) -> None:
         """`folder` keeps abreast's notes on the worktree."""
         self.path = Path(worktree)
         self.snapshots = Snapshots(Path(unit.repo), self.path, folder)
         self._is_report = plan.is_report
-        self._furnishings, self._copies = folder / "furnishings.json", folder / "copies.json"
+        self._setup_output, self._copies = folder / "furnishings.json", folder / "copies.json"
         self._start, self._seen = folder / "start", folder / "seen.json"
         self._scope, self._cache = Scope(unit.writes), Scope(plan.cache)
         # A unit that is told to write in, say, fixtures/node_modules means it.
@@ -57,7 +57,7 @@ class Workplace:
     def begin(self, commit: str, copies: list[str]) -> None:
         self._start.write_text(commit)
         self.snapshots.begin()
-        self._furnishings.unlink(missing_ok=True)
+        self._setup_output.unlink(missing_ok=True)
         file_hashes.write(self._copies, dict.fromkeys(copies, ""))
         self.note_history()
 
@@ -89,25 +89,25 @@ class Workplace:
             return unclear.in_index(work, state, contents.staged, contents.fork)
         return unclear.without_index(work) if contents else None
 
-    def note_furnishings(self, *, are_any: bool = True) -> None:
+    def note_setup_output(self, *, are_any: bool = True) -> None:
         """All that differs from the checkout now is the doing of `copy` and `setup`."""
         paths = []
         if are_any:
             status = self._status()
             paths = [*status.edited, *self._untracked(status.untracked), *self._files_of(status.ignored)]
-        file_hashes.write(self._furnishings, {path: file_hashes.stamp(self.path / path) for path in paths})
+        file_hashes.write(self._setup_output, {path: file_hashes.hash_of(self.path / path) for path in paths})
 
     def contents(self, last_saved: str, head: str | None) -> Contents:
         """The tree is what `git add -A` would make of the worktree's index, less what is nobody's work."""
-        if not self._furnishings.exists():
-            self.note_furnishings()  # Setup was cut short.
-        furnishings, copies = file_hashes.read(self._furnishings), file_hashes.read(self._copies)
+        if not self._setup_output.exists():
+            self.note_setup_output()  # Setup was cut short.
+        setup_output, copies = file_hashes.read(self._setup_output), file_hashes.read(self._copies)
 
-        def is_furnishing(path: str) -> bool:
-            return path in furnishings and furnishings[path] == file_hashes.stamp(self.path / path)
+        def is_from_setup(path: str) -> bool:
+            return path in setup_output and setup_output[path] == file_hashes.hash_of(self.path / path)
 
         def is_its_own(path: str) -> bool:
-            return not is_furnishing(path) and not self._is_report(path)
+            return not is_from_setup(path) and not self._is_report(path)
 
         def is_its_change(change: trees.Change) -> bool:
             if not change.new and os.path.lexists(self.path / change.path):
@@ -116,10 +116,10 @@ class Workplace:
 
         repo = self.snapshots.repo
         self.snapshots.start_from(last_saved)
-        if furnishings and (start := self._start.read_text()) != last_saved:
+        if setup_output and (start := self._start.read_text()) != last_saved:
             # An earlier attempt's edit to what setup made may have been undone since.
             saved = trees.changes(repo, start, last_saved)
-            self.snapshots.set_entries({path: old for path, old, _ in saved if is_furnishing(path)})
+            self.snapshots.set_entries({path: old for path, old, _ in saved if is_from_setup(path)})
         fork = (head and head != last_saved and ask(repo, "merge-base", head, last_saved)) or last_saved
         staged = list(filter(is_its_change, self._staged(fork, head)))
         # The index alone knows of a file that is no longer tracked, or of one that is ignored but added.
@@ -129,7 +129,7 @@ class Workplace:
         edited = {
             path: is_gone
             for path, is_gone in status.edited.items()
-            if is_its_own(path) and (is_gone or not self._is_litter(os.path.basename(path)))
+            if is_its_own(path) and (is_gone or not self._is_cache_path(os.path.basename(path)))
         }
         new = list(filter(is_its_own, self._untracked(status.untracked)))
         present = [path for path, is_gone in edited.items() if not is_gone]
@@ -146,14 +146,14 @@ class Workplace:
         unreadable: list[OSError] = []
         nested = []
         skipped = {
-            self.path / entry for entry in (*contents.ignored_entries, *file_hashes.read(self._furnishings))
+            self.path / entry for entry in (*contents.ignored_entries, *file_hashes.read(self._setup_output))
         }
         for parent, folders, _ in os.walk(self.path, onerror=unreadable.append):
             nested += [Path(parent, name) for name in folders if name == ".git"]
             folders[:] = [
                 name
                 for name in folders
-                if name != ".git" and not self._is_litter(name) and Path(parent, name) not in skipped
+                if name != ".git" and not self._is_cache_path(name) and Path(parent, name) not in skipped
             ]
         hidden = [*nested, *(error.filename for error in unreadable)]
         # Without that file the unit has added none, and what its start holds is known already.
@@ -170,13 +170,13 @@ class Workplace:
 
     def _untracked(self, entries: list[str]) -> list[str]:
         rules = [rule for rule in caches.PATTERNS if rule not in self._named]
-        is_whole = not any(entry.endswith("/") or self._is_litter(entry) for entry in entries)
+        is_whole = not any(entry.endswith("/") or self._is_cache_path(entry) for entry in entries)
         paths = [path.rstrip("/") for path in (entries if is_whole else self.snapshots.untracked(rules))]
         # Where the project tracks files in a folder with a cache's name, new ones there are work too.
         for entry in (entry.rstrip("/") for entry in entries):
-            if self._is_litter(os.path.dirname(entry)) and self._scope.covers(entry):
+            if self._is_cache_path(os.path.dirname(entry)) and self._scope.covers(entry):
                 paths += file_hashes.files_under(
-                    self.path, entry, lambda path: self._is_litter(os.path.basename(path))
+                    self.path, entry, lambda path: self._is_cache_path(os.path.basename(path))
                 )
         return [path for path in paths if self._scope.covers(path) or not self._cache.covers(path)]
 
@@ -200,10 +200,10 @@ class Workplace:
         ]
 
     def _is_cache(self, path: str) -> bool:
-        return self._is_litter(path) or self._cache.covers(path)
+        return self._is_cache_path(path) or self._cache.covers(path)
 
-    def _is_litter(self, path: str) -> bool:
-        return any(caches.is_litter(part) and part not in self._named for part in path.split("/"))
+    def _is_cache_path(self, path: str) -> bool:
+        return any(caches.is_cache_path(part) and part not in self._named for part in path.split("/"))
 
     def _can_be_held(self, path: str) -> bool:
         file = self.path / path

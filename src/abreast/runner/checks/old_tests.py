@@ -13,16 +13,16 @@ from abreast.git import trees
 from abreast.git.command import git, git_bytes
 from abreast.plan.model import Unit
 from abreast.runner.checks.suites import Suite, Verdict, own_gates, shared_gates
-from abreast.runner.execution.commands import Step
+from abreast.runner.execution.commands import Command
 from abreast.runner.protect import Protection, restored
-from abreast.runner.state.records import RunState, Trouble
+from abreast.runner.state.records import Failure, RunState
 from abreast.text import clip, one_line, plain, some
 
 _FILES_SHOWN, _LINES_SHOWN = 4, 8
 
 
 class Gates(Protocol):
-    def passed_at(self, commit: str, suite: Suite, gate: Step) -> bool: ...
+    def passed_at(self, commit: str, suite: Suite, gate: Command) -> bool: ...
     def recheck(self, commit: str, suite: Suite, beside: str) -> Verdict: ...
 
 
@@ -84,12 +84,12 @@ class OldTests:
         self._merges, self._first_new = [*merged, *new], len(merged)
         self._forgiven: set[Merge] = set()
 
-    def failure(self, commit: str) -> Trouble | None:
+    def failure(self, commit: str) -> Failure | None:
         """With the reason `tests_changed`."""
         self._forgive()
         for merges, subjects in self._to_put_back():
-            if (verdict := self._verdict(merges, commit, self._suite.gates, subjects)).trouble:
-                return self._explained(merges, verdict.trouble, verdict.failing)
+            if (verdict := self._verdict(merges, commit, self._suite.gates, subjects)).failure:
+                return self._explained(merges, verdict.failure, verdict.failing)
         return None
 
     def without_new(self, commit: str) -> Verdict:
@@ -108,7 +108,7 @@ class OldTests:
                 gates = [
                     gate for gate in self._suite.gates if self._gates.passed_at(commit, self._suite, gate)
                 ]
-                if self._verdict(merges, commit, gates).trouble:
+                if self._verdict(merges, commit, gates).failure:
                     self._forgiven.add(merges[0])
 
     def _to_put_back(self) -> Iterator[tuple[list[Merge], bool]]:
@@ -132,7 +132,7 @@ class OldTests:
         return any(paths & (merge.changes.paths - self._unpermitted(merge).paths) for merge in later)
 
     def _verdict(
-        self, merges: list[Merge], commit: str, gates: Sequence[Step], subjects: bool = False
+        self, merges: list[Merge], commit: str, gates: Sequence[Command], subjects: bool = False
     ) -> Verdict:
         first = merges[0]
         old_gates = [gate for gate in gates if self._passed_before(first, gate)]
@@ -140,7 +140,7 @@ class OldTests:
             self._run(first, changes, commit, old_gates, subjects) for changes in self._ways_back(merges)
         )
         verdict = next(verdicts)
-        if verdict.trouble and all(other.trouble for other in verdicts):
+        if verdict.failure and all(other.failure for other in verdicts):
             return verdict
         # A gate that was red may need later units' new tests, but not the lines that were cut from it.
         cut = [g for g in gates if g not in old_gates and first.unpermitted.harness_changed(g.command)]
@@ -164,7 +164,7 @@ class OldTests:
         first: Merge,
         changes: Sequence[Protection],
         commit: str,
-        gates: Sequence[Step],
+        gates: Sequence[Command],
         subjects: bool = False,
     ) -> Verdict:
         tree = restored(changes, commit, subjects=subjects)
@@ -174,13 +174,13 @@ class OldTests:
     def _unpermitted(self, merge: Merge) -> Protection:
         return (merge._replace(accepted=True) if merge in self._forgiven else merge).unpermitted
 
-    def _passed_before(self, merge: Merge, gate: Step) -> bool:
+    def _passed_before(self, merge: Merge, gate: Command) -> bool:
         """Any other gate may need the very tests that are left out."""
         base = self._plan.base(merge.unit.repo).commit if gate in shared_gates(self._plan) else None
         commits = dict.fromkeys([base or merge.verified, merge.verified, merge.parent])
         return any(self._gates.passed_at(commit, self._suite, gate) for commit in commits)
 
-    def _explained(self, merges: list[Merge], trouble: Trouble, failing: Sequence[str]) -> Trouble:
+    def _explained(self, merges: list[Merge], failure: Failure, failing: Sequence[str]) -> Failure:
         new = self._merges[self._first_new :]
         tampering = [merge for merge in reversed(merges) if self._unpermitted(merge).tampered]
         whose = [
@@ -188,9 +188,9 @@ class OldTests:
             + f" changes to {some(merge.unpermitted.tampered)}"
             for merge in tampering
         ]
-        why = f"it passes only with {some(whose)}; with those put back, {trouble.why}"
+        why = f"it passes only with {some(whose)}; with those put back, {failure.why}"
         details = (*failing, *changed_lines(tampering, failing))
-        return Trouble("tests_changed", why, trouble.log, trouble.command, details=details)
+        return Failure("tests_changed", why, failure.log, failure.command, details=details)
 
 
 def changed_lines(merges: Sequence[Merge], failing: Sequence[str]) -> list[str]:

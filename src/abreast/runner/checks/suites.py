@@ -10,35 +10,35 @@ from msgspec.structs import replace
 from abreast.git import trees
 from abreast.plan.model import Plan, Unit
 from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.execution.commands import Step
-from abreast.runner.state.records import Check, Trouble
+from abreast.runner.execution.commands import Command
+from abreast.runner.state.records import Check, Failure
 
 
 class Suite(NamedTuple):
-    before: tuple[Step, ...]
+    before: tuple[Command, ...]
     """Setup, then build."""
-    gates: tuple[Step, ...]
+    gates: tuple[Command, ...]
     timeout: float
     proofs: frozenset[str] = frozenset()
     """The commands among `gates` that come from `proves`."""
 
-    def leading_to(self, gate: Step) -> list[Step]:
+    def leading_to(self, gate: Command) -> list[Command]:
         """The gates whose output this one may need."""
         earlier = takewhile(lambda step: step._replace(flaky=gate.flaky) != gate, self.gates)
         return [
             step for step in earlier if step.item in (None, gate.item) and step.command not in self.proofs
         ]
 
-    def forgiving(self, gates: Iterable[Step]) -> "Suite":
+    def forgiving(self, gates: Iterable[Command]) -> "Suite":
         """With these gates, each of which may pass at its second run."""
         return self._replace(gates=tuple(gate._replace(flaky=True) for gate in gates))
 
 
 class Verdict(NamedTuple):
     checks: tuple[Check, ...] = ()
-    trouble: Trouble | None = None
+    failure: Failure | None = None
     failing: tuple[str, ...] = ()
-    """A few lines that name the tests behind `trouble`."""
+    """A few lines that name the tests behind `failure`."""
     lost: Mapping[str, str] = {}
     """Tests that a `junit` gate no longer runs as it did, each with a sentence."""
     excused: int = 0
@@ -46,10 +46,10 @@ class Verdict(NamedTuple):
 
 
 def suite_for(plan: Plan, units: Sequence[Unit]) -> Suite:
-    def preparation(commands: Iterable[tuple[Unit, str]], shared: Sequence[str]) -> dict[Step, None]:
+    def preparation(commands: Iterable[tuple[Unit, str]], shared: Sequence[str]) -> dict[Command, None]:
         # The plan's own commands run once, unless they ask for the item.
         return dict.fromkeys(
-            Step(command, None if command in shared and "ABREAST_ITEM" not in command else unit.item)
+            Command(command, None if command in shared and "ABREAST_ITEM" not in command else unit.item)
             for unit, command in commands
         )
 
@@ -62,16 +62,16 @@ def suite_for(plan: Plan, units: Sequence[Unit]) -> Suite:
     return Suite((*setup, *build), tuple(gates), max(unit.timeout for unit in units), frozenset(only_proofs))
 
 
-def shared_gates(plan: Plan) -> tuple[Step, ...]:
-    return tuple(Step(gate.run, None, gate.junit, gate.flaky) for gate in plan.gates)
+def shared_gates(plan: Plan) -> tuple[Command, ...]:
+    return tuple(Command(gate.run, None, gate.junit, gate.flaky) for gate in plan.gates)
 
 
-def own_gates(unit: Unit) -> list[Step]:
-    return [*(Step(gate.run, unit.item, gate.junit, gate.flaky) for gate in unit.gates), *proofs(unit)]
+def own_gates(unit: Unit) -> list[Command]:
+    return [*(Command(gate.run, unit.item, gate.junit, gate.flaky) for gate in unit.gates), *proofs(unit)]
 
 
-def proofs(unit: Unit) -> list[Step]:
-    return [Step(command, unit.item) for command in unit.proves]
+def proofs(unit: Unit) -> list[Command]:
+    return [Command(command, unit.item) for command in unit.proves]
 
 
 def merged_units(run: OwnedRun, repo: str, commit: str | None = None) -> list[Unit]:

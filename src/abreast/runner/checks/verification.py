@@ -15,7 +15,7 @@ from abreast.runner.checks.verifier import Verifier
 from abreast.runner.execution import gate_output
 from abreast.runner.execution.commands import fault, tests_lost
 from abreast.runner.protect import Protection
-from abreast.runner.state.records import RunState, Trouble
+from abreast.runner.state.records import Failure, RunState
 from abreast.text import one_line, some
 
 
@@ -30,20 +30,20 @@ def examine(verifier: Verifier, commits: Mapping[str, str | None], commit: str) 
     if all("flaky" in state.units[label].accepted for label in commits):
         suite = suite.forgiving(suite.gates)
     verdict = verifier.run_gates(commit, suite, beside=tip, blaming=alone)
-    if verdict.trouble:
-        return verdict._replace(trouble=_as_clash(verifier, units[0], verdict.trouble)) if alone else verdict
+    if verdict.failure:
+        return verdict._replace(failure=_as_clash(verifier, units[0], verdict.failure)) if alone else verdict
     for unit in units:
-        if trouble := _proves_nothing(verifier, unit, commit, suite):
-            return verdict._replace(trouble=trouble)
+        if failure := _proves_nothing(verifier, unit, commit, suite):
+            return verdict._replace(failure=failure)
     new = list(_merges(state, tip, commits, suite))
     if not (suite.gates and new) or (alone and new[0].accepted):
         return verdict
     old_tests = OldTests(state, verifier, suite, history(state, verifier.repo), new)
     if lost := _without_permission(verdict.lost, new, old_tests):
-        trouble = tests_lost(lost)
-        details = (*trouble.details, *changed_lines(new, lost))
-        return verdict._replace(trouble=replace(trouble, details=details))
-    return verdict._replace(trouble=old_tests.failure(commit))
+        failure = tests_lost(lost)
+        details = (*failure.details, *changed_lines(new, lost))
+        return verdict._replace(failure=replace(failure, details=details))
+    return verdict._replace(failure=old_tests.failure(commit))
 
 
 def _merges(state: RunState, tip: str, commits: Mapping[str, str | None], suite: Suite) -> Iterator[Merge]:
@@ -70,36 +70,36 @@ def _without_permission(lost: Mapping[str, str], new: Sequence[Merge], old_tests
     return [sentence for test, sentence in lost.items() if test not in still_lost]
 
 
-def _as_clash(verifier: Verifier, unit: Unit, trouble: Trouble) -> Trouble:
+def _as_clash(verifier: Verifier, unit: Unit, failure: Failure) -> Failure:
     """A red gate is a clash if the unit passes without the siblings that merged while it worked."""
     run, record = verifier.run, verifier.run.ledger.unit(unit.label)
     assert record.base
-    if trouble.reason != "gate":
-        return trouble
+    if failure.reason != "gate":
+        return failure
     repo = run.repo(unit.repo)
     later = set(trees.commits_between(Path(unit.repo), record.base, repo.tip))
     siblings = [label for label in repo.merged if later.intersection(run.ledger.unit(label).commits)]
     if siblings and not _passes_alone(verifier, unit, record.base):
         siblings = []
     # A fix starts on top of its siblings, so failing the same gate again is still that clash.
-    if not siblings and record.trouble and record.trouble.command == trouble.command:
+    if not siblings and record.failure and record.failure.command == failure.command:
         siblings = list(record.clashes_with)
     run.ledger.update_unit(unit.label, clashes_with=tuple(siblings))
     if not siblings:
-        return trouble
-    why = f"it passes alone, but together with {some(siblings, 5)} {trouble.why}"
-    return Trouble("clash", why, trouble.log, trouble.command)
+        return failure
+    why = f"it passes alone, but together with {some(siblings, 5)} {failure.why}"
+    return Failure("clash", why, failure.log, failure.command)
 
 
 def _passes_alone(verifier: Verifier, unit: Unit, base: str) -> bool:
     commit = merge.on_top(verifier.run, verifier.room, unit, base)
     suite = suite_for(verifier.run.plan, [*merged_units(verifier.run, unit.repo, base), unit])
     return (
-        isinstance(commit, str) and not verifier.run_gates(commit, suite, beside=base, blaming=False).trouble
+        isinstance(commit, str) and not verifier.run_gates(commit, suite, beside=base, blaming=False).failure
     )
 
 
-def _proves_nothing(verifier: Verifier, unit: Unit, commit: str, suite: Suite) -> Trouble | None:
+def _proves_nothing(verifier: Verifier, unit: Unit, commit: str, suite: Suite) -> Failure | None:
     run, record, repo = verifier.run, verifier.run.ledger.unit(unit.label), Path(unit.repo)
     # A revision starts from a tree that holds the code, where the proof has been shown already.
     if not (unit.proves and unit.writes and record.base and record.work) or record.commits:
@@ -113,12 +113,12 @@ def _proves_nothing(verifier: Verifier, unit: Unit, commit: str, suite: Suite) -
         if not fault(ran := verifier.try_once(without_code, proof, suites)):
             why = f"{name} passes even without its new code, so it proves nothing"
             advice = "If that code was taken for a test, set `protect`."
-            return Trouble("proves_nothing", why, ran.log, proof.command, advice=advice)
+            return Failure("proves_nothing", why, ran.log, proof.command, advice=advice)
         # A test that is skipped, or expected to fail, is red without the code too, for want of an import.
         ran = verifier.try_once(commit, proof, [suite])
         if (now := gate_output.tally(Path(ran.log))).not_run:
             before = gate_output.tally(Path(verifier.try_once(record.base, proof, suites).log))
             if now.not_run > before.not_run and now.passed <= before.passed:
                 why = f"the new tests of {name} are skipped or expected to fail, so it proves nothing"
-                return Trouble("proves_nothing", why, ran.log, proof.command)
+                return Failure("proves_nothing", why, ran.log, proof.command)
     return None

@@ -11,9 +11,17 @@ from abreast.runner.checks.old_tests import OldTests, history
 from abreast.runner.checks.suites import Suite, Verdict, suites_at
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.clean_room import CleanRoom
-from abreast.runner.execution.commands import NO_TESTS, Ran, Step, compared, failing_tests, fault, tests_lost
+from abreast.runner.execution.commands import (
+    NO_TESTS,
+    Command,
+    CommandResult,
+    compared,
+    failing_tests,
+    fault,
+    tests_lost,
+)
 from abreast.runner.state.ledger import encoded
-from abreast.runner.state.records import Check, Trouble
+from abreast.runner.state.records import Check, Failure
 
 
 class Verifier:
@@ -21,14 +29,14 @@ class Verifier:
 
     def __init__(self, run: OwnedRun, repo: str, room: CleanRoom) -> None:
         self.run, self.repo, self.room = run, repo, room
-        self._seen_red: dict[str, Ran] = {}
-        self._red_earlier: dict[str, Ran] = {}
+        self._seen_red: dict[str, CommandResult] = {}
+        self._red_earlier: dict[str, CommandResult] = {}
         self._rechecked: dict[tuple[str, Suite, str], Verdict] = {}
 
     def verify(self, commit: str, suite: Suite, *, beside: str | None) -> Verdict:
         """Of a commit that holds all that has merged: its gates, and the tests that units have changed."""
         verdict = self.run_gates(commit, suite, beside=beside)
-        if not suite.gates or (verdict.trouble and verdict.trouble.reason != "flaky"):
+        if not suite.gates or (verdict.failure and verdict.failure.reason != "flaky"):
             return verdict
         state, lost = self.run.ledger.state, dict(verdict.lost)
         merged = history(state, self.repo)
@@ -38,10 +46,10 @@ class Verifier:
                     after, before = (self._baseline(at, suite, gate) for at in (merge.commit, merge.parent))
                     lost = {test: lost[test] for test in lost.keys() - compared(after, before).lost.keys()}
         if lost:
-            return verdict._replace(trouble=tests_lost(sorted(lost.values())))
+            return verdict._replace(failure=tests_lost(sorted(lost.values())))
         users = None if beside == self.run.base(self.repo).commit else beside
-        trouble = OldTests(state, self, suite, merged, beside=users).failure(commit)
-        return verdict._replace(trouble=trouble or verdict.trouble)
+        failure = OldTests(state, self, suite, merged, beside=users).failure(commit)
+        return verdict._replace(failure=failure or verdict.failure)
 
     def run_gates(self, commit: str, suite: Suite, *, beside: str | None, blaming: bool = True) -> Verdict:
         """Stops at the first red gate, which runs once more first if someone is to be blamed for it.
@@ -63,13 +71,13 @@ class Verifier:
             checks.append(Check(ran.command, not why, ran.last_line, ran.log))
             if why:
                 self._seen_red[key] = ran
-                trouble = Trouble("gate", why, ran.log, ran.command)
-                return Verdict(tuple(checks), trouble, failing_tests(ran, baseline))
+                failure = Failure("gate", why, ran.log, ran.command)
+                return Verdict(tuple(checks), failure, failing_tests(ran, baseline))
             self._seen_red.pop(key, None)
             # A setup step that fails once, on the network perhaps, says nothing about the gate.
             if first_red and first_red.command == gate.command and not gate.flaky:
                 why = f"{fault(first_red, baseline)}, but passes when it runs again on the same tree"
-                return Verdict(tuple(checks), Trouble("flaky", why, first_red.log, gate.command))
+                return Verdict(tuple(checks), Failure("flaky", why, first_red.log, gate.command))
             self._remember(key, ran)
             lost |= compared(ran, baseline).lost
             excused += ran.failures
@@ -82,7 +90,7 @@ class Verifier:
             self._rechecked[key] = self.run_gates(commit, suite, beside=beside)
         return self._rechecked[key]
 
-    def try_once(self, commit: str, gate: Step, suites: Sequence[Suite]) -> Ran:
+    def try_once(self, commit: str, gate: Command, suites: Sequence[Suite]) -> CommandResult:
         """The gate's run there, after the first of these preparations that works.
 
         A unit's own setup or build may need that unit's work, and must not make an older tree look red.
@@ -104,32 +112,32 @@ class Verifier:
         assert ran
         return ran
 
-    def passed_at(self, commit: str, suite: Suite, gate: Step) -> bool:
+    def passed_at(self, commit: str, suite: Suite, gate: Command) -> bool:
         return not fault(self._earlier(commit, suite, gate))
 
-    def _baseline(self, commit: str, suite: Suite, gate: Step) -> Ran:
+    def _baseline(self, commit: str, suite: Suite, gate: Command) -> CommandResult:
         return NO_TESTS if fault(ran := self._earlier(commit, suite, gate)) else ran
 
-    def _earlier(self, commit: str, suite: Suite, gate: Step) -> Ran:
+    def _earlier(self, commit: str, suite: Suite, gate: Command) -> CommandResult:
         """The gate's run on a commit before the one that `suite` is for."""
         suites = [suite, *suites_at(self.run, self.repo, commit)]
         known = (self._recall(self._fingerprint(commit, each, gate), None) for each in suites)
         return next(filter(None, known), None) or self.try_once(commit, gate, suites)
 
-    def _fingerprint(self, commit: str, suite: Suite, gate: Step) -> str:
+    def _fingerprint(self, commit: str, suite: Suite, gate: Command) -> str:
         tree = trees.tree_of(Path(self.repo), commit)
         steps = [step._replace(flaky=False) for step in (*suite.leading_to(gate), gate)]
         facts = [self.repo, tree, suite.before, steps, self.run.plan.cache, self.room.copies_digest]
         return hashlib.sha256(json.encode(facts)).hexdigest()
 
-    def _recall(self, key: str, baseline: Ran | None) -> Ran | None:
+    def _recall(self, key: str, baseline: CommandResult | None) -> CommandResult | None:
         with self.run.store.read() as tx:
             sql = "SELECT record FROM gate_results WHERE run_id = ? AND fingerprint = ?"
             row = tx.one(sql, self.run.id, key)
-        ran = json.decode(row[0], type=Ran) if row else None
+        ran = json.decode(row[0], type=CommandResult) if row else None
         return ran if ran and not fault(ran, baseline) else None
 
-    def _remember(self, key: str, ran: Ran) -> None:
+    def _remember(self, key: str, ran: CommandResult) -> None:
         with self.run.store.write() as tx:
             sql = (
                 "INSERT INTO gate_results (run_id, fingerprint, record) VALUES (?, ?, ?)"

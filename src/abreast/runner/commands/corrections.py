@@ -49,7 +49,7 @@ def apply(run: OwnedRun, plan: Plan) -> bool:
     setups = {unit.label: unit.setup for unit in old.units}
     for unit in plan.units:
         if unit.setup != setups[unit.label] or plan.copy != old.copy:
-            run.ledger.update_unit(unit.label, furnished=False)
+            run.ledger.update_unit(unit.label, is_set_up=False)
     if _standards(plan) == _standards(old):
         return False
     for repo in run.ledger.state.repos:

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from abreast.errors import AbreastError
 from abreast.git import refs, trees, worktrees
-from abreast.git.command import GitError, ask, attempt, git, git_list
+from abreast.git.command import GitError, ask, git, git_list, run_git
 from abreast.runner import merge
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.checks.verifier import Verifier
 from abreast.runner.engine import checkout_watch, recovery
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.clean_room import CleanRoom
-from abreast.runner.execution.commands import Ran, fault
+from abreast.runner.execution.commands import CommandResult, fault
 from abreast.runner.outcome import is_gated
 from abreast.runner.report import report
 from abreast.runner.state.records import RepoRecord
@@ -33,7 +33,7 @@ class _Move(NamedTuple):
 def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unverified: bool = False) -> None:
     """Every repository is checked before any is moved."""
     checkout_watch.report(run)
-    recovery.come_to_rest(run)
+    recovery.recover(run)
     state = run.ledger.state
     if (outcome := report(state)).outcome != "ready" and not partial:
         raise NotLanded(
@@ -114,9 +114,9 @@ def _verified_move(run: OwnedRun, repo: RepoRecord, branch: str) -> _Move:
             )
             new, beside = _merge(verifier, repo, branch, old), old
         suite = suite_for(run.plan, merged_units(run, repo.repo))
-        if trouble := verifier.verify(new, suite, beside=beside).trouble:
+        if failure := verifier.verify(new, suite, beside=beside).failure:
             what = f"Merged with {branch} as it is now" if has_moved else "On the result"
-            raise NotLanded(f"{what}, {trouble.why} (log: {trouble.log}). {_by_hand(repo)}")
+            raise NotLanded(f"{what}, {failure.why} (log: {failure.log}). {_by_hand(repo)}")
     return _Move(repo, branch, old, new)
 
 
@@ -134,7 +134,7 @@ def _merge(verifier: Verifier, repo: RepoRecord, branch: str, old: str) -> str:
     if not run.plan.regenerate:
         return commit
     rebuilt = verifier.room.regenerate(commit, run.plan.limits.timeout)
-    if isinstance(rebuilt, Ran):
+    if isinstance(rebuilt, CommandResult):
         raise NotLanded(f"Merged with {branch}, {fault(rebuilt)} (log: {rebuilt.log}). {_by_hand(repo)}")
     return trees.commit(path, rebuilt, [old, repo.tip], message)
 
@@ -206,7 +206,7 @@ def _make(move: _Move) -> None:
     except GitError as error:
         # Git changes the files first, and leaves them so if the branch then can't be moved.
         if refs.tip(path, move.branch) == move.old:
-            attempt(checkout, "read-tree", "-m", "-u", move.new, move.old)
+            run_git(checkout, "read-tree", "-m", "-u", move.new, move.old)
         raise NotLanded(
             f"{error.message} Nothing landed in {path}; the result is on {move.repo.branch}."
         ) from None

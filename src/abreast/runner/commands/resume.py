@@ -11,7 +11,7 @@ from abreast.runner.commands import corrections
 from abreast.runner.engine import recovery, units
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import runs, transitions
-from abreast.runner.state.records import TROUBLED, Errand, Trouble
+from abreast.runner.state.records import STUCK, AttemptKind, Failure
 
 _OF_THE_WORK = ("scope", "no_evidence", "unanswered", "conflict", "gate", "clash", "proves_nothing")
 _OF_THE_COMMANDS = ("gate", "clash", "flaky", "proves_nothing", "tests_changed", "scope")
@@ -37,7 +37,7 @@ def resume(run: OwnedRun, decisions: Decisions) -> None:
     _reopen(run)
     for unit in run.plan.units:
         # This takes up the person's edits.
-        if run.ledger.unit(unit.label).phase in (*TROUBLED, "queued"):
+        if run.ledger.unit(unit.label).phase in (*STUCK, "queued"):
             units.save(run, unit)
     with run.ledger.together():
         has_new_commands = corrections.apply(run, plan)
@@ -63,7 +63,7 @@ def revise(run: OwnedRun, label: str, feedback: str) -> None:
     run.ledger.update_unit(
         label,
         phase="waiting",
-        errand="revise",
+        kind="revise",
         guidance=guidance,
         fixes_spent=0,
         probed=False,
@@ -75,7 +75,7 @@ def _check(run: OwnedRun, decisions: Decisions) -> None:
     decided = [*{*decisions.answers, *decisions.retry}, *{*decisions.skip}, *{*decisions.accept}]
     for label in decided:
         record = runs.unit_named(run.ledger.state, label)
-        reason = record.trouble.reason if record.trouble and record.phase in TROUBLED else None
+        reason = record.failure.reason if record.failure and record.phase in STUCK else None
         if decided.count(label) > 1:
             raise InvalidInput(f"There are two decisions on {label}. Give one.")
         if record.phase == "done":
@@ -100,56 +100,56 @@ def _reopen(run: OwnedRun) -> None:
         run.ledger.update_run(ended_at=None, interrupted=False)
         run.ledger.tell("run_resumed", f"run {run.id} goes on")
         for repo in run.ledger.state.repos:
-            run.ledger.update_repo(repo, trouble=None)
-    recovery.come_to_rest(run)
+            run.ledger.update_repo(repo, failure=None)
+    recovery.recover(run)
 
 
 def _go_on(run: OwnedRun, unit: Unit, decisions: Decisions, has_new_commands: bool) -> None:
     label, record = unit.label, run.ledger.unit(unit.label)
-    trouble = record.trouble if record.phase in (*TROUBLED, "skipped") else None
+    failure = record.failure if record.phase in (*STUCK, "skipped") else None
     if label in decisions.answers:
         run.ledger.update_unit(label, guidance=(*record.guidance, decisions.answers[label]))
     if label in decisions.answers or label in decisions.retry:
-        if trouble:
-            _retry(run, unit, trouble, is_answered=label in decisions.answers)
+        if failure:
+            _retry(run, unit, failure, is_answered=label in decisions.answers)
     elif record.phase == "skipped":
         pass
-    elif trouble and label in decisions.accept:
-        run.ledger.update_unit(label, accepted=(*record.accepted, trouble.reason))
+    elif failure and label in decisions.accept:
+        run.ledger.update_unit(label, accepted=(*record.accepted, failure.reason))
         _inspect_again(run, label, "accepted by you")
-    elif trouble and trouble.resume_at == "waiting":
+    elif failure and failure.resume_at == "waiting":
         _start_again(run, unit, "continue")
     elif record.phase == "queued" and has_new_commands:
         _inspect_again(run, label, "is checked again")
-    elif trouble and (trouble.resume_at or (has_new_commands and trouble.reason in _OF_THE_COMMANDS)):
+    elif failure and (failure.resume_at or (has_new_commands and failure.reason in _OF_THE_COMMANDS)):
         _inspect_again(run, label, "takes up your edits" if record.by_hand else "is checked again")
 
 
-def _retry(run: OwnedRun, unit: Unit, trouble: Trouble, *, is_answered: bool) -> None:
+def _retry(run: OwnedRun, unit: Unit, failure: Failure, *, is_answered: bool) -> None:
     run.ledger.update_unit(unit.label, fixes_spent=0, lock_waits=0, probed=False)
-    is_outside_cause = trouble.resume_at in ("saving", "queued") and not run.ledger.unit(unit.label).by_hand
-    is_work_sound = trouble.reason == "flaky" or is_outside_cause
+    is_outside_cause = failure.resume_at in ("saving", "queued") and not run.ledger.unit(unit.label).by_hand
+    is_work_sound = failure.reason == "flaky" or is_outside_cause
     if is_work_sound and not is_answered:
         _inspect_again(run, unit.label, "is checked again")
     elif unit.run:
         _give_up(run, unit.label)
         _start_again(run, unit, "retry")
     else:
-        _start_again(run, unit, "fix" if trouble.reason in (*_OF_THE_WORK, "tests_changed") else "retry")
+        _start_again(run, unit, "fix" if failure.reason in (*_OF_THE_WORK, "tests_changed") else "retry")
     for other in run.plan.units:
         _unskip(run, other)
 
 
-def _start_again(run: OwnedRun, unit: Unit, errand: Errand) -> None:
+def _start_again(run: OwnedRun, unit: Unit, kind: AttemptKind) -> None:
     has_begun = run.ledger.unit(unit.label).attempts
-    run.ledger.update_unit(unit.label, phase="waiting", errand=errand if has_begun else "first", waits_for=())
+    run.ledger.update_unit(unit.label, phase="waiting", kind=kind if has_begun else "first", waits_for=())
 
 
 def _inspect_again(run: OwnedRun, label: str, text: str) -> None:
     """Through every check from the first, with no new attempt."""
     attempt = run.ledger.unit(label).attempts[-1]
-    if attempt.result and attempt.result.status == "done" and attempt.trouble:
-        run.ledger.update_attempt(label, trouble=None)
+    if attempt.result and attempt.result.status == "done" and attempt.failure:
+        run.ledger.update_attempt(label, failure=None)
     run.ledger.update_unit(label, text, phase="saving")
 
 
@@ -158,14 +158,14 @@ def _skip(run: OwnedRun, label: str, why: str) -> None:
     if record.commits or record.revised_at:
         # Only its revision is given up; what had merged stays.
         _give_up(run, label)
-        run.ledger.update_unit(label, "its revision is given up", phase="done", trouble=None, accepted=())
+        run.ledger.update_unit(label, "its revision is given up", phase="done", failure=None, accepted=())
         run.ledger.warn(
             f"The last revision of {label} was given up, so its old version stays in the result."
             f" The revision is on {record.branch}, unmerged."
         )
         return
-    trouble = replace(record.trouble or Trouble("skipped", ""), reason="skipped", why=why, resume_at=None)
-    run.ledger.update_unit(label, why, phase="skipped", trouble=trouble)
+    failure = replace(record.failure or Failure("skipped", ""), reason="skipped", why=why, resume_at=None)
+    run.ledger.update_unit(label, why, phase="skipped", failure=failure)
     for other in run.plan.units:
         if label in other.needs and run.ledger.unit(other.label).phase == "waiting":
             _skip(run, other.label, f"needs {label}, which was skipped")
@@ -174,16 +174,16 @@ def _skip(run: OwnedRun, label: str, why: str) -> None:
 def _give_up(run: OwnedRun, label: str) -> None:
     record = run.ledger.unit(label)
     # Version 0.1.0 did not store where a revision began.
-    start = record.revised_at or next((n for n, a in enumerate(record.attempts) if a.errand == "revise"), 0)
+    start = record.revised_at or next((n for n, a in enumerate(record.attempts) if a.kind == "revise"), 0)
     given_up = [replace(attempt, given_up=True) for attempt in record.attempts[start:]]
     run.ledger.update_unit(label, attempts=(*record.attempts[:start], *given_up))
 
 
 def _unskip(run: OwnedRun, unit: Unit) -> None:
     record = run.ledger.unit(unit.label)
-    is_for_needs = record.phase == "skipped" and record.trouble and record.trouble.why.startswith("needs ")
+    is_for_needs = record.phase == "skipped" and record.failure and record.failure.why.startswith("needs ")
     if is_for_needs and all(run.ledger.unit(label).phase != "skipped" for label in unit.needs):
-        run.ledger.update_unit(unit.label, phase="waiting", trouble=None)
+        run.ledger.update_unit(unit.label, phase="waiting", failure=None)
         for other in run.plan.units:
             if unit.label in other.needs:
                 _unskip(run, other)

@@ -11,7 +11,7 @@ from abreast.runner.editable.installs import Install, installs
 from abreast.runner.editable.sites import sites
 from abreast.runner.editable.startup import sitecustomize
 from abreast.runner.protect.scripts import Reach
-from abreast.runner.protect.shell import Step
+from abreast.runner.protect.shell import Invocation
 from abreast.text import one_line
 
 __all__ = ["Editable", "find"]
@@ -29,7 +29,7 @@ def find(repo: Path, env: Mapping[str, str], commands: Sequence[str]) -> "Editab
 
 
 class Editable:
-    def __init__(self, repo: Path, env: Mapping[str, str], steps: Sequence[Step]):
+    def __init__(self, repo: Path, env: Mapping[str, str], steps: Sequence[Invocation]):
         self._repo = repo
         self._place = partial(
             sitecustomize.place_in_checkout, repository=sitecustomize.repository_of(str(repo))
@@ -80,7 +80,7 @@ class Editable:
     def _installs(self) -> dict[tuple[Path, str], Install]:
         return {(i.site, i.name): i for site, python in self._sites.items() for i in installs(site, python)}
 
-    def _problems(self, steps: Sequence[Step]) -> Iterator[str]:
+    def _problems(self, steps: Sequence[Invocation]) -> Iterator[str]:
         for install in self._ours:
             start = f"`{install.name}` is installed from this repository in {install.site}"
             if compiled := next(filter(self._is_built, install.extensions()), None):
@@ -104,7 +104,7 @@ class Editable:
         return not (place and ask(self._repo, "ls-files", "--", place))
 
 
-def _drops_python_path(step: Step) -> str | None:
+def _drops_python_path(step: Invocation) -> str | None:
     exported = step.words[1:] if step.program == "export" else []
     for word in (*step.assignments, *exported):
         if word.startswith("PYTHONPATH=") and not re.search(r"\$\{?PYTHONPATH", word):

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from abreast.git.caches import is_litter
+from abreast.git.caches import is_cache_path
 
 _EXTENSION = re.compile(r"\.(?:cpython-[^.]+|pypy[^.]+|abi3)\.so$")
 _SETUPTOOLS_MAPPING = re.compile(r"^MAPPING\b[^=\n]*= (\{.*\})$", re.MULTILINE)
@@ -103,6 +103,6 @@ def _text(path: Path) -> str:
 
 
 def _may_be_package(folder: str, name: str) -> bool:
-    if not name.isidentifier() or is_litter(name) or name in ("build", "target"):
+    if not name.isidentifier() or is_cache_path(name) or name in ("build", "target"):
         return False
     return not any(os.path.exists(os.path.join(folder, name, mark)) for mark in ("pyvenv.cfg", "conda-meta"))

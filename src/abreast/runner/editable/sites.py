@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from abreast.runner.protect.shell import Step
+from abreast.runner.protect.shell import Invocation
 
 _USUAL_PROGRAMS = ("python", "python3", "pip", "pytest")
 _LAYOUTS = ("lib*/p*/*-packages", "local/lib/p*/dist-packages")
@@ -16,7 +16,9 @@ _INTERPRETER = re.compile(r"(?:python|pypy)[\d.]*t?")
 _SHEBANG = re.compile(rb"""#!/bin/sh\n'''exec' ["']?(/.*?)["']? "\$0"|#! ?(/\S+)""")
 
 
-def sites(repo: Path, env: Mapping[str, str], steps: Sequence[Step], may_start: bool) -> dict[Path, Path]:
+def sites(
+    repo: Path, env: Mapping[str, str], steps: Sequence[Invocation], may_start: bool
+) -> dict[Path, Path]:
     """Each folder, with its interpreter. One is started only if it is a version manager's shim."""
     found: dict[Path, Path] = {}
     for python in dict.fromkeys(_interpreters(repo, env, steps)):
@@ -28,7 +30,7 @@ def sites(repo: Path, env: Mapping[str, str], steps: Sequence[Step], may_start: 
     return found
 
 
-def _interpreters(repo: Path, env: Mapping[str, str], steps: Sequence[Step]) -> Iterator[Path]:
+def _interpreters(repo: Path, env: Mapping[str, str], steps: Sequence[Invocation]) -> Iterator[Path]:
     for name in ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"):
         if os.path.isabs(env.get(name, "")):
             yield Path(env[name], "bin", "python")

@@ -16,7 +16,7 @@ class _Look(NamedTuple):
     head: str | None
     branch_tip: str | None
     stashes: list[str]
-    files: file_hashes.Stamps
+    files: file_hashes.Hashes
 
 
 def note(run: OwnedRun) -> None:
@@ -66,13 +66,13 @@ def _look(run: OwnedRun, base: Base, since: str | None = None) -> _Look:
     return _Look(head, tip, refs.stashes(repo) if stash else [], files)
 
 
-def _files(repo: Path, since: str, head: str | None) -> file_hashes.Stamps:
+def _files(repo: Path, since: str, head: str | None) -> file_hashes.Hashes:
     try:
         files = file_hashes.of_checkout(repo, since, head or "HEAD")
     except GitError:
         return {"(git can't read it)": ""}
     ours = worktrees.free_path(repo, "any").parent
-    return {path: stamp for path, stamp in files.items() if not (repo / path).is_relative_to(ours)}
+    return {path: digest for path, digest in files.items() if not (repo / path).is_relative_to(ours)}
 
 
 def _file(run: OwnedRun) -> Path:

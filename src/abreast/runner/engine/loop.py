@@ -12,11 +12,11 @@ from abreast.plan.waves import waves
 from abreast.runner.attempt import agent, clearing
 from abreast.runner.checks.verifier import Verifier
 from abreast.runner.engine import checkout_watch, judge, merge_queue, recovery
-from abreast.runner.engine.monitor import Liaison
+from abreast.runner.engine.monitor import Monitor
 from abreast.runner.engine.owner import OwnedRun, Stopped
 from abreast.runner.execution.clean_room import CleanRoom
 from abreast.runner.state import schedule, transitions
-from abreast.runner.state.records import IN_QUEUE, WITH_AGENT, RunState, Trouble
+from abreast.runner.state.records import IN_QUEUE, WITH_AGENT, Failure, RunState
 
 _TICK_SECONDS = 0.1
 _GATHER_SECONDS = 1.0
@@ -54,7 +54,7 @@ class _Loop:
 
     def __init__(self, run: OwnedRun, verifiers: list[Verifier]) -> None:
         self._run, self._verifiers = run, verifiers
-        self._liaison = Liaison(run)
+        self._liaison = Monitor(run)
         self._waves = waves(run.plan)
         self._busy: dict[str, threading.Thread] = {}
         """By label, or by the path of a repository."""
@@ -116,11 +116,11 @@ class _Loop:
         queued = [record for record in here if record.phase in IN_QUEUE]
         done = [r.label for r in here if r.phase == "done" and r.label in self._to_clear]
         block = partial(self._block_repository, verifier)
-        if repo.trouble:
+        if repo.failure:
             for record in queued:
-                trouble = repo.trouble
+                failure = repo.failure
                 transitions.block(
-                    run, record.label, Trouble(trouble.reason, trouble.why, trouble.log, None, "queued")
+                    run, record.label, Failure(failure.reason, failure.why, failure.log, None, "queued")
                 )
         elif not repo.checked:
             if time.monotonic() > self._head_start_ends or all(r.phase != "preparing" for r in here):
@@ -181,12 +181,12 @@ class _Loop:
         why = f"{cause} Its work is in {places}." if record.attempts and places else cause
         has_result = record.phase in ("saving", "probing") and record.result
         transitions.block(
-            self._run, label, Trouble("machine", why, resume_at="saving" if has_result else "waiting")
+            self._run, label, Failure("machine", why, resume_at="saving" if has_result else "waiting")
         )
 
     def _block_repository(self, verifier: Verifier, cause: str) -> None:
         why = f"{cause} The units' work is on the branches abreast/{self._run.id}-*."
-        merge_queue.block_repository(verifier, Trouble("machine", why))
+        merge_queue.block_repository(verifier, Failure("machine", why))
 
 
 def _cause(error: Exception) -> str:

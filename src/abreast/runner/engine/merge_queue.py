@@ -13,7 +13,7 @@ from abreast.runner.checks.verification import examine
 from abreast.runner.checks.verifier import Verifier
 from abreast.runner.engine import run_branch
 from abreast.runner.state import transitions
-from abreast.runner.state.records import Publication, Trouble
+from abreast.runner.state.records import Failure, PendingMerge
 
 _WAYS_OUT = (
     "If a new worktree lacks something, add `setup` or `copy` (abreast resume --setup CMD)."
@@ -28,30 +28,30 @@ _IF_MEANT = (
 def check_base(verifier: Verifier) -> None:
     """The gates must be green before any work joins: on the base, or on the result if they have changed."""
     run, repo = verifier.run, verifier.run.repo(verifier.repo)
-    base, trouble, excused = run.base(repo.repo).commit, None, 0
+    base, failure, excused = run.base(repo.repo).commit, None, 0
     for suite in suites_at(run, repo.repo, repo.tip) if run.plan.writers(repo.repo) else ():
         verdict = verifier.verify(repo.tip, suite, beside=None if repo.tip == base else base)
-        found, excused = verdict.trouble, verdict.excused
+        found, excused = verdict.failure, verdict.excused
         has_run = not found or found.command in [gate.command for gate in suite.gates]
-        trouble = found if has_run else trouble or found
+        failure = found if has_run else failure or found
         if has_run:
             break
-    if trouble and trouble.reason != "flaky":
+    if failure and failure.reason != "flaky":
         where = "the run's result" if repo.merged else "the base"
-        why = f"On {where}, before any new work, {trouble.why}."
-        advice = _WAYS_OUT if trouble.reason == "gate" else _IF_MEANT
-        block_repository(verifier, replace(trouble, reason="base_red", why=why, advice=advice))
+        why = f"On {where}, before any new work, {failure.why}."
+        advice = _WAYS_OUT if failure.reason == "gate" else _IF_MEANT
+        block_repository(verifier, replace(failure, reason="base_red", why=why, advice=advice))
         return
-    if trouble:
-        run.ledger.warn(f"A gate is flaky on the base: {trouble.why}.")
+    if failure:
+        run.ledger.warn(f"A gate is flaky on the base: {failure.why}.")
     run.ledger.update_repo(repo.repo, checked=True, excused_failures=excused)
     protect.warm_up(Path(repo.repo), repo.tip)
 
 
-def block_repository(verifier: Verifier, trouble: Trouble) -> None:
+def block_repository(verifier: Verifier, failure: Failure) -> None:
     with verifier.run.ledger.together():
-        verifier.run.ledger.update_repo(verifier.repo, trouble=trouble)
-        verifier.run.ledger.tell("blocker", f"blocked ({trouble.reason}): {trouble.why}")
+        verifier.run.ledger.update_repo(verifier.repo, failure=failure)
+        verifier.run.ledger.tell("blocker", f"blocked ({failure.reason}): {failure.why}")
 
 
 def work_off(verifier: Verifier, units: Sequence[Unit]) -> None:
@@ -72,8 +72,8 @@ def work_off(verifier: Verifier, units: Sequence[Unit]) -> None:
         return
 
     verdict = examine(verifier, commits, commit)
-    checks, trouble = verdict.checks, verdict.trouble
-    if trouble and len(batch) > 1:
+    checks, failure = verdict.checks, verdict.failure
+    if failure and len(batch) > 1:
         run.ledger.tell("notice", f"{len(batch)} units are red together, so they are verified apart")
         work_off(verifier, batch[: len(batch) // 2])
         work_off(verifier, batch[len(batch) // 2 :])
@@ -81,18 +81,18 @@ def work_off(verifier: Verifier, units: Sequence[Unit]) -> None:
     with run.ledger.together():
         for unit in batch:
             transitions.note_checks(run, unit.label, checks)
-        if trouble:
-            transitions.reject(run, batch[0].label, trouble)
+        if failure:
+            transitions.reject(run, batch[0].label, failure)
             return
-        # The larger count first, so that a crash while publishing can't make the result look better.
+        # The larger count first, so that a crash while merging can't make the result look better.
         excused = max(verdict.excused, run.repo(verifier.repo).excused_failures)
         run.ledger.update_repo(verifier.repo, excused_failures=excused)
     try:
-        run_branch.publish(run, verifier.repo, Publication(commit, commits))
+        run_branch.publish(run, verifier.repo, PendingMerge(commit, commits))
         if verdict.excused != excused:
             run.ledger.update_repo(verifier.repo, excused_failures=verdict.excused)
     except GitError as error:
         for unit in batch:
             branch = run.ledger.unit(unit.label).branch
             why = f"it passed, but could not merge: {error.message} Its work is on {branch}."
-            transitions.block(run, unit.label, Trouble("ref_refused", why, resume_at="queued"))
+            transitions.block(run, unit.label, Failure("ref_refused", why, resume_at="queued"))

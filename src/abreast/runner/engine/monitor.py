@@ -13,7 +13,7 @@ from abreast.git import trees
 from abreast.plan.model import Unit
 from abreast.runner.attempt import tasks
 from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.state.records import SETTLED, RunState, Trouble, first_names
+from abreast.runner.state.records import SETTLED, Failure, RunState, first_names
 from abreast.text import one_line, some
 
 _RENEW_SECONDS = 5
@@ -23,7 +23,7 @@ _GRACE_SECONDS = 10
 _SIBLINGS_LISTED = 50
 
 
-class Liaison:
+class Monitor:
     """Units' threads call it, and the runner's loop calls `attend`."""
 
     def __init__(self, run: OwnedRun) -> None:
@@ -34,7 +34,7 @@ class Liaison:
         # Those that a killed runner left on the bus must be retired too.
         self._enrolled = {label for label, record in run.ledger.state.units.items() if record.attempts}
         self._progress: dict[str, Progress] = {}
-        self._fragile: dict[str, Trouble] = {}
+        self._fragile: dict[str, Failure] = {}
         self._red_since: dict[str, float] = {}
         self._lock = threading.Lock()
         self._renewed = self._looked = time.monotonic()
@@ -66,19 +66,19 @@ class Liaison:
     def note(self, label: str, progress: Progress) -> None:
         self._progress[label] = progress
 
-    def reason_to_halt(self, label: str) -> Trouble | None:
+    def reason_to_halt(self, label: str) -> Failure | None:
         state = self._run.ledger.state
         left = tasks.budget_left(state) if label in self._agents else None
         if left is not None and left <= 0:
-            return Trouble("budget", tasks.over_budget(state), resume_at="waiting")
+            return Failure("budget", tasks.over_budget(state), resume_at="waiting")
         repo = state.repos.get(self._run.unit(label).repo)
-        if repo and repo.trouble and repo.trouble.reason == "base_red":
+        if repo and repo.failure and repo.failure.reason == "base_red":
             since = self._red_since.setdefault(repo.repo, time.monotonic())
             if time.monotonic() - since > _GRACE_SECONDS:
-                return replace(repo.trouble, resume_at="waiting")
+                return replace(repo.failure, resume_at="waiting")
         return self._fragile.get(label) if state.units[label].phase == "working" else None
 
-    def verdict_on(self, label: str, *, was_stopped: bool) -> Trouble | None:
+    def verdict_on(self, label: str, *, was_stopped: bool) -> Failure | None:
         """As its agent ends, which may be before the loop has looked."""
         self._look_at(label)
         return self._fragile.get(label) or (self.reason_to_halt(label) if was_stopped else None)
@@ -128,7 +128,7 @@ class Liaison:
                 return
             if standing.fragility <= 0:
                 why = f"it kept trying to edit outside its scope: {some(standing.denied_paths)}"
-                self._fragile[label] = Trouble("fragility", why)
+                self._fragile[label] = Failure("fragility", why)
             if progress and one_line(progress.action) != record.action:
                 ledger.update_unit(label, action=one_line(progress.action))
             if progress and progress.usage != record.attempts[-1].usage:

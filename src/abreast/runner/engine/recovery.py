@@ -10,7 +10,7 @@ from abreast.runner.state import runs
 from abreast.store import Store
 
 
-def come_to_rest(run: OwnedRun) -> None:
+def recover(run: OwnedRun) -> None:
     """After a stop, or after a crash at any point. No thread of the run may be at work."""
     scratch.remove_leftovers(run)
     for repo in run.ledger.state.repos:
@@ -31,8 +31,8 @@ def come_to_rest(run: OwnedRun) -> None:
             run.ledger.update_unit(label, phase="queued", action="")
         elif (
             record.phase == "saving"
-            and (trouble := record.attempts[-1].trouble)
-            and trouble.reason == "stopped"
+            and (failure := record.attempts[-1].failure)
+            and failure.reason == "stopped"
         ):
             if not units.save(run, unit).held:
                 units.put_off(run, unit)
@@ -53,7 +53,7 @@ def stop(store: Store, run_id: str) -> None:
 
 def end(run: OwnedRun) -> None:
     checkout_watch.report(run)
-    come_to_rest(run)
+    recover(run)
     interrupted, ended_at = run.stopping.is_set(), run.ledger.now()
     with run.ledger.together():
         run.ledger.update_run(ended_at=ended_at, interrupted=interrupted)

@@ -9,30 +9,30 @@ from abreast.runner.checks.look_at import look_at
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import transitions
-from abreast.runner.state.records import Publication
+from abreast.runner.state.records import PendingMerge
 from abreast.text import one_line
 
 
-def publish(run: OwnedRun, repo: str, publication: Publication) -> None:
+def publish(run: OwnedRun, repo: str, pending: PendingMerge) -> None:
     """Raises GitError if the branch can't be moved. Nothing has merged then."""
-    run.ledger.update_repo(repo, publishing=publication)
+    run.ledger.update_repo(repo, merging=pending)
     try:
-        if publication.commit != run.repo(repo).tip:
-            _move(run, repo, publication.commit, hooks=True)
+        if pending.commit != run.repo(repo).tip:
+            _move(run, repo, pending.commit, hooks=True)
     except GitError:
-        run.ledger.update_repo(repo, publishing=None)
+        run.ledger.update_repo(repo, merging=None)
         raise
-    _record(run, repo, publication)
+    _record(run, repo, pending)
 
 
 def restore_branch(run: OwnedRun, repo: str) -> None:
     """Make the branch and the store agree, after a crash or after someone else has moved the branch."""
     record = run.repo(repo)
     found = refs.tip(Path(repo), record.branch)
-    if record.publishing and found == record.publishing.commit:
-        _record(run, repo, record.publishing)
-    elif record.publishing:
-        run.ledger.update_repo(repo, publishing=None)
+    if record.merging and found == record.merging.commit:
+        _record(run, repo, record.merging)
+    elif record.merging:
+        run.ledger.update_repo(repo, merging=None)
     # The branch of a result that has landed may have been cleaned away.
     if found != run.repo(repo).tip and (found or record.landed != record.tip):
         _move(run, repo, run.repo(repo).tip, hooks=False)
@@ -56,13 +56,13 @@ def _move(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:
     refs.move(path, record.branch, to=commit, expected=found, hooks=hooks)
 
 
-def _record(run: OwnedRun, repo: str, publication: Publication) -> None:
-    lists = {label: _look_at(run, label, commit) for label, commit in publication.commits.items() if commit}
+def _record(run: OwnedRun, repo: str, pending: PendingMerge) -> None:
+    lists = {label: _look_at(run, label, commit) for label, commit in pending.commits.items() if commit}
     with run.ledger.together():
-        writers = [label for label in publication.commits if run.unit(label).writes]
+        writers = [label for label in pending.commits if run.unit(label).writes]
         merged = tuple(dict.fromkeys([*run.repo(repo).merged, *writers]))
-        run.ledger.update_repo(repo, tip=publication.commit, merged=merged, publishing=None)
-        for label, commit in publication.commits.items():
+        run.ledger.update_repo(repo, tip=pending.commit, merged=merged, merging=None)
+        for label, commit in pending.commits.items():
             if commit:
                 record = run.ledger.unit(label)
                 run.ledger.update_unit(

@@ -4,40 +4,40 @@ from abreast.agents.result import Blocker, Result
 from abreast.plan.model import Unit
 from abreast.runner.attempt import probe, saving
 from abreast.runner.checks import in_place, static
-from abreast.runner.engine.monitor import Liaison
+from abreast.runner.engine.monitor import Monitor
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import transitions
-from abreast.runner.state.records import SETTLED, Trouble
+from abreast.runner.state.records import SETTLED, Failure
 from abreast.text import some
 
 
-def collect(run: OwnedRun, liaison: Liaison, unit: Unit, port: int) -> None:
+def collect(run: OwnedRun, monitor: Monitor, unit: Unit, port: int) -> None:
     """Safe to repeat."""
     label = unit.label
-    _, wreck, held = save(run, unit)
+    _, broken, held = save(run, unit)
     record = run.ledger.unit(label)
-    lock = liaison.end_attempt(label)
-    result, trouble = record.result, record.attempts[-1].trouble
+    lock = monitor.end_attempt(label)
+    result, failure = record.result, record.attempts[-1].failure
     blocker = _blocker_of(result)
 
     if held:
         pass  # Saving has blocked it.
-    elif trouble and trouble.reason == "stopped" and not record.by_hand:
+    elif failure and failure.reason == "stopped" and not record.by_hand:
         put_off(run, unit)
-    elif wreck:
-        why = f"{wreck}. What could be saved is on {record.branch}."
-        transitions.block(run, label, Trouble("wrecked", why))
+    elif broken:
+        why = f"{broken}. What could be saved is on {record.branch}."
+        transitions.block(run, label, Failure("wrecked", why))
     elif record.by_hand:
         submit(run, unit, port)
-    elif trouble:
-        transitions.block(run, label, trouble)
+    elif failure:
+        transitions.block(run, label, failure)
     elif (lock or (blocker and blocker.kind == "lock")) and _wait_for_lock(run, unit, lock):
         pass
     elif blocker:
         if not (
             blocker.kind == "technical" and unit.prompt and probe.refutes(run, unit, blocker.claim, port)
         ):
-            transitions.block(run, label, Trouble("blocker", f"{blocker.claim} ({blocker.kind})"))
+            transitions.block(run, label, Failure("blocker", f"{blocker.claim} ({blocker.kind})"))
     else:
         submit(run, unit, port)
 
@@ -50,25 +50,23 @@ def save(run: OwnedRun, unit: Unit) -> saving.Saved:
 
 def put_off(run: OwnedRun, unit: Unit) -> None:
     """After an interruption an agent goes on from its partial work, and a command starts over."""
-    errand = run.ledger.unit(unit.label).errand
-    errand = "continue" if errand == "first" else errand
-    run.ledger.update_unit(
-        unit.label, "stopped; its work is saved", phase="waiting", errand=errand, action=""
-    )
+    kind = run.ledger.unit(unit.label).kind
+    kind = "continue" if kind == "first" else kind
+    run.ledger.update_unit(unit.label, "stopped; its work is saved", phase="waiting", kind=kind, action="")
 
 
 def submit(run: OwnedRun, unit: Unit, port: int) -> None:
     label, record = unit.label, run.ledger.unit(unit.label)
     if unit.in_place:
         in_place.verify(run, unit, port)
-    elif trouble := static.inspect(run.plan, unit, record):
-        transitions.reject(run, label, trouble)
+    elif failure := static.inspect(run.plan, unit, record):
+        transitions.reject(run, label, failure)
     elif unit.writes and not record.changed_count and (denied := record.attempts[-1].denied):
         why = f"its agent's own permission rules refused its edits: {some(list(denied))}"
-        transitions.block(run, label, Trouble("agent_error", why))
+        transitions.block(run, label, Failure("agent_error", why))
     elif (unit.writes and record.changed_count) or unit.gates or unit.proves:
         text = "finished, and waits to be verified"
-        run.ledger.update_unit(label, text, phase="queued", action="", sided={})
+        run.ledger.update_unit(label, text, phase="queued", action="", unmarked_conflicts={})
     else:
         transitions.finish(run, label, "changed nothing" if unit.writes else "done")
 
@@ -101,7 +99,7 @@ def _wait_for_lock(run: OwnedRun, unit: Unit, lock: tuple[str, str] | None) -> b
         run,
         unit.label,
         "lock",
-        Trouble("lock", why),
+        Failure("lock", why),
         f"{why}; it starts again when that work has merged",
         waits_for=tuple(holders),
         lock_waits=record.lock_waits + 1,

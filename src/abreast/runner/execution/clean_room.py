@@ -11,14 +11,21 @@ import bracex
 
 from abreast.git import trees, worktrees
 from abreast.git.blobs import holds_blob
-from abreast.git.caches import is_litter
+from abreast.git.caches import is_cache_path
 from abreast.git.command import GitError, git, git_list
 from abreast.git.worktrees import WHOLE
 from abreast.globs import Scope
 from abreast.runner.checks.suites import Suite
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution import copying, file_hashes, ports, scratch
-from abreast.runner.execution.commands import Ran, Step, fault, new_log, require_room, run_step
+from abreast.runner.execution.commands import (
+    Command,
+    CommandResult,
+    fault,
+    new_log,
+    require_room,
+    run_command,
+)
 from abreast.text import one_line, some
 
 
@@ -29,15 +36,15 @@ class CleanRoom(ExitStack):
         super().__init__()
         self.path: Path | None = None
         self._run, self._repo = run, repo
-        self._built: tuple[str, tuple[Step, ...]] | None = None
-        self._rewritten_by_build: file_hashes.Stamps = {}
-        self._has_run: set[Step] = set()
+        self._built: tuple[str, tuple[Command, ...]] | None = None
+        self._rewritten_by_build: file_hashes.Hashes = {}
+        self._has_run: set[Command] = set()
         """The gates whose output is in the worktree."""
         self._commit: str | None = None
-        self._rewriting: set[Step] = set()
+        self._rewriting: set[Command] = set()
         """The gates that rewrite tracked files of that commit, and so leave no output for others."""
 
-    def run_gate(self, commit: str, suite: Suite, gate: Step) -> Ran:
+    def run_gate(self, commit: str, suite: Suite, gate: Command) -> CommandResult:
         """The gate's run, or that of the step that failed before it.
 
         The gates before it run first, unless their output is here already. Their results don't count.
@@ -73,12 +80,12 @@ class CleanRoom(ExitStack):
             path for entry in self._copies for path in file_hashes.files_under(repo, entry, lambda _: False)
         ]
         # A link may lead out of the checkout, to the file that a gate reads.
-        found = [(path, file_hashes.stamp(repo / path), _stamp_behind(repo / path)) for path in files]
+        found = [(path, file_hashes.hash_of(repo / path), _hash_behind(repo / path)) for path in files]
         return hashlib.sha256(json.dumps([self._copies, found]).encode()).hexdigest()
 
-    def regenerate(self, commit: str, timeout: float) -> str | Ran:
+    def regenerate(self, commit: str, timeout: float) -> str | CommandResult:
         """The commit's tree with the `regenerate` paths rebuilt, or the run of the command that failed."""
-        commands = tuple(map(Step, dict.fromkeys(self._run.plan.regenerate.values())))
+        commands = tuple(map(Command, dict.fromkeys(self._run.plan.regenerate.values())))
         if failed := self._prepare(commit, commands, timeout):
             return failed
         assert self.path
@@ -90,7 +97,7 @@ class CleanRoom(ExitStack):
         git(self.path, *WHOLE, "update-index", "-z", "--add", "--remove", "--stdin", stdin=names)
         return git(self.path, "write-tree")
 
-    def _prepare(self, commit: str, steps: tuple[Step, ...], timeout: float) -> Ran | None:
+    def _prepare(self, commit: str, steps: tuple[Command, ...], timeout: float) -> CommandResult | None:
         """Returns the step that failed, if any."""
         if commit != self._commit:
             self._commit, self._rewriting = commit, set()
@@ -103,7 +110,7 @@ class CleanRoom(ExitStack):
                 raise
             require_room(Path(self._repo), worktrees.free_path(Path(self._repo), "any").parent)
             (log := new_log(self._run)).write_text(error.message)
-            return Ran("git checkout", 1, one_line(error.message, 500), str(log))
+            return CommandResult("git checkout", 1, one_line(error.message, 500), str(log))
         return next((ran for step in steps if fault(ran := self._run_step(step, timeout))), None)
 
     def _check_out(self, commit: str) -> None:
@@ -120,17 +127,17 @@ class CleanRoom(ExitStack):
                 git(self.path, "submodule", "foreach", "--quiet", "--recursive", "git clean -ffdxq")
         copying.copy(Path(self._repo), self._copies, self.path)
 
-    def _run_step(self, step: Step, timeout: float) -> Ran:
+    def _run_step(self, step: Command, timeout: float) -> CommandResult:
         assert self.path
         ledger = self._run.ledger
         with ledger.together():
             for unit in self._run.plan.units:
                 if unit.repo == self._repo and ledger.unit(unit.label).phase == "verifying":
                     ledger.update_unit(unit.label, action=one_line(step.command))
-        with worktrees.kept_tied(self.path):
-            return run_step(self._run, step, self._repo, self.path, self._port, timeout)
+        with worktrees.gitfile_kept(self.path):
+            return run_command(self._run, step, self._repo, self.path, self._port, timeout)
 
-    def _rewritten(self, commit: str) -> file_hashes.Stamps:
+    def _rewritten(self, commit: str) -> file_hashes.Hashes:
         """Tracked files that differ from the commit, staged or not."""
         assert self.path
         options = ("--raw", "--no-abbrev", "--no-renames", "--diff-filter=a", "--ignore-submodules=untracked")
@@ -142,9 +149,9 @@ class CleanRoom(ExitStack):
         ]
         is_report = self._run.plan.is_report
         return {
-            path: file_hashes.stamp(self.path / path)
+            path: file_hashes.hash_of(self.path / path)
             for path in paths
-            if not (is_report(path) or is_litter(path))
+            if not (is_report(path) or is_cache_path(path))
         }
 
     def _report_rewrites(self, what: str, paths: list[str]) -> None:
@@ -163,8 +170,8 @@ class CleanRoom(ExitStack):
         return copying.files_to_copy(Path(self._repo), self._run.plan.copy)
 
 
-def _stamp_behind(path: Path) -> str:
-    return file_hashes.stamp(Path(os.path.realpath(path))) if path.is_symlink() else ""
+def _hash_behind(path: Path) -> str:
+    return file_hashes.hash_of(Path(os.path.realpath(path))) if path.is_symlink() else ""
 
 
 def _ignore_rules(pattern: str) -> list[str]:

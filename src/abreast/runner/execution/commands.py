@@ -13,7 +13,7 @@ from msgspec import Struct
 from abreast import process
 from abreast.runner.engine.owner import OwnedRun, Stopped
 from abreast.runner.execution import gate_output, junit
-from abreast.runner.state.records import Trouble
+from abreast.runner.state.records import Failure
 from abreast.text import one_line, some
 
 _FULL_DISK_BYTES = 256 * 1024
@@ -21,14 +21,14 @@ _TESTS_SHOWN = 8
 _FAILURE_COUNT = re.compile(r"\b[1-9]\d* (?:fail|error)|\bfail\w*[ :=]+[1-9]", re.IGNORECASE)
 
 
-class Step(NamedTuple):
+class Command(NamedTuple):
     command: str
     item: str | None = None
     junit: str | None = None
     flaky: bool = False
 
 
-class Ran(Struct, frozen=True):
+class CommandResult(Struct, frozen=True):
     command: str
     code: int
     last_line: str
@@ -43,13 +43,13 @@ class Ran(Struct, frozen=True):
         return list((self.tests or {}).values()).count("failed")
 
 
-NO_TESTS = Ran("", 0, "", "", tests={})
+NO_TESTS = CommandResult("", 0, "", "", tests={})
 """The baseline where a `junit` gate could not run yet, so that each of its tests is new."""
 
 
-def run_step(
-    run: OwnedRun, step: Step, repo: str, folder: Path, port: int, timeout: float, label: str | None = None
-) -> Ran:
+def run_command(
+    run: OwnedRun, step: Command, repo: str, folder: Path, port: int, timeout: float, label: str | None = None
+) -> CommandResult:
     """Raises Stopped if the run is, and OSError if the step failed on a full disk."""
     report = folder / step.junit if step.junit else None
     # A report that was committed, or is left from another run, must not be believed.
@@ -70,10 +70,12 @@ def run_step(
             tests = junit.read(report, root=folder)
         except junit.Unreadable as error:
             unreadable = error.message
-    return Ran(step.command, ended.code, process.last_line(log), str(log), ended.timed_out, tests, unreadable)
+    return CommandResult(
+        step.command, ended.code, process.last_line(log), str(log), ended.timed_out, tests, unreadable
+    )
 
 
-def fault(ran: Ran, baseline: Ran | None = None) -> str | None:
+def fault(ran: CommandResult, baseline: CommandResult | None = None) -> str | None:
     """Why the step is red. A `junit` gate is judged beside `baseline`, or without one as a base itself."""
     command = f"`{one_line(ran.command, 80)}`"
     if ran.timed_out:
@@ -90,13 +92,13 @@ def fault(ran: Ran, baseline: Ran | None = None) -> str | None:
     return f"{command} left no report to read: {ran.unreadable}" if ran.unreadable else None
 
 
-def compared(ran: Ran, baseline: Ran | None) -> junit.Comparison:
+def compared(ran: CommandResult, baseline: CommandResult | None) -> junit.Comparison:
     if ran.tests is None or baseline is None:
         return junit.Comparison([], {})
     return junit.compare(baseline.tests or {}, ran.tests)
 
 
-def failing_tests(ran: Ran, baseline: Ran | None) -> tuple[str, ...]:
+def failing_tests(ran: CommandResult, baseline: CommandResult | None) -> tuple[str, ...]:
     return first_tests(compared(ran, baseline).faults or gate_output.failing(Path(ran.log)))
 
 
@@ -105,12 +107,12 @@ def first_tests(lines: list[str]) -> tuple[str, ...]:
     return (*lines[:_TESTS_SHOWN], *([f"… and {rest:,} more"] if rest > 0 else []))
 
 
-def tests_lost(sentences: list[str]) -> Trouble:
+def tests_lost(sentences: list[str]) -> Failure:
     why = f"it removes, renames or skips tests: {some(sentences)}"
-    return Trouble("tests_changed", why, details=first_tests(sentences))
+    return Failure("tests_changed", why, details=first_tests(sentences))
 
 
-def _ending(ran: Ran) -> str:
+def _ending(ran: CommandResult) -> str:
     if not ran.last_line:
         return f"exits with {ran.code}"
     # Some test runners end with a timing or a hint, and count their failures a little above that.

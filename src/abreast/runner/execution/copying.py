@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from abreast.git.command import attempt, git_list
+from abreast.git.command import git_list, run_git
 from abreast.git.trees import nul_separated
 from abreast.globs import Scope
 
@@ -25,7 +25,7 @@ def files_to_copy(repo: Path, patterns: Sequence[str]) -> list[str]:
         named = git_list(repo, "ls-files", "-z", "--others", "--ignored", f"--exclude-from={repo / _INCLUDE}")
         # check-ignore takes no pathspec settings, and exits with 1 when nothing is ignored.
         stdin, env = nul_separated(f"./{path}" for path in named), {"GIT_LITERAL_PATHSPECS": "0"}
-        ignored = attempt(repo, "check-ignore", "-z", "--stdin", stdin=stdin, env=env).stdout
+        ignored = run_git(repo, "check-ignore", "-z", "--stdin", stdin=stdin, env=env).stdout
         found += [path.removeprefix("./") for path in os.fsdecode(ignored).split("\0")[:-1]]
     return list(dict.fromkeys(path.rstrip("/") for path in found))
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from abreast.git import caches, trees
 from abreast.git.command import git_list
 
-Stamps = dict[str, str]
+Hashes = dict[str, str]
 
 _HASHED_BYTES = 4 * 1024 * 1024
 _MARKS_OF_A_CACHE = {"CACHEDIR.TAG", "pyvenv.cfg"}
 
 
-def stamp(path: Path) -> str:
+def hash_of(path: Path) -> str:
     """Equal for equal content. Only a large file is known by its time instead."""
     try:
         info = path.lstat()
@@ -29,11 +29,13 @@ def stamp(path: Path) -> str:
         return f"error {error.errno}"
 
 
-def differing(before: Stamps, after: Stamps) -> list[str]:
+def differing(before: Hashes, after: Hashes) -> list[str]:
     return sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
 
 
-def files_under(root: Path, entry: str, is_cache: Callable[[str], bool] = caches.is_litter) -> Iterator[str]:
+def files_under(
+    root: Path, entry: str, is_cache: Callable[[str], bool] = caches.is_cache_path
+) -> Iterator[str]:
     """The files and links at or below `entry`, but for caches."""
     entry = entry.rstrip("/")
     path = root / entry
@@ -46,20 +48,20 @@ def files_under(root: Path, entry: str, is_cache: Callable[[str], bool] = caches
             yield from files_under(root, f"{entry}/{name}" if entry else name, is_cache)
 
 
-def of_checkout(checkout: Path, commit: str, head: str = "HEAD") -> Stamps:
+def of_checkout(checkout: Path, commit: str, head: str = "HEAD") -> Hashes:
     """What differs from `commit` in a checkout of the user's. Takes no lock, and writes nothing."""
     # Unlike `git diff`, `status` does not rewrite the index.
     uncommitted = git_list(checkout, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
     committed = trees.changes(checkout, commit, head) if head != commit else []
     paths = [*(entry[3:] for entry in uncommitted), *(change.path for change in committed)]
-    return {path: stamp(checkout / path) for path in paths if not caches.is_litter(path)}
+    return {path: hash_of(checkout / path) for path in paths if not caches.is_cache_path(path)}
 
 
-def read(file: Path) -> Stamps:
+def read(file: Path) -> Hashes:
     return dict(json.loads(file.read_text())) if file.exists() else {}
 
 
-def write(file: Path, stamps: Stamps) -> None:
+def write(file: Path, hashes: Hashes) -> None:
     draft = file.with_suffix(".new")
-    draft.write_text(json.dumps(stamps))
+    draft.write_text(json.dumps(hashes))
     draft.replace(file)

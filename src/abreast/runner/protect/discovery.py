@@ -14,7 +14,7 @@ from abreast.globs import BadPattern, Scope
 from abreast.runner.protect import defaults, programs
 from abreast.runner.protect.keys import FORMATS, Document, value_at
 from abreast.runner.protect.programs import values
-from abreast.runner.protect.shell import Step
+from abreast.runner.protect.shell import Invocation
 
 _PYTEST_TABLES = {
     **dict.fromkeys(("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"), ("pytest",)),
@@ -38,7 +38,9 @@ _UNITTEST_CASE = re.compile(r"def (?:test\w*|runTest)\(\s*self|def load_tests\("
 
 
 class Discovery:
-    def __init__(self, steps: Sequence[Step], read: Callable[[str], str], exists: Callable[[str], bool]):
+    def __init__(
+        self, steps: Sequence[Invocation], read: Callable[[str], str], exists: Callable[[str], bool]
+    ):
         self._steps, self._read, self._exists = steps, read, exists
         self._folders = {step.folder for step in steps}
         self._scopes = cache(self._load_scopes)
@@ -69,7 +71,7 @@ class Discovery:
         for step in {(step.folder, *step.words): step for step in pytests}.values():
             yield from self._selective(self._pytest_patterns(step))
 
-    def _pytest_patterns(self, step: Step) -> Iterator[str]:
+    def _pytest_patterns(self, step: Invocation) -> Iterator[str]:
         is_direct = programs.tool_of(step) in ("pytest", "py.test")
         named = [step.path(name) for name in values(step, "-c", "--config-file") if is_direct]
         usual = [_joined(folder, name) for folder in (step.folder, ".") for name in _PYTEST_TABLES]
@@ -88,7 +90,7 @@ class Discovery:
                     yield from (_joined(start, "**", name) for start in starts)
                 return
 
-    def _is_folder(self, step: Step, word: str) -> bool:
+    def _is_folder(self, step: Invocation, word: str) -> bool:
         return (
             not word.startswith("-") and "." not in posixpath.basename(word) and self._exists(step.path(word))
         )
@@ -145,7 +147,7 @@ class Discovery:
         return (text and FORMATS[like or "setup.cfg"].parse(text.encode())) or {}
 
 
-def _unittest_patterns(step: Step) -> Iterator[str]:
+def _unittest_patterns(step: Invocation) -> Iterator[str]:
     after = step.words[step.words.index("discover") + 1 :] if "discover" in step.words else []
     positional = list(takewhile(lambda word: not word.startswith("-"), (w for w in after if w != "-v")))
     start = step.path(next(values(step, "-s", "--start-directory"), "".join(positional[:1]) or "."))

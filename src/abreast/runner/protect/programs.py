@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from abreast.runner.protect.defaults import TASK_FILES
-from abreast.runner.protect.shell import Step
+from abreast.runner.protect.shell import Invocation
 
 NODE_CLIENTS = {"npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all"}
 
@@ -28,7 +28,7 @@ _SCRIPT_ENDINGS = (".py", ".sh", ".js", ".ts", ".rb")
 _MODULE_ENDINGS = (".py", "/__main__.py")
 
 
-def tool_of(step: Step) -> str:
+def tool_of(step: Invocation) -> str:
     """`pytest` for `python -m pytest`, and `node --test` apart from `node`."""
     if module := _module(step):
         return module
@@ -36,18 +36,18 @@ def tool_of(step: Step) -> str:
     return mode if mode in _TEST_RUNNERS else step.program
 
 
-def runs_own_module(step: Step) -> bool:
+def runs_own_module(step: Invocation) -> bool:
     return _module(step) not in (None, "coverage", *_TEST_RUNNERS)
 
 
-def values(step: Step, *options: str) -> Iterator[str]:
+def values(step: Invocation, *options: str) -> Iterator[str]:
     for word, following in pairwise((*step.words, "")):
         option, joined, value = word.partition("=")
         if option in options:
             yield value if joined else following
 
 
-def configuration(step: Step) -> Iterator[str]:
+def configuration(step: Invocation) -> Iterator[str]:
     if tool_of(step) in _CHECKERS:
         yield from values(step, *_CONFIGURATION_OPTIONS)
     # `python -m` looks in the current folder first, so a file there would stand in for the tool.
@@ -55,7 +55,7 @@ def configuration(step: Step) -> Iterator[str]:
         yield from (f"{module}{ending}" for ending in (*_MODULE_ENDINGS, "/__init__.py"))
 
 
-def handed_on(step: Step) -> list[str]:
+def handed_on(step: Invocation) -> list[str]:
     """What an unknown program seems to start, as in `docker compose run app python check.py`."""
     if step.program in _ONLY_MENTION or (_is_known(step.program) and step.program not in NODE_CLIENTS):
         return []
@@ -63,7 +63,7 @@ def handed_on(step: Step) -> list[str]:
     return step.words[next(starts, len(step.words)) :]
 
 
-def files_run(step: Step) -> Iterator[str]:
+def files_run(step: Invocation) -> Iterator[str]:
     """A file that is only an argument, to a script or to a program such as grep, is not run."""
     if step.words and ("/" in step.words[0] or step.program.endswith(_SCRIPT_ENDINGS)):
         yield step.words[0]
@@ -73,7 +73,7 @@ def files_run(step: Step) -> Iterator[str]:
         yield from _interpreted(step)
 
 
-def _interpreted(step: Step) -> Iterator[str]:
+def _interpreted(step: Invocation) -> Iterator[str]:
     for before, word in pairwise(step.words):
         if word in ("-c", "--run") or (word in ("-e", "-p", "--eval") and not step.program.endswith("sh")):
             return
@@ -91,7 +91,7 @@ def _interpreted(step: Step) -> Iterator[str]:
             return
 
 
-def _module(step: Step) -> str | None:
+def _module(step: Invocation) -> str | None:
     may_be_python = step.program.startswith("$") or _INTERPRETER.fullmatch(step.program)
     for before, word in pairwise(step.words if may_be_python else ()):
         if before == "-m":

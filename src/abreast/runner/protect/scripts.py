@@ -14,7 +14,7 @@ from abreast.runner.protect import defaults, programs
 from abreast.runner.protect.discovery import Discovery
 from abreast.runner.protect.keys import FORMATS
 from abreast.runner.protect.programs import values
-from abreast.runner.protect.shell import Step, steps
+from abreast.runner.protect.shell import Invocation, steps
 
 _HARNESS = re.compile(
     r"(?<![a-z])(?:(?:self|smoke|unit|run)?(?:test|check)s?|verify|validate|prove|proof|lint|spec|gate|harness"
@@ -41,7 +41,7 @@ class Reach:
         """Files that are run too, but look like the code under test."""
         self.configuration: set[str] = set()
         self.tools: set[str] = set()
-        self.steps: list[Step] = []
+        self.steps: list[Invocation] = []
         self._globs: dict[str, Scope] = {}
         self._folders: defaultdict[str, set[str]] = defaultdict(set)
         self._read = cache(read)
@@ -68,7 +68,7 @@ class Reach:
     def is_script(self, path: str) -> bool:
         return path in self.scripts or any(glob.covers(path) for glob in self._globs.values())
 
-    def _visit(self, step: Step, is_direct: bool) -> None:
+    def _visit(self, step: Invocation, is_direct: bool) -> None:
         self.tools.add(programs.tool_of(step))
         if step.program in ("make", "gmake"):
             self._visit_make(step)
@@ -87,12 +87,12 @@ class Reach:
             elif is_direct:
                 self.subjects.add(path)
 
-    def _visit_handed_on(self, step: Step) -> None:
+    def _visit_handed_on(self, step: Invocation) -> None:
         if words := programs.handed_on(step):
             for guess in steps(shlex.join(words), step.folder):
                 self._visit(guess, is_direct=False)
 
-    def _visit_script(self, step: Step, path: str) -> None:
+    def _visit_script(self, step: Invocation, path: str) -> None:
         # A script that changes folder and starts itself would be followed for ever.
         self._folders[path].add(step.folder)
         if len(self._folders[path]) > _MAX_FOLDERS_OF_A_SCRIPT:
@@ -103,7 +103,7 @@ class Reach:
             text = re.sub(r'\$\(dirname "?\$\{?(?:0|BASH_SOURCE)[^)]*\)', lambda _: own_folder, text)
             self._pending.append((text, step.folder, False))
 
-    def _visit_package(self, step: Step) -> None:
+    def _visit_package(self, step: Invocation) -> None:
         folder = step.path(next(values(step, "--prefix", "--cwd", "--dir", "-C", "-w", "--workspace"), "."))
         text = self._read(posixpath.normpath(f"{folder}/package.json"))
         scripts = (FORMATS["package.json"].parse(text.encode()) or {}).get("scripts")
@@ -114,7 +114,7 @@ class Reach:
             found = (scripts.get(f"{when}{name}") for name in names for when in ("pre", "", "post"))
             self._pending += [(script, folder, False) for script in found if isinstance(script, str)]
 
-    def _visit_make(self, step: Step) -> None:
+    def _visit_make(self, step: Invocation) -> None:
         inside = step._replace(folder=step.path(next(values(step, "-C", "--directory"), ".")))
         named = [inside.path(name) for name in values(step, "-f", "--file", "--makefile")]
         self.configuration.update(named)
@@ -138,7 +138,7 @@ class Reach:
                     command = re.sub(r"\$\((\w+)\)", r"${\1}", line.replace("$(MAKE)", "make"))
                     self._pending.append((command.lstrip(" \t@+-"), inside.folder, False))
 
-    def _with_includes(self, makefiles: list[str], step: Step) -> str:
+    def _with_includes(self, makefiles: list[str], step: Invocation) -> str:
         texts: dict[str, str] = {}
         while makefiles:
             if (path := makefiles.pop(0)) not in texts:

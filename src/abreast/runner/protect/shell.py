@@ -26,7 +26,7 @@ _WRAPPER_OPTION_WITH_VALUE = re.compile(
 )
 
 
-class Step(NamedTuple):
+class Invocation(NamedTuple):
     folder: str
     words: list[str]
     """The program and its arguments, without what only wraps it, such as `env` or `uv run`."""
@@ -43,7 +43,7 @@ class Step(NamedTuple):
         return posixpath.normpath(posixpath.join(self.folder, _HERE.sub("", word)))
 
 
-def steps(command: str, folder: str = ".") -> Iterator[Step]:
+def steps(command: str, folder: str = ".") -> Iterator[Invocation]:
     outer: list[str] = []
     words: list[str] = []
     is_captured = False
@@ -79,7 +79,7 @@ def _tokens(command: str) -> list[str]:
         return _tokens(re.sub(r"""["'\\]""", "", text))
 
 
-def _unwrapped(folder: str, words: list[str], is_read: bool) -> Step:
+def _unwrapped(folder: str, words: list[str], is_read: bool) -> Invocation:
     at, assignments = 0, []
     while at < len(words):
         word = words[at]
@@ -92,7 +92,7 @@ def _unwrapped(folder: str, words: list[str], is_read: bool) -> Step:
         ):
             break
         at += 1
-    return Step(folder, words[at:], assignments, is_read)
+    return Invocation(folder, words[at:], assignments, is_read)
 
 
 def _inline_script(words: list[str]) -> str | None:

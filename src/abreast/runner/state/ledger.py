@@ -68,7 +68,7 @@ class Ledger:
                 return
             self._draft = copy_with(self._draft, units={**self._draft.units, label: new})
             if new.phase != old.phase:
-                self.tell("phase", text, label, phase=new.phase, errand=new.errand)
+                self.tell("phase", text, label, phase=new.phase, errand=new.kind)
 
     def update_attempt(self, label: str, **changes: Any) -> None:
         with self.together():

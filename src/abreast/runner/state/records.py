@@ -26,14 +26,14 @@ Phase = Literal[
 ]
 WITH_AGENT: tuple[Phase, ...] = ("preparing", "working", "saving", "probing")
 IN_QUEUE: tuple[Phase, ...] = ("queued", "verifying")
-TROUBLED: tuple[Phase, ...] = ("failed", "blocked")
-SETTLED: tuple[Phase, ...] = ("done", "skipped", *TROUBLED)
+STUCK: tuple[Phase, ...] = ("failed", "blocked")
+SETTLED: tuple[Phase, ...] = ("done", "skipped", *STUCK)
 
-Errand = Literal["first", "continue", "retry", "fix", "conflict", "lock", "refuted", "revise"]
+AttemptKind = Literal["first", "continue", "retry", "fix", "conflict", "lock", "refuted", "revise"]
 """Why an attempt is made."""
 
 
-class Trouble(Struct, frozen=True):
+class Failure(Struct, frozen=True):
     """Why something did not go on."""
 
     reason: str
@@ -62,7 +62,7 @@ class Check(Struct, frozen=True):
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
-    errand: Errand
+    kind: AttemptKind = field(name="errand")
     folder: str
     """Holds `prompt.md` and `output.log`."""
     started_at: int
@@ -73,7 +73,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     result: Result | None = None
     denied: tuple[str, ...] = ()
     """Edits that its agent's own permission rules refused."""
-    trouble: Trouble | None = None
+    failure: Failure | None = field(default=None, name="trouble")
     """Why the attempt did not merge."""
     checks: tuple[Check, ...] = ()
     given_up: bool = False
@@ -83,19 +83,19 @@ class Attempt(Struct, frozen=True, kw_only=True):
 class UnitRecord(Struct, frozen=True, kw_only=True):
     label: str
     phase: Phase = "waiting"
-    trouble: Trouble | None = None
+    failure: Failure | None = field(default=None, name="trouble")
     """Why it is failed, blocked or skipped, or else what its next attempt must put right."""
     attempts: tuple[Attempt, ...] = ()
-    errand: Errand = "first"
+    kind: AttemptKind = field(default="first", name="errand")
     """Of the current attempt, or else the next."""
     action: str = ""
     """The latest thing that its agent did, or the command that verifies it."""
 
     branch: str | None = None
     worktree: str | None = None
-    filled: bool = False
+    checked_out: bool = field(default=False, name="filled")
     """Whether `work` has been checked out there. Until then, nothing there is newer than `work`."""
-    furnished: bool = False
+    is_set_up: bool = field(default=False, name="furnished")
     """Whether `copy` and `setup` have been done there."""
     port: int | None = None
     base: str | None = None
@@ -122,7 +122,7 @@ class UnitRecord(Struct, frozen=True, kw_only=True):
     waits_for: tuple[str, ...] = ()
     """Siblings that must end before it starts again."""
     clashes_with: tuple[str, ...] = ()
-    sided: dict[str, str] = field(default_factory=dict)
+    unmarked_conflicts: dict[str, str] = field(default_factory=dict, name="sided")
     """Conflicts that git left without markers: by path, the tree in which it took a side."""
     revised_at: int = 0
     """How many attempts it had made when it was last given review feedback."""
@@ -174,7 +174,7 @@ class UnitRecord(Struct, frozen=True, kw_only=True):
         return total([self.probe_usage, *(attempt.usage for attempt in self.attempts)])
 
 
-class Publication(Struct, frozen=True):
+class PendingMerge(Struct, frozen=True):
     """A verified commit on its way to the run's branch."""
 
     commit: str
@@ -194,8 +194,8 @@ class RepoRecord(Struct, frozen=True, kw_only=True):
     """Whether the present gates have passed on `tip`."""
     excused_failures: int = 0
     """How many tests of `junit` gates fail there that failed on the base too."""
-    trouble: Trouble | None = None
-    publishing: Publication | None = None
+    failure: Failure | None = field(default=None, name="trouble")
+    merging: PendingMerge | None = field(default=None, name="publishing")
     scratch: tuple[str, ...] = ()
     """Worktrees for verifying and probing, which hold nobody's work."""
     landed: str | None = None

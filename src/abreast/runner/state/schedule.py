@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from abreast.plan.model import Unit
-from abreast.runner.state.records import SETTLED, TROUBLED, WITH_AGENT, RunState, UnitRecord
+from abreast.runner.state.records import SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
 
 
 def to_start(state: RunState, waves: Sequence[Sequence[str]]) -> list[str]:
     busy = [record for record in state.units.values() if record.phase not in (*SETTLED, "waiting")]
     writers = sum(1 for record in busy if record.phase in WITH_AGENT and state.plan.unit(record.label).writes)
-    resolving = Counter(state.plan.unit(record.label).repo for record in busy if record.errand == "conflict")
+    resolving = Counter(state.plan.unit(record.label).repo for record in busy if record.kind == "conflict")
 
     ready = [record for record in _due(state, waves) if not _is_held_up(state, record)]
     if not ready and not busy:
@@ -22,7 +22,7 @@ def to_start(state: RunState, waves: Sequence[Sequence[str]]) -> list[str]:
         unit = state.plan.unit(record.label)
         if unit.writes and writers >= state.plan.limits.writers:
             continue
-        if record.errand == "conflict":
+        if record.kind == "conflict":
             if resolving[unit.repo]:
                 continue
             resolving[unit.repo] += 1
@@ -45,10 +45,10 @@ def _due(state: RunState, waves: Sequence[Sequence[str]]) -> list[UnitRecord]:
         ]
         due += waiting
         under_way = waiting or any(record.phase not in (*SETTLED, "waiting") for record in records)
-        troubled = any(record.phase in TROUBLED for record in records)
-        if under_way or (troubled and not state.run.keep_going):
+        stuck = any(record.phase in STUCK for record in records)
+        if under_way or (stuck and not state.run.keep_going):
             is_open = False
-    blocked = {path for path, repo in state.repos.items() if repo.trouble}
+    blocked = {path for path, repo in state.repos.items() if repo.failure}
     return [record for record in due if state.plan.unit(record.label).repo not in blocked]
 
 

@@ -90,7 +90,7 @@ def endpoint(store: Store, page: Callable[[Visit], Response]) -> Callable[[Reque
                 response = page(visit)
             except AbreastError as error:
                 statuses = {NotHere: 404, InvalidInput: 400, StoreUnavailable: 503}
-                response = visit.page("trouble.html", statuses.get(type(error), 500), message=error.message)
+                response = visit.page("error.html", statuses.get(type(error), 500), message=error.message)
         tag = f'"{hashlib.sha256(response.body).hexdigest()[:16]}"'
         if response.status_code == 200 and request.headers.get("if-none-match") == tag:
             response = Response(status_code=304)

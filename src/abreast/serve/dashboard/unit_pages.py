@@ -20,7 +20,7 @@ def overview(visit: Visit) -> Response:
 def prompt(visit: Visit) -> Response:
     attempts = visit.run.state.units[_label(visit)].attempts
     prompts = [
-        Log(path, words.ERRANDS[attempt.errand], number)
+        Log(path, words.ATTEMPT_KINDS[attempt.kind], number)
         for number, attempt in enumerate(attempts, 1)
         if os.path.isfile(path := os.path.join(attempt.folder, "prompt.md"))
     ]

@@ -41,7 +41,7 @@ def environment(*packages: str) -> Environment:
         standing=words.standing,
         visible=patch.visible,
     )
-    templates.globals.update(ERRANDS=words.ERRANDS)
+    templates.globals.update(ATTEMPT_KINDS=words.ATTEMPT_KINDS)
     return templates
 
 

@@ -56,9 +56,7 @@ class RunView:
             Lane(
                 unit=unit,
                 status=brief.status,
-                activity=words.activity(unit.phase, unit.errand)
-                if brief.status == "running"
-                else brief.status,
+                activity=words.activity(unit.phase, unit.kind) if brief.status == "running" else brief.status,
                 latest=progress.latest(self.state, unit, news.get(unit.label, "")),
                 files=progress.files_touched(unit),
                 busy=self.timeline.busy(unit.label),
@@ -83,6 +81,6 @@ class RunView:
         return round(100 * milliseconds / max(1, self.timeline.elapsed), 2)
 
     def _bar(self, span: Span) -> Bar:
-        kind = _KINDS.get(span.phase) or ("work" if span.errand in ("first", "continue") else "fix")
-        title = f"{words.activity(span.phase, span.errand)} {words.duration(span.end - span.start)}"
+        kind = _KINDS.get(span.phase) or ("work" if span.kind in ("first", "continue") else "fix")
+        title = f"{words.activity(span.phase, span.kind)} {words.duration(span.end - span.start)}"
         return Bar(kind, self.percent(span.start), max(0.15, self.percent(span.end - span.start)), title)

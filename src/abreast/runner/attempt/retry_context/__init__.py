@@ -11,7 +11,7 @@ from abreast.runner.attempt.retry_context.places import places
 from abreast.runner.attempt.retry_context.room import cut, shares
 from abreast.text import clip, plain
 
-__all__ = ["diff_of", "state_packet"]
+__all__ = ["diff_of", "retry_context"]
 
 _SECTIONS = {
     "The task": 3,
@@ -29,7 +29,7 @@ _LINES_OF_START = 60
 _LONGEST_LINE = 300
 
 
-def state_packet(
+def retry_context(
     repo: Path, base: str, work: str, *, task: str, why: str, output: str, limit: int = 40_000
 ) -> str:
     """Markdown of at most `limit` characters. All but the task is fenced, so that it stays data."""

@@ -7,7 +7,7 @@ from typing import IO
 
 from msgspec import Struct
 
-from abreast.git.command import attempt, failure
+from abreast.git.command import failure, run_git
 from abreast.runner.attempt.retry_context.room import cut, shares
 from abreast.text import count, plain
 
@@ -27,7 +27,7 @@ class Diff:
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `close`)
         # Git holds both sides of a file in memory, unless it counts as too big to compare.
         options = ("-c", "core.bigFileThreshold=4m", "diff-tree", "-p", "-M", "-l200", "--no-ext-diff")
-        done = attempt(repo, *options, base, work, stdout=self._file.fileno())
+        done = run_git(repo, *options, base, work, stdout=self._file.fileno())
         if done.returncode:
             self.close()
             raise failure(done, repo, "diff-tree")
