@@ -44,5 +44,5 @@ def tally(log: Path) -> Tally:
 
     not_run = counted(_NOT_RUN) + text.count("--- SKIP: ")
     passed = counted("passed|passing|pass") + text.count("--- PASS: ")
-    ran = total(r"(?:^CommandResult |Tests run: |^Tests: |^(?=\d+ examples?, ))(\d{1,9})\b")
+    ran = total(r"(?:^Ran |Tests run: |^Tests: |^(?=\d+ examples?, ))(\d{1,9})\b")
     return Tally(passed or max(0, ran - not_run - counted("failures?|errors?")), not_run)
