@@ -10,6 +10,7 @@ from abreast.agents.protocol import AgentSettings, Tier
 from abreast.globs.scope import Scope, is_wild
 
 Overlap = Literal["refuse", "serialize", "merge", "lock"]
+Schedule = Literal["waves", "rolling"]
 
 
 class Gate(Struct, frozen=True):
@@ -81,6 +82,8 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     cache: tuple[str, ...] = ()
     regenerate: dict[str, str] = field(default_factory=dict)
     overlap: Overlap = "refuse"
+    schedule: Schedule = "waves"
+    keep_going: bool = False
     limits: Limits = Limits()
     questions: tuple[str, ...] = ()
     judge: bool = False
