@@ -11,7 +11,8 @@ from abreast.plan.model import Base, Plan, Unit
 from abreast.runner.state.records import Failure, Phase, RunRecord, RunState, UnitRecord
 from abreast.store.events import Event
 from abreast.text import plain
-from abreast.views import live_table, words
+from abreast.views import words
+from abreast.views.live import table as live_table
 from abreast.views.timeline import Span, Timeline
 from support.views import HOSTILE
 

@@ -12,9 +12,9 @@ from types import SimpleNamespace
 from abreast.errors import StoreUnavailable
 from abreast.store import events, open_store
 from abreast.text import plain
-from abreast.views.live import watching
-from abreast.views.live_lines import Lines
-from abreast.views.live_screen import Screen
+from abreast.views.live.lines import Lines
+from abreast.views.live.screen import Screen
+from abreast.views.live.watch import watching
 from abreast.views.timeline import Timeline
 from support.repos import wait_until
 from support.terminals import on_a_terminal

@@ -10,7 +10,10 @@ from msgspec.structs import replace
 
 from abreast.runner.report import report
 from abreast.runner.state.records import Failure
-from abreast.views import markdown, text_report, text_unit, unit_detail
+from abreast.views import unit_detail
+from abreast.views.text import markdown
+from abreast.views.text import report as text_report
+from abreast.views.text import unit as text_unit
 from support.browser import axe_findings, chromium, scrolls_sideways, watched_page
 from support.repos import abreast
 from support.runs import executable, unit

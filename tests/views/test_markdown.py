@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from abreast.runner.findings import MergedFinding
 from abreast.runner.report import report
 from abreast.text import one_line
-from abreast.views import markdown
+from abreast.views.text import markdown
 from support.views import HOSTILE, MARKUP
 
 to_html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from abreast.runner.findings import MergedFinding
 from abreast.runner.report import report
 from abreast.text import plain
-from abreast.views import commands, markdown, text_report
+from abreast.views import commands
+from abreast.views.text import markdown
+from abreast.views.text import report as text_report
 from support.terminals import on_a_terminal
 from support.views import MARKUP, Project, says
 

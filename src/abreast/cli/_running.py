@@ -100,7 +100,7 @@ def shown(run: "OwnedRun", *, from_start: bool = False) -> Iterator[None]:
     """The run is shown while the block works on it, and Ctrl-C stops it in good order."""
     from abreast.runner.commands import stop
     from abreast.runner.state import runs
-    from abreast.views.live import watching
+    from abreast.views.live.watch import watching
 
     after_id = 0 if from_start else runs.last_event(run.store, run.id)
     with stop.on_signals(run), watching(run.store, run.id, after_id=after_id):
@@ -134,7 +134,7 @@ def report_of(run: "OwnedRun") -> "Report":
 def report_and_exit(run: "OwnedRun", as_json: bool, refusal: AbreastError | None = None) -> NoReturn:
     """With the exit code of the run's outcome, or else of the refusal that follows the report."""
     from abreast.runner.report import EXIT_CODES
-    from abreast.views.text_report import print_report
+    from abreast.views.text.report import print_report
 
     final = report_of(run)
     print_report(final, as_json=as_json)

@@ -18,7 +18,7 @@ def command(run: str | None, as_json: bool) -> None:
     abreast board
     """
     from abreast.bus.board import board
-    from abreast.views.board import board_text
+    from abreast.views.text.board import board_text
 
     store = _bus.store()
     found = board(store, _bus.run_named(store, run))

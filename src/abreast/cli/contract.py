@@ -33,7 +33,7 @@ def command(
     abreast contract auth --writes src/auth --writes tests/auth --max-files 10
     """
     from abreast.bus import agents, commands
-    from abreast.views.board import contract_text
+    from abreast.views.text.board import contract_text
 
     changes = {key: text for key, text in (("task", task), ("approach_hint", hint)) if text is not None}
     scope: dict[str, object] = {"allowed_paths": writes} if writes else {}

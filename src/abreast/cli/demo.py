@@ -39,7 +39,7 @@ def command() -> None:
     from abreast.runner.commands import start
     from abreast.runner.engine import loop
     from abreast.runner.report import EXIT_CODES, report
-    from abreast.views.text_report import print_report
+    from abreast.views.text.report import print_report
 
     click.echo(_OPENING)
     folder = Path(tempfile.mkdtemp(prefix="abreast-demo-")).resolve()

@@ -22,7 +22,9 @@ def command(label: str | None, stat: bool, run: str | None, as_json: bool) -> No
       abreast diff search > search.patch
     """
     from abreast.runner.state import runs
-    from abreast.views import changes, terminal, text_diff
+    from abreast.views import changes
+    from abreast.views.text import diff as text_diff
+    from abreast.views.text import terminal
 
     with runs.opened(run) as (store, run_id):
         state = runs.load(store, run_id)

@@ -24,7 +24,7 @@ def command(url: str | None, reset_clock: bool) -> None:
     """
     if url is not None and reset_clock:
         raise click.UsageError("--reset-clock works on a store, not a server. Name it with --store.")
-    from abreast.serve import doctor
+    from abreast.onboarding import doctor
 
     if url is not None:
         findings = doctor.examine_server(url)

@@ -19,7 +19,7 @@ def command(run: str | None, into: str | None, partial: bool, unverified: bool, 
       abreast land
       abreast land --partial --into review
     """
-    from abreast.views.text_report import print_report
+    from abreast.views.text.report import print_report
 
     with _running.refusals_as_json(as_json), _running.taking(run) as owned, _running.shown(owned):
         refusal = _running.try_to_land(owned, into, partial, unverified)

@@ -16,7 +16,7 @@ def command(item: str, as_json: bool) -> None:
     abreast lineage csv-export
     """
     from abreast.bus.lineage import lineage
-    from abreast.views.board import lineage_text
+    from abreast.views.text.board import lineage_text
 
     found = lineage(_bus.store(), item)
     _bus.show(found, as_json, lambda: lineage_text(found))

@@ -42,7 +42,9 @@ def command(
       abreast logs search --attempt 1 -n 40
     """
     from abreast.runner.state import runs
-    from abreast.views import logs, terminal, text_logs
+    from abreast.views import logs
+    from abreast.views.text import logs as text_logs
+    from abreast.views.text import terminal
 
     if follow and as_json:
         raise InvalidInput("--json prints one object, so it cannot follow. Leave out --json or -f.")

@@ -21,7 +21,7 @@ def command(clone: str | None, run: str | None, as_json: bool) -> None:
     abreast postmortem auth --json
     """
     from abreast.bus.postmortem import postmortems
-    from abreast.views.postmortem import postmortem_text
+    from abreast.views.text.postmortem import postmortem_text
 
     store = _bus.store()
     found = postmortems(store, clone, _bus.run_named(store, run))

@@ -37,8 +37,9 @@ def command(run: str | None, form: str | None, as_json: bool, output: Path | Non
     """
     from abreast.runner.report import report
     from abreast.runner.state import runs
-    from abreast.views import commands, documents, terminal
-    from abreast.views.text_report import print_report
+    from abreast.views import commands, documents
+    from abreast.views.text import terminal
+    from abreast.views.text.report import print_report
 
     if as_json and form not in (None, "json"):
         raise InvalidInput(f"--json and --format {form} ask for two formats. Leave one out.")

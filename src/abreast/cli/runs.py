@@ -23,7 +23,8 @@ def command(limit: int, as_json: bool) -> None:
       abreast runs -n 100 --json
     """
     from abreast.runner.state.runs import links
-    from abreast.views import run_list, terminal
+    from abreast.views import run_list
+    from abreast.views.text import terminal
 
     known = links()
     listed = run_list.briefs(known[:limit])

@@ -18,7 +18,9 @@ def command(label: str, run: str | None, as_json: bool) -> None:
     """
     from abreast.runner.report import report
     from abreast.runner.state import runs
-    from abreast.views import commands, terminal, text_unit, unit_detail
+    from abreast.views import commands, unit_detail
+    from abreast.views.text import terminal
+    from abreast.views.text import unit as text_unit
 
     with runs.opened(run) as (store, run_id):
         state = runs.load(store, run_id)

@@ -25,11 +25,11 @@ def command(run: str | None, watch: bool, as_json: bool) -> None:
     from abreast.runner.report import report
     from abreast.runner.state import runs
     from abreast.views.commands import naming_the_run
-    from abreast.views.text_report import print_report
+    from abreast.views.text.report import print_report
 
     with runs.opened(run) as (store, run_id):
         if watch:
-            from abreast.views.live import watch_to_the_end
+            from abreast.views.live.watch import watch_to_the_end
 
             try:
                 watch_to_the_end(store, run_id)

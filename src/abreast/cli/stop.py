@@ -18,7 +18,7 @@ def command(run: str | None, as_json: bool) -> None:
     from abreast.runner.engine import recovery
     from abreast.runner.report import report
     from abreast.runner.state import runs
-    from abreast.views.text_report import print_report
+    from abreast.views.text.report import print_report
 
     with _running.refusals_as_json(as_json), runs.opened(run) as (store, run_id):
         recovery.stop(store, run_id)

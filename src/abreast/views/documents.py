@@ -9,7 +9,9 @@ from abreast.errors import InvalidInput
 from abreast.runner.report import report
 from abreast.runner.state import runs
 from abreast.store import Store
-from abreast.views import commands, markdown, text_report
+from abreast.views import commands
+from abreast.views.text import markdown
+from abreast.views.text import report as text_report
 
 
 def document(store: Store, run_id: str, form: str) -> str:

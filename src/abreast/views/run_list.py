@@ -14,7 +14,7 @@ from abreast.runner.state import runs
 from abreast.store import Store, open_store
 from abreast.text import one_line, some
 from abreast.views import words
-from abreast.views.terminal import faint
+from abreast.views.text.terminal import faint
 from abreast.views.timeline import Timeline, run_events
 
 _LEAST_TITLE = 12

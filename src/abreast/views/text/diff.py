@@ -7,8 +7,9 @@ from itertools import islice
 
 import click
 
-from abreast.views import patch, terminal
+from abreast.views import patch
 from abreast.views.changes import Change, diff
+from abreast.views.text import terminal
 
 _JSON_PATCH_BYTES = 1024 * 1024
 _COLOURS = {"hunk": "cyan", "added": "green", "removed": "red"}

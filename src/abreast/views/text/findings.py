@@ -8,7 +8,7 @@ from abreast.runner.findings import MergedFinding
 from abreast.runner.report import Report
 from abreast.text import count, one_line, plain, some
 from abreast.views import audit, commands, words
-from abreast.views.terminal import faint, heading
+from abreast.views.text.terminal import faint, heading
 
 _FINDINGS = 100
 """Of one repository."""

@@ -2,7 +2,7 @@
 
 from abreast.bus.postmortem import Entry, Postmortem
 from abreast.text import one_line, some
-from abreast.views.board import columns, moment
+from abreast.views.text.board import columns, moment
 
 _CAUSES = {
     "left": "its command ended",

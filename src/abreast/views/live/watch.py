@@ -16,7 +16,7 @@ from abreast.runner.state.records import STUCK
 from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line
-from abreast.views.live_lines import Lines
+from abreast.views.live.lines import Lines
 from abreast.views.timeline import Timeline, run_events
 
 _POLL_SECONDS = 0.2
@@ -120,6 +120,6 @@ def _own_stderr() -> io.TextIOWrapper:
 def _view(store: Store, run_id: str, stream: io.TextIOWrapper, timeline: Timeline) -> View:
     if not _draws_a_table():
         return Lines(store, run_id, stream, timeline)
-    from abreast.views.live_screen import Screen
+    from abreast.views.live.screen import Screen
 
     return Screen(store, run_id, stream, timeline)

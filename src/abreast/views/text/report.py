@@ -8,9 +8,11 @@ from abreast.agents.result import Usage
 from abreast.runner.report import Report, UnitReport
 from abreast.runner.state.records import RunState
 from abreast.text import clip, count, one_line
-from abreast.views import commands, progress, terminal, text_findings, words
+from abreast.views import commands, progress, words
 from abreast.views.patch import visible
-from abreast.views.terminal import faint, heading, section
+from abreast.views.text import findings as text_findings
+from abreast.views.text import terminal
+from abreast.views.text.terminal import faint, heading, section
 
 _LINE = 500
 """The most characters of an agent's own words on one line. `show` has the rest."""

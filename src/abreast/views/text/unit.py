@@ -6,10 +6,11 @@ import click
 
 from abreast.agents.result import Usage
 from abreast.text import count, one_line, plain
-from abreast.views import text_findings, words
+from abreast.views import words
 from abreast.views.patch import visible
-from abreast.views.terminal import faint, heading, section
-from abreast.views.text_report import explanation, status_line
+from abreast.views.text import findings as text_findings
+from abreast.views.text.report import explanation, status_line
+from abreast.views.text.terminal import faint, heading, section
 from abreast.views.unit_detail import Claim, UnitDetail
 
 _CLAIM_STYLES = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}

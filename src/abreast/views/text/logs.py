@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from abreast.views import logs, terminal
+from abreast.views import logs
 from abreast.views.logs import Log
+from abreast.views.text import terminal
 
 
 def titled(pieces: Iterable[tuple[Log, str]], *, with_titles: bool) -> Iterator[str]:

@@ -11,7 +11,7 @@ from abreast.runner.state import runs
 from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line
-from abreast.views import live_table
+from abreast.views.live import table as live_table
 from abreast.views.timeline import Timeline
 
 _STYLES = {"notice": "dim", "warning": "yellow"}
