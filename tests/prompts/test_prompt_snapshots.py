@@ -139,6 +139,7 @@ VARIANTS = {
         "fix", "tests_changed", "it passes only with its changes to tests", details=("test_json fails",)
     ),
     "conflict": conflict,
+    "clash": lambda s: s.after("conflict", "clash", "`pytest` fails together with xml"),
     "revise": lambda s: s.prompt(records=[s.tried("revise", commits=(s.work,), guidance=("Spell it csv.",))]),
     "revise-audit": lambda s: s.prompt(
         s.unit(prompt="Audit the export.", writes=()),
