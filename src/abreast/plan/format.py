@@ -21,7 +21,11 @@ _COMMANDS = Many(_COMMAND)
 GATE = Record(
     {
         "run": Key(_COMMAND, "The command.", required=True, mistaken_for="command cmd"),
-        "junit": Key(_NAME, "The JUnit XML file that it writes. The gate is then judged test by test."),
+        "junit": Key(
+            _NAME,
+            "The JUnit XML that it writes: a file, a folder or a pattern."
+            " The gate is then judged test by test.",
+        ),
         "flaky": Key(Flag(), "Whether a pass on the second try counts."),
     },
     "{run: pytest --junitxml=out.xml, junit: out.xml}",
