@@ -1,77 +1,52 @@
-"""Edits trees without an index, so that only the folders concerned are ever opened."""
+"""Edits a tree through a temporary index, so that no checkout and no real index is touched."""
 
-import io
 import os
-import re
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
 
-from abreast.git.command import git, git_bytes
+from abreast.git.command import failure, git, git_list, run_git
 from abreast.git.trees import FOLDER, SUBMODULE, Entry
 
-_KINDS = {FOLDER: "tree", SUBMODULE: "commit"}
-_Listing = dict[str, Entry]
-_Folder = tuple[str, ...]
+# These settings are about a checkout. Here they would refuse or skip paths, or write into the repository.
+_SETTINGS = (
+    "core.ignoreCase=false",
+    "core.protectHFS=false",
+    "core.protectNTFS=false",
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "index.sparse=false",
+)
+_OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
 
 
 def edited(repo: Path, tree: str, edits: Mapping[str, Entry | None]) -> str:
-    """The id of `tree` with these paths set, or removed where None. What is in an entry's way goes."""
-    by_folder: dict[_Folder, dict[str, Entry | None]] = {(): {}}
-    for path, entry in edits.items():
-        *names, name = path.split("/")
-        for depth in range(len(names)):
-            by_folder.setdefault(tuple(names[: depth + 1]), {})
-        by_folder[tuple(names)][name] = entry
-    levels: list[list[_Folder]] = [[] for _ in range(max(map(len, by_folder)) + 1)]
-    for folder in by_folder:
-        levels[len(folder)].append(folder)
+    """The id of `tree` with these paths set, or removed where None. A file or folder in the way goes."""
+    tree = git(repo, "rev-parse", "--verify", f"{tree}^{{tree}}")
+    added = {path: entry for path, entry in edits.items() if entry}
+    # Some versions of git overlook a file that stands where a new folder must go.
+    folders = {str(folder) for path in added for folder in PurePosixPath(path).parents[:-1]}
+    lines = [f"0 {tree}\t{path}\0" for path in (edits.keys() - added.keys()) | folders]
+    # In reverse, so that where both `a` and `a/b` are set, `a` wins.
+    for path in sorted(added, reverse=True):
+        lines += _index_lines(repo, path, added[path])
 
-    listings = _open(repo, tree, levels)
-    for level in reversed(levels):
-        for folder in level:
-            for name, entry in by_folder[folder].items():
-                if entry:
-                    listings[folder][name] = entry
-                elif not _is_folder(listings[folder], name):
-                    listings[folder].pop(name, None)
-        written = _write(repo, [listings[folder] for folder in level])
-        for folder, tree_id in zip(level, written, strict=True):
-            if folder and listings[folder]:
-                listings[folder[:-1]][folder[-1]] = Entry(FOLDER, tree_id)
-            elif folder and _is_folder(listings[folder[:-1]], folder[-1]):
-                del listings[folder[:-1]][folder[-1]]
-    return written[0]
+    with tempfile.TemporaryDirectory(prefix="abreast-index-") as folder:
+        env = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
+        git(repo, *_OPTIONS, "read-tree", tree, env=env)
+        updates = os.fsencode("".join(lines))
+        done = run_git(repo, *_OPTIONS, "update-index", "-z", "--index-info", stdin=updates, env=env)
+        # Git skips a path that it forbids, such as one inside `.git`, and still exits with 0.
+        if done.returncode or b"Ignoring path" in done.stderr:
+            raise failure(done, repo, "update-index")
+        # A partial clone may lack blobs that nobody touched.
+        return git(repo, *_OPTIONS, "write-tree", "--missing-ok", env=env)
 
 
-def _is_folder(listing: _Listing, name: str) -> bool:
-    return name in listing and listing[name].mode == FOLDER
-
-
-def _open(repo: Path, tree: str, levels: Sequence[Sequence[_Folder]]) -> dict[_Folder, _Listing]:
-    listings: dict[_Folder, _Listing] = {folder: {} for level in levels for folder in level}
-    [listings[()]] = _read(repo, [git(repo, "rev-parse", "--verify", f"{tree}^{{tree}}")])
-    for level in levels[1:]:
-        present = [folder for folder in level if _is_folder(listings[folder[:-1]], folder[-1])]
-        found = _read(repo, [listings[folder[:-1]][folder[-1]].id for folder in present])
-        listings.update(zip(present, found, strict=True))
-    return listings
-
-
-def _read(repo: Path, tree_ids: Sequence[str]) -> list[_Listing]:
-    output = io.BytesIO(git_bytes(repo, "cat-file", "--batch", stdin="\n".join(tree_ids).encode()))
-    listings = []
-    for tree_id in tree_ids:
-        size = int(output.readline().split()[2])
-        entries = re.findall(rb"(\d+) ([^\0]+)\0(.{%d})" % (len(tree_id) // 2), output.read(size + 1), re.S)
-        listings.append({os.fsdecode(n): Entry(mode.decode().lstrip("0"), i.hex()) for mode, n, i in entries})
-    return listings
-
-
-def _write(repo: Path, listings: Sequence[_Listing]) -> list[str]:
-    text = "".join(
-        "".join(f"{e.mode} {_KINDS.get(e.mode, 'blob')} {e.id}\t{name}\0" for name, e in listing.items())
-        + "\0"
-        for listing in listings
-    )
-    # A partial clone may lack blobs that nobody touched.
-    return git(repo, "mktree", "-z", "--batch", "--missing", stdin=os.fsencode(text)).split()
+def _index_lines(repo: Path, path: str, entry: Entry) -> list[str]:
+    if entry.mode.lstrip("0") != FOLDER:
+        return [f"{entry.mode} {entry.id}\t{path}\0"]
+    # An index holds no folders. A placeholder clears out what is there, and then makes way for the files.
+    lines = [f"{mode} {entry.id}\t{path}\0" for mode in (SUBMODULE, "0")]
+    files = git_list(repo, "ls-tree", "-r", "-z", "--full-tree", entry.id)
+    return lines + [file.replace("\t", f"\t{path}/", 1) + "\0" for file in files]
