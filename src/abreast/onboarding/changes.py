@@ -1,12 +1,12 @@
 """Changes to a user's files, all computed and shown before any is made."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from abreast.errors import AbreastError, InvalidInput
+from abreast.files import write_atomically
 from abreast.text import plain
 
 MAX_BYTES = 1_000_000
@@ -79,7 +79,7 @@ class Changes:
                     raise AbreastError(
                         f"{change.name} has changed since it was shown. Run `abreast init` again."
                     )
-                _replace(path, change.after.encode())
+                write_atomically(path, change.after.encode())
             except OSError as error:
                 message = f"Cannot write {change.name}: {error.strerror}. Fix that and try again."
                 raise AbreastError(message) from None
@@ -101,17 +101,3 @@ def _cause(error: Exception) -> str:
     if isinstance(error, UnicodeError):
         return "it is not UTF-8 text (Windows PowerShell saves UTF-16)"
     return str(error.strerror if isinstance(error, OSError) else error)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """Atomically, so that a full disk cannot leave half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        temporary.touch()
-        if path.exists():
-            shutil.copymode(path, temporary)
-        temporary.write_bytes(data)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
