@@ -1,27 +1,29 @@
 """Coding agents, each behind one small protocol.
 
-Views import `agents.result`, and with it this file, so each function loads what it needs when called.
+Views import `agents.result`, and with it this file, so what runs agents loads only when called.
 """
 
 from __future__ import annotations
 
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from pathlib import Path
+from abreast.agents.protocol import AgentSettings, Task
+from abreast.agents.result import Outcome, Progress
+from abreast.globs.scope import Scope
 
+if TYPE_CHECKING:
     from abreast.agents.adapter import Adapter
-    from abreast.agents.protocol import AgentSettings, Task
-    from abreast.agents.result import Outcome, Progress
 
 BUILT_IN = ("claude", "codex", "gemini", "opencode")
 
 
 def installed() -> list[str]:
     """The built-in CLIs that are on PATH."""
-    import shutil
-
     return [name for name in BUILT_IN if shutil.which(name)]
 
 
@@ -45,16 +47,12 @@ def limitations(settings: AgentSettings) -> list[str]:
 
 def login_advice(name: str) -> list[str]:
     """What is likely to go wrong with the way that this built-in CLI logs in here."""
-    import os
-
     advice = _adapter(name).login_advice(os.environ)
     return [advice] if advice else []
 
 
 def write_refusals(settings: AgentSettings, writes: Sequence[str]) -> list[str]:
     """A sentence for each path named by these patterns that the agent's CLI can never write."""
-    from abreast.globs.scope import Scope
-
     if not has_hooks(settings) or not (adapter := _adapter(settings.name)).unwritable:
         return []
     unwritable = Scope(adapter.unwritable)
@@ -123,8 +121,6 @@ def attach(argv: Sequence[str], scratch: Path) -> tuple[list[str], dict[str, str
 
     Any other command comes back as it is. `scratch` must last as long as the agent does.
     """
-    import os
-
     name = os.path.basename(argv[0]) if argv else ""
     if name not in BUILT_IN:
         return list(argv), {}
@@ -134,7 +130,5 @@ def attach(argv: Sequence[str], scratch: Path) -> tuple[list[str], dict[str, str
 
 
 def _adapter(name: str) -> Adapter:
-    from importlib import import_module
-
     adapter: Adapter = import_module(f"{__name__}.{name}").ADAPTER
     return adapter

@@ -1,7 +1,5 @@
 """The `abreast` command. Each subcommand is the `command` of a module that loads only when it is used."""
 
-import atexit
-import gc
 import importlib
 import os
 import sys
@@ -98,9 +96,6 @@ def _replace_closed_streams() -> None:
 
 def main() -> None:
     _replace_closed_streams()
-    # Python would spend 70 ms looking for garbage among modules: as it loads them, and again as it exits.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     try:
         abreast(prog_name="abreast")
     except AbreastError as error:

@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from abreast import flock
 from abreast.errors import AbreastError
@@ -89,8 +90,6 @@ def run_git(
 
     if not hooks:
         return run(subprocess.PIPE, tuple(flock.INHERITED))
-    from tempfile import TemporaryFile
-
     # A hook may leave a daemon behind, which would keep those locks and that pipe open for ever.
     with TemporaryFile() as errors:
         done = run(errors.fileno(), ())

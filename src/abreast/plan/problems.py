@@ -1,5 +1,6 @@
 """Collects a plan's errors and warnings, so that the user sees them all at once."""
 
+import difflib
 from collections.abc import Iterable
 from typing import Self
 
@@ -76,8 +77,6 @@ def quoted(text: str) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
-    import difflib  # Only a plan with a mistake needs it.
-
     folded = {choice.casefold(): choice for choice in choices}
     found = difflib.get_close_matches(word[:80].casefold(), folded, n=1)
     return folded[found[0]] if found else None

@@ -10,6 +10,7 @@ from abreast.runner.report import report
 from abreast.runner.state import runs
 from abreast.store import Store
 from abreast.views import commands
+from abreast.views.html import report_page
 from abreast.views.text import markdown
 from abreast.views.text import report as text_report
 
@@ -17,8 +18,6 @@ from abreast.views.text import report as text_report
 def document(store: Store, run_id: str, form: str) -> str:
     """`form` is `text`, `markdown`, `html` or `json`."""
     if form == "html":
-        from abreast.views.html import report_page
-
         return report_page(store, run_id)
     state = runs.load(store, run_id)
     # A document is read later, when its run may no longer be the latest.

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from abreast.bus.agents import FULL_FRAGILITY
 from abreast.bus.board import Board, Holding, Member
 from abreast.bus.lineage import Lineage
+from abreast.bus.wire import StoredContract
 from abreast.text import count, one_line, plain, some, time_span
-
-if TYPE_CHECKING:
-    from abreast.bus.wire import StoredContract
 
 
 def columns(rows: Sequence[Sequence[object]], indent: str = "") -> str:
@@ -62,7 +59,7 @@ def lineage_text(lineage: Lineage) -> str:
     return f"{one_line(lineage.item, 256)} {now}.\n{columns(steps, '  ')}"
 
 
-def contract_text(stored: "StoredContract") -> str:
+def contract_text(stored: StoredContract) -> str:
     contract, scope = stored.contract, stored.contract.scope
     limit = scope.max_files_changed
     rows = [
