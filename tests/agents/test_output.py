@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abreast import agents
-from abreast.agents import handover
+from abreast.agents import result_parsing
 from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Outcome, Result
 from abreast.text import plain
@@ -32,7 +32,7 @@ ODD_VALUES = [None, True, -1, 10**400, 1e308, float("nan"), "", "\x1b]0;x\x07\ud
     ],
 )
 def test_the_result_is_found_in_a_message(message):
-    assert handover.to_result(handover.find_in(message)) == Result("done", "a {brace}")
+    assert result_parsing.to_result(result_parsing.find_in(message)) == Result("done", "a {brace}")
 
 
 @pytest.mark.parametrize(
@@ -44,28 +44,28 @@ def test_the_result_is_found_in_a_message(message):
     ],
 )
 def test_a_result_that_breaks_off_never_gives_way_to_a_quoted_one(message):
-    with pytest.raises(handover.BadResult, match="not valid JSON"):
-        handover.find_in(message)
+    with pytest.raises(result_parsing.BadResult, match="not valid JSON"):
+        result_parsing.find_in(message)
 
 
 @pytest.mark.parametrize("message", ['{"a":' * 200_000, '{"' * 400_000, "x" * 2**20 + DONE], ids=len)
 def test_a_monstrous_message_is_refused(message):
-    with pytest.raises(handover.BadResult):
-        handover.find_in(message)
+    with pytest.raises(result_parsing.BadResult):
+        result_parsing.find_in(message)
 
 
 @pytest.mark.parametrize("line", [12, "12", "12-14", "12 \u2013 14", "12, 20", "L12-L14"])
 def test_a_finding_about_several_lines_is_placed_at_the_first(line):
     result = {"status": "done", "summary": "", "findings": {"subject": "s", "verdict": "v", "line": line}}
-    assert handover.to_result(result).findings[0].line == 12
+    assert result_parsing.to_result(result).findings[0].line == 12
 
 
 @pytest.mark.parametrize("strict", [True, False])
 def test_the_schema_describes_the_result(strict):
     whole = {"status": "blocked", "summary": "", "findings": [{"subject": "", "verdict": "", "line": 1}]}
-    validator = jsonschema.Draft202012Validator(handover.schema(strict=strict))
+    validator = jsonschema.Draft202012Validator(result_parsing.schema(strict=strict))
 
-    assert validator.is_valid(json.loads(msgspec.json.encode(handover.to_result(whole))))
+    assert validator.is_valid(json.loads(msgspec.json.encode(result_parsing.to_result(whole))))
     assert validator.is_valid(whole) != strict
     assert not validator.is_valid({**whole, "status": "fine"})
 
@@ -80,8 +80,8 @@ VALUES = st.recursive(
 
 @given(st.dictionaries(KEYS, VALUES, max_size=2))
 def test_any_result_is_refused_or_can_be_stored_and_shown(fields):
-    with suppress(handover.BadResult):
-        result = handover.to_result({"status": "done", "summary": "ok", **fields})
+    with suppress(result_parsing.BadResult):
+        result = result_parsing.to_result({"status": "done", "summary": "ok", **fields})
         assert msgspec.json.decode(msgspec.json.encode(result), type=Result) == result
         assert plain(result.summary) == result.summary
 

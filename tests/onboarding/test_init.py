@@ -260,7 +260,7 @@ def test_a_script_that_fixes_its_own_failures_is_no_gate(command, is_gate):
         "Makefile": "FLAGS = -w\nall: fmt\nclean: # not gofmt -w\n\trm a\n\nfmt:\n\t@gofmt $(FLAGS) .\n",
     }
     scripts = Scripts(files, lambda name: files.get(name, ""))
-    assert (scripts.objection(("root", "lint")) is None) == is_gate
+    assert (scripts.why_not_a_gate(("root", "lint")) is None) == is_gate
 
 
 @pytest.mark.parametrize(

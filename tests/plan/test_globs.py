@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from abreast.globs import BadPattern, Scope
-from abreast.globs.overlap import TooIntricate, overlaps, shared_path
+from abreast.globs.overlap import TooComplex, overlaps, shared_path
 from abreast.globs.scope import parse
 
 
@@ -178,5 +178,5 @@ def test_thousands_of_disjoint_scopes_stay_within_the_step_limit():
 
 def test_patterns_that_defeat_the_index_are_refused():
     globs = [("*", f"{'a' * 200}{number}", "*") for number in range(1000)]
-    with pytest.raises(TooIntricate):
+    with pytest.raises(TooComplex):
         list(overlaps(globs))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from abreast import process, templates
-from abreast.agents import attachment, attempt, handover
+from abreast.agents import attachment, attempt, result_parsing
 from abreast.agents.adapter import Adapter
 from abreast.agents.events import Failed
 from abreast.agents.protocol import AgentSettings, Task
@@ -92,7 +92,7 @@ class _Watch:
             self._on_progress(self._shown)
         if self._should_stop():
             return True
-        self.gave_up = self._hopeless() or self._lingering()
+        self.gave_up = self._fatal_failure() or self._lingering()
         return self.gave_up is not None
 
     def _lingering(self) -> Failed | None:
@@ -103,7 +103,7 @@ class _Watch:
             return Failed("other", "it kept running after a result that cannot be read")
         return None
 
-    def _hopeless(self) -> Failed | None:
+    def _fatal_failure(self) -> Failed | None:
         failure, cost = self.transcript.failure, self.transcript.usage.cost_usd
         if not failure or failure.cause not in _MAY_PASS:
             self._limited_since = None
@@ -190,20 +190,20 @@ def _conclusion(
     adapter: Adapter, args: Sequence[str], task: Task, ended: process.Exit, transcript: Transcript
 ) -> Outcome:
     if ended.code == adapter.login_exit_code:
-        cause = transcript.failure.message if transcript.failure else one_line(transcript.stray_line)
+        cause = transcript.failure.message if transcript.failure else one_line(transcript.non_json_line)
         return _failure(adapter, task, Failed("login", cause))
     if transcript.failure:
         return _failure(adapter, task, transcript.failure, transcript.resets_at)
     if ended.code:
         who = f"{adapter.title}, given `{one_line(shlex.join(args))}`," if args else adapter.title
-        return attempt.crash(who, task, ended, one_line(transcript.stray_line))
+        return attempt.crash(who, task, ended, one_line(transcript.non_json_line))
     try:
-        value = transcript.handed or handover.find_in(transcript.last_message)
-        return Outcome(handover.to_result(value or handover.load_file(task.result_file)))
-    except handover.BadResult as cause:
+        value = transcript.structured_result or result_parsing.find_in(transcript.last_message)
+        return Outcome(result_parsing.to_result(value or result_parsing.load_file(task.result_file)))
+    except result_parsing.BadResult as cause:
         return attempt.error(task, f"the result of {adapter.title} {cause}")
     except FileNotFoundError:
-        words = one_line(transcript.last_message[-4000:] or transcript.stray_line)
+        words = one_line(transcript.last_message[-4000:] or transcript.non_json_line)
         return attempt.error(
             task, f"{adapter.title} ended without a result" + (words and f", saying: {words}")
         )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from abreast.agents import attachment, handover
+from abreast.agents import attachment, result_parsing
 from abreast.agents.adapter import Adapter, Launch
 from abreast.agents.events import (
     Answered,
@@ -15,9 +15,9 @@ from abreast.agents.events import (
     Denied,
     Event,
     Failed,
+    GaveResult,
     Guarded,
-    Handed,
-    Overruled,
+    HookDenied,
     Resets,
     Said,
     Spent,
@@ -64,7 +64,7 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
         "--permission-mode=dontAsk",
         "--allowedTools=Bash,Read",
         f"--disallowedTools={','.join(_NEVER + _EDIT_TOOLS if task.read_only else _NEVER)}",
-        f"--json-schema={json.dumps(handover.schema(strict=False))}",
+        f"--json-schema={json.dumps(result_parsing.schema(strict=False))}",
     ]
     if model:
         arguments.append(f"--model={model}")
@@ -172,7 +172,7 @@ def _events(record: Any) -> Iterator[Event]:
         case {"type": "user", "tool_use_result": dict(result)}:
             yield Answered(edited="structuredPatch" in result)
         case {"subtype": "permission_denied", "decision_reason_type": "mode", "tool_use_id": str(call)}:
-            yield Overruled(call)
+            yield HookDenied(call)
         case {"rate_limit_info": {"status": "rejected", "resetsAt": int(at)}} if 0 < at < 2**33:
             yield Resets(at)
         case str() if record.startswith("--mcp-config") and "disableSideloadFlags" in record:
@@ -204,7 +204,7 @@ def _ending(record: dict[str, object]) -> Iterator[Event]:
             yield from _refusal(denial, str(denial.get("tool_use_id")))
     match record:
         case {"structured_output": dict(value)}:
-            yield Handed(value)
+            yield GaveResult(value)
         case {"subtype": "error_max_budget_usd"}:
             yield Failed("budget", "the budget is spent")
         case {"is_error": True, "errors": [str(message), *_]} | {"is_error": True, "result": str(message)}:

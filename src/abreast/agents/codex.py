@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from abreast import process
-from abreast.agents import attachment, handover
+from abreast.agents import attachment, result_parsing
 from abreast.agents.adapter import Adapter, Launch
 from abreast.agents.events import Answered, Denied, Event, Said, Spent, Warned, acted, failed, refused, usage
 from abreast.agents.protocol import Task
@@ -27,7 +27,7 @@ _REFUSED_WRITE = re.compile(
 
 def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
     schema = task.scratch / "result.schema.json"
-    schema.write_text(json.dumps(handover.schema(strict=True)))
+    schema.write_text(json.dumps(result_parsing.schema(strict=True)))
     # As settings, not as flags: Codex refuses a flag twice, and the user's own flags should win.
     config: dict[str, object] = {
         "approval_policy": "never",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from abreast import process, templates
-from abreast.agents import attempt, events, handover
+from abreast.agents import attempt, events, result_parsing
 from abreast.agents.protocol import AgentSettings, Task
 from abreast.agents.result import Outcome, Progress, Result
 from abreast.text import one_line
@@ -69,11 +69,11 @@ def _outcome(who: str, task: Task, ended: process.Exit) -> Outcome | None:
         return cut
     crash = attempt.crash(who, task, ended, _last_line(task)) if ended.code else None
     try:
-        value = handover.load_file(task.result_file)
-        result = handover.to_result(value)
+        value = result_parsing.load_file(task.result_file)
+        result = result_parsing.to_result(value)
     except FileNotFoundError:
         return crash
-    except handover.BadResult as cause:
+    except result_parsing.BadResult as cause:
         return crash or attempt.error(task, f"the result of {who} {cause}")
     outcome = crash if crash and result.status == "done" else Outcome(result)
     match value:

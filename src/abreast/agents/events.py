@@ -30,7 +30,7 @@ class Acted(NamedTuple):
     action: str
     call: str | None = None
     edits: str | None = None
-    """The path, if a later `Overruled` may refer to this call."""
+    """The path, if a later `HookDenied` may refer to this call."""
 
 
 class Answered(NamedTuple):
@@ -52,7 +52,7 @@ class Spent(NamedTuple):
     total: bool = False
 
 
-class Handed(NamedTuple):
+class GaveResult(NamedTuple):
     """The result, through the CLI's own structured output."""
 
     value: object
@@ -65,7 +65,7 @@ class Denied(NamedTuple):
     call: str | None = None
 
 
-class Overruled(NamedTuple):
+class HookDenied(NamedTuple):
     """No rule allowed this call. For an edit in the worktree, that means that ours was ignored."""
 
     call: str
@@ -105,9 +105,9 @@ Event = (
     | Answered
     | Said
     | Spent
-    | Handed
+    | GaveResult
     | Denied
-    | Overruled
+    | HookDenied
     | BusForbidden
     | Guarded
     | Warned

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from abreast.agents import handover
+from abreast.agents import result_parsing
 from abreast.agents.adapter import Adapter
 from abreast.agents.events import (
     Acted,
@@ -16,9 +16,9 @@ from abreast.agents.events import (
     Denied,
     Event,
     Failed,
+    GaveResult,
     Guarded,
-    Handed,
-    Overruled,
+    HookDenied,
     Resets,
     Said,
     Spent,
@@ -29,7 +29,7 @@ from abreast.text import one_line, plain
 
 LINE_LIMIT = 8 * 1024 * 1024
 _KEPT = 50
-_ALARMING = re.compile(r"(?i)error|unknown|fatal|invalid|cannot")
+_LOOKS_LIKE_ERROR = re.compile(r"(?i)error|unknown|fatal|invalid|cannot")
 
 
 class Transcript:
@@ -45,7 +45,7 @@ class Transcript:
         self._length = 0
         self.action = ""
         self.usage = Usage()
-        self.handed: object | None = None
+        self.structured_result: object | None = None
         self.finished = False
         """The result is the last thing that the model gave."""
         self.failure: Failed | None = None
@@ -56,7 +56,7 @@ class Transcript:
         self.overruled: deque[str] = deque(maxlen=_KEPT)
         """The paths of the latest edits that no rule allowed."""
         self.bus_forbidden = False
-        self.stray_line = ""
+        self.non_json_line = ""
         """Of the lines that were not JSON, the likeliest to say why the CLI crashed."""
         self.denied: list[str] = []
         self.warnings: list[str] = []
@@ -85,7 +85,7 @@ class Transcript:
                             piece = file.read(self._scanned)
                         self._take_line(piece.decode(errors="replace"))
                     else:
-                        self.stray_line = "a line of output longer than 8 MiB was passed over"
+                        self.non_json_line = "a line of output longer than 8 MiB was passed over"
                     self._position, self._scanned = self._position + self._scanned, 0
                 elif not piece:
                     return
@@ -94,15 +94,15 @@ class Transcript:
         record = _record(line)
         # Indented lines are stack frames, or the rest of a help text.
         stray = record[:1000] if isinstance(record, str) and record[:1].strip() else ""
-        if stray and (_ALARMING.search(stray) or not _ALARMING.search(self.stray_line)):
-            self.stray_line = stray
+        if stray and (_LOOKS_LIKE_ERROR.search(stray) or not _LOOKS_LIKE_ERROR.search(self.non_json_line)):
+            self.non_json_line = stray
         for event in self._adapter.events(record):
             self._take(event)
 
     def _take(self, event: Event) -> None:
-        if isinstance(event, Acted | Said | Handed):
+        if isinstance(event, Acted | Said | GaveResult):
             self.failure, self.failures_in_a_row = None, 0
-            self.finished = isinstance(event, Handed)
+            self.finished = isinstance(event, GaveResult)
         match event:
             case Acted(action, call, path):
                 self.action, self.resets_at = action, None
@@ -112,7 +112,7 @@ class Transcript:
             case Answered(edited):
                 self.tool_ran = True
                 self.edited |= edited
-            case Overruled(call):
+            case HookDenied(call):
                 self.overruled += [path for edit, path in self._edits if edit == call]
             case BusForbidden():
                 self.bus_forbidden = True
@@ -121,13 +121,13 @@ class Transcript:
             case Said(text, continues):
                 if not continues:
                     self._pieces, self._length = [], 0
-                if text and self._length <= handover.SIZE_LIMIT:
+                if text and self._length <= result_parsing.SIZE_LIMIT:
                     self._pieces.append(text)
                     self._length += len(text)
             case Spent():
                 self._spend(event)
-            case Handed(value):
-                self.handed = value
+            case GaveResult(value):
+                self.structured_result = value
             case Guarded(call):
                 self._guarded.append(call[:200])
             case Denied(path, call) if call not in self._guarded:
@@ -172,10 +172,10 @@ def _describe(event: Event) -> str | None:
         case Acted(action):
             return f"→ {action}"
         case Said(text):
-            with suppress(handover.BadResult):
-                return _describe(Handed(handover.find_in(text))) or text.strip()
+            with suppress(result_parsing.BadResult):
+                return _describe(GaveResult(result_parsing.find_in(text))) or text.strip()
             return text.strip()
-        case Handed({"status": str(status), "summary": str(summary)}):
+        case GaveResult({"status": str(status), "summary": str(summary)}):
             return one_line(f"{status}: {summary}", 500)
         case Denied(path):
             return f"denied: {one_line(path)}"

@@ -21,8 +21,8 @@ def ignored(agent: Agent, paths: list[str]) -> set[str]:
         env=_PATHS_AS_WRITTEN,
     )
     by_rule = {path.removeprefix("./") for path in os.fsdecode(done.stdout).split("\0")[:-1]}
-    litter = [path for path in paths if is_cache_path(path)]
-    return by_rule | (set(litter) - tracked(agent, litter))
+    caches = [path for path in paths if is_cache_path(path)]
+    return by_rule | (set(caches) - tracked(agent, caches))
 
 
 def tracked(agent: Agent, paths: list[str]) -> set[str]:

@@ -27,9 +27,9 @@ def command(url: str | None, reset_clock: bool) -> None:
     from abreast.onboarding import doctor
 
     if url is not None:
-        findings = doctor.examine_server(url)
+        findings = doctor.check_server(url)
     else:
-        findings = doctor.reset_clocks() if reset_clock else doctor.examine_machine()
+        findings = doctor.reset_clocks() if reset_clock else doctor.check_machine()
     failed = False
     for verdict, subject, detail in findings:
         mark = click.style(f"{verdict:<4}", fg=_COLOURS[verdict])

@@ -47,7 +47,7 @@ def reserve(repo: Path, label: str) -> Path:
 
 def create(repo: Path, path: Path, commit: str, branch: str | None = None) -> None:
     """Fill a reserved folder. `branch` must be at `commit`."""
-    with _turn(repo):
+    with _worktrees_lock(repo):
         # --force: git may still list a worktree that somebody deleted from this path.
         start = [branch] if branch else ["--detach", commit]
         options = ("--quiet", "--force", "--force", "--no-checkout")
@@ -114,7 +114,7 @@ def update_submodules(path: Path) -> None:
 def remove(repo: Path, path: Path) -> None:
     """Delete the folder, whatever state it is in, and have git forget it. Links are not followed."""
     delete_folder(path)
-    with _turn(repo):
+    with _worktrees_lock(repo):
         run_git(repo, "worktree", "remove", "--force", "--force", str(path))
 
 
@@ -133,7 +133,7 @@ def delete_folder(path: Path) -> None:
 
 def checked_out(repo: Path) -> dict[str, Path]:
     """The branches that are checked out, and where."""
-    with _turn(repo):
+    with _worktrees_lock(repo):
         lines = git_list(repo, "worktree", "list", "--porcelain", "-z")
     found, path = {}, repo
     for line in lines:
@@ -152,5 +152,5 @@ def is_being_rebased(repo: Path, branch: str) -> bool:
     return any(os.fsdecode(name.read_bytes()).strip() == f"refs/heads/{branch}" for name in names)
 
 
-def _turn(repo: Path) -> AbstractContextManager[None]:
+def _worktrees_lock(repo: Path) -> AbstractContextManager[None]:
     return flock.held(own_folder(repo) / "worktrees.lock")

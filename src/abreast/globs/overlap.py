@@ -21,7 +21,7 @@ Unify = Callable[[str, str], str | None]
 IsFile = Callable[[Glob], bool]
 
 
-class TooIntricate(InvalidInput):
+class TooComplex(InvalidInput):
     pass
 
 
@@ -153,7 +153,7 @@ def overlaps(
 ) -> Iterator[tuple[Glob, Glob, str]]:
     """Each pair of globs that share a path, with one such path.
 
-    `is_file` says which literal last names have nothing below them. Raises TooIntricate past MAX_STEPS.
+    `is_file` says which literal last names have nothing below them. Raises TooComplex past MAX_STEPS.
     """
     steps = 0
 
@@ -161,7 +161,7 @@ def overlaps(
         nonlocal steps
         steps += more
         if steps > MAX_STEPS:
-            raise TooIntricate("The units have too many wildcard patterns to compare them all.")
+            raise TooComplex("The units have too many wildcard patterns to compare them all.")
 
     for entry, earlier, search in _candidates([_IndexedGlob(glob, is_file) for glob in globs]):
         spend(search + 4 * len(earlier))

@@ -29,7 +29,7 @@ class Finding(NamedTuple):
     detail: str
 
 
-def examine_machine() -> Iterator[Finding]:
+def check_machine() -> Iterator[Finding]:
     found_git = _finding("git", _git)
     yield found_git
     for subject, location in _stores(in_repository=found_git.verdict == "ok").items():
@@ -41,7 +41,7 @@ def examine_machine() -> Iterator[Finding]:
         yield from found_agents
 
 
-def examine_server(url: str) -> Iterator[Finding]:
+def check_server(url: str) -> Iterator[Finding]:
     yield _finding("activation", partial(activation.check_url, url, configured_token()))
 
 

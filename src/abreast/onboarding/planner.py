@@ -16,7 +16,7 @@ from abreast.agents.protocol import AgentSettings, Task
 from abreast.errors import AbreastError, InvalidInput
 from abreast.git import worktrees
 from abreast.git.command import ask, clean_environment
-from abreast.globs.overlap import TooIntricate
+from abreast.globs.overlap import TooComplex
 from abreast.onboarding.proposal import propose, repository_around
 from abreast.onboarding.starter import settings_yaml
 from abreast.plan.load import PlanRefused, plan_from_text
@@ -79,7 +79,7 @@ def independence(plan: Plan) -> str:
     """From the scopes and needs, not from what the planner says of them."""
     unbounded = replace(plan, limits=Limits(writers=len(plan.units)))
     levels = waves(replace(unbounded, overlap="refuse"))
-    with suppress(TooIntricate):
+    with suppress(TooComplex):
         levels = waves(replace(unbounded, overlap="serialize"))
     widest, total = max(map(len, levels)), len(plan.units)
     if total == 1:

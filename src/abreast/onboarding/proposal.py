@@ -93,9 +93,9 @@ def _first_usable(choices: dict[str, Script], project: _Project, proposal: Propo
     """The first of these commands whose script exists and only checks, if there is one."""
     for command, script in choices.items():
         if script in project.scripts:
-            if not (objection := project.scripts.objection(script)):
+            if not (reason := project.scripts.why_not_a_gate(script)):
                 return [command]
-            proposal.left_out[command] = objection
+            proposal.left_out[command] = reason
     return []
 
 

@@ -96,7 +96,7 @@ class Scripts:
                         found.append(called)
             found += [hook for hook in self._hooks(current) if hook not in found]
 
-    def objection(self, script: Script) -> str | None:
+    def why_not_a_gate(self, script: Script) -> str | None:
         """Why it is no gate. One that fixes what it finds would pass work that is still broken."""
         for command in self.commands(script):
             if rewrites_files(command):

@@ -47,13 +47,13 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
     used = {plan.agent} if plan.judge else set()
     for draft in drafts:
         owner = draft.entry if draft.entry.has("agent") else fields
-        if draft.unit.prompt and "agent" not in owner.spoiled:
+        if draft.unit.prompt and "agent" not in owner.invalid:
             named.setdefault(draft.unit.agent, owner.line_of("agent"))
             used.add(draft.unit.agent)
     declared = fields.get("agents", {})
     for name, line in named.items():
         if name not in declared and name not in agents.BUILT_IN:
-            if "agents" not in fields.spoiled:
+            if "agents" not in fields.invalid:
                 _unknown(name, [*dict.fromkeys([*agents.BUILT_IN, *declared])], line, review)
         elif name in used and (plan.agents[name].command or name in agents.BUILT_IN):
             line = declared[name].line_of("command") if name in declared else line

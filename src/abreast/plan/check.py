@@ -59,7 +59,7 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
     )
     check_agents(plan, fields, drafts, review)
     check_in_place(plan, drafts, review)
-    if "overlap" not in fields.spoiled:
+    if "overlap" not in fields.invalid:
         check_scopes(plan, drafts, review)
     review.refuse_if_any()
     _note_unverified_work(plan, review)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from abreast.globs.overlap import TooIntricate
+from abreast.globs.overlap import TooComplex
 from abreast.plan.model import Plan, Unit
 from abreast.plan.problems import Review, quoted
 from abreast.plan.scopes import example_path, overlaps
@@ -29,14 +29,14 @@ def check_scopes(plan: Plan, drafts: list[Draft], review: Review) -> None:
             return
         for first, second in _unordered_overlaps(plan):
             one, other = by_label[first], by_label[second]
-            if "needs" not in one.entry.spoiled | other.entry.spoiled:
+            if "needs" not in one.entry.invalid | other.entry.invalid:
                 path = example_path(plan, one.unit, other.unit) or ""
                 names = f"{quoted(one.unit.label)} and {quoted(other.unit.label)}"
                 message = f"{names} may both write {quoted(path)}, and neither needs the other."
                 review.problem(
                     other.entry.line_of("writes"), message, _way_out(path, one.entry is other.entry)
                 )
-    except TooIntricate as error:
+    except TooComplex as error:
         way_out = "Start more of them with a folder's name, or set `overlap: merge`."
         review.problem(drafts[0].entry.line, error.message, way_out)
 

@@ -34,7 +34,7 @@ def resolve_needs(drafts: list[Draft], review: Review) -> None:
             if name not in labels_by_name:
                 message = f"`needs` names {quoted(name)}, and no unit has that label."
                 review.problem(entry.line_of("needs", name), message, _advice(name, list(labels_by_name)))
-                entry.spoiled.add("needs")
+                entry.invalid.add("needs")
     _break_cycles(drafts, review)
 
 
@@ -62,4 +62,4 @@ def _break_cycles(drafts: list[Draft], review: Review) -> None:
         for draft in drafts:
             if id(draft.entry) in entries:
                 draft.unit = replace(draft.unit, needs=())
-                draft.entry.spoiled.add("needs")
+                draft.entry.invalid.add("needs")

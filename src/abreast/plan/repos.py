@@ -36,7 +36,7 @@ def pin_bases(
     repositories: dict[Path, list[Draft]] = {}
     for draft in drafts:
         owner = draft.entry if draft.entry.has("repo") else plan
-        if "repo" in owner.spoiled:
+        if "repo" in owner.invalid:
             continue
         typed = draft.repo or plan.get("repo")
         path = Path(os.path.realpath(folder / os.path.expanduser(typed) if typed else current))

@@ -33,7 +33,7 @@ def file_patterns(patterns: Iterable[str], tracked: Collection[str]) -> tuple[st
 def overlaps(plan: Plan) -> Mapping[str, Set[str]]:
     """By label, the other units that may write a path that this one may, whether or not one needs the other.
 
-    The patterns are compared once. Raises TooIntricate only under `overlap: merge`, which no check compares.
+    The patterns are compared once. Raises TooComplex only under `overlap: merge`, which no check compares.
     """
     scopes = tuple((unit.label, unit.repo, unit.writes) for unit in plan.units)
     return _cached_overlaps(scopes, plan.bases, tuple(plan.regenerate))

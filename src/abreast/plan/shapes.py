@@ -78,14 +78,14 @@ class Fields(Struct, dict=True):
     line: int | None = None
     nodes: dict[str, Node] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
-    spoiled: set[str] = field(default_factory=set)
+    invalid: set[str] = field(default_factory=set)
     """Keys that already have a problem. Checks that depend on them would only repeat it."""
 
     def get(self, key: str, default: Any = None) -> Any:
         return self.values.get(key, default)
 
     def has(self, key: str) -> bool:
-        return key in self.values or key in self.spoiled
+        return key in self.values or key in self.invalid
 
     def line_of(self, key: str, entry: str | None = None) -> int | None:
         """The line of a key, or of one entry of its list or map."""
@@ -131,13 +131,13 @@ class Record(Kind):
                 if (value := self.keys[key].kind.read(item, f"{name}.{key}".lstrip("."), review)) is not None:
                     fields.values[key] = value
                 if value is None or len(review.problems) > known:
-                    fields.spoiled.add(key)
+                    fields.invalid.add(key)
         for key in self.keys:
             if self.keys[key].required and not fields.has(key):
                 review.problem(
                     node.line, f"{_title(name)} has no `{key}`.", f"Write it like `{self.example}`."
                 )
-                fields.spoiled.add(key)
+                fields.invalid.add(key)
         return fields
 
     @staticmethod
@@ -151,7 +151,7 @@ class Record(Kind):
         }
         way_out = f"The keys here are {', '.join(self.keys)}. Check the indentation, too."
         if near := nearest(key, spellings):
-            fields.spoiled.add(spellings[near])
+            fields.invalid.add(spellings[near])
             way_out = f"Did you mean `{spellings[near]}`?"
         if inner := next((k for k in self.keys if key in _keys_of(self.keys[k].kind)), None):
             way_out = f"It belongs under `{inner}`."

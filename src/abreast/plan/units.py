@@ -33,7 +33,7 @@ def gates_of(fields: Fields) -> tuple[Gate, ...]:
 
 def draft_units(plan: Fields, limits: Limits, patterns: Patterns, review: Review) -> list[Draft]:
     entries: tuple[Fields, ...] = plan.get("units", ())
-    if not entries and "units" not in plan.spoiled:
+    if not entries and "units" not in plan.invalid:
         review.problem(
             plan.line_of("units"), "The plan has no units.", "Add one, with a `label` and a `prompt`."
         )
@@ -101,7 +101,7 @@ def _check_size(plan: Fields, limits: Limits, review: Review) -> None:
             message = f"With `each` written out, the plan has more than {limit}."
             raise review.fatal(entry.line_of("each"), message, "Split it into several plans.")
     typed: Fields = plan.get("limits", Fields())
-    unreadable = "units" in typed.spoiled or ("limits" in plan.spoiled and "limits" not in plan.values)
+    unreadable = "units" in typed.invalid or ("limits" in plan.invalid and "limits" not in plan.values)
     if units > limits.units and not unreadable:
         review.problem(
             typed.line_of("units") or plan.line_of("units"),
@@ -123,10 +123,10 @@ def _check_entry(entry: Fields, unit: Unit, review: Review) -> None:
     if not entry.has("prompt") and not entry.has("run"):
         way_out = "Give it a `prompt` for an agent, or a shell command as `run`."
         review.problem(entry.line, f"{name} has nothing to do.", way_out)
-    if unit.proves and not unit.writes and "writes" not in entry.spoiled:
+    if unit.proves and not unit.writes and "writes" not in entry.invalid:
         message = f"{name} is read-only, so it cannot turn its `proves` from red to green."
         review.problem(entry.line_of("proves"), message, "Give it `writes`, or drop `proves`.")
-    if unit.changes_tests and not unit.writes and "writes" not in entry.spoiled:
+    if unit.changes_tests and not unit.writes and "writes" not in entry.invalid:
         message = f"{name} is read-only, so it cannot change tests."
         way_out = "List the tests under `writes` too, or drop `changes_tests`."
         review.problem(entry.line_of("changes_tests"), message, way_out)
@@ -137,7 +137,7 @@ def _check_entry(entry: Fields, unit: Unit, review: Review) -> None:
 
 def _check_items(entry: Fields, unit: Unit, review: Review) -> None:
     name, items, line = quoted(unit.label), entry.get("each"), entry.line_of("each")
-    if items == () and "each" not in entry.spoiled:
+    if items == () and "each" not in entry.invalid:
         review.problem(line, f"The `each` of {name} is empty.", "List its items, or remove the unit.")
     if repeated := [quoted(item) for item, uses in Counter(items or ()).items() if uses > 1]:
         review.problem(line, f"The `each` of {name} repeats {some(repeated)}.", "List each item once.")

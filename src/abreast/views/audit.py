@@ -25,7 +25,7 @@ def by_repository(report: Report) -> dict[str, list[Entry]]:
     return grouped
 
 
-def gravity(severity: str | None) -> str:
+def severity_level(severity: str | None) -> str:
     """`high`, `medium` or `low`, for choosing a colour."""
     word = (severity or "").strip().casefold()
     if word in ("critical", "blocker", "high", "major", "error"):

@@ -71,7 +71,7 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
     brief = next(unit for unit in report.units if unit.label == label)
     record = state.units[label]
     result, blocker = record.whole_result, _blocker_of(report, brief)
-    standing = standing_attempt(record)
+    current = current_attempt(record)
     history = [_attempt(number, attempt) for number, attempt in enumerate(record.attempts, 1)]
     return UnitDetail(
         **asdict(replace(brief, files_changed=progress.files_touched(record))),
@@ -83,7 +83,7 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
         needs=unit.needs,
         answer=result.answer if result else None,
         blocker=result.blocker if result else None,
-        claims=claims(standing) if standing else [],
+        claims=claims(current) if current else [],
         findings=reconcile([(label, unit.repo, result.findings if result else ())])[0],
         changed=record.changed,
         guidance=record.guidance,
@@ -93,7 +93,7 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
     )
 
 
-def standing_attempt(record: UnitRecord) -> Attempt | None:
+def current_attempt(record: UnitRecord) -> Attempt | None:
     """The latest that was not given up."""
     return next((attempt for attempt in reversed(record.attempts) if not attempt.given_up), None)
 

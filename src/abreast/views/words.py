@@ -97,7 +97,7 @@ def place(finding: Placed) -> str:
     return one_line(finding.path, 400) + ("" if finding.line is None else f":{finding.line}")
 
 
-def standing(result: RepoReport) -> str:
+def verification(result: RepoReport) -> str:
     """How far a run's branch can be trusted."""
     if result.commit == result.base:
         return "nothing merged" if result.verified else "nothing merged, and nothing was verified"

@@ -25,15 +25,15 @@ def of_run(visit: Visit) -> Response:
     return visit.page("run_bus.html", run=visit.run, **_contents(visit, visit.run_store, visit.run.id))
 
 
-def _contents(visit: Visit, store: Store, cast_id: str | None) -> dict[str, Any]:
+def _contents(visit: Visit, store: Store, run_id: str | None) -> dict[str, Any]:
     before = visit.number("before")
-    of_cast, cast = ("AND cast_id = ?", [cast_id]) if cast_id else ("", [])
-    newest = f"id IN (SELECT id FROM events WHERE {_NEWS} AND id < ? {of_cast} ORDER BY id DESC LIMIT ?)"
+    in_run, values = ("AND cast_id = ?", [run_id]) if run_id else ("", [])
+    newest = f"id IN (SELECT id FROM events WHERE {_NEWS} AND id < ? {in_run} ORDER BY id DESC LIMIT ?)"
     with store.read() as tx:
-        found = events.select(tx, newest, 2**62 if before is None else before, *cast, _EVENTS + 1)[::-1]
+        found = events.select(tx, newest, 2**62 if before is None else before, *values, _EVENTS + 1)[::-1]
     return {
-        "board": board(store, cast_id),
-        "postmortems": postmortems(store, run_id=cast_id)[::-1],
+        "board": board(store, run_id),
+        "postmortems": postmortems(store, run_id=run_id)[::-1],
         "events": found[:_EVENTS],
         "older": found[_EVENTS - 1].id if len(found) > _EVENTS else None,
         "is_latest": before is None,

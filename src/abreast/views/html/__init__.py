@@ -32,13 +32,13 @@ def environment(*packages: str) -> Environment:
         counted=text.count,
         date=lambda time: _local(time).strftime("%Y-%m-%d %H:%M %Z"),
         duration=words.duration,
-        gravity=audit.gravity,
+        severity_level=audit.severity_level,
         line=text.one_line,
         money=words.money,
         place=words.place,
         some=text.some,
         spending=words.spending,
-        standing=words.standing,
+        verification=words.verification,
         visible=patch.visible,
     )
     templates.globals.update(ATTEMPT_KINDS=words.ATTEMPT_KINDS)

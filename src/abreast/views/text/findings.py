@@ -48,7 +48,7 @@ def title(finding: MergedFinding) -> str:
     if not finding.severity:
         return text
     tag = f"[{one_line(finding.severity, 20).lower()}]"
-    return f"{click.style(tag, fg=_COLOURS[audit.gravity(finding.severity)], bold=True)} {text}"
+    return f"{click.style(tag, fg=_COLOURS[audit.severity_level(finding.severity)], bold=True)} {text}"
 
 
 def _brief(report: Report, finding: words.Placed, detail: str | None, label: str) -> list[str]:

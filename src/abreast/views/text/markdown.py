@@ -132,7 +132,7 @@ def _verification(state: RunState, report: Report) -> Iterator[str]:
     names = audit.repository_names(report)
     for result in report.results:
         where = f"{text(names[result.repo])}: " if len(names) > 1 else ""
-        yield f"- {where}{code(result.branch)} at {result.commit[:10]} — {text(words.standing(result))}"
+        yield f"- {where}{code(result.branch)} at {result.commit[:10]} — {text(words.verification(result))}"
     rows = [
         (
             code(label),
@@ -142,7 +142,7 @@ def _verification(state: RunState, report: Report) -> Iterator[str]:
             _CHECKS[claim.verdict],
         )
         for label, record in state.units.items()
-        if (attempt := unit_detail.standing_attempt(record))
+        if (attempt := unit_detail.current_attempt(record))
         for claim in unit_detail.claims(attempt)
         if claim.passed is not None
     ]

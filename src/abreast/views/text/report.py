@@ -113,9 +113,9 @@ def _results(report: Report) -> Iterator[str]:
     changed = [result for result in report.results if result.commit != result.base]
     # An audit of thirty repositories needs one line to say that it changed none.
     if report.results and not changed:
-        yield words.standing(min(report.results, key=lambda result: result.verified))
+        yield words.verification(min(report.results, key=lambda result: result.verified))
     for result in changed:
         where = f"{result.repo}: " if len(report.results) > 1 else ""
-        yield one_line(f"{where}{result.branch} at {result.commit[:10]} — {words.standing(result)}", 5000)
+        yield one_line(f"{where}{result.branch} at {result.commit[:10]} — {words.verification(result)}", 5000)
     if spent := words.spending(Usage(report.input_tokens, report.output_tokens, report.cost_usd)):
         yield f"Spent: {spent}"
