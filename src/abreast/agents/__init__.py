@@ -28,7 +28,7 @@ def installed() -> list[str]:
 
 
 def problems(settings: AgentSettings) -> list[str]:
-    """Why this agent cannot start, each with the way out."""
+    """Why this agent cannot start, each with its fix."""
     from abreast.agents import programs
 
     if settings.command:

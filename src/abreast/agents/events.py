@@ -84,7 +84,7 @@ class Guarded(NamedTuple):
 class Warned(NamedTuple):
     text: str
     call: str | None = None
-    """The refused call that this is about, which is no news if a hook refused it."""
+    """The refused call that this is about, which is not reported if a hook refused it."""
 
 
 class Resets(NamedTuple):

@@ -47,7 +47,7 @@ class Home:
         for pattern in (".agents", ".env", ".gemini/*"):
             for path in set(users.glob(pattern)) - own:
                 (self._root / path.relative_to(users)).symlink_to(path)
-        # Gemini CLI passes over a policy that is a link.
+        # Gemini CLI ignores a policy that is a link.
         for path in filter(Path.is_file, users.glob(".gemini/policies/*.toml")):
             shutil.copyfile(path, self._folder / "policies" / path.name)
         self.settings = users_settings(env)

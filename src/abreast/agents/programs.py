@@ -19,7 +19,7 @@ _CANNOT_START = (126, 127)
 
 
 def cli_problems(adapter: Adapter) -> list[str]:
-    """Only what is certain to fail. Any other trouble becomes a unit's blocker, with its log."""
+    """Only what is certain to fail. Any other failure becomes a unit's blocker, with its log."""
     install = f"`npm install -g {adapter.package}`"
     if not (path := shutil.which(adapter.program)):
         others = " or ".join(f"`{name}`" for name in installed())

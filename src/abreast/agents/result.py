@@ -51,7 +51,7 @@ class Outcome(Struct, frozen=True):
     result: Result | None = None
     failure: Literal["agent_error", "timeout", "budget", "usage_limit", "stopped"] | None = None
     detail: str = ""
-    """For a failure: one line with the cause and the way out."""
+    """For a failure: one line with the cause and how to fix it."""
     usage: Usage = Usage()
     denied: tuple[str, ...] = ()
     """Edits that the agent's own permission rules refused."""

@@ -1,4 +1,4 @@
-"""Reads the result that an agent hands over: leniently where the meaning is clear, else with the cause."""
+"""Reads the result that an agent returns: leniently where the meaning is clear, else with the cause."""
 
 import json
 import os
@@ -21,7 +21,7 @@ _LINES = re.compile(r"L?(\d+)(?: ?[-\u2013,] ?L?\d+)*")
 
 
 class BadResult(Exception):
-    """Its message goes on from "the result"."""
+    """Its message completes a sentence that starts with "the result"."""
 
 
 def load_file(path: Path) -> object:

@@ -85,7 +85,7 @@ class Transcript:
                             piece = file.read(self._scanned)
                         self._take_line(piece.decode(errors="replace"))
                     else:
-                        self.non_json_line = "a line of output longer than 8 MiB was passed over"
+                        self.non_json_line = "a line of output longer than 8 MiB was skipped"
                     self._position, self._scanned = self._position + self._scanned, 0
                 elif not piece:
                     return

@@ -48,7 +48,7 @@ def auto_register(tx: Transaction, agent_id: str, folder: str | None) -> Agent:
 
 
 def start(tx: Transaction, agent: Agent) -> tuple[Agent, events.Event]:
-    """Register the agent afresh. The event tells a respawned agent what it had claimed."""
+    """Register the agent from scratch. The event tells a respawned agent what it had claimed."""
     before = agents.find(tx, agent.id)
     claimed = locks.previous_claims(tx, before) if before and before.run_id == agent.run_id else []
     agent = agent._replace(registered_at=tx.now, last_heartbeat_at=tx.now)

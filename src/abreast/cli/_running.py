@@ -76,7 +76,7 @@ def landing_options(command: Command) -> Command:
 def refusals_as_json(as_json: bool) -> Iterator[None]:
     """With --json, stdout holds one object even when there is no report."""
     try:
-        # Python hands on the bytes of any other encoding as lone surrogates, which no store can hold.
+        # Python passes on the bytes of any other encoding as lone surrogates, which no store accepts.
         if bad := [word for word in sys.argv[1:] if re.search("[\ud800-\udfff]", word)]:
             raise InvalidInput(f"`{one_line(bad[0])}` is not UTF-8. Check your terminal's encoding.")
         yield
@@ -97,7 +97,7 @@ def taking(name: str | None) -> Iterator["OwnedRun"]:
 
 @contextmanager
 def shown(run: "OwnedRun", *, from_start: bool = False) -> Iterator[None]:
-    """The run is shown while the block works on it, and Ctrl-C stops it in good order."""
+    """The run is shown while the block works on it, and Ctrl-C stops it cleanly."""
     from abreast.runner.commands import stop
     from abreast.runner.state import runs
     from abreast.views.live.watch import watching

@@ -7,7 +7,7 @@ from abreast.cli._looking import json_option
 
 
 @click.command("contract")
-@click.argument("clone")
+@click.argument("clone", metavar="AGENT")
 @click.option("--writes", multiple=True, metavar="PATH", help="All that it may change. Repeat for more.")
 @click.option("--forbid", multiple=True, metavar="PATH", help="All that it may not; '' lifts every ban.")
 @click.option("--max-files", type=click.IntRange(-1), metavar="N", help="0 is read-only; -1 is no limit.")
@@ -25,7 +25,7 @@ def command(
 ) -> None:
     """Show an agent's task and scope, or change them.
 
-    CLONE is a name on the bus, or a unit's label. What you do not name stays as it is. After a change, its
+    AGENT is a name on the bus, or a unit's label. What you do not name stays as it is. After a change, its
     edits are denied until it has acked the new contract.
 
     \b

@@ -10,7 +10,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 
 @click.command("doctor")
 @click.option("--url", metavar="URL", help="Check that server instead of this machine, with ABREAST_TOKEN.")
-@click.option("--reset-clock", is_flag=True, help="Put back a store's clock that is ahead. Ends every grant.")
+@click.option("--reset-clock", is_flag=True, help="Reset a store's clock that is ahead. Ends every grant.")
 def command(url: str | None, reset_clock: bool) -> None:
     """Check git, the store, the tools and the agent CLIs.
 

@@ -7,13 +7,13 @@ from abreast.cli._looking import json_option
 
 
 @click.command("message")
-@click.argument("clone")
+@click.argument("clone", metavar="AGENT")
 @click.argument("text", nargs=-1, required=True)
 @json_option
 def command(clone: str, text: tuple[str, ...], as_json: bool) -> None:
     """Send a message to an agent, which reads it after its next tool call.
 
-    CLONE is a name on the bus, or a unit's label. TEXT may also be a JSON object.
+    AGENT is a name on the bus, or a unit's label. TEXT may also be a JSON object.
 
     \b
     abreast message auth "Keep the old endpoint; mobile still calls it."

@@ -7,14 +7,14 @@ from abreast.cli._looking import json_option
 
 
 @click.command("postmortem")
-@click.argument("clone", required=False)
+@click.argument("clone", metavar="[AGENT]", required=False)
 @click.option("--cast", "run", metavar="RUN", help="Only the agents of this run.")
 @json_option
 def command(clone: str | None, run: str | None, as_json: bool) -> None:
     """Show what happened to an agent, with no message or other free text.
 
     That is its timeline, reaped locks, blocked edits, drift, missed acks, fragility and cause of death.
-    CLONE is a name on the bus, or a unit's label. Without one, it shows the 20 that registered last.
+    AGENT is a name on the bus, or a unit's label. Without one, it shows the 20 that registered last.
 
     \b
     abreast postmortem

@@ -1,1 +1,1 @@
-"""The one door to git. Only `command` starts the program."""
+"""All use of git. Only `command` starts the program."""

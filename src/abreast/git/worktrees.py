@@ -79,7 +79,7 @@ def scratch(repo: Path, label: str, commit: str) -> Iterator[Path]:
 
 @contextmanager
 def gitfile_kept(path: Path) -> Iterator[None]:
-    """Put a scratch worktree's `.git` file back if the block spoils it.
+    """Put a scratch worktree's `.git` file back if the block damages it.
 
     Without it, git would look further up, and might take the user's own checkout for this one.
     """

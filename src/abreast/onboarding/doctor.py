@@ -95,7 +95,7 @@ def _store(subject: str, location: str) -> Iterator[Finding]:
             subject,
             f"Its clock is {timedelta(seconds=lead_ms // 1000)} ahead, after the machine's jumped."
             " Leases last as long as they should, but the times shown are wrong."
-            " `abreast doctor --reset-clock` puts it right and ends every grant, so stop the workers first.",
+            " `abreast doctor --reset-clock` fixes that and ends every grant, so stop the workers first.",
         )
 
 

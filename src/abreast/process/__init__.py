@@ -1,4 +1,4 @@
-"""The one door to child processes. A job that ends, or whose starter dies, leaves no process behind."""
+"""Runs child processes. A job that ends, or whose starter dies, leaves no process behind."""
 
 from abreast.process.job import Exit, Job, end_strays, recorded_exit, run, shell
 from abreast.process.launcher import warm_up

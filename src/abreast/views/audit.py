@@ -16,7 +16,7 @@ class Entry(NamedTuple):
 
 
 def by_repository(report: Report) -> dict[str, list[Entry]]:
-    """Gravest first in each repository, and the repository with the gravest finding first."""
+    """Most severe first in each repository, and the repository with the most severe finding first."""
     subjects = {(each.repo, sameness(each.subject)) for each in report.contradictions}
     grouped: dict[str, list[Entry]] = {}
     for finding in report.findings:

@@ -56,7 +56,7 @@ def of_unit(state: RunState, label: str) -> list[Change]:
     if not (record.base and record.work):
         return []
     is_unsaved = record.phase in ("working", "saving") and record.checked_out and record.worktree
-    # An agent may have wrecked its worktree, and git would then look in some repository above it.
+    # An agent may have broken its worktree, and git would then look in some repository above it.
     if is_unsaved and top_level(Path(is_unsaved)) == Path(is_unsaved):
         return [Change(repo, record.base, None, record.worktree)]
     return [Change(repo, record.base, record.work)]

@@ -27,7 +27,7 @@ class Timeline:
         """Milliseconds of running so far. Spans and resumes are on this clock."""
         self.resumes: list[int] = []
         self._wall: int | None = None
-        """The store's time when `elapsed` was last moved; None while the run is at rest."""
+        """The store's time when `elapsed` was last moved; None while no runner is active."""
         self._closed: dict[str, list[Span]] = defaultdict(list)
         self._open: dict[str, Span] = {}
         for event in history:

@@ -1,4 +1,4 @@
-"""The bus: who is on it, what they hold, what happened, and each clone's post-mortem."""
+"""The bus: who is on it, what they hold, what happened, and each agent's post-mortem."""
 
 import json
 from typing import Any

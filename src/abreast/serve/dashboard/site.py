@@ -101,7 +101,7 @@ def endpoint(store: Store, page: Callable[[Visit], Response]) -> Callable[[Reque
 
 
 def is_there(location: str) -> bool:
-    """Opening a file that has gone with its repository would make it anew."""
+    """Opening a file that has gone with its repository would create it again."""
     return not location or is_postgres(location) or os.path.exists(location)
 
 

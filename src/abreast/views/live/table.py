@@ -20,7 +20,7 @@ _STYLES = {
     "skipped": "dim",
 }
 _URGENCY = (*WITH_AGENT, *STUCK, *reversed(IN_QUEUE))
-"""Which units keep their rows when the screen cannot hold them all. Blockers are on top anyway."""
+"""Which units keep their rows when not all fit on the screen. Blockers are on top anyway."""
 _BAR = 16
 _PHASE = 9
 _FIGURES = (6, 5, 9)

@@ -26,7 +26,7 @@ def board_text(board: Board) -> str:
         return "Nobody is on the bus. Put an agent on it with: abreast join NAME -- COMMAND"
     now = board.now
     tables: dict[tuple[str, ...], list[tuple[str, ...]]] = {
-        ("CLONE", "CAST", "STATE", "LAST HEARD", "WRITES", "NOTES"): [_member(m, now) for m in board.clones],
+        ("AGENT", "RUN", "STATE", "LAST HEARD", "WRITES", "NOTES"): [_member(m, now) for m in board.clones],
         ("LOCK", "OWNER", "HELD FOR", "LAPSES IN"): [_holding(lock, now) for lock in board.locks],
         ("CLAIM", "OWNER", "HELD FOR", "LAPSES IN"): [_holding(claim, now) for claim in board.claims],
         ("ALERT", "FROM", "WHEN", "SAYS"): [
@@ -63,7 +63,7 @@ def contract_text(stored: StoredContract) -> str:
     contract, scope = stored.contract, stored.contract.scope
     limit = scope.max_files_changed
     rows = [
-        ("Clone", contract.clone_id),
+        ("Agent", contract.clone_id),
         ("Writes", "nothing" if limit == 0 else ", ".join(scope.allowed_paths) or "nothing"),
         ("Forbidden", ", ".join(scope.forbidden_paths)),
         ("At most", count(limit, "file") if limit else ""),

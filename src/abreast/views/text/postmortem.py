@@ -1,4 +1,4 @@
-"""A clone's post-mortem, as text for a terminal."""
+"""An agent's post-mortem, as text for a terminal."""
 
 from abreast.bus.postmortem import Entry, Postmortem
 from abreast.text import one_line, some
@@ -30,7 +30,7 @@ def postmortem_text(found: Postmortem, *, whole: bool) -> str:
         ("Missed acks", found.missed_acks),
     ]
     shown = found.timeline if whole else found.timeline[-_TIMELINE_ENTRIES:]
-    lines = [f"{found.clone_id} (cast {one_line(found.cast_id)}): {found.state}", columns(facts, "  "), ""]
+    lines = [f"{found.clone_id} (run {one_line(found.cast_id)}): {found.state}", columns(facts, "  "), ""]
     if earlier := len(found.timeline) - len(shown):
         lines.append(f"  ({earlier:,} earlier; see them with: abreast postmortem {found.clone_id})")
     return "\n".join([*lines, columns([_row(entry) for entry in shown], "  ")])
