@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -29,6 +30,23 @@ def run_named(store: "Store", name: str | None) -> str | None:
 
     with store.read() as tx:
         return board.run_named(tx, name) if name else None
+
+
+def whole_name(store: "Store", name: str, run_id: str | None = None) -> str:
+    """A name on the bus as it is, or else the one label that starts with it, in this run or the latest."""
+    from abreast.bus import Refusal, board
+    from abreast.runner.state import runs
+
+    with suppress(Refusal), store.read() as tx:
+        board.agent_named(tx, name, run_id)
+        return name
+    # The run's labels, not the bus's: `api` must not reach `api-docs` only because `api` has yet to start.
+    link = next((link for link in runs.links() if run_id in (None, link.run_id)), None)
+    if link is None:
+        return name
+    with runs.opened(link.run_id) as (run_store, _):
+        state = runs.load(run_store, link.run_id)
+    return runs.whole_label(state, name) if any(label.startswith(name) for label in state.units) else name
 
 
 def show(record: object, as_json: bool, text: Callable[[], str]) -> None:

@@ -25,8 +25,8 @@ def command(
 ) -> None:
     """Show an agent's task and scope, or change them.
 
-    AGENT is a name on the bus, or a unit's label. What you do not name stays as it is. After a change, its
-    edits are denied until it has acked the new contract.
+    AGENT is a name on the bus, or any unique start of a unit's label. What you do not name stays as it is.
+    After a change, its edits are denied until it has acked the new contract.
 
     \b
     abreast contract auth
@@ -41,7 +41,8 @@ def command(
         scope["forbidden_paths"] = [path for path in forbid if path]
     if max_files is not None:
         scope["max_files_changed"] = None if max_files < 0 else max_files
-    stored, run_id = commands.contract(_bus.caller(), clone, changes, scope)
+    caller = _bus.caller()
+    stored, run_id = commands.contract(caller, _bus.whole_name(caller.store, clone), changes, scope)
     _bus.show({"stored": stored}, as_json, lambda: contract_text(stored))
     if scope and run_id != agents.DEFAULT_RUN:
         click.echo("abreast: a run still judges a unit's work by the `writes` of its plan.", err=True)

@@ -13,12 +13,14 @@ from abreast.cli._looking import json_option
 def command(clone: str, text: tuple[str, ...], as_json: bool) -> None:
     """Send a message to an agent, which reads it after its next tool call.
 
-    AGENT is a name on the bus, or a unit's label. TEXT may also be a JSON object.
+    AGENT is a name on the bus, or any unique start of a unit's label. TEXT may also be a JSON object.
 
     \b
     abreast message auth "Keep the old endpoint; mobile still calls it."
     """
     from abreast.bus import commands
 
-    sent = commands.message(_bus.caller(), clone, " ".join(text))
+    caller = _bus.caller()
+    name = clone if clone == "main" else _bus.whole_name(caller.store, clone)
+    sent = commands.message(caller, name, " ".join(text))
     _bus.show(sent, as_json, lambda: f"Sent to {sent.event.payload['to_clone_id']}.")

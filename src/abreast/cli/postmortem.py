@@ -14,7 +14,8 @@ def command(clone: str | None, run: str | None, as_json: bool) -> None:
     """Show what happened to an agent, with no message or other free text.
 
     That is its timeline, reaped locks, blocked edits, drift, missed acks, fragility and cause of death.
-    AGENT is a name on the bus, or a unit's label. Without one, it shows the 20 that registered last.
+    AGENT is a name on the bus, or any unique start of a unit's label. Without one, it shows the 20 that
+    registered last.
 
     \b
     abreast postmortem
@@ -24,6 +25,7 @@ def command(clone: str | None, run: str | None, as_json: bool) -> None:
     from abreast.views.text.postmortem import postmortem_text
 
     store = _bus.store()
-    found = postmortems(store, clone, _bus.run_named(store, run))
+    run_id = _bus.run_named(store, run)
+    found = postmortems(store, clone and _bus.whole_name(store, clone, run_id), run_id)
     texts = (postmortem_text(each, whole=clone is not None) for each in found)
     _bus.show({"clones": found}, as_json, lambda: "\n\n".join(texts) or "No agent has been on the bus.")
