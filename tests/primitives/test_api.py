@@ -299,3 +299,9 @@ def test_a_client_waits_as_long_as_retry_after_says(shared_server, monkeypatch):
         )
         assert connected.recent_failure("k") is None
     assert pauses == [7, 0.25]
+
+
+def test_a_client_of_a_store_does_not_load_httpx(tmp_path):
+    code = "import sys, abreast; abreast.connect(sys.argv[1]).close(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path / "store.db"], text=True).split()
+    assert "apsw" in loaded and "httpx" not in loaded

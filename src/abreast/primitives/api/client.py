@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from abreast.primitives.api.grant import Grant, GrantOptions
-from abreast.primitives.api.http_transport import HttpTransport
 from abreast.primitives.api.transport import NotGranted, StoreTransport, Transport, wait_intervals
 from abreast.primitives.fields import MAX_TTL_SECONDS
 from abreast.store import user_location
@@ -26,6 +25,9 @@ def connect(
     where = os.fspath(location or user_location())
     if not where.startswith(("http://", "https://")):
         return Client(StoreTransport(where, namespace))
+    # httpx loads more slowly than all the rest, and would delay every start of `abreast with`.
+    from abreast.primitives.api.http_transport import HttpTransport
+
     return Client(HttpTransport(where, namespace, (token or os.environ.get("ABREAST_TOKEN", "")).strip()))
 
 
