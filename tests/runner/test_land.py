@@ -1,8 +1,10 @@
 """Moving the user's branch."""
 
+import shlex
+
 import pytest
 
-from support.repos import make_repo
+from support.repos import commit, make_repo
 from support.runs import command, executable, unit
 
 ONE = unit("one", "echo 1 > one; echo edit >> README.md", "**")
@@ -139,3 +141,25 @@ def test_work_that_you_took_off_the_runs_branch_does_not_land(project, undo):
     assert f"git merge {aside}" in refused.stderr and f"git branch -D {aside}" in refused.stderr
     project.git("branch", "-D", aside)
     assert (project.abreast("land").code, project.files("main")) == (0, {"one", "two"})
+
+
+def test_the_way_to_undo_a_move_in_another_worktree_leaves_your_branch_alone(project):
+    ended = project.run(ONE, gates=["true"])
+    project.commit({"unpushed": ""})
+    project.git("worktree", "add", "-q", str(project.root / "a look"), ended.branch)
+    commit(project.root / "a look", {"unverified": ""})
+    advice = project.abreast("land").stderr.split("verified result: ")[1].split(", then land")[0]
+    project.git(*shlex.split(advice)[1:])
+    assert (project.abreast("land").code, project.files("main")) == (0, {"one", "unpushed"})
+
+
+def test_nothing_lands_if_a_rebase_begins_while_the_result_is_verified(project):
+    gate = 'test ! -e moved || { echo on > "$NOTES/on"; until [ -e "$NOTES/go" ]; do sleep 0.05; done; }'
+    project.run(ONE, gates=[gate])
+    project.commit({"moved": ""})
+    landing = project.start("land")
+    project.await_note("on")
+    project.git("-c", "sequence.editor=echo break >", "rebase", "-qi", "HEAD~1")
+    (project.notes / "go").touch()
+    refused = project.finish(landing)
+    assert refused.code == 1 and "main is being rebased" in refused.stderr

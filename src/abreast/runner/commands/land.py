@@ -1,5 +1,7 @@
 """Moves a branch of the user's to a run's result."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,6 +52,8 @@ def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unver
     branches = {repo.repo: _target(run, repo, into) for repo in repos}
     moves = [_verified_move(run, repo, branches[repo.repo]) for repo in repos]
     for move in moves:
+        # Again, since verifying can take long.
+        _require_no_rebase(Path(move.repo.repo), move.branch)
         _require_clear_way(move)
     for move in moves:
         _make(move)
@@ -69,7 +73,14 @@ def _require_untouched(run: OwnedRun, repo: RepoRecord) -> None:
         is_new = not refs.is_ancestor(path, commit, repo.tip)
         if is_new and any(refs.is_ancestor(path, commit, work) for work in works):
             continue  # An agent did it, and that commit was judged as its work.
-        drop = f"git branch -D {branch}" if branch != repo.branch else f"git reset --keep {repo.tip}"
+        drop = f"git branch -D {branch}"
+        if branch == repo.branch:
+            # With the folder named: anywhere else, a reset would take commits off the user's own branch.
+            checkout = worktrees.checked_out(path).get(branch)
+            reset = (
+                f"git -C {shlex.quote(str(checkout))} reset --keep" if checkout else f"git branch -f {branch}"
+            )
+            drop = f"{reset} {repo.tip}"
         raise NotLanded(
             f"Something other than abreast moved {repo.branch} to {commit[:10]}, so nothing was landed."
             f" To take that commit, unverified: git merge {branch}. To undo the move and land the verified"
@@ -79,11 +90,8 @@ def _require_untouched(run: OwnedRun, repo: RepoRecord) -> None:
 
 def _target(run: OwnedRun, repo: RepoRecord, into: str | None) -> str:
     path, branch = Path(repo.repo), run.base(repo.repo).branch
-    if (target := into or branch) and worktrees.is_being_rebased(path, target):
-        raise NotLanded(
-            f"{target} is being rebased, and the end of that would drop what lands now."
-            " Run `git rebase --continue` or `--abort`, then land again."
-        )
+    if target := into or branch:
+        _require_no_rebase(path, target)
     if into:
         if into.startswith(("-", "abreast/")) or ask(path, "check-ref-format", f"refs/heads/{into}") is None:
             raise NotLanded(f"`{one_line(into)}` can't be the branch to land on. Name one of your own.")
@@ -96,6 +104,14 @@ def _target(run: OwnedRun, repo: RepoRecord, into: str | None) -> str:
             f" Say where to land with --into BRANCH, such as `abreast land --into {branch}`."
         )
     return branch
+
+
+def _require_no_rebase(path: Path, branch: str) -> None:
+    if worktrees.is_being_rebased(path, branch):
+        raise NotLanded(
+            f"{branch} is being rebased, and the end of that would drop what lands now."
+            " Run `git rebase --continue` or `--abort`, then land again."
+        )
 
 
 def _verified_move(run: OwnedRun, repo: RepoRecord, branch: str) -> _Move:
@@ -164,6 +180,7 @@ def _require_clear_way(move: _Move) -> None:
         return
     changes = trees.changes(path, move.old, move.new)
     changed = {change.path for change in changes}
+    _require_no_submodule_in_the_way(checkout, changes)
     folders = {str(folder) for name in changed for folder in Path(name).parents}
     dirty = [
         entry[3:] for entry in git_list(checkout, "status", "--porcelain", "-z", "--no-renames", "-uall")
@@ -181,6 +198,19 @@ def _require_clear_way(move: _Move) -> None:
             f"Uncommitted files in {checkout} are in the way: {some(in_the_way, 10)}."
             " Commit or move them, then land again. Nothing was changed."
         )
+
+
+def _require_no_submodule_in_the_way(checkout: Path, changes: list[trees.Change]) -> None:
+    """To put a file there, git deletes a submodule's folder, with its ignored files and any `.git` in it."""
+    files = {change.path for change in changes if change.new and change.new.mode != trees.SUBMODULE}
+    for path, old, _ in changes:
+        is_replaced = files.intersection([path, *map(str, Path(path).parents)])
+        folder = checkout / path
+        if old and old.mode == trees.SUBMODULE and is_replaced and folder.is_dir() and os.listdir(folder):
+            raise NotLanded(
+                f"The result puts a file where the submodule {folder} is, which would delete all that is in"
+                " it. Move what is in that folder elsewhere, then land again. Nothing was changed."
+            )
 
 
 def _make(move: _Move) -> None:
