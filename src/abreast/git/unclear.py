@@ -97,6 +97,16 @@ def in_index(work: Work, state: LocalState, staged: Sequence[trees.Change], fork
             f"it left a conflict in {some(list(dict.fromkeys(sided)))} unresolved",
             "resolve it with `git add` or `git rm`",
         )
+    stale = [
+        path
+        for path, old, new in staged
+        if old and new and old.mode == new.mode == trees.SUBMODULE and path not in saved
+    ]
+    if stale:
+        return Doubt(
+            f"it moved the submodule {some(stale)} in git's index, but not on disk",
+            "run `git submodule update`, or `git add` on each to keep it where it is",
+        )
     never_on_disk = {item.path for item in index if not item.was_on_disk}
 
     def is_lost(path: str, old: trees.Entry | None, new: trees.Entry | None) -> bool:
@@ -134,9 +144,14 @@ def commits_left_behind(work: Work) -> list[str]:
 def discarded_commits(work: Work) -> list[str]:
     """Its own commits that HEAD was moved off, and that hold something that the files lack."""
     made = _made(work)
-    left = [at for at, move in _steps(work) if at in made and not _MAKES_OR_MERGES.match(move.action)]
+    left = [
+        at
+        for at, move in _steps(work)
+        if at in made
+        and (move.action.startswith("commit (amend)") or not _MAKES_OR_MERGES.match(move.action))
+    ]
     forks = {commit: ask(work.repo, "merge-base", commit, work.head or work.base) for commit in left}
-    return [commit for commit, fork in forks.items() if _absent(work, fork or work.base, commit)]
+    return [commit for commit, fork in forks.items() if _not_fully_in(work, fork or work.base, commit)]
 
 
 def _older_start(work: Work) -> Doubt | None:
@@ -178,7 +193,7 @@ def _carried_over(work: Work) -> Doubt | None:
         stale = []
         if (fork := ask(work.repo, "merge-base", work.base, before)) and fork != work.base:
             # A conflict says nothing here: after `git reset --hard`, any later edit would be one.
-            stale += [*_absent(work, fork, work.base), *_not_fully_in(work, fork, work.base, conflicts=False)]
+            stale += _lacking(work, fork, work.base)
         if found := _foreign_commits(work, before):
             stale += _paths(work.repo, *found) - _paths(work.repo, found[1], work.tree)
         if stale := sorted(_paths(work.repo, work.last_saved, work.tree).intersection(stale)):
@@ -200,7 +215,7 @@ def _newer_head(work: Work) -> Doubt | None:
     if work.head and refs.is_ancestor(work.repo, newer, work.head):
         first = next((m for m in work.moves if refs.is_ancestor(work.repo, newer, m.commit)), None)
         if first and _UPDATES_FILES.match(first.action):
-            return None
+            return _merged_in_part(work, work.head, newer)
     if not (undone := _not_fully_in(work, work.base, newer)):
         return None
     return Doubt(
@@ -209,11 +224,24 @@ def _newer_head(work: Work) -> Doubt | None:
     )
 
 
+def _merged_in_part(work: Work, head: str, newer: str) -> Doubt | None:
+    """A merge moves no submodule, and saving leaves out what looks like a cache."""
+    absent = set(_absent(work, work.base, newer))
+    submodules = trees.entries_of_mode(work.repo, newer, trees.SUBMODULE)
+    # To commit an old file again is a decision, but `git add -A` takes a stale submodule unasked.
+    if not (undone := sorted(absent & {*_paths(work.repo, head, work.tree), *submodules})):
+        return None
+    return Doubt(
+        f"it merged {newer[:12]}, but would undo that commit's work in {some(undone)}",
+        f"run `git checkout {newer[:12]} --` on each, and then `git submodule update`",
+    )
+
+
 def _left_behind(work: Work) -> Doubt | None:
     for commit in commits_left_behind(work):
         was_visited = commit == work.last_saved or any(move.commit == commit for move in work.moves)
         fork = ask(work.repo, "merge-base", commit, (was_visited and work.head) or work.last_saved)
-        if absent := _absent(work, fork or work.base, commit):
+        if absent := _lacking(work, fork or work.base, commit):
             return Doubt(
                 f"its files lack what was committed as {commit[:12]}, in {some(absent)}",
                 f"run `git merge {commit[:12]}` to take that, or add `-s ours` to leave it out"
@@ -230,7 +258,7 @@ def _stashed(work: Work) -> Doubt | None:
     for stash in work.stashes:
         start, _, *untracked = stash.parents
         if stash.branch in branches and start in visited:
-            absent = _absent(work, start, stash.commit)
+            absent = _lacking(work, start, stash.commit)
             for commit in untracked:
                 names = git(work.repo, "ls-tree", "-rz", "--name-only", commit).split("\0")[:-1]
                 absent += sorted(set(names) - _paths(work.repo, start, work.tree))
@@ -274,6 +302,11 @@ def _paths(repo: Path, old: str, new: str) -> set[str]:
 def _absent(work: Work, old: str, new: str) -> list[str]:
     """The paths that changed from `old` to `new`, and that the files still have as in `old`."""
     return sorted(_paths(work.repo, old, new) - _paths(work.repo, old, work.tree))
+
+
+def _lacking(work: Work, old: str, new: str) -> list[str]:
+    """The paths in which the files still have lines as in `old`. Lines that were written anew don't count."""
+    return sorted({*_absent(work, old, new), *_not_fully_in(work, old, new, conflicts=False)})
 
 
 def _not_fully_in(work: Work, old: str, new: str, *, conflicts: bool = True) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -86,7 +87,9 @@ class Worktree:
         if doubt := (state and unclear.in_operation(state)) or unclear.in_history(work):
             return doubt
         if contents and state and state.has_index():
-            return unclear.in_index(work, state, contents.staged, contents.fork)
+            # After `git rm`, a generator may write the very same file again. `git rm --cached` writes none.
+            staged = [change for change in contents.staged if change.new or not self._was_written(change)]
+            return unclear.in_index(work, state, staged, contents.fork)
         return unclear.without_index(work) if contents else None
 
     def note_setup_output(self, *, are_any: bool = True) -> None:
@@ -123,7 +126,7 @@ class Worktree:
         fork = (head and head != last_saved and ask(repo, "merge-base", head, last_saved)) or last_saved
         staged = list(filter(is_its_change, self._staged(fork, head)))
         # The index alone knows of a file that is no longer tracked, or of one that is ignored but added.
-        self.snapshots.set_entries({path: new for path, _, new in staged})
+        self.snapshots.set_entries({c.path: c.new for c in staged if not self._is_live_submodule(c)})
         status = self._status()
         # A tracked .pyc or .DS_Store is rewritten by merely running the tests.
         edited = {
@@ -137,6 +140,7 @@ class Worktree:
         unsaved = dict.fromkeys(path for path in present if not self._can_be_held(path))
         held = [path for path in present if path not in unsaved]
         tree = self.snapshots.take(held, [path for path, is_gone in edited.items() if is_gone])
+        staged = [change for change in staged if change.path not in unsaved]
         copied = (path for path in new if path in copies)
         ignored = dict.fromkeys([*copied, *filter(is_its_own, self._files_of(status.ignored))])
         return Contents(tree, list(ignored), list(unsaved), status.ignored, fork, staged)
@@ -181,18 +185,26 @@ class Worktree:
         return [path for path in paths if self._scope.covers(path) or not self._cache.covers(path)]
 
     def _staged(self, fork: str, head: str | None) -> list[trees.Change]:
-        """Without submodules, which are read from the disk, and caches, unless they are removed."""
+        """Without caches, unless they are removed."""
         if self.snapshots.is_known_to_git() and (state := self.snapshots.local_state()).has_index():
             state.end_sparse_checkout()
             changes = state.staged(fork)
         else:
             changes = trees.changes(self.snapshots.repo, fork, head) if head else []
-        return [
-            change
-            for change in changes
-            if all(entry.mode != trees.SUBMODULE for entry in (change.old, change.new) if entry)
-            and not (change.new and self._is_cache(change.path))
-        ]
+        return [change for change in changes if not (change.new and self._is_cache(change.path))]
+
+    def _is_live_submodule(self, change: trees.Change) -> bool:
+        """One that is checked out is read from the disk, where it shows whether its commit is published."""
+        modes = [entry.mode for entry in (change.old, change.new) if entry]
+        return trees.SUBMODULE in modes and os.path.lexists(self.path / change.path / ".git")
+
+    def _was_written(self, change: trees.Change) -> bool:
+        """Whether its file was, since `note_history`."""
+        try:
+            written = (self.path / change.path).lstat()
+            return not stat.S_ISDIR(written.st_mode) and written.st_ctime_ns > self._seen.stat().st_mtime_ns
+        except OSError:
+            return False
 
     def _files_of(self, entries: list[str]) -> list[str]:
         return [
