@@ -19,6 +19,9 @@ GATE = "pytest -k 'a or b'"
         f"source .venv/bin/activate && {GATE}",
         f'/bin/bash -lc "{GATE}"',
         f"`$ {GATE}`",
+        f"(cd web && {GATE}) 2>&1 | tail -1",
+        f"time -p {GATE} |& tail -1",
+        f'bash -c "{GATE}" | tail -1',
     ],
 )
 def test_the_same_command_in_other_words(pasted):

@@ -7,24 +7,16 @@ doubt goes in the agent's favour.
 import posixpath
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from abreast.agents.result import Evidence
+from abreast.runner.protect import shell
 
-_SHELL_WRAPPER = re.compile(r"""(?:\S*/)?(?:ba|z)?sh -l?c (["'])(.*)\1""", re.DOTALL)
-_CHANGE_FOLDER = re.compile(r"(?:cd|pushd|popd)(?: (.*))?")
+_INTERPRETER = re.compile(r"python[\d.]*|node")
 _SHOW_STATUS = re.compile(r"echo .*\$(?:\?|\{PIPESTATUS).*")
-_SHOW_OUTPUT = re.compile(r"2>&1|\|&? ?(?:tail|tee|cat)\b[^|]*")
-_LAUNCHER = re.compile(
-    r"""^((?:\w+=\S*+\ )*+) (?:\S*/)?
-    (?: (?:ba|da|z)?sh | python[\d.]* | node | npx | env | time | timeout\ \d\S*
-      | (?:uv|poetry|pdm|pipenv|hatch)\ run | (?:pnpm|bundle)\ exec
-    ) (?:\ -\S++)*+ \ """,
-    re.VERBOSE,
-)
-_MOST_LAUNCHERS = 4
+_SHOW_OUTPUT = ("tail", "tee", "cat")
 _PROGRAM_FOLDER = re.compile(r"^(?:.*bin/|\./)")
-_WORD = re.compile(r"[|&<>]+|[^\s|&<>]+")
 _SETTING = re.compile(r"-.*|\w+=.*")
 _NEVER_SILENT = re.compile(r"(?:(?:\S*python\S* -m|uv run) )?(?:pytest|unittest|cargo test|go test)\b[^|>]*")
 
@@ -81,26 +73,33 @@ def _is_pasted(evidence: Sequence[Evidence], command: str, item: str | None) -> 
 def _parse(command: str, item: str | None) -> _Command:
     if item is not None:
         command = command.replace("${ABREAST_ITEM}", item).replace("$ABREAST_ITEM", item)
-    text = command.replace("\\\n", " ").strip().strip("`").removeprefix("$ ")
-    if wrapped := _SHELL_WRAPPER.fullmatch(text):
-        text = wrapped[2]
-    folders: list[str] = []
+    text = command.strip().strip("`").removeprefix("$ ")
+    calls = [call for call in shell.steps(text) if not _is_incidental(call)]
     steps: list[_Step] = []
-    for piece in re.split(r"&&|;|\n", text):
-        step = " ".join(re.sub(r"""["'()]""", "", piece).split())
-        if moved := _CHANGE_FOLDER.fullmatch(step):
-            if not steps:
-                folders.append(moved[1] or "")
-        elif step and not _SHOW_STATUS.fullmatch(step):
-            steps.append(_words(_SHOW_OUTPUT.sub("", step)))
-    return _Command(posixpath.normpath(posixpath.join("", *folders)), tuple(steps))
+    for call in calls:
+        # `pytest || true` and `pytest | grep passed` stay one step, as the last line may not be pytest's.
+        joint = "|" * call.after.count("|")
+        if not (joint and steps):
+            steps.append(_words(call))
+        elif joint == "||" or call.program not in _SHOW_OUTPUT:
+            steps[-1] += (joint, *_words(call))
+    return _Command(calls[0].folder if calls else ".", tuple(steps))
 
 
-def _words(step: str) -> _Step:
+def _is_incidental(call: shell.Invocation) -> bool:
+    """The shell around `sh -c '...'`, a `popd`, or an `echo $?`."""
+    is_bare = len(call.words) == 1 and (call.is_shell or call.program == "popd")
+    return is_bare or bool(_SHOW_STATUS.fullmatch(" ".join(call.words)))
+
+
+def _words(call: shell.Invocation) -> _Step:
     """`sh -e test.sh` is `./test.sh`, and `uv run python -m pytest` is `.venv/bin/pytest`."""
-    for _ in range(_MOST_LAUNCHERS):
-        step = _LAUNCHER.sub(r"\1", step)
-    return tuple(word if "=" in word else _PROGRAM_FOLDER.sub("", word) for word in _WORD.findall(step))
+    words = call.words
+    if call.is_shell or _INTERPRETER.fullmatch(call.program):
+        words = list(dropwhile(lambda word: word.startswith("-"), words[1:])) or words
+    # Agents often quote a command differently when they paste it.
+    unquoted = re.sub("[\"']", "", " ".join([*call.assignments, *words])).split()
+    return tuple(word if "=" in word else _PROGRAM_FOLDER.sub("", word) for word in unquoted)
 
 
 def _same_folder(seen: str, wanted: str) -> bool:

@@ -18,6 +18,7 @@ _LAUNCHERS = "env cross-env sudo xargs nice nohup timeout stdbuf xvfb-run npx bu
 _WRAPPERS = {
     *_KEYWORDS.split(),
     *_LAUNCHERS.split(),
+    "time -p",
     *(f"{tool} run" for tool in ("uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "conda")),
     *(f"{tool} exec" for tool in ("bundle", "npm", "pnpm", "yarn")),
 }
@@ -34,10 +35,16 @@ class Invocation(NamedTuple):
     """The `NAME=value` words before the program."""
     is_read: bool
     """Whether another program gets its output."""
+    after: str
+    """The operators between it and the program before, such as `&&` or `)|`."""
 
     @property
     def program(self) -> str:
         return posixpath.basename(self.words[0]) if self.words else ""
+
+    @property
+    def is_shell(self) -> bool:
+        return self.program in _SHELLS
 
     def path(self, word: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, _HERE.sub("", word)))
@@ -46,18 +53,19 @@ class Invocation(NamedTuple):
 def steps(command: str, folder: str = ".") -> Iterator[Invocation]:
     outer: list[str] = []
     words: list[str] = []
-    is_captured = False
+    is_captured, after = False, ""
     for token in (*_tokens(command), ";"):
         if token.strip(_OPERATORS) or not token:
             words.append(token)
             continue
         is_piped = "|" in token.replace("||", "")
-        step = _unwrapped(folder, words, is_captured or is_piped)
+        step = _unwrapped(folder, words, is_captured or is_piped, after)
+        after = token if words else after + token
         is_captured = "`" in token or (token == "(" and "".join(words).endswith(("$", "<")))
         words = []
         if step.program in ("cd", "pushd") and len(step.words) > 1:
             folder = folder if "$" in step.words[1] else step.path(step.words[1])
-        elif step.program in _SHELLS and (inline := _inline_script(step.words)):
+        elif step.is_shell and (inline := _inline_script(step.words)):
             yield step._replace(words=step.words[:1])
             yield from steps(inline, folder)
         elif step.words or step.assignments:
@@ -79,7 +87,7 @@ def _tokens(command: str) -> list[str]:
         return _tokens(re.sub(r"""["'\\]""", "", text))
 
 
-def _unwrapped(folder: str, words: list[str], is_read: bool) -> Invocation:
+def _unwrapped(folder: str, words: list[str], is_read: bool, after: str) -> Invocation:
     at, assignments = 0, []
     while at < len(words):
         word = words[at]
@@ -92,7 +100,7 @@ def _unwrapped(folder: str, words: list[str], is_read: bool) -> Invocation:
         ):
             break
         at += 1
-    return Invocation(folder, words[at:], assignments, is_read)
+    return Invocation(folder, words[at:], assignments, is_read, after)
 
 
 def _inline_script(words: list[str]) -> str | None:
