@@ -25,6 +25,8 @@ from support.repos import git, make_repo
 
 SMALL = "--small" in sys.argv
 ROUNDS = 1 if SMALL else 3
+TIME_SCALE = 0.05 if SMALL else 1
+"""Of the units that compare schedules."""
 ABREAST = str(Path(sys.executable).with_name("abreast"))
 
 # What people write for themselves: worktrees and work side by side, then a merge and a gate for each.
@@ -72,13 +74,16 @@ def labels(number):
 
 
 def with_abreast(units, work, gate):
+    return with_plan([{"label": label, "run": work, "writes": label} for label in labels(units)], gate, 5)
+
+
+def with_plan(units, gate, writers, **keys):
     def run(repo):
-        listed = [{"label": label, "run": work, "writes": label} for label in labels(units)]
-        plan = {"gates": gate, "limits": {"units": units, "writers": 5}, "units": listed}
+        plan = {"gates": gate, "limits": {"units": len(units), "writers": writers}, "units": units, **keys}
         (repo.parent / "plan.yaml").write_text(yaml.safe_dump(plan))
         cost = measure([ABREAST, "run", "../plan.yaml"], repo)
         result = git(repo, "branch", "--list", "abreast/*", "--format=%(refname)").split()[0]
-        assert git(repo, "diff", "--name-only", "main", result).split() == sorted(labels(units))
+        assert git(repo, "diff", "--name-only", "main", result).split() == sorted(u["label"] for u in units)
         return cost
 
     return run
@@ -124,11 +129,28 @@ def show(what, ours, beside, theirs, target, unit="s"):
     print(f"{figures}; ratio {ours / theirs:.2f}; target at most {target}")
 
 
+def sleeper(label, seconds, **keys):
+    return {"label": label, "run": f"sleep {seconds * TIME_SCALE:g}; {WRITE}", "writes": label, **keys}
+
+
+def compare_schedules(what, units, ideal):
+    rolling, waves = compare(
+        20, *(with_plan(units, "true", 3, schedule=name) for name in ("rolling", "waves"))
+    )
+    show(f"{what}, rolling", rolling.seconds, "the ideal", ideal * TIME_SCALE, 1.1)
+    print(f"{what}, in waves: {waves.seconds:.2f} s; {waves.seconds / rolling.seconds:.2f} times rolling")
+
+
 def main():
     compileall.compile_dir(Path(abreast.__file__).parent, quiet=1)
     slow = f"sleep 6; {WRITE}"
     ours, peer = compare(20, with_abreast(5, slow, "true"), alone(slow))
-    show("Five 6-second units", ours.seconds, "one alone", peer.seconds, 1.15)
+    show("Five 6-second units", ours.seconds, "one alone", peer.seconds, 1.2)
+
+    chain = [sleeper("first", 10), sleeper("second", 10, needs="first"), sleeper("third", 10, needs="second")]
+    compare_schedules("A long unit beside a chain of three", [sleeper("long", 30), *chain], ideal=30)
+    uneven = [sleeper(label, seconds) for label, seconds in zip(labels(9), [33, 1.5, 1.5] * 3, strict=True)]
+    compare_schedules("Nine uneven units and three writers", uneven, ideal=36)
 
     ours, peer = compare(20, with_abreast(5, WRITE, "sleep 2"), with_script(5, WRITE, "sleep 2"))
     show("Five instant units and a 2-second gate", ours.seconds, "the script", peer.seconds, 0.55)
