@@ -75,8 +75,12 @@ abreast check:
 - 1:PATH
 abreast run:
 - --agent
+- --agent-command
+- --allow-test-changes
+- --copy
 - --gate
 - --into
+- --jobs
 - --json
 - --keep-going
 - --land
@@ -86,6 +90,7 @@ abreast run:
 - --setup
 - --store
 - --unverified
+- --usd
 - -p
 - 1:PATH
 abreast schema:
@@ -137,6 +142,7 @@ abreast report:
 abreast resume:
 - --accept
 - --answer
+- --copy
 - --gate
 - --json
 - --keep-going
@@ -283,6 +289,7 @@ plan:
 - gates[].run
 - goal
 - judge
+- keep_going
 - limits
 - limits.fixes
 - limits.timeout
@@ -298,10 +305,14 @@ plan:
 - questions
 - regenerate
 - repo
+- schedule
+- schedule=rolling
+- schedule=waves
 - setup
 - units
 - units.agent
 - units.build
+- units.changes_tests
 - units.each
 - units.gates
 - units.gates.flaky
@@ -328,6 +339,7 @@ plan:
 - units.writes
 - units[].agent
 - units[].build
+- units[].changes_tests
 - units[].each
 - units[].gates
 - units[].gates.flaky
@@ -378,7 +390,10 @@ an agent's result:
 JSON of report:
 - alerts
 - blockers
+- blockers[].advice
 - blockers[].command
+- blockers[].commands
+- blockers[].details
 - blockers[].log
 - blockers[].reason
 - blockers[].unit
@@ -417,19 +432,23 @@ JSON of report:
 - results[].base
 - results[].branch
 - results[].commit
+- results[].excused_failures
 - results[].landed_on
 - results[].repo
 - results[].verified
 - run
 - units
+- units[].advice
 - units[].attempts
 - units[].branch
 - units[].cost_usd
+- units[].details
 - units[].files_changed
 - units[].has_answer
 - units[].input_tokens
 - units[].label
 - units[].log
+- units[].look_at
 - units[].notes
 - units[].output_tokens
 - units[].reason
@@ -551,11 +570,17 @@ abreast.check gives:
 - build
 - gates
 - goal
+- hint
+- keep_going
 - notes
 - ok
+- schedule
+- schedule=rolling
+- schedule=waves
 - setup
 - units
 - units[].agent
+- units[].changes_tests
 - units[].files
 - units[].gates
 - units[].label
@@ -567,6 +592,7 @@ abreast.check gives:
 - units[].worktree
 - units[].writes
 - waves
+- writers
 abreast.dispatch takes:
 - plan
 abreast.dispatch gives:
@@ -582,6 +608,7 @@ abreast.collect gives:
 abreast.resume takes:
 - accept
 - answer
+- copy
 - gate
 - keep_going
 - plan
@@ -593,6 +620,7 @@ abreast.resume takes:
 abreast.resume can do without:
 - accept
 - answer
+- copy
 - gate
 - keep_going
 - plan

@@ -64,6 +64,23 @@ def test_check_as_json(repo):
     assert [(unit["files"], unit["prompt"]) for unit in shown["units"]] == [(3, None), (2, None), (0, None)]
 
 
+def test_check_says_when_rolling_would_be_faster(repo):
+    hint = json.loads(abreast(repo, "check", "-", "--json", input=PLAN).stdout)["hint"]
+    assert "`docs` waits for `look`" in hint and "`schedule: rolling`" in hint
+    assert hint in abreast(repo, "check", "-", input=PLAN).stdout
+
+
+def test_a_rolling_plan_is_not_described_as_waves(repo, schema):
+    plan = PLAN + "schedule: rolling\nkeep_going: true\n"
+    schema.validate(yaml.safe_load(plan))
+    text = abreast(repo, "check", "-", input=plan).stdout
+    assert re.search("at most 3 writers.*code.*look.*docs.*still start.*3 units, rolling", text, re.DOTALL)
+    assert "wave" not in text.lower()
+    shown = json.loads(abreast(repo, "check", "-", "--json", input=plan).stdout)
+    assert (shown["schedule"], shown["keep_going"], shown["hint"]) == ("rolling", True, None)
+    assert shown["waves"] == [["code", "look"], ["docs"]]
+
+
 def test_a_refused_plan_exits_with_2_as_text_and_as_json(repo):
     (repo / "bad.yaml").write_text("gate: x\nunits: {label: a}\n")
     text, data = abreast(repo, "check", "bad.yaml"), abreast(repo, "check", "bad.yaml", "--json")

@@ -9,10 +9,10 @@ import pytest
 
 from abreast.globs.overlap import shared_path
 from abreast.globs.scope import Scope
-from abreast.plan.load import PlanRefused, plan_from_object
+from abreast.plan.load import PlanRefused, plan_from_object, plan_from_prompts
 from abreast.plan.model import Base, Limits, Plan, Unit
 from abreast.plan.scopes import overlaps
-from abreast.plan.waves import waves
+from abreast.plan.waves import needless_wait, waves
 from support.repos import make_repo
 
 
@@ -44,6 +44,37 @@ def test_an_overlap_is_refused_with_a_path_and_the_way_out(repo, one, other, say
 def test_nothing_lies_below_a_file(repo, file):
     plan = planned(repo, {"writes": file}, {"writes": "**/*.py"}, overlap="serialize")
     assert waves(plan) == [["a", "b"]]
+
+
+def test_a_plan_runs_in_waves_and_stops_unless_it_says_otherwise_but_prompts_roll_on(repo):
+    plans = [
+        planned(repo, {}),
+        planned(repo, {}, schedule="rolling"),
+        planned(repo, {}, keep_going=True),
+        plan_from_prompts(["Go"], agent_command="cat", folder=repo),
+    ]
+    expected = [("waves", False), ("rolling", False), ("waves", True), ("rolling", True)]
+    assert [(plan.schedule, plan.keep_going) for plan in plans] == expected
+    with pytest.raises(PlanRefused, match="rolling"):
+        planned(repo, {}, schedule="roling")
+
+
+@pytest.mark.parametrize(
+    ("units", "settings", "wait"),
+    [
+        ([{}, {}], {}, None),
+        ([{}, {"needs": "a"}, {"needs": "a"}, {"needs": ["b", "c"]}], {}, None),
+        ([{}, {}, {"needs": "a"}], {}, ("c", "b")),
+        ([{"writes": name} for name in "abc"], {"limits": {"writers": 2}}, ("c", "a")),
+        ([{"writes": name} for name in "abc"], {"limits": {"writers": 1}}, None),
+        ([{"writes": "a"}, {}, {"writes": "c"}], {"limits": {"writers": 1}}, ("c", "b")),
+        ([{"writes": "src"}] * 4, {"overlap": "serialize"}, None),
+        ([{"writes": "src"}] * 4, {"overlap": "merge"}, ("d", "a")),
+    ],
+)
+def test_a_wait_that_rolling_would_save(repo, units, settings, wait):
+    plan = planned(repo, *units, **settings)
+    assert needless_wait(plan, waves(plan)) == wait
 
 
 def test_units_may_overlap_if_one_needs_the_other_even_through_a_third(repo):

@@ -8,8 +8,9 @@ import click
 def command(path: str, prompts: bool, as_json: bool) -> None:
     """Check a plan and show what it would do, changing nothing.
 
-    Prints the waves, each unit's worktree, and how many files its scope covers today. Exits with 2,
-    and lists every problem, if the plan cannot run. PLAN is a YAML or JSON file, or - for stdin.
+    Prints the order of the units, each one's worktree, and how many files its scope covers today. Says
+    when `schedule: rolling` would be faster than waves. Exits with 2, and lists every problem, if the
+    plan cannot run. PLAN is a YAML or JSON file, or - for stdin.
 
     \b
     Example:

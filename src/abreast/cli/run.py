@@ -81,8 +81,7 @@ def command(
         else:
             copy = options.pop("copy")
             plan = _running.copying_too(plan_from_prompts(prompts, folder=Path.cwd(), **options), copy)
-        # No task needs another, so one that fails does not hold back those that --jobs made wait.
-        with start.new_run(plan, keep_going=keep_going or bool(options["jobs"])) as run:
+        with start.new_run(plan, keep_going=keep_going or plan.keep_going) as run:
             with _running.shown(run, from_start=True):
                 loop.drive(run)
                 is_landing = land and not run.stopping.is_set()

@@ -53,7 +53,7 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
         judge=fields.get("judge", judges_by_default(drafts, declared)),
         **{
             key: fields.get(key)
-            for key in ("goal", "setup", "build", "overlap", "questions")
+            for key in ("goal", "setup", "build", "overlap", "schedule", "keep_going", "questions")
             if key in fields.values
         },
     )

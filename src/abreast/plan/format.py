@@ -5,7 +5,7 @@ from typing import get_args
 
 from abreast.agents.protocol import Tier
 from abreast.globs.scope import MAX_LENGTH
-from abreast.plan.model import Overlap
+from abreast.plan.model import Overlap, Schedule
 from abreast.plan.shapes import FlagOr, Key, Many, Named, Record
 from abreast.plan.values import Choice, Dollars, Duration, Flag, Integer, Text
 
@@ -52,7 +52,9 @@ LIMITS = Record(
     {
         "units": Key(Integer(1), "The most units that the plan may have. Default: 5."),
         "writers": Key(
-            Integer(1), "The most writing units in a wave. Default: 3.", mistaken_for="parallel jobs"
+            Integer(1),
+            "The most writing units at once, from their start until they merge. Default: 3.",
+            mistaken_for="parallel jobs",
         ),
         "fixes": Key(Integer(0), "More tries after a failed check. Default: 1.", mistaken_for="retries"),
         "timeout": Key(Duration(), "The time for one try of a unit. Default: 30m."),
@@ -132,6 +134,17 @@ PLAN = Record(
         ),
         "protect": Key(_NAMES, "The tests and their configuration. Replaces the default list."),
         "overlap": Key(Choice(*get_args(Overlap)), "What to do when two scopes overlap. Default: refuse."),
+        "schedule": Key(
+            Choice(*get_args(Schedule)),
+            "With `waves` (the default), each wave merges in full before the next starts. With `rolling`, a"
+            " unit starts as soon as what it needs has merged and `limits.writers` allows.",
+            mistaken_for="scheduler strategy",
+        ),
+        "keep_going": Key(
+            Flag(),
+            "After a unit fails or is blocked, still start those that do not need it. Default: false.",
+            mistaken_for="continue_on_error",
+        ),
         "limits": Key(LIMITS, "Bounds on the run."),
         "questions": Key(Many(_PROSE), "Subjects on which every unit must give a verdict."),
         "judge": Key(Flag(), "Whether a critic looks for contradictions in free text."),

@@ -91,6 +91,9 @@ def plan_from_prompts(
         "setup": setup,
         "gates": gates,
         "overlap": "merge",
+        # No task needs another, so neither a slow one nor a failed one holds back the rest.
+        "schedule": "rolling",
+        "keep_going": True,
         "limits": limits,
         "units": units,
     }

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from abreast.git.worktrees import free_path
 from abreast.globs import Scope
-from abreast.plan.model import Plan, Unit
+from abreast.plan.model import Plan, Schedule, Unit
 from abreast.plan.repos import tracked_files
-from abreast.plan.waves import waves
+from abreast.plan.waves import needless_wait, waves
 from abreast.text import count, one_line, plain, some
 
 
@@ -47,23 +47,44 @@ class Outline(Struct, kw_only=True):
     setup: tuple[str, ...]
     build: tuple[str, ...]
     gates: tuple[str, ...]
+    schedule: Schedule
+    keep_going: bool
+    writers: int
+    """The most at once."""
     waves: list[list[str]]
+    """A rolling plan does not wait for these: they only show an order in which it could run."""
     units: list[UnitOutline]
     notes: tuple[str, ...]
+    hint: str | None
+    """Why `schedule: rolling` would be faster, if it would."""
 
 
 def outline(plan: Plan) -> Outline:
     tracked = {base.repo: sorted(tracked_files(base)) for base in plan.bases}
     covered = cache(lambda repo, writes: _count_covered(Scope(writes), tracked[repo]))
+    planned = waves(plan)
     return Outline(
         goal=plan.goal,
         bases=[BaseOutline(base.repo, base.commit, base.branch) for base in plan.bases],
         setup=plan.setup,
         build=plan.build,
         gates=tuple(gate.run for gate in plan.gates),
-        waves=waves(plan),
+        schedule=plan.schedule,
+        keep_going=plan.keep_going,
+        writers=plan.limits.writers,
+        waves=planned,
         units=[_unit_outline(unit, covered(unit.repo, unit.writes)) for unit in plan.units],
         notes=plan.notes,
+        hint=_hint(plan, planned),
+    )
+
+
+def _hint(plan: Plan, planned: list[list[str]]) -> str | None:
+    if plan.schedule == "rolling" or not (wait := needless_wait(plan, planned)):
+        return None
+    return (
+        f"In waves, `{wait[0]}` waits for `{wait[1]}`, which it does not need."
+        " With `schedule: rolling` it could start sooner."
     )
 
 
@@ -106,17 +127,24 @@ def _lines(shown: Outline) -> Iterator[str]:
     )
     yield from _rows("", setup=shown.setup, build=shown.build, gates=shown.gates)
     units = {unit.label: unit for unit in shown.units}
+    is_rolling = shown.schedule == "rolling"
+    if is_rolling:
+        writers = count(shown.writers, "writer")
+        yield f"\nRolling: each unit starts once what it needs has merged, with at most {writers} at once"
     for number, wave in enumerate(shown.waves, 1):
-        yield f"\nWave {number}"
+        if not is_rolling:
+            yield f"\nWave {number}"
         for label in wave:
             yield from _unit_lines(units[label], with_repo=len(shown.bases) > 1)
     for unit in shown.units:
         if unit.prompt:
             yield f"\n──── The prompt of {unit.label} ────\n\n{unit.prompt.rstrip()}"
-    if shown.notes:
+    keeps_going = shown.keep_going and "After a unit fails, those that do not need it still start."
+    if notes := [note for note in (*shown.notes, keeps_going, shown.hint) if note]:
         yield "\nNotes"
-        yield from (f"  - {note}" for note in shown.notes)
-    yield f"\nThe plan can run: {count(len(units), 'unit')} in {count(len(shown.waves), 'wave')}."
+        yield from (f"  - {note}" for note in notes)
+    order = ", rolling" if is_rolling else f" in {count(len(shown.waves), 'wave')}"
+    yield f"\nThe plan can run: {count(len(units), 'unit')}{order}."
 
 
 def _base(base: BaseOutline) -> str:

@@ -106,7 +106,7 @@ def _check_size(plan: Fields, limits: Limits, review: Review) -> None:
         review.problem(
             typed.line_of("units") or plan.line_of("units"),
             f"The plan has {units:,} units, and `limits.units` is {limits.units:,}.",
-            f"Raise it, with `limits: {{units: {units}}}`. Any number then runs, in waves.",
+            f"Raise it, with `limits: {{units: {units}}}`. Any number then runs, a few at a time.",
         )
 
 

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from graphlib import TopologicalSorter
+from itertools import pairwise
 
 from abreast.plan.model import Plan, Unit
 from abreast.plan.scopes import overlaps
@@ -43,3 +44,17 @@ def waves(plan: Plan) -> list[list[str]]:
     for label, wave in wave_of.items():
         found[wave].append(label)
     return found
+
+
+def needless_wait(plan: Plan, planned: Sequence[Sequence[str]]) -> tuple[str, str] | None:
+    """A unit, and one that it waits for only because of these waves. With none, rolling is no faster."""
+    overlapping = overlaps(plan) if plan.overlap == "serialize" else {}
+    # If each unit must follow all of the wave before its own, it must follow all earlier waves too.
+    for earlier, wave in pairwise(planned):
+        for unit in map(plan.unit, wave):
+            must_follow = {*unit.needs, *overlapping.get(unit.label, ())}
+            is_only_writer = unit.writes and plan.limits.writers == 1
+            for other in earlier:
+                if other not in must_follow and not (is_only_writer and plan.unit(other).writes):
+                    return unit.label, other
+    return None
