@@ -5,10 +5,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
-INHERITED: set[int] = set()
-"""Locks that every child process keeps too, so that a successor can wait until the last has ended."""
+INHERITED: ContextVar[tuple[int, ...]] = ContextVar("inherited_locks", default=())
+"""Locks that every child process keeps too, so that a successor can wait until the last has ended.
+
+They belong to the thread that took them, and to the threads that it starts in a copy of its context.
+"""
 
 
 class Held(Exception):
@@ -20,17 +24,17 @@ def held(path: Path, *, patience: float | None = None, inherited: bool = False) 
     """Hold the lock for the block. Raises Held after `patience` seconds; without that, waits."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    token = INHERITED.set((*INHERITED.get(), descriptor)) if inherited else None
     try:
         deadline = time.monotonic() + (patience or 0)
         while not _take(descriptor, fcntl.LOCK_EX if patience is None else fcntl.LOCK_EX | fcntl.LOCK_NB):
             if time.monotonic() >= deadline:
                 raise Held(path)
             time.sleep(0.02)
-        if inherited:
-            INHERITED.add(descriptor)
         yield
     finally:
-        INHERITED.discard(descriptor)
+        if token:
+            INHERITED.reset(token)
         os.close(descriptor)
 
 

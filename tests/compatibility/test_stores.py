@@ -11,7 +11,9 @@ import pytest
 from abreast import operations
 from abreast.plan.model import Plan
 from abreast.runner.execution.commands import CommandResult
+from abreast.runner.state.ledger import encoded
 from abreast.runner.state.records import RepoRecord, RunRecord, UnitRecord
+from abreast.runner.state.runs import decode_unit
 from abreast.serve.toolbox import Toolbox
 from abreast.store import events, open_store
 from support.servers import invocation, run_command
@@ -92,7 +94,8 @@ def test_every_record_decodes_and_loses_nothing(release, query):
         rows = tx.all(query)
     assert rows
     for (text,) in rows:
-        again = msgspec.json.encode(msgspec.json.decode(text, type=RECORDS[query]))
+        kind = RECORDS[query]
+        again = encoded(decode_unit(text) if kind is UnitRecord else msgspec.json.decode(text, type=kind))
         assert as_far_as(json.loads(text), json.loads(again)) == json.loads(text)
 
 

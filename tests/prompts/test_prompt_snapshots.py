@@ -12,7 +12,7 @@ from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Finding, Result
 from abreast.plan.model import Base, Gate, Plan, Unit
 from abreast.runner.attempt import prompts
-from abreast.runner.state.records import Attempt, Failure, UnitRecord
+from abreast.runner.state.records import Attempt, Candidate, Failure, UnitRecord
 from support.repos import commit, git, make_repo
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -54,8 +54,11 @@ class Scene:
 
     def tried(self, kind, failure=None, result=DONE, **keys):
         attempt = Attempt(kind="first", folder="", started_at=0, result=result)
-        keys = {"base": self.base, "work": self.work, "changed_count": 1, **keys}
-        return UnitRecord(label="csv", kind=kind, failure=failure, attempts=(attempt,), **keys)
+        work = {key: keys.pop(key) for key in Candidate.__struct_fields__ if key in keys}
+        candidate = Candidate(**{"base": self.base, "work": self.work, "changed_count": 1, **work})
+        return UnitRecord(
+            label="csv", kind=kind, failure=failure, attempts=(attempt,), candidate=candidate, **keys
+        )
 
     def prompt(self, *units, records=(), claims=(), **keys):
         """Of the first unit."""
@@ -91,7 +94,10 @@ def builds_on_another(s):
     return s.prompt(
         s.unit(needs=("scaffold",), build=("make",), changes_tests=("tests/test_export.py",)),
         scaffold,
-        records=[replace(merged, label="scaffold"), UnitRecord(label="csv", base=s.work, work=s.work)],
+        records=[
+            replace(merged, label="scaffold"),
+            UnitRecord(label="csv", candidate=Candidate(base=s.work, work=s.work)),
+        ],
         goal="Export in more formats",
         gates=(Gate("pytest --junitxml=out.xml", junit="out.xml"),),
         regenerate={"uv.lock": "uv lock"},
@@ -203,7 +209,7 @@ def test_a_siblings_commands_are_asked_for_once_its_work_is_in_the_worktree(scen
     merged = UnitRecord(label="de", commits=(scene.work,))
     command = """(export ABREAST_ITEM='d e'; check "$ABREAST_ITEM")"""
     for base, is_asked in ((scene.base, False), (scene.work, True)):
-        records = [merged, UnitRecord(label="csv", base=base)]
+        records = [merged, UnitRecord(label="csv", candidate=Candidate(base=base))]
         assert (command in scene.prompt(scene.unit(), sibling, records=records)) is is_asked
 
 

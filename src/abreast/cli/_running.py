@@ -109,7 +109,7 @@ def shown(run: "OwnedRun", *, from_start: bool = False) -> Iterator[None]:
 
 def try_to_land(run: "OwnedRun", into: str | None, partial: bool, unverified: bool) -> AbreastError | None:
     from abreast.runner.commands import land
-    from abreast.runner.engine.owner import Stopped
+    from abreast.runner.execution.executor import Stopped
 
     try:
         land.land(run, into=into, partial=partial, unverified=unverified)
@@ -127,7 +127,7 @@ def report_of(run: "OwnedRun") -> "Report":
     from abreast.runner.report import report
     from abreast.views.commands import naming_the_run
 
-    final = report(run.ledger.state)
+    final = report(run.state)
     return naming_the_run(final) if click.get_current_context().params.get("run") else final
 
 

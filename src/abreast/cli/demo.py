@@ -48,7 +48,7 @@ def command() -> None:
     os.environ.update(DEV_ROOT=str(folder), PATH=f"{folder}/bin{os.pathsep}{os.environ.get('PATH', '')}")
     with start.new_run(load_plan(str(plan))) as run, _running.shown(run, from_start=True):
         loop.drive(run)
-    final = report(run.ledger.state)
+    final = report(run.state)
     click.echo()
     print_report(final, as_json=False)
     if final.outcome == "interrupted":

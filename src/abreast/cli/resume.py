@@ -43,6 +43,7 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
     from abreast.runner.commands import resume
     from abreast.runner.engine import loop
     from abreast.runner.state import runs
+    from abreast.runner.state.events import Decided
 
     typed_answers = []
     for answer in given["answer"]:
@@ -54,7 +55,7 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
         raise click.UsageError("--gate and --setup need a command, and one of them is empty.")
 
     with _running.refusals_as_json(as_json), _running.taking(run) as owned:
-        whole = partial(runs.whole_label, owned.ledger.state)
+        whole = partial(runs.whole_label, owned.state)
         answers: dict[str, str] = {}
         for start, text in typed_answers:
             label = whole(start)
@@ -62,15 +63,13 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
         plan = load_plan(path) if path else None
         if given["copy"]:
             plan = _running.copying_too(plan or owned.plan, given["copy"])
-        decisions = resume.Decisions(
+        gates = tuple(map(Gate, given["gate"]))
+        decisions = Decided(
             answers=answers,
             retry=tuple(map(whole, given["retry"])),
             skip=tuple(map(whole, given["skip"])),
             accept=tuple(map(whole, given["accept"])),
-            plan=plan,
-            setup=given["setup"],
-            gates=tuple(map(Gate, given["gate"])),
-            usd=given["usd"],
+            plan=resume.corrected(owned.plan, plan, given["setup"], gates, given["usd"]),
             keep_going=given["keep_going"],
         )
         with _running.shown(owned):

@@ -22,7 +22,7 @@ def command(label: str, text: str, run: str | None, as_json: bool) -> None:
     from abreast.runner.state import runs
 
     with _running.refusals_as_json(as_json), _running.taking(run) as owned:
-        label = runs.whole_label(owned.ledger.state, label)
+        label = runs.whole_label(owned.state, label)
         with _running.shown(owned):
             resume.revise(owned, label, text)
             loop.drive(owned)

@@ -15,11 +15,11 @@ def command(run: str | None, as_json: bool) -> None:
     Example:
       abreast stop
     """
-    from abreast.runner.engine import recovery
+    from abreast.runner.commands.stop import stop
     from abreast.runner.report import report
     from abreast.runner.state import runs
     from abreast.views.text.report import print_report
 
     with _running.refusals_as_json(as_json), runs.opened(run) as (store, run_id):
-        recovery.stop(store, run_id)
+        stop(store, run_id)
         print_report(report(runs.load(store, run_id)), as_json=as_json)

@@ -89,7 +89,7 @@ def run_git(
             raise GitError("git is not on the PATH. Install git 2.38 or later.") from None
 
     if not hooks:
-        return run(subprocess.PIPE, tuple(flock.INHERITED))
+        return run(subprocess.PIPE, flock.INHERITED.get())
     # A hook may leave a daemon behind, which would keep those locks and that pipe open for ever.
     with TemporaryFile() as errors:
         done = run(errors.fileno(), ())

@@ -104,6 +104,15 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
         """Whether a `junit` gate writes this file. An agent that runs such a gate changes nothing by that."""
         return any(names_report(junit, path) for junit in self._reports)
 
+    @property
+    def standards(self) -> object:
+        """All that work is judged by, to compare with another plan's."""
+        units = {
+            u.label: (u.writes, u.gates, u.proves, u.setup, u.build, u.protect, u.changes_tests, u.timeout)
+            for u in self.units
+        }
+        return self.gates, self.copy, self.cache, self.regenerate, units
+
     @cached_property
     def _by_label(self) -> dict[str, Unit]:
         return {unit.label: unit for unit in self.units}

@@ -95,7 +95,7 @@ def _start_supervisor(log: Path) -> tuple[int, int]:
         # A second time, in case someone has killed the launcher since the last job.
         for _ in range(2):
             (stdin, orders), (news, stdout) = os.pipe(), os.pipe()
-            has_started = launcher.fork_supervisor([stdin, stdout, file.fileno(), *flock.INHERITED])
+            has_started = launcher.fork_supervisor([stdin, stdout, file.fileno(), *flock.INHERITED.get()])
             for descriptor in (stdin, stdout) if has_started else (stdin, stdout, orders, news):
                 os.close(descriptor)
             if has_started:

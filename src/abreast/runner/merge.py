@@ -5,55 +5,63 @@ from pathlib import Path
 
 from abreast.git import editing, merging, trees
 from abreast.globs import Scope
-from abreast.plan.model import Unit
-from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.execution.clean_room import CleanRoom
-from abreast.runner.execution.commands import CommandResult, fault
-from abreast.runner.state.records import Failure
+from abreast.plan.model import Plan, Unit
+from abreast.runner.execution.commands import Command, CommandResult, fault
+from abreast.runner.execution.executor import Executor, GateSpec
+from abreast.runner.state.records import Candidate, Failure, RunState
 from abreast.text import clip, one_line, plain, some
 
 _LINE = 72
 
 
-def merged(run: OwnedRun, unit: Unit, onto: str) -> merging.Merge:
-    """The unit's change, from its base, merged into a later commit of the run."""
-    record, repo = run.ledger.unit(unit.label), Path(unit.repo)
-    assert record.base and record.work
-    if onto == record.base:
-        return merging.Merge(trees.tree_of(repo, record.work), [])
-    return merge_around_regenerated(run, repo, record.base, onto, record.work)
+def merged(plan: Plan, repo: Path, candidate: Candidate, onto: str) -> merging.Merge:
+    """The candidate's change, from its base, merged into a later commit of the run."""
+    assert candidate.base and candidate.work
+    if onto == candidate.base:
+        return merging.Merge(trees.tree_of(repo, candidate.work), [])
+    return around_regenerated(plan, repo, candidate.base, onto, candidate.work)
 
 
-def merge_around_regenerated(run: OwnedRun, repo: Path, base: str, ours: str, theirs: str) -> merging.Merge:
+def around_regenerated(plan: Plan, repo: Path, base: str, ours: str, theirs: str) -> merging.Merge:
     """Where both sides changed a `regenerate` path, it is left to be rebuilt."""
-    if run.plan.regenerate:
-        rebuilt = Scope(list(run.plan.regenerate))
+    if plan.regenerate:
+        rebuilt = Scope(list(plan.regenerate))
         changed = [change for change in trees.changes(repo, base, ours) if rebuilt.covers(change.path)]
         tree = editing.edited(repo, theirs, {change.path: change.old for change in changed})
         theirs = trees.commit(repo, tree, [base], "Without what is regenerated")
     return merging.merge(repo, base, ours, theirs)
 
 
-def on_top(run: OwnedRun, room: CleanRoom, unit: Unit, onto: str) -> str | Failure:
+def commit_regenerated(
+    plan: Plan, executor: Executor, repo: str, tree: str, parents: list[str], message: str, timeout: float
+) -> str | Failure:
+    """A commit of the tree, with its `regenerate` paths rebuilt."""
+    commit = trees.commit(Path(repo), tree, parents, message)
+    if not plan.regenerate:
+        return commit
+    *others, last = map(Command, dict.fromkeys(plan.regenerate.values()))
+    spec = GateSpec(repo=repo, commit=commit, before=tuple(others), gate=last, timeout=timeout)
+    if isinstance(rebuilt := executor.regenerate(spec), CommandResult):
+        return Failure("gate", f"regenerating failed: {fault(rebuilt)}", rebuilt.log, rebuilt.command)
+    return trees.commit(Path(repo), rebuilt, parents, message)
+
+
+def on_top(state: RunState, executor: Executor, unit: Unit, onto: str) -> str | Failure:
     """A commit after `onto` that holds the unit's work, or `onto` itself if that adds nothing."""
-    repo = Path(unit.repo)
-    if not unit.writes or not run.ledger.unit(unit.label).changed_count:
+    plan, repo, candidate = state.plan, Path(unit.repo), state.units[unit.label].candidate
+    if not unit.writes or not candidate.changed_count:
         return onto
-    tree, conflicts = merged(run, unit, onto)
+    tree, conflicts = merged(plan, repo, candidate, onto)
     if conflicts:
         return Failure("conflict", f"it conflicts with merged work in {some(conflicts)}")
-    message = _message(run, unit)
-    commit = trees.commit(repo, tree, [onto], message)
-    if run.plan.regenerate:
-        rebuilt = room.regenerate(commit, unit.timeout)
-        if isinstance(rebuilt, CommandResult):
-            return Failure("gate", f"regenerating failed: {fault(rebuilt)}", rebuilt.log, rebuilt.command)
-        tree, commit = rebuilt, trees.commit(repo, rebuilt, [onto], message)
-    return onto if tree == trees.tree_of(repo, onto) else commit
+    commit = commit_regenerated(plan, executor, unit.repo, tree, [onto], _message(state, unit), unit.timeout)
+    if isinstance(commit, str) and plan.regenerate:
+        tree = trees.tree_of(repo, commit)
+    return onto if isinstance(commit, str) and tree == trees.tree_of(repo, onto) else commit
 
 
-def _message(run: OwnedRun, unit: Unit) -> str:
-    record = run.ledger.unit(unit.label)
+def _message(state: RunState, unit: Unit) -> str:
+    record = state.units[unit.label]
     summary, *later = [one_line(summary, 1000) for summary in record.summaries] or ["finished by hand"]
     subject = f"{unit.label}: {summary}"
     if record.commits and record.guidance:
@@ -64,4 +72,4 @@ def _message(run: OwnedRun, unit: Unit) -> str:
     paragraphs += [f"Then: {fix}" for fix in later]
     paragraphs.append(clip(plain(asked).strip(), 1000))
     body = "\n".join(textwrap.fill(line, _LINE) for line in "\n\n".join(paragraphs).splitlines())
-    return f"{clip(subject, _LINE)}\n\n{body}\n\nAbreast-Run: {run.id}\nAbreast-Unit: {unit.label}\n"
+    return f"{clip(subject, _LINE)}\n\n{body}\n\nAbreast-Run: {state.run.id}\nAbreast-Unit: {unit.label}\n"

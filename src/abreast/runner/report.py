@@ -1,4 +1,4 @@
-"""What a run came to. This is the JSON report; the views give it other forms."""
+"""What a run came to, and what to do next. This is the JSON report; the views give it other forms."""
 
 from collections import defaultdict
 from typing import Literal
@@ -7,12 +7,28 @@ from msgspec import Struct, field
 
 from abreast.plan.model import Unit
 from abreast.runner.findings import Contradiction, MergedFinding, Side, reconcile, sameness
-from abreast.runner.outcome import RunBlocker, RunOutcome, changed_nothing, is_gated, standing_of
-from abreast.runner.state.records import SETTLED, RepoRecord, RunState, UnitRecord
+from abreast.runner.state.records import SETTLED, STUCK, Failure, RepoRecord, RunState, UnitRecord
+from abreast.runner.state.schedule import Scheduler
 from abreast.text import some
 
+RunOutcome = Literal["ready", "blocked", "review", "interrupted", "running"]
 Status = Literal["done", "failed", "blocked", "waiting", "skipped", "running"]
 EXIT_CODES: dict[RunOutcome, int] = {"ready": 0, "running": 0, "blocked": 1, "review": 3, "interrupted": 130}
+
+
+class RunBlocker(Struct, kw_only=True):
+    unit: str | None
+    """None when a whole repository is blocked."""
+    reason: str
+    why: str
+    log: str | None
+    command: str
+    """The command that most likely lets the run go on."""
+    commands: list[str] = field(default_factory=list)
+    """All that are offered, `command` among them, in the order in which to consider them."""
+    advice: str = ""
+    details: tuple[str, ...] = ()
+    """What a person needs in order to decide, such as the tests that fail."""
 
 
 class UnitReport(Struct, kw_only=True):
@@ -86,7 +102,8 @@ def report(state: RunState) -> Report:
     ]
     findings, contradictions = reconcile(answers)
     contradictions += _judged(state, contradictions)
-    outcome, blockers, next_phase = standing_of(state, contradictions)
+    blockers, doubts = _blockers(state), _doubts(state, contradictions)
+    outcome = _outcome(state, blockers, doubts)
     usage, judgement = state.usage, state.run.judgement
     return Report(
         run=state.run.id,
@@ -102,13 +119,19 @@ def report(state: RunState) -> Report:
         warnings=[
             *state.plan.notes,
             *state.run.warnings,
+            *(_held_back(state) if outcome == "blocked" else ()),
             *([judgement.failure] if judgement and judgement.failure else []),
         ],
         cost_usd=usage.cost_usd,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
-        next=next_phase,
+        next=_next(state, outcome, blockers, doubts),
     )
+
+
+def is_gated(state: RunState, repo: RepoRecord) -> bool:
+    merged = set(repo.merged)
+    return bool(state.plan.gates) or any(u.gates or u.proves for u in state.plan.units if u.label in merged)
 
 
 def _status(state: RunState, record: UnitRecord) -> Status:
@@ -127,15 +150,15 @@ def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
         status=_status(state, record),
         reason=failure.reason if failure else None,
         summary=result.summary if result else "",
-        branch=record.branch,
+        branch=record.candidate.branch,
         attempts=len(record.attempts),
         cost_usd=usage.cost_usd,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         why=failure.why if failure else None,
         log=failure.log if failure else None,
-        worktree=record.worktree,
-        files_changed=record.changed_count,
+        worktree=record.candidate.worktree,
+        files_changed=record.candidate.changed_count,
         has_answer=bool(result and result.answer),
         notes=_notes(unit, record),
         look_at=[*record.look_at, *_permitted(unit, record), *_accepted(record)],
@@ -145,20 +168,22 @@ def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
 
 
 def _notes(unit: Unit, record: UnitRecord) -> list[str]:
-    notes = []
-    if changed_nothing(unit, record):
+    notes, candidate = [], record.candidate
+    if _changed_nothing(unit, record):
         notes.append("It changed nothing.")
-    if unit.in_place and record.changed_count:
+    if unit.in_place and candidate.changed_count:
         notes.append(f"It worked in place: its changes are in {unit.repo}, not committed.")
-    if not unit.writes and record.phase == "done" and record.changed_count:
-        notes.append(f"Its scratch files are on {record.branch}: {some(list(record.changed))}.")
-    for ignored, place in ((record.ignored, record.worktree), (record.kept, record.kept_in)):
+    if not unit.writes and record.phase == "done" and candidate.changed_count:
+        notes.append(f"Its scratch files are on {candidate.branch}: {some(list(candidate.changed))}.")
+    for ignored, place in ((candidate.ignored, candidate.worktree), (candidate.kept, candidate.kept_in)):
         if ignored:
             notes.append(f"It wrote ignored files, not committed but kept in {place}: {some(list(ignored))}.")
-    if record.unsaved:
-        notes.append(f"Git cannot hold {some(list(record.unsaved))}. That stays in {record.worktree}.")
-    if record.phase == "done" and record.attempts and record.attempts[-1].given_up:
-        where = f" The revision is on {record.branch}, unmerged." if record.branch else ""
+    if candidate.unsaved:
+        notes.append(
+            f"{some(list(candidate.unsaved))} could not be committed. That stays in {candidate.worktree}."
+        )
+    if record.phase == "done" and record.attempts and record.attempt.given_up:
+        where = f" The revision is on {candidate.branch}, unmerged." if candidate.branch else ""
         notes.append(f"Its old version stays: the last revision was given up.{where}")
     return notes + _accepted(record)
 
@@ -206,3 +231,91 @@ def _judged(state: RunState, known: list[Contradiction]) -> list[Contradiction]:
         for subject, sides in by_subject.items()
         if sameness(subject) not in shown
     ]
+
+
+def _has_unlanded_work(state: RunState, repo: RepoRecord) -> bool:
+    return repo.tip not in (repo.landed, state.plan.base(repo.repo).commit)
+
+
+def _changed_nothing(unit: Unit, record: UnitRecord) -> bool:
+    is_finished = record.phase == "done" and (result := record.whole_result) and result.status == "done"
+    return bool(is_finished and unit.writes and not record.candidate.changed_count)
+
+
+def _blockers(state: RunState) -> list[RunBlocker]:
+    blockers = [_blocker(None, repo.failure) for repo in state.repos.values() if repo.failure]
+    shared = {blocker.reason for blocker in blockers}
+    for record in state.units.values():
+        if record.phase in STUCK and (failure := record.failure) and failure.reason not in shared:
+            blockers.append(_blocker(record.label, failure))
+    return blockers
+
+
+def _blocker(label: str | None, failure: Failure) -> RunBlocker:
+    commands = [command := _next_command(label, failure)]
+    if failure.reason == "tests_changed":
+        # A person who is offered `--accept` first will accept unread.
+        commands = [f"abreast diff {label}", command, f"abreast resume --accept {label}"]
+    return RunBlocker(
+        unit=label,
+        reason=failure.reason,
+        why=failure.why,
+        log=failure.log,
+        command=command,
+        commands=commands,
+        advice=failure.advice,
+        details=failure.details,
+    )
+
+
+def _next_command(label: str | None, failure: Failure) -> str:
+    if label and not failure.resume_at:
+        return (failure.rule.command or "abreast resume --retry {label}").format(label=label)
+    return (failure.rule.is_outside and failure.rule.command) or "abreast resume"
+
+
+def _doubts(state: RunState, contradictions: list[Contradiction]) -> list[str]:
+    """What a person should look at before trusting a run in which nothing is blocked."""
+    idle = [u.label for u in state.plan.units if u.prompt and _changed_nothing(u, state.units[u.label])]
+    doubts = {
+        "the contradictions above": contradictions,
+        f"why {some(idle)} changed nothing": idle,
+        "the answers yourself, as the judge failed": state.run.judgement and state.run.judgement.failure,
+    }
+    return [doubt for doubt, present in doubts.items() if present]
+
+
+def _outcome(state: RunState, blockers: list[RunBlocker], doubts: list[str]) -> RunOutcome:
+    if state.live:
+        return "running"
+    if state.run.interrupted or state.run.ended_at is None:
+        return "interrupted"
+    if blockers or any(record.phase not in ("done", "skipped") for record in state.units.values()):
+        return "blocked"
+    return "review" if doubts else "ready"
+
+
+def _next(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], doubts: list[str]) -> str:
+    unlanded = [repo for repo in state.repos.values() if _has_unlanded_work(state, repo)]
+    land = "abreast land" + ("" if all(is_gated(state, repo) for repo in unlanded) else " --unverified")
+    if outcome == "running":
+        return "running — abreast status --watch"
+    if outcome == "interrupted" or (outcome == "blocked" and not blockers):
+        return f"{outcome} — abreast resume"
+    if outcome == "blocked":
+        names = [blocker.unit or blocker.reason for blocker in blockers]
+        return f"blocked on {some(names)} — {blockers[0].commands[0]}"
+    if outcome == "review":
+        return f"review {' and '.join(doubts)}" + (f" — then {land} --partial" if unlanded else "")
+    if unlanded:
+        return f"ready — {land}"
+    landed = sorted({repo.landed_on for repo in state.repos.values() if repo.landed_on})
+    return f"landed on {some(landed)} — abreast clean" if landed else "ready — nothing to land"
+
+
+def _held_back(state: RunState) -> list[str]:
+    if not any(record.phase == "waiting" for record in state.units.values()):
+        return []
+    labels = Scheduler(state.plan).held_back(state)
+    advice = "Nothing new starts after a blocker, unless you add --keep-going."
+    return [f"Not started: {some(labels, 8)}. {advice}"] if labels else []

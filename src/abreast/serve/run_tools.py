@@ -12,8 +12,9 @@ from abreast.errors import AbreastError, InvalidInput
 from abreast.operations import Context, Family, Json, Operation
 from abreast.plan.load import plan_from_object
 from abreast.plan.outline import Outline, outline
-from abreast.runner.commands import detached, preflight, start
-from abreast.runner.engine import recovery
+from abreast.runner.commands import start
+from abreast.runner.commands.resume import resume_detached
+from abreast.runner.commands.stop import stop as stop_run
 from abreast.runner.report import Report, report
 from abreast.runner.state import runs
 from abreast.runner.state.records import SETTLED, RunState
@@ -58,14 +59,14 @@ class Started(Struct):
 
 def _check(_context: Context, given: PlanInput) -> Outline:
     plan = plan_from_object(given.plan, Path.cwd())
-    preflight.require(plan)
+    start.preflight(plan)
     return outline(plan)
 
 
 def _dispatch(_context: Context, given: PlanInput) -> Started:
     with start.new_run(plan_from_object(given.plan, Path.cwd())) as run:
         run_id = run.id
-    detached.resume(run_id, [])
+    resume_detached(run_id, [])
     return Started(run_id)
 
 
@@ -79,7 +80,7 @@ def _resume(_context: Context, given: Resume) -> Started:
     run_id = runs.find(given.run).run_id
     if given.plan is not None:
         options.append("--plan=-")
-    detached.resume(run_id, options, json.encode(given.plan) if given.plan is not None else b"")
+    resume_detached(run_id, options, json.encode(given.plan) if given.plan is not None else b"")
     return Started(run_id)
 
 
@@ -111,7 +112,7 @@ def _is_news(event: events.Event, state: RunState) -> bool:
 
 def _stop(_context: Context, given: RunInput) -> Report:
     with runs.opened(given.run) as (store, run_id):
-        recovery.stop(store, run_id)
+        stop_run(store, run_id)
         return report(runs.load(store, run_id))
 
 

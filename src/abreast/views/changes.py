@@ -52,14 +52,14 @@ def of_run(state: RunState) -> list[Change]:
 def of_unit(state: RunState, label: str) -> list[Change]:
     """Empty for a unit that has not started, or that works in place."""
     repo = next(unit.repo for unit in state.plan.units if unit.label == label)
-    record = state.units[label]
-    if not (record.base and record.work):
+    record, candidate = state.units[label], state.units[label].candidate
+    if not (candidate.base and candidate.work):
         return []
-    is_unsaved = record.phase in ("working", "saving") and record.checked_out and record.worktree
+    is_unsaved = record.phase in ("working", "saving") and candidate.checked_out and candidate.worktree
     # An agent may have broken its worktree, and git would then look in some repository above it.
     if is_unsaved and top_level(Path(is_unsaved)) == Path(is_unsaved):
-        return [Change(repo, record.base, None, record.worktree)]
-    return [Change(repo, record.base, record.work)]
+        return [Change(repo, candidate.base, None, candidate.worktree)]
+    return [Change(repo, candidate.base, candidate.work)]
 
 
 def why_none(state: RunState, label: str | None) -> str:

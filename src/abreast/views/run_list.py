@@ -8,8 +8,7 @@ import click
 from msgspec import Struct
 
 from abreast.agents.result import Usage
-from abreast.runner.outcome import RunOutcome
-from abreast.runner.report import report
+from abreast.runner.report import RunOutcome, report
 from abreast.runner.state import runs
 from abreast.store import Store, open_store
 from abreast.text import one_line, some

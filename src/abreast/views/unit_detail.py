@@ -6,8 +6,7 @@ from msgspec.structs import asdict, replace
 from abreast.agents.result import Blocker
 from abreast.runner.checks import evidence
 from abreast.runner.findings import MergedFinding, reconcile
-from abreast.runner.outcome import RunBlocker
-from abreast.runner.report import Report, UnitReport
+from abreast.runner.report import Report, RunBlocker, UnitReport
 from abreast.runner.state.records import Attempt, AttemptKind, RunState, UnitRecord
 from abreast.text import one_line
 from abreast.views import progress
@@ -85,7 +84,7 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
         blocker=result.blocker if result else None,
         claims=claims(current) if current else [],
         findings=reconcile([(label, unit.repo, result.findings if result else ())])[0],
-        changed=record.changed,
+        changed=record.candidate.changed,
         guidance=record.guidance,
         history=history,
         next=blocker.command if blocker else None,

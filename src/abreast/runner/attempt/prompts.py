@@ -23,19 +23,6 @@ _SIBLINGS_COMMANDS_SHOWN = 10
 _ROOM_FOR_RESULTS = 60_000
 _OUTPUT_BYTES = 100_000
 _EVERYTHING = "**"
-_ABOUT_THE_WORK = (
-    "blocker",
-    "refuted",
-    "lock",
-    "fragility",
-    "flaky",
-    "conflict",
-    "clash",
-    "gate",
-    "scope",
-    "unclear",
-)
-"""Beside those that lead to a fix, the reasons whose `why` suits an agent. Others are worded for the user."""
 
 
 def preview(plan: Plan, unit: Unit) -> str:
@@ -49,7 +36,7 @@ def unit_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord], claim
         label: result for label in unit.needs if label in records and (result := records[label].whole_result)
     }
     finished = [a.result for a in record.attempts if a.result and a.result.status == "done"]
-    has_work = record.base and record.work and record.changed_count
+    base, work = record.candidate.base, record.candidate.work
     is_revision = record.kind == "revise" and finished
     shares_files = plan.overlap in ("merge", "lock")
     cause, output = _cause(record)
@@ -63,8 +50,10 @@ def unit_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord], claim
         cause=cause,
         output=output,
         retry_context=_retry_context(unit, record, cause),
-        marked=merging.new_markers(repo, record.base or "", record.work or "") if has_work else [],
-        unmarked_conflicts=unresolved(repo, record),
+        marked=merging.new_markers(repo, base, work)
+        if base and work and record.candidate.changed_count
+        else [],
+        unmarked_conflicts=unresolved(repo, record.candidate),
         earlier_result=quoted({unit.label: record.whole_result or finished[-1]})[0] if is_revision else "",
         merged_diff=diff_of(repo, record.commits) if is_revision else "",
         has_summary=bool(finished),
@@ -94,21 +83,19 @@ def quoted(results: Mapping[str, Result]) -> list[str]:
 def _cause(record: UnitRecord) -> tuple[str, str]:
     """What was wrong with the earlier work, and how its output ended. Nothing, if the cause lay elsewhere."""
     failure, is_fix = record.failure, record.kind in ("fix", "conflict")
-    if not failure or failure.resume_at or not (is_fix or failure.reason in _ABOUT_THE_WORK):
+    if not failure or failure.resume_at or not (is_fix or failure.rule.suits_agent):
         return "", ""
     output = process.tail(Path(failure.log)) if is_fix and failure.log else ""
     return "\n".join([failure.why, *failure.details]), output and json.dumps(output, ensure_ascii=False)
 
 
 def _retry_context(unit: Unit, record: UnitRecord, cause: str) -> str:
-    failure = record.failure
-    if record.kind not in ("fix", "conflict") or not (cause and failure and record.base and record.work):
+    failure, base, work = record.failure, record.candidate.base, record.candidate.work
+    if record.kind not in ("fix", "conflict") or not (cause and failure and base and work):
         return ""
     output = process.tail(Path(failure.log), _OUTPUT_BYTES) if failure.log else ""
     why = f"{failure.reason}: {cause}"
-    return retry_context(
-        Path(unit.repo), record.base, record.work, task=unit.prompt or "", why=why, output=output
-    )
+    return retry_context(Path(unit.repo), base, work, task=unit.prompt or "", why=why, output=output)
 
 
 def _item_path(unit: Unit) -> str | None:
@@ -152,9 +139,11 @@ def _merged_before(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) ->
         if other.label != unit.label and _own_commands(other)
         if other.label in records and records[other.label].commits
     }
-    if not merged or not record.base:
+    if not merged or not record.candidate.base:
         return []
-    commits = git(Path(unit.repo), "rev-list", f"{plan.base(unit.repo).commit}..{record.base}").split()
+    commits = git(
+        Path(unit.repo), "rev-list", f"{plan.base(unit.repo).commit}..{record.candidate.base}"
+    ).split()
     present = [merged[commit] for commit in commits if commit in merged]
     return sorted(present, key=lambda other: other.label not in record.clashes_with)
 

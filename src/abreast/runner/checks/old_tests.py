@@ -12,10 +12,10 @@ from typing import NamedTuple, Protocol
 from abreast.git import trees
 from abreast.git.command import git, git_bytes
 from abreast.plan.model import Unit
-from abreast.runner.checks.suites import Suite, Verdict, own_gates, shared_gates
+from abreast.runner.checks.suites import Suite, own_gates, shared_gates
 from abreast.runner.execution.commands import Command
 from abreast.runner.protect import Protection, restored
-from abreast.runner.state.records import Failure, RunState
+from abreast.runner.state.records import Failure, RunState, Verdict
 from abreast.text import clip, one_line, plain, some
 
 _FILES_SHOWN, _LINES_SHOWN = 4, 8
@@ -58,9 +58,7 @@ def history(state: RunState, repo: str) -> list[Merge]:
         commit, parent, *_ = line.split()
         unit, record = plan.unit(labels[commit]), state.units[labels[commit]]
         commands |= dict.fromkeys(gate.command for gate in own_gates(unit))
-        # Version 0.1.0 kept only what was accepted of a unit's latest work.
-        is_latest = record.commits[-1] == commit and record.work == record.merged_work
-        accepted = record.merged_despite.get(commit, record.accepted if is_latest else ())
+        accepted = record.merged_despite.get(commit, ())
         merges.append(Merge(unit, parent, commit, parent, tuple(commands), "tests_changed" in accepted))
     return merges
 

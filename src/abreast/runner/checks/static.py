@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from abreast.git import merging, trees
 from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
 from abreast.runner import findings
 from abreast.runner.checks import evidence
-from abreast.runner.state.records import Failure, UnitRecord
+from abreast.runner.state.records import Candidate, Failure, UnitRecord, Verdict
 from abreast.text import one_line, some
 
 
@@ -23,19 +25,31 @@ def evidence_commands(plan: Plan, unit: Unit) -> list[str]:
 
 def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:
     """Of saved work."""
-    assert record.base and record.work
-    repo = Path(unit.repo)
-    changes = trees.changes(repo, record.base, record.work) if record.changed_count else []
+    repo, base, work = Path(unit.repo), record.candidate.base, record.candidate.work
+    assert base and work
+    changes = trees.changes(repo, base, work) if record.candidate.changed_count else []
     # A read-only unit may leave scratch files.
     paths = [change.path for change in changes if unit.writes or change.old]
     if failure := of_claims(plan, unit, record, paths):
         return failure
-    if paths and (marked := merging.new_markers(repo, record.base, record.work)):
+    if paths and (marked := merging.new_markers(repo, base, work)):
         return Failure("conflict", f"it left conflict markers in {some(marked)}")
     said = f"{record.result.summary} {record.result.answer or ''}" if record.result else ""
-    if not record.by_hand and (left := [path for path in unresolved(repo, record) if not names(said, path)]):
+    left = [] if record.by_hand else unresolved(repo, record.candidate)
+    if left := [path for path in left if not names(said, path)]:
         return Failure("conflict", f"it did not settle the conflict in {some(left)}, where git took one side")
     return None
+
+
+def beside_claims(unit: Unit, record: UnitRecord, verdict: Verdict) -> Verdict:
+    """With what the agent said of each command beside what abreast saw."""
+    said = record.result.evidence if record.result else ()
+    checks = [replace(c, claim=evidence.claim_for(said, c.command, unit.item)) for c in verdict.checks]
+    if (failure := verdict.failure) and failure.reason == "gate" and failure.command:
+        claim = evidence.claim_for(said, failure.command, unit.item)
+        if claim and one_line(claim) not in failure.why:
+            failure = replace(failure, why=f'says "{one_line(claim, 100)}", but {failure.why}')
+    return verdict._replace(checks=tuple(checks), failure=failure)
 
 
 def names(text: str, path: str) -> bool:
@@ -43,13 +57,13 @@ def names(text: str, path: str) -> bool:
     return bool(re.search(rf"(?<![\w./-])(?:\./)?{re.escape(path)}(?![\w/-]|\.\w)", text))
 
 
-def unresolved(repo: Path, record: UnitRecord) -> list[str]:
+def unresolved(repo: Path, candidate: Candidate) -> list[str]:
     """Conflicts without markers that are still as git left them."""
     edited = {
-        tree: {change.path for change in trees.changes(repo, tree, record.work or tree)}
-        for tree in set(record.unmarked_conflicts.values())
+        tree: {change.path for change in trees.changes(repo, tree, candidate.work or tree)}
+        for tree in set(candidate.unmarked_conflicts.values())
     }
-    return [path for path, tree in record.unmarked_conflicts.items() if path not in edited[tree]]
+    return [path for path, tree in candidate.unmarked_conflicts.items() if path not in edited[tree]]
 
 
 def of_claims(plan: Plan, unit: Unit, record: UnitRecord, changed: Sequence[str]) -> Failure | None:
@@ -60,7 +74,7 @@ def of_claims(plan: Plan, unit: Unit, record: UnitRecord, changed: Sequence[str]
     result = record.result
     if not (unit.prompt and result) or record.by_hand:
         return None
-    if changed and (missing := evidence.missing(result.evidence, record.attempts[-1].owed, unit.item)):
+    if changed and (missing := evidence.missing(result.evidence, record.attempt.owed, unit.item)):
         return Failure("no_evidence", f"it gave no last line of {some([f'`{name}`' for name in missing])}")
     if unanswered := findings.unanswered(plan.questions, result.findings):
         return Failure("unanswered", f"it has no finding on {some([f'“{name}”' for name in unanswered])}")

@@ -1,6 +1,6 @@
 """Which commands a tree must pass. That depends on whose work it holds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -9,9 +9,8 @@ from msgspec.structs import replace
 
 from abreast.git import trees
 from abreast.plan.model import Plan, Unit
-from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.commands import Command
-from abreast.runner.state.records import Check, Failure
+from abreast.runner.state.records import RunState
 
 
 class Suite(NamedTuple):
@@ -32,17 +31,6 @@ class Suite(NamedTuple):
     def forgiving(self, gates: Iterable[Command]) -> "Suite":
         """With these gates, each of which may pass at its second run."""
         return self._replace(gates=tuple(gate._replace(flaky=True) for gate in gates))
-
-
-class Verdict(NamedTuple):
-    checks: tuple[Check, ...] = ()
-    failure: Failure | None = None
-    failing: tuple[str, ...] = ()
-    """A few lines that name the tests behind `failure`."""
-    lost: Mapping[str, str] = {}
-    """Tests that a `junit` gate no longer runs as it did, each with a sentence."""
-    excused: int = 0
-    """How many tests fail that failed before."""
 
 
 def suite_for(plan: Plan, units: Sequence[Unit]) -> Suite:
@@ -74,9 +62,8 @@ def proofs(unit: Unit) -> list[Command]:
     return [Command(command, unit.item) for command in unit.proves]
 
 
-def merged_units(run: OwnedRun, repo: str, commit: str | None = None) -> list[Unit]:
+def merged_units(state: RunState, repo: str, commit: str | None = None) -> list[Unit]:
     """Those whose work is in the run's result, or in an earlier commit of it."""
-    state = run.ledger.state
     record = state.repos[repo]
     merged = set(record.merged)
     if commit not in (None, record.tip):
@@ -85,10 +72,10 @@ def merged_units(run: OwnedRun, repo: str, commit: str | None = None) -> list[Un
     return [unit for unit in state.plan.units if unit.label in merged]
 
 
-def suites_at(run: OwnedRun, repo: str, commit: str) -> list[Suite]:
+def suites_at(state: RunState, repo: str, commit: str) -> list[Suite]:
     """The ways to verify a commit that the run's branch has been at, the likeliest first."""
-    plan = run.plan
-    if units := merged_units(run, repo, commit):
+    plan = state.plan
+    if units := merged_units(state, repo, commit):
         return [suite_for(plan, units)]
     # On the base, a unit's own setup or build may be what the repository needs, or may need that unit's work.
     units = plan.writers(repo) or [unit for unit in plan.units if unit.repo == repo]

@@ -1,4 +1,4 @@
-"""Everything that is run on a candidate before it may merge."""
+"""Everything that is run on the base, and on a candidate before it may merge."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,13 +10,40 @@ from abreast.globs import Scope
 from abreast.plan.model import Unit
 from abreast.runner import merge
 from abreast.runner.checks.old_tests import Merge, OldTests, changed_lines, history
-from abreast.runner.checks.suites import Suite, Verdict, merged_units, proofs, suite_for, suites_at
+from abreast.runner.checks.suites import Suite, merged_units, proofs, suite_for, suites_at
 from abreast.runner.checks.verifier import Verifier
 from abreast.runner.execution import gate_output
 from abreast.runner.execution.commands import fault, tests_lost
 from abreast.runner.protect import Protection
-from abreast.runner.state.records import Failure, RunState
+from abreast.runner.state.records import Failure, RunState, Verdict
 from abreast.text import one_line, some
+
+_WAYS_OUT = (
+    "If a new worktree lacks something, add `setup` or `copy` (abreast resume --setup CMD)."
+    " If the tests are red already, use a `junit` gate, or `proves`."
+    " If the command is wrong: abreast resume --gate CMD."
+)
+_IF_MEANT = (
+    "If those changes to tests are meant, give their units `changes_tests`: abreast resume --plan FILE."
+)
+
+
+def check_base(verifier: Verifier) -> Verdict:
+    """The gates must be green before any work joins: on the base, or on the result if they have changed."""
+    state, repo = verifier.state, verifier.state.repos[verifier.repo]
+    base, verdict = state.plan.base(repo.repo).commit, Verdict()
+    for suite in suites_at(state, repo.repo, repo.tip) if state.plan.writers(repo.repo) else ():
+        found = verifier.verify(repo.tip, suite, beside=None if repo.tip == base else base)
+        has_run = not found.failure or found.failure.command in [gate.command for gate in suite.gates]
+        verdict = found if has_run or not verdict.failure else verdict
+        if has_run:
+            break
+    if not (failure := verdict.failure) or failure.reason == "flaky":
+        return verdict
+    where = "the run's result" if repo.merged else "the base"
+    why = f"On {where}, before any new work, {failure.why}."
+    advice = _WAYS_OUT if failure.reason == "gate" else _IF_MEANT
+    return Verdict(failure=replace(failure, reason="base_red", why=why, advice=advice))
 
 
 def examine(verifier: Verifier, commits: Mapping[str, str | None], commit: str) -> Verdict:
@@ -24,14 +51,14 @@ def examine(verifier: Verifier, commits: Mapping[str, str | None], commit: str) 
 
     `commits` has each unit's commit on the way to `commit`, or None if it changed nothing.
     """
-    run, state, alone = verifier.run, verifier.run.ledger.state, len(commits) == 1
-    units, tip = [run.unit(label) for label in commits], run.repo(verifier.repo).tip
-    suite = suite_for(run.plan, [*merged_units(run, verifier.repo), *units])
+    state, alone = verifier.state, len(commits) == 1
+    units, tip = [state.plan.unit(label) for label in commits], state.repos[verifier.repo].tip
+    suite = suite_for(state.plan, [*merged_units(state, verifier.repo), *units])
     if all("flaky" in state.units[label].accepted for label in commits):
         suite = suite.forgiving(suite.gates)
     verdict = verifier.run_gates(commit, suite, beside=tip, blaming=alone)
     if verdict.failure:
-        return verdict._replace(failure=_as_clash(verifier, units[0], verdict.failure)) if alone else verdict
+        return _as_clash(verifier, units[0], verdict) if alone else verdict
     for unit in units:
         if failure := _proves_nothing(verifier, unit, commit, suite):
             return verdict._replace(failure=failure)
@@ -70,44 +97,44 @@ def _without_permission(lost: Mapping[str, str], new: Sequence[Merge], old_tests
     return [sentence for test, sentence in lost.items() if test not in still_lost]
 
 
-def _as_clash(verifier: Verifier, unit: Unit, failure: Failure) -> Failure:
+def _as_clash(verifier: Verifier, unit: Unit, verdict: Verdict) -> Verdict:
     """A red gate is a clash if the unit passes without the siblings that merged while it worked."""
-    run, record = verifier.run, verifier.run.ledger.unit(unit.label)
-    assert record.base
-    if failure.reason != "gate":
-        return failure
-    repo = run.repo(unit.repo)
-    later = set(trees.commits_between(Path(unit.repo), record.base, repo.tip))
-    siblings = [label for label in repo.merged if later.intersection(run.ledger.unit(label).commits)]
-    if siblings and not _passes_alone(verifier, unit, record.base):
+    state, record, failure = verifier.state, verifier.state.units[unit.label], verdict.failure
+    repo, base = state.repos[unit.repo], record.candidate.base
+    if not (base and failure and failure.reason == "gate"):
+        return verdict
+    later = set(trees.commits_between(Path(unit.repo), base, repo.tip))
+    siblings = [label for label in repo.merged if later.intersection(state.units[label].commits)]
+    if siblings and not _passes_alone(verifier, unit, base):
         siblings = []
     # A fix starts on top of its siblings, so failing the same gate again is still that clash.
     if not siblings and record.failure and record.failure.command == failure.command:
         siblings = list(record.clashes_with)
-    run.ledger.update_unit(unit.label, clashes_with=tuple(siblings))
     if not siblings:
-        return failure
+        return verdict
     why = f"it passes alone, but together with {some(siblings, 5)} {failure.why}"
-    return Failure("clash", why, failure.log, failure.command)
+    return verdict._replace(failure=replace(failure, reason="clash", why=why), clashes_with=tuple(siblings))
 
 
 def _passes_alone(verifier: Verifier, unit: Unit, base: str) -> bool:
-    commit = merge.on_top(verifier.run, verifier.room, unit, base)
-    suite = suite_for(verifier.run.plan, [*merged_units(verifier.run, unit.repo, base), unit])
+    state = verifier.state
+    commit = merge.on_top(state, verifier.executor, unit, base)
+    suite = suite_for(state.plan, [*merged_units(state, unit.repo, base), unit])
     return (
         isinstance(commit, str) and not verifier.run_gates(commit, suite, beside=base, blaming=False).failure
     )
 
 
 def _proves_nothing(verifier: Verifier, unit: Unit, commit: str, suite: Suite) -> Failure | None:
-    run, record, repo = verifier.run, verifier.run.ledger.unit(unit.label), Path(unit.repo)
+    state, record, repo = verifier.state, verifier.state.units[unit.label], Path(unit.repo)
+    base, work = record.candidate.base, record.candidate.work
     # A revision starts from a tree that holds the code, where the proof has been shown already.
-    if not (unit.proves and unit.writes and record.base and record.work) or record.commits:
+    if not (unit.proves and unit.writes and base and work) or record.commits:
         return None
-    protection = Protection(repo, record.base, record.work, unit.protect, [g.command for g in suite.gates])
-    without_code = trees.commit(repo, protection.tests_only(), [record.base], "Tests without the code")
-    own = suite_for(run.plan, [*merged_units(run, unit.repo, record.base), unit])
-    suites = [own, *suites_at(run, unit.repo, record.base)]
+    protection = Protection(repo, base, work, unit.protect, [g.command for g in suite.gates])
+    without_code = trees.commit(repo, protection.tests_only(), [base], "Tests without the code")
+    own = suite_for(state.plan, [*merged_units(state, unit.repo, base), unit])
+    suites = [own, *suites_at(state, unit.repo, base)]
     for proof in proofs(unit):
         name = f"`{one_line(proof.command, 80)}`"
         if not fault(ran := verifier.try_once(without_code, proof, suites)):
@@ -117,7 +144,7 @@ def _proves_nothing(verifier: Verifier, unit: Unit, commit: str, suite: Suite) -
         # A test that is skipped, or expected to fail, is red without the code too, for want of an import.
         ran = verifier.try_once(commit, proof, [suite])
         if (now := gate_output.tally(Path(ran.log))).not_run:
-            before = gate_output.tally(Path(verifier.try_once(record.base, proof, suites).log))
+            before = gate_output.tally(Path(verifier.try_once(base, proof, suites).log))
             if now.not_run > before.not_run and now.passed <= before.passed:
                 why = f"the new tests of {name} are skipped or expected to fail, so it proves nothing"
                 return Failure("proves_nothing", why, ran.log, proof.command)

@@ -1,16 +1,17 @@
 """Judges commits by their gates. A gate that has passed on a tree is not run there again."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import json
 
 from abreast.git import trees
 from abreast.runner.checks.old_tests import OldTests, history
-from abreast.runner.checks.suites import Suite, Verdict, suites_at
-from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.execution.clean_room import CleanRoom
+from abreast.runner.checks.suites import Suite, suites_at
+from abreast.runner.execution import copying
 from abreast.runner.execution.commands import (
     NO_TESTS,
     Command,
@@ -20,25 +21,40 @@ from abreast.runner.execution.commands import (
     fault,
     tests_lost,
 )
-from abreast.runner.state.ledger import encoded
-from abreast.runner.state.records import Check, Failure
+from abreast.runner.execution.executor import Executor, GateSpec
+from abreast.runner.state.records import Check, Failure, RunState, Verdict
+
+
+class PassedGates(Protocol):
+    """Results that outlast the runner, by fingerprint."""
+
+    def passed_gate(self, fingerprint: str) -> str | None: ...
+    def note_passed_gate(self, fingerprint: str, result: str) -> None: ...
+
+
+@dataclass
+class Memory:
+    """What is known of one repository's gates, from one verification to the next."""
+
+    passed: PassedGates
+    seen_red: dict[str, CommandResult] = field(default_factory=dict)
+    red_earlier: dict[str, CommandResult] = field(default_factory=dict)
+    rechecked: dict[tuple[str, Suite, str], Verdict] = field(default_factory=dict)
+    copies: str | None = None
 
 
 class Verifier:
-    """For one repository, and one thread at a time."""
+    """For one repository, as the run is in `state`."""
 
-    def __init__(self, run: OwnedRun, repo: str, room: CleanRoom) -> None:
-        self.run, self.repo, self.room = run, repo, room
-        self._seen_red: dict[str, CommandResult] = {}
-        self._red_earlier: dict[str, CommandResult] = {}
-        self._rechecked: dict[tuple[str, Suite, str], Verdict] = {}
+    def __init__(self, state: RunState, repo: str, executor: Executor, memory: Memory) -> None:
+        self.state, self.repo, self.executor, self._memory = state, repo, executor, memory
 
     def verify(self, commit: str, suite: Suite, *, beside: str | None) -> Verdict:
         """Of a commit that holds all that has merged: its gates, and the tests that units have changed."""
         verdict = self.run_gates(commit, suite, beside=beside)
         if not suite.gates or (verdict.failure and verdict.failure.reason != "flaky"):
             return verdict
-        state, lost = self.run.ledger.state, dict(verdict.lost)
+        state, lost = self.state, dict(verdict.lost)
         merged = history(state, self.repo)
         for merge in merged:
             for gate in suite.gates:
@@ -47,7 +63,7 @@ class Verifier:
                     lost = {test: lost[test] for test in lost.keys() - compared(after, before).lost.keys()}
         if lost:
             return verdict._replace(failure=tests_lost(sorted(lost.values())))
-        users = None if beside == self.run.base(self.repo).commit else beside
+        users = None if beside == state.plan.base(self.repo).commit else beside
         failure = OldTests(state, self, suite, merged, beside=users).failure(commit)
         return verdict._replace(failure=failure or verdict.failure)
 
@@ -59,21 +75,34 @@ class Verifier:
         baselines = {
             gate: self._baseline(beside, suite, gate) for gate in suite.gates if gate.junit and beside
         }
-        checks, excused = [], 0
+        return self._run_gates(commit, suite, baselines, blaming)
+
+    def run_in_place(
+        self, suite: Suite, baselines: Mapping[Command, CommandResult], *, is_flaky_accepted: bool
+    ) -> Verdict:
+        """The same in the user's own folder, where no result can be reused."""
+        return self._run_gates(
+            None, suite.forgiving(suite.gates) if is_flaky_accepted else suite, baselines, True
+        )
+
+    def _run_gates(
+        self, commit: str | None, suite: Suite, baselines: Mapping[Command, CommandResult], blaming: bool
+    ) -> Verdict:
+        checks, excused, seen_red = [], 0, self._memory.seen_red if commit else {}
         lost: dict[str, str] = {}
         for gate in suite.gates:
-            baseline, key = baselines.get(gate), self._fingerprint(commit, suite, gate)
-            first_red = self._seen_red.get(key)
-            ran = self._recall(key, baseline) or self.room.run_gate(commit, suite, gate)
+            baseline = baselines.get(gate) or baselines.get(gate._replace(flaky=False))
+            key = self._fingerprint(commit, suite, gate) if commit else ""
+            first_red = seen_red.pop(key, None)
+            ran = self._recall(key, baseline) or self._run(commit, suite, gate)
             if fault(ran, baseline) and (gate.flaky or (blaming and not first_red)):
-                first_red, ran = ran, self.room.run_gate(commit, suite, gate)
+                first_red, ran = ran, self._run(commit, suite, gate)
             why = fault(ran, baseline)
             checks.append(Check(ran.command, not why, ran.last_line, ran.log))
             if why:
-                self._seen_red[key] = ran
+                seen_red[key] = ran
                 failure = Failure("gate", why, ran.log, ran.command)
                 return Verdict(tuple(checks), failure, failing_tests(ran, baseline))
-            self._seen_red.pop(key, None)
             # A setup step that fails once, on the network perhaps, says nothing about the gate.
             if first_red and first_red.command == gate.command and not gate.flaky:
                 why = f"{fault(first_red, baseline)}, but passes when it runs again on the same tree"
@@ -86,9 +115,9 @@ class Verifier:
     def recheck(self, commit: str, suite: Suite, beside: str) -> Verdict:
         """Like `run_gates`, but a red verdict is remembered too."""
         key = (trees.tree_of(Path(self.repo), commit), suite, beside)
-        if key not in self._rechecked:
-            self._rechecked[key] = self.run_gates(commit, suite, beside=beside)
-        return self._rechecked[key]
+        if key not in self._memory.rechecked:
+            self._memory.rechecked[key] = self.run_gates(commit, suite, beside=beside)
+        return self._memory.rechecked[key]
 
     def try_once(self, commit: str, gate: Command, suites: Sequence[Suite]) -> CommandResult:
         """The gate's run there, after the first of these preparations that works.
@@ -101,12 +130,12 @@ class Verifier:
                 continue
             tried.add(suite.before)
             key = self._fingerprint(commit, suite, gate)
-            if not (ran := self._recall(key, None) or self._red_earlier.get(key)):
-                ran = self.room.run_gate(commit, suite, gate)
+            if not (ran := self._recall(key, None) or self._memory.red_earlier.get(key)):
+                ran = self._run(commit, suite, gate)
                 if not fault(ran):
                     self._remember(key, ran)
                 elif ran.command == gate.command:
-                    self._red_earlier[key] = ran
+                    self._memory.red_earlier[key] = ran
             if ran.command == gate.command:
                 break
         assert ran
@@ -120,27 +149,39 @@ class Verifier:
 
     def _earlier(self, commit: str, suite: Suite, gate: Command) -> CommandResult:
         """The gate's run on a commit before the one that `suite` is for."""
-        suites = [suite, *suites_at(self.run, self.repo, commit)]
+        suites = [suite, *suites_at(self.state, self.repo, commit)]
         known = (self._recall(self._fingerprint(commit, each, gate), None) for each in suites)
         return next(filter(None, known), None) or self.try_once(commit, gate, suites)
 
+    def _run(self, commit: str | None, suite: Suite, gate: Command) -> CommandResult:
+        *earlier, gate = _steps(suite, gate)
+        spec = GateSpec(
+            repo=self.repo,
+            commit=commit,
+            gate=gate,
+            timeout=suite.timeout,
+            before=suite.before,
+            earlier=tuple(earlier),
+            is_verified=bool(commit) and commit == self.state.repos[self.repo].tip,
+        )
+        return self.executor.verify(spec)
+
     def _fingerprint(self, commit: str, suite: Suite, gate: Command) -> str:
-        tree = trees.tree_of(Path(self.repo), commit)
-        steps = [step._replace(flaky=False) for step in (*suite.leading_to(gate), gate)]
-        facts = [self.repo, tree, suite.before, steps, self.run.plan.cache, self.room.copies_digest]
+        plan, tree = self.state.plan, trees.tree_of(Path(self.repo), commit)
+        self._memory.copies = self._memory.copies or copying.digest(Path(self.repo), plan.copy)
+        facts = [self.repo, tree, suite.before, _steps(suite, gate), plan.cache, self._memory.copies]
         return hashlib.sha256(json.encode(facts)).hexdigest()
 
     def _recall(self, key: str, baseline: CommandResult | None) -> CommandResult | None:
-        with self.run.store.read() as tx:
-            sql = "SELECT record FROM gate_results WHERE run_id = ? AND fingerprint = ?"
-            row = tx.one(sql, self.run.id, key)
-        ran = json.decode(row[0], type=CommandResult) if row else None
+        text = key and self._memory.passed.passed_gate(key)
+        ran = json.decode(text, type=CommandResult) if text else None
         return ran if ran and not fault(ran, baseline) else None
 
     def _remember(self, key: str, ran: CommandResult) -> None:
-        with self.run.store.write() as tx:
-            sql = (
-                "INSERT INTO gate_results (run_id, fingerprint, record) VALUES (?, ?, ?)"
-                " ON CONFLICT (run_id, fingerprint) DO UPDATE SET record = excluded.record"
-            )
-            tx.execute(sql, self.run.id, key, encoded(ran))
+        if key:
+            self._memory.passed.note_passed_gate(key, json.encode(ran).decode())
+
+
+def _steps(suite: Suite, gate: Command) -> list[Command]:
+    """The gate, after those whose output it may need. Whether one may run twice is no part of a run."""
+    return [step._replace(flaky=False) for step in (*suite.leading_to(gate), gate)]

@@ -7,11 +7,11 @@ from msgspec import Struct, field
 from abreast.errors import AbreastError
 from abreast.git import refs, worktrees
 from abreast.git.command import git
-from abreast.runner.attempt import clearing
-from abreast.runner.engine import recovery
+from abreast.runner.commands.stop import stop
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, owning
-from abreast.runner.execution import scratch
+from abreast.runner.execution.host import remove_scratch
 from abreast.runner.state import runs
+from abreast.runner.state.events import BranchDeleted
 from abreast.runner.state.records import RepoRecord, RunState, UnitRecord
 from abreast.store import open_store
 from abreast.text import some
@@ -34,7 +34,7 @@ def clean() -> Cleaned:
                 if not _has_leftovers(state := runs.load(store, link.run_id)):
                     continue
                 if not state.live:
-                    recovery.stop(store, link.run_id)
+                    stop(store, link.run_id)
                 with owning(store, link.run_id) as run:
                     _clean_run(run, cleaned)
             except RunIsLive:
@@ -45,7 +45,7 @@ def clean() -> Cleaned:
 
 
 def _has_leftovers(state: RunState) -> bool:
-    return any(unit.worktree for unit in state.units.values()) or any(
+    return any(unit.candidate.worktree for unit in state.units.values()) or any(
         repo.scratch or refs.starting_with(Path(repo.repo), repo.branch)
         for repo in state.repos.values()
         if Path(repo.repo).is_dir()
@@ -53,47 +53,47 @@ def _has_leftovers(state: RunState) -> bool:
 
 
 def _clean_run(run: OwnedRun, cleaned: Cleaned) -> None:
-    scratch.remove_leftovers(run)
-    for label, record in run.ledger.state.units.items():
-        if not record.worktree:
+    for repo in run.state.repos.values():
+        for path in repo.scratch:
+            remove_scratch(run, repo.repo, path)
+    for label, record in run.state.units.items():
+        if not (worktree := record.candidate.worktree):
             continue
-        clearing.clear_away(run, label)
-        now, is_gone = run.ledger.unit(label), not Path(record.worktree).exists()
-        if is_gone:
-            cleaned.worktrees.append(record.worktree)
-        else:
+        run.executor.clear(run.spec(label))
+        now = run.state.units[label].candidate
+        if Path(worktree).exists():
             cleaned.kept.append(
-                f"{record.worktree} holds what is nowhere else: {some(list(now.unsaved)) or 'look there'}."
+                f"{worktree} holds what is nowhere else: {some(list(now.unsaved)) or 'look there'}."
             )
-        if now.kept != record.kept:
+        else:
+            cleaned.worktrees.append(worktree)
+        if now.kept != record.candidate.kept:
             cleaned.kept.append(f"The ignored files of {label} are in {now.kept_in}.")
-    for repo in run.ledger.state.repos.values():
+    for repo in run.state.repos.values():
         _delete_branches(run, repo, cleaned)
 
 
 def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
-    path, base = Path(repo.repo), run.base(repo.repo)
+    path, base = Path(repo.repo), run.plan.base(repo.repo)
     targets = [tip for name in {repo.landed_on, base.branch} if name and (tip := refs.tip(path, name))]
 
     def has_landed(commit: str) -> bool:
         return commit == base.commit or any(refs.is_ancestor(path, commit, target) for target in targets)
 
     def is_spent(record: UnitRecord, tip: str) -> bool:
-        if record.worktree:
+        if record.candidate.worktree:
             return False
         is_as_merged = record.phase == "done" and record.commits and tip == record.merged_work
         return has_landed(record.commits[-1]) if is_as_merged else has_landed(tip)
 
     branches = refs.starting_with(path, repo.branch)
     in_use = worktrees.checked_out(path)
-    records = {record.branch: record for record in run.ledger.state.units.values()}
+    records = {record.candidate.branch: record for record in run.state.units.values()}
     for branch, tip in branches.items():
         spent = is_spent(records[branch], tip) if branch in records else has_landed(tip)
         if spent and branch not in in_use:
             if branch in records and records[branch].phase == "done" and (commits := records[branch].commits):
-                # Git may now prune the unit's own commits, and its diff must still show.
-                before, last = git(path, "rev-parse", f"{commits[-1]}^"), commits[-1]
-                run.ledger.update_unit(records[branch].label, base=before, work=last, merged_work=last)
+                run.record(BranchDeleted(records[branch].label, git(path, "rev-parse", f"{commits[-1]}^")))
             refs.delete(path, branch, expected=tip)
             cleaned.branches.append(branch)
         else:

@@ -10,13 +10,10 @@ from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask, git, git_list, run_git
 from abreast.runner import merge
 from abreast.runner.checks.suites import merged_units, suite_for
-from abreast.runner.checks.verifier import Verifier
 from abreast.runner.engine import checkout_watch, recovery
 from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.execution.clean_room import CleanRoom
-from abreast.runner.execution.commands import CommandResult, fault
-from abreast.runner.outcome import is_gated
-from abreast.runner.report import report
+from abreast.runner.report import is_gated, report
+from abreast.runner.state.events import Landed, Told, Warned
 from abreast.runner.state.records import RepoRecord
 from abreast.text import count, one_line, some
 
@@ -36,12 +33,12 @@ def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unver
     """Every repository is checked before any is moved."""
     checkout_watch.report(run)
     recovery.recover(run)
-    state = run.ledger.state
+    state = run.state
     if (outcome := report(state)).outcome != "ready" and not partial:
         raise NotLanded(
             f"Run {run.id} is not ready: {outcome.next}. To land the work that has merged, add --partial."
         )
-    repos = [repo for repo in state.repos.values() if repo.tip != run.base(repo.repo).commit]
+    repos = [repo for repo in state.repos.values() if repo.tip != run.plan.base(repo.repo).commit]
     for repo in repos:
         _require_untouched(run, repo)
         if not is_gated(state, repo) and not unverified:
@@ -57,16 +54,14 @@ def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unver
         _require_clear_way(move)
     for move in moves:
         _make(move)
-        with run.ledger.together():
-            run.ledger.update_repo(move.repo.repo, landed=move.repo.tip, landed_on=move.branch)
-            run.ledger.tell("notice", f"landed: {move.branch} is at {move.new[:10]} in {move.repo.repo}")
+        run.record(Landed(move.repo.repo, move.branch, move.new))
         _warn_of_returning_commits(run, move)
 
 
 def _require_untouched(run: OwnedRun, repo: RepoRecord) -> None:
     """A person who changed the run's branch, to take a unit out say, does not want the result as it is."""
     path = Path(repo.repo)
-    works = [record.work for record in run.ledger.state.units.values() if record.work]
+    works = [work for record in run.state.units.values() if (work := record.candidate.work)]
     for branch, commit in refs.starting_with(path, repo.branch).items():
         if commit == repo.tip or not (branch == repo.branch or branch.startswith(f"{repo.branch}+moved-")):
             continue
@@ -89,7 +84,7 @@ def _require_untouched(run: OwnedRun, repo: RepoRecord) -> None:
 
 
 def _target(run: OwnedRun, repo: RepoRecord, into: str | None) -> str:
-    path, branch = Path(repo.repo), run.base(repo.repo).branch
+    path, branch = Path(repo.repo), run.plan.base(repo.repo).branch
     if target := into or branch:
         _require_no_rebase(path, target)
     if into:
@@ -122,49 +117,48 @@ def _verified_move(run: OwnedRun, repo: RepoRecord, branch: str) -> _Move:
     has_moved = old is not None and not refs.is_ancestor(path, old, repo.tip)
     if repo.checked and not has_moved:
         return _Move(repo, branch, old, repo.tip)
-    with CleanRoom(run, repo.repo) as room:
-        verifier, new, beside = Verifier(run, repo.repo, room), repo.tip, run.base(repo.repo).commit
+    with run.working():
+        new, beside = repo.tip, run.plan.base(repo.repo).commit
         if old and has_moved:
-            run.ledger.tell(
-                "notice", f"{branch} has moved, so the result is merged with it and verified again"
-            )
-            new, beside = _merge(verifier, repo, branch, old), old
-        suite = suite_for(run.plan, merged_units(run, repo.repo))
-        if failure := verifier.verify(new, suite, beside=beside).failure:
+            run.record(Told(f"{branch} has moved, so the result is merged with it and verified again"))
+            new, beside = _merge(run, repo, branch, old), old
+        suite = suite_for(run.plan, merged_units(run.state, repo.repo))
+        if failure := run.verifier(repo.repo).verify(new, suite, beside=beside).failure:
             what = f"Merged with {branch} as it is now" if has_moved else "On the result"
             raise NotLanded(f"{what}, {failure.why} (log: {failure.log}). {_by_hand(repo)}")
     return _Move(repo, branch, old, new)
 
 
-def _merge(verifier: Verifier, repo: RepoRecord, branch: str, old: str) -> str:
-    run, path = verifier.run, Path(repo.repo)
+def _merge(run: OwnedRun, repo: RepoRecord, branch: str, old: str) -> str:
+    path = Path(repo.repo)
     if not (base := ask(path, "merge-base", old, repo.tip)):
         raise NotLanded(f"{branch} has no history in common with the run. Name another branch with --into.")
-    tree, conflicts = merge.merge_around_regenerated(run, path, base, old, repo.tip)
+    tree, conflicts = merge.around_regenerated(run.plan, path, base, old, repo.tip)
     if conflicts:
         raise NotLanded(
             f"{branch} has moved, and conflicts with the result in {some(conflicts)}. {_by_hand(repo)}"
         )
     message = f"Merge {repo.branch} into {branch}\n\nAbreast-Run: {run.id}\n"
-    commit = trees.commit(path, tree, [old, repo.tip], message)
-    if not run.plan.regenerate:
-        return commit
-    rebuilt = verifier.room.regenerate(commit, run.plan.limits.timeout)
-    if isinstance(rebuilt, CommandResult):
-        raise NotLanded(f"Merged with {branch}, {fault(rebuilt)} (log: {rebuilt.log}). {_by_hand(repo)}")
-    return trees.commit(path, rebuilt, [old, repo.tip], message)
+    plan, parents = run.plan, [old, repo.tip]
+    made = merge.commit_regenerated(
+        plan, run.executor, repo.repo, tree, parents, message, plan.limits.timeout
+    )
+    if not isinstance(made, str):
+        raise NotLanded(f"Merged with {branch}, {made.why} (log: {made.log}). {_by_hand(repo)}")
+    return made
 
 
 def _warn_of_returning_commits(run: OwnedRun, move: _Move) -> None:
-    base = run.base(move.repo.repo)
+    base = run.plan.base(move.repo.repo)
     if move.branch != base.branch or not (move.old and base.commit) or move.old in (base.commit, move.new):
         return
     if dropped := trees.commits_between(Path(base.repo), move.old, base.commit):
-        run.ledger.warn(
+        warning = (
             f"The result was built on {count(len(dropped), 'commit')} that {move.branch} has dropped or"
             f" rewritten since, and brought that back: {some([commit[:10] for commit in dropped])}."
             f" Before landing, {move.branch} was at {move.old[:10]}."
         )
+        run.record(Warned(warning))
 
 
 def _by_hand(repo: RepoRecord) -> str:

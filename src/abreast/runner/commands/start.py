@@ -1,4 +1,4 @@
-"""Enters a checked plan in the store as a new run."""
+"""Checks that this machine can run a plan, and enters it in the store as a new run."""
 
 import os
 import secrets
@@ -7,22 +7,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from abreast.errors import InvalidInput
 from abreast.git import refs, worktrees
 from abreast.plan.model import Base, Plan
-from abreast.runner.commands import preflight
 from abreast.runner.engine.owner import OwnedRun, locked
-from abreast.runner.state import runs
-from abreast.runner.state.ledger import encoded
+from abreast.runner.execution.host import Editables
+from abreast.runner.state import ledger, runs
+from abreast.runner.state.events import Told
 from abreast.runner.state.records import RepoRecord, RunRecord, RunState, UnitRecord
 from abreast.store import Transaction, open_store
 from abreast.store.location import state_folder
-from abreast.text import count
+from abreast.text import count, one_line, plain
 
 
 @contextmanager
 def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
     """The run is kept with its repository, or with the current folder's if it has several."""
-    editables = preflight.require(plan)
+    editables = preflight(plan)
     homes = [_home(base) for base in plan.bases]
     here = homes[0] if plan.bases[0].repo == os.getcwd() else state_folder(".")
     home = homes[0] if len(homes) == 1 else here
@@ -48,31 +49,42 @@ def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
         Path(home).mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(record):
             with store.write() as tx:
-                _insert(tx, state)
+                ledger.insert(tx, state)
                 _link(tx, home, record, "")
             for other in {*homes, here} - {home}:
                 location = runs.home_store(other)
                 with open_store(location) as elsewhere, elsewhere.write() as tx:
                     _link(tx, other, record, "" if location == runs.home_store(home) else store.location)
-            run = OwnedRun(store, state)
-            run.editables = editables
+            run = OwnedRun(store, state, editables)
             _begin(run)
             yield run
 
 
+def preflight(plan: Plan) -> Editables:
+    """Refuses a plan that has `problems`. Returns the installs that it had to look at."""
+    if found := problems(plan, editables := Editables(plan)):
+        raise InvalidInput("Nothing was started:" + "".join(f"\n  {problem}" for problem in found))
+    return editables
+
+
+def problems(plan: Plan, editables: Editables) -> list[str]:
+    """What would stop a run on this machine, or make its verdicts false."""
+    found = []
+    for base in plan.bases:
+        if any(plan.gates or unit.gates or unit.proves for unit in plan.writers(base.repo)):
+            found += editables[base.repo].problems
+        if (name := f"{base.repo} {base.branch}") != plain(name):
+            found.append(f"The path or branch of {one_line(base.repo)} is not plain UTF-8 text. Rename it.")
+        elif base.commit and refs.tip(Path(base.repo), "abreast"):
+            found.append(
+                f"{base.repo} has a branch named `abreast`, so git can't make abreast/… branches there."
+                " Rename it: git branch -m abreast NEW."
+            )
+    return found
+
+
 def _home(base: Base) -> str:
     return str(worktrees.own_folder(Path(base.repo))) if base.commit else state_folder(base.repo)
-
-
-def _insert(tx: Transaction, state: RunState) -> None:
-    run = state.run
-    tx.execute(
-        "INSERT INTO runs VALUES (?, ?, ?, ?)", run.id, run.created_at, encoded(state.plan), encoded(run)
-    )
-    for path, repo in state.repos.items():
-        tx.execute("INSERT INTO run_repos VALUES (?, ?, ?)", run.id, path, encoded(repo))
-    for label, unit in state.units.items():
-        tx.execute("INSERT INTO run_units VALUES (?, ?, ?)", run.id, label, encoded(unit))
 
 
 def _link(tx: Transaction, home: str, run: RunRecord, store: str) -> None:
@@ -80,14 +92,11 @@ def _link(tx: Transaction, home: str, run: RunRecord, store: str) -> None:
 
 
 def _begin(run: OwnedRun) -> None:
-    for repo in run.ledger.state.repos.values():
+    for repo in run.state.repos.values():
         refs.move(Path(repo.repo), repo.branch, to=repo.tip, expected=None)
-    with run.ledger.together():
-        run.ledger.tell("run_started", f"run {run.id}: {count(len(run.plan.units), 'unit')}")
-        for base in run.plan.bases:
-            if base.commit:
-                run.ledger.tell(
-                    "notice", f"base: {base.branch or 'no branch'} at {base.commit[:10]} in {base.repo}"
-                )
-        for note in run.plan.notes:
-            run.ledger.tell("notice", note)
+    bases = [b for b in run.plan.bases if b.commit]
+    run.record(
+        Told(f"run {run.id}: {count(len(run.plan.units), 'unit')}", type="run_started"),
+        *(Told(f"base: {b.branch or 'no branch'} at {b.commit:.10} in {b.repo}") for b in bases),
+        *map(Told, run.plan.notes),
+    )

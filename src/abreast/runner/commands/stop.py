@@ -1,4 +1,4 @@
-"""Asks a runner to stop. Nobody is signalled, so a process id that has been reused is never hit."""
+"""Stops a run. Nobody is signalled, so a process id that has been reused is never hit."""
 
 import os
 import signal
@@ -8,15 +8,27 @@ from contextlib import contextmanager
 
 from abreast import flock
 from abreast.errors import AbreastError
-from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.engine import recovery
+from abreast.runner.engine.owner import OwnedRun, owning
 from abreast.runner.state import runs
 from abreast.runner.state.records import RunRecord
+from abreast.store import Store
 
 _PATIENCE_SECONDS = 120
 _INSIST_SECONDS = 5
 
 
-def request(run: RunRecord) -> None:
+def stop(store: Store, run_id: str) -> None:
+    """End the run's agents and save their work, whether or not its runner is still alive."""
+    if (state := runs.load(store, run_id)).live:
+        _request(state.run)
+    if runs.record(store, run_id).ended_at is None:
+        with owning(store, run_id) as run:
+            run.stopping.set()
+            recovery.end(run)
+
+
+def _request(run: RunRecord) -> None:
     """Returns when the runner has ended."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while flock.is_held(runs.owner_lock(run)):
@@ -35,14 +47,14 @@ def on_signals(run: OwnedRun) -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
     asked_at: list[float] = []
 
-    def stop(number: int, _frame: object) -> None:
+    def on_signal(number: int, _frame: object) -> None:
         asked_at.append(time.monotonic())
         run.stopping.set()
         # Wrappers pass one signal on twice. Asked again later, it is stuck, and `resume` copes with a crash.
         if asked_at[-1] - asked_at[0] > _INSIST_SECONDS:
             os._exit(128 + number)
 
-    before = {number: signal.signal(number, stop) for number in numbers}
+    before = {number: signal.signal(number, on_signal) for number in numbers}
     try:
         yield
     finally:

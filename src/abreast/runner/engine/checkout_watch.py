@@ -1,6 +1,7 @@
 """Notices what changed outside a run's worktrees. Nothing is undone: the user may be typing."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from abreast.git.command import GitError
 from abreast.plan.model import Base
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution import file_hashes
+from abreast.runner.state.events import Warned
 from abreast.text import count, some
 
 
@@ -32,25 +34,25 @@ def report(run: OwnedRun) -> None:
     """Warn of all that differs from the note, if there is one."""
     if (file := _file(run)).exists():
         for repo, before in json.loads(file.read_text()).items():
-            _compare(run, run.base(repo), _Look(*before))
+            run.record(*map(Warned, _differences(run, run.plan.base(repo), _Look(*before))))
         file.unlink()
 
 
-def _compare(run: OwnedRun, base: Base, before: _Look) -> None:
-    warn, now = run.ledger.warn, _look(run, base, since=before.head)
+def _differences(run: OwnedRun, base: Base, before: _Look) -> Iterator[str]:
+    now = _look(run, base, since=before.head)
     if changed := file_hashes.differing(before.files, now.files):
-        warn(f"Your checkout {base.repo} changed during the run: {some(changed, 8)}. That has not merged.")
+        yield f"Your checkout {base.repo} changed during the run: {some(changed, 8)}. That has not merged."
     if now.branch_tip != before.branch_tip:
         culprit = _culprit(run, base.repo, now.branch_tip)
-        warn(f"{base.branch} moved during the run{culprit}. What is new on it is not verified.")
+        yield f"{base.branch} moved during the run{culprit}. What is new on it is not verified."
     if left := [stash for stash in now.stashes if stash not in before.stashes]:
         gained = count(len(left), "item")
-        warn(f"The stash of {base.repo} gained {gained} during the run. See `git stash list`.")
+        yield f"The stash of {base.repo} gained {gained} during the run. See `git stash list`."
 
 
 def _culprit(run: OwnedRun, repo: str, commit: str | None) -> str:
     for unit in run.plan.units:
-        work = run.ledger.unit(unit.label).work
+        work = run.state.units[unit.label].candidate.work
         if unit.repo == repo and commit and work and refs.is_ancestor(Path(repo), commit, work):
             return f", to a commit on the branch of {unit.label}"
     return ""

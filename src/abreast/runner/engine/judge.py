@@ -1,21 +1,19 @@
 """Has a critic look for contradictions in the units' free text."""
 
 import hashlib
-import tempfile
-from pathlib import Path
 
-from abreast import agents, templates
-from abreast.git.command import git
+from abreast import templates
 from abreast.plan.model import Unit
-from abreast.runner.attempt import prompts, tasks
-from abreast.runner.engine.owner import OwnedRun, Stopped
-from abreast.runner.execution import ports
-from abreast.runner.state.records import Judgement, total
+from abreast.runner.attempt import prompts
+from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.execution.executor import AttemptSpec, Stopped
+from abreast.runner.state.events import Judged, Told
+from abreast.runner.state.records import Judgement, UnitRecord, total
 
 
 def judge(run: OwnedRun) -> None:
     """Once for each set of results, unless it failed."""
-    state = run.ledger.state
+    state = run.state
     results = {
         f"{unit.label} (in {unit.repo})": result
         for unit in state.plan.units
@@ -29,14 +27,12 @@ def judge(run: OwnedRun) -> None:
     if before and before.digest == digest and not before.failure:
         return
 
-    run.ledger.tell("notice", "a judge looks for contradictions in the results")
-    scratch = Path(tempfile.mkdtemp(prefix="judge-", dir=run.folder))
-    with tempfile.TemporaryDirectory(prefix="abreast-judge-") as folder, ports.block() as port:
-        # It needs no code, but some agents start only in a repository.
-        git(Path(folder), "init", "--quiet")
-        unit = Unit(label="judge", repo=folder, tier="critic", timeout=state.plan.limits.timeout)
-        task = tasks.task_for(run, unit, "judge", prompt, Path(folder), scratch, port)
-        outcome = agents.run(state.plan.agents[state.plan.agent], task, run.should_stop)
+    run.record(Told("a judge looks for contradictions in the results"))
+    unit = Unit(
+        label="judge", repo="", agent=state.plan.agent, tier="critic", timeout=state.plan.limits.timeout
+    )
+    spec = AttemptSpec(unit, UnitRecord(label=unit.label), branch=None, tip=None)  # It needs no code.
+    outcome, _ = run.executor.consult(spec, "judge", prompt, state.budget_left)
     if outcome.failure == "stopped":
         raise Stopped
     usage, result = total([outcome.usage, *([before.usage] if before else [])]), outcome.result
@@ -46,4 +42,4 @@ def judge(run: OwnedRun) -> None:
         cause = result.summary if result else outcome.detail
         failure = f"The judge failed, so free text was not compared; `abreast resume` tries again. {cause}"
         judgement = Judgement(digest, failure=failure, usage=usage)
-    run.ledger.update_run(judgement=judgement)
+    run.record(Judged(judgement))

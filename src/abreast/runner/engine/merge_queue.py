@@ -1,98 +1,93 @@
-"""Verifies a repository's waiting units together, and takes them apart only when that is red."""
+"""Verifies a repository's waiting units, and moves the run's branch only to a commit that has passed."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from abreast.git.command import GitError
-from abreast.plan.model import Unit
-from abreast.runner import merge, protect
-from abreast.runner.checks.suites import suites_at
-from abreast.runner.checks.verification import examine
-from abreast.runner.checks.verifier import Verifier
-from abreast.runner.engine import run_branch
-from abreast.runner.state import transitions
-from abreast.runner.state.records import Failure, PendingMerge
-
-_WAYS_OUT = (
-    "If a new worktree lacks something, add `setup` or `copy` (abreast resume --setup CMD)."
-    " If the tests are red already, use a `junit` gate, or `proves`."
-    " If the command is wrong: abreast resume --gate CMD."
-)
-_IF_MEANT = (
-    "If those changes to tests are meant, give their units `changes_tests`: abreast resume --plan FILE."
-)
+from abreast.git import refs, worktrees
+from abreast.git.command import GitError, git
+from abreast.runner import merge
+from abreast.runner.checks import static, verification
+from abreast.runner.checks.look_at import look_at_unit
+from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.state import events as ev
+from abreast.runner.state.records import PendingMerge, Verdict
 
 
-def check_base(verifier: Verifier) -> None:
-    """The gates must be green before any work joins: on the base, or on the result if they have changed."""
-    run, repo = verifier.run, verifier.run.repo(verifier.repo)
-    base, failure, excused = run.base(repo.repo).commit, None, 0
-    for suite in suites_at(run, repo.repo, repo.tip) if run.plan.writers(repo.repo) else ():
-        verdict = verifier.verify(repo.tip, suite, beside=None if repo.tip == base else base)
-        found, excused = verdict.failure, verdict.excused
-        has_run = not found or found.command in [gate.command for gate in suite.gates]
-        failure = found if has_run else failure or found
-        if has_run:
-            break
-    if failure and failure.reason != "flaky":
-        where = "the run's result" if repo.merged else "the base"
-        why = f"On {where}, before any new work, {failure.why}."
-        advice = _WAYS_OUT if failure.reason == "gate" else _IF_MEANT
-        block_repository(verifier, replace(failure, reason="base_red", why=why, advice=advice))
+def check_base(run: OwnedRun, repo: str) -> None:
+    verdict = verification.check_base(run.verifier(repo))
+    if (failure := verdict.failure) and failure.reason == "base_red":
+        run.record(ev.RepoBlocked(repo, failure))
+    else:
+        flaky = [ev.Warned(f"A gate is flaky on the base: {failure.why}.")] if failure else []
+        run.record(*flaky, ev.BaseChecked(repo, verdict.excused))
+
+
+def work_off(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:
+    """Together, and apart only when that is red. Each ends up merged, rejected or back in the queue."""
+    commit, commits = _stack(run, repo, labels)
+    if not commits:
         return
-    if failure:
-        run.ledger.warn(f"A gate is flaky on the base: {failure.why}.")
-    run.ledger.update_repo(repo.repo, checked=True, excused_failures=excused)
-    protect.warm_up(Path(repo.repo), repo.tip)
-
-
-def block_repository(verifier: Verifier, failure: Failure) -> None:
-    with verifier.run.ledger.together():
-        verifier.run.ledger.update_repo(verifier.repo, failure=failure)
-        verifier.run.ledger.tell("blocker", f"blocked ({failure.reason}): {failure.why}")
-
-
-def work_off(verifier: Verifier, units: Sequence[Unit]) -> None:
-    """Each unit ends up merged or rejected, or back in the queue if it conflicts with another of these."""
-    run = verifier.run
-    tip = commit = run.repo(verifier.repo).tip
-    commits: dict[str, str | None] = {}
-    for unit in units:
-        candidate = merge.on_top(run, verifier.room, unit, commit)
-        if isinstance(candidate, str):
-            commits[unit.label], commit = (candidate if candidate != commit else None), candidate
-        elif commit == tip:
-            transitions.reject(run, unit.label, candidate, through_siblings=candidate.reason == "conflict")
-        else:
-            run.ledger.update_unit(unit.label, phase="queued", action="")
-    batch = [unit for unit in units if unit.label in commits]
-    if not batch:
+    state, batch = run.state, list(commits)
+    verdict = verification.examine(run.verifier(repo), commits, commit)
+    if verdict.failure and len(batch) > 1:
+        run.record(ev.Told(f"{len(batch)} units are red together, so they are verified apart"))
+        work_off(run, repo, batch[: len(batch) // 2])
+        work_off(run, repo, batch[len(batch) // 2 :])
         return
-
-    verdict = examine(verifier, commits, commit)
-    checks, failure = verdict.checks, verdict.failure
-    if failure and len(batch) > 1:
-        run.ledger.tell("notice", f"{len(batch)} units are red together, so they are verified apart")
-        work_off(verifier, batch[: len(batch) // 2])
-        work_off(verifier, batch[len(batch) // 2 :])
+    each = {label: static.beside_claims(run.plan.unit(label), state.units[label], verdict) for label in batch}
+    if verdict.failure:
+        run.record(ev.Rejected(batch[0], each[batch[0]]))
         return
-    with run.ledger.together():
-        for unit in batch:
-            transitions.note_checks(run, unit.label, checks)
-        if failure:
-            transitions.reject(run, batch[0].label, failure)
-            return
-        # The larger count first, so that a crash while merging can't make the result look better.
-        excused = max(verdict.excused, run.repo(verifier.repo).excused_failures)
-        run.ledger.update_repo(verifier.repo, excused_failures=excused)
+    look_at = {label: look_at_unit(state, label, own) for label, own in commits.items() if own}
+    pending = PendingMerge(commit, commits, look_at, verdict.excused)
+    run.record(ev.Passed(repo, pending, {label: each[label].checks for label in batch}))
     try:
-        run_branch.publish(run, verifier.repo, PendingMerge(commit, commits))
-        if verdict.excused != excused:
-            run.ledger.update_repo(verifier.repo, excused_failures=verdict.excused)
+        if commit != state.repos[repo].tip:
+            _move_branch(run, repo, commit, hooks=True)
     except GitError as error:
-        for unit in batch:
-            branch = run.ledger.unit(unit.label).branch
-            why = f"it passed, but could not merge: {error.message} Its work is on {branch}."
-            transitions.block(run, unit.label, Failure("ref_refused", why, resume_at="queued"))
+        run.record(ev.MergeRefused(repo, error.message))
+    else:
+        run.record(ev.Merged(repo))
+
+
+def restore_branch(run: OwnedRun, repo: str) -> None:
+    """Make the branch and the records agree, after a crash or after someone else has moved the branch."""
+    record = run.state.repos[repo]
+    found = refs.tip(Path(repo), record.branch)
+    if record.merging and found == record.merging.commit:
+        run.record(ev.Merged(repo))
+    # The branch of a result that has landed may have been cleaned away.
+    elif found != record.tip and (found or record.landed != record.tip):
+        _move_branch(run, repo, record.tip, hooks=False)
+
+
+def _stack(run: OwnedRun, repo: str, labels: Sequence[str]) -> tuple[str, dict[str, str | None]]:
+    """The last commit, and that of each unit which fits on those before it."""
+    tip = commit = run.state.repos[repo].tip
+    commits: dict[str, str | None] = {}
+    for label in labels:
+        built = merge.on_top(run.state, run.executor, run.plan.unit(label), commit)
+        if isinstance(built, str):
+            commits[label], commit = (built if built != commit else None), built
+        else:
+            run.record(ev.Rejected(label, Verdict(failure=built)) if commit == tip else ev.Requeued(label))
+    return commit, commits
+
+
+def _move_branch(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:
+    record, path = run.state.repos[repo], Path(repo)
+    found = refs.tip(path, record.branch)
+    if found and (checkout := worktrees.checked_out(path).get(record.branch)):
+        # Moving a branch under a checkout would show there as a staged reversal.
+        if str(checkout) not in (unit.candidate.worktree for unit in run.state.units.values()):
+            raise GitError(f"{record.branch} is checked out in {checkout}. Switch to another branch there.")
+        git(checkout, "update-ref", "--no-deref", "HEAD", found)
+    if found and found != record.tip:
+        aside = f"{record.branch}+moved-{found[:8]}"
+        refs.move(path, aside, to=found, expected=refs.tip(path, aside))
+        warning = (
+            f"Something other than abreast moved {record.branch}. That commit was never verified:"
+            f" it is now on {aside}, and is no part of the result."
+        )
+        run.record(ev.Warned(warning))
+    refs.move(path, record.branch, to=commit, expected=found, hooks=hooks)

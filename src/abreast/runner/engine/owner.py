@@ -1,26 +1,24 @@
 """A run, as held by the one process that may change it."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from abreast import flock
+from abreast.bus.supervision import agent_id_of
 from abreast.errors import AbreastError, InvalidInput
-from abreast.git.command import clean_environment
-from abreast.plan.model import Base, Plan, Unit
-from abreast.runner import editable
+from abreast.plan.model import Plan
+from abreast.runner.attempt.local import LocalExecutor
+from abreast.runner.checks.verifier import Memory, Verifier
+from abreast.runner.execution.executor import AttemptSpec, Executor, RunInfo
+from abreast.runner.execution.host import Editables, Host
 from abreast.runner.state import runs
 from abreast.runner.state.ledger import Ledger
-from abreast.runner.state.records import RepoRecord, RunRecord, RunState
+from abreast.runner.state.records import RunRecord, RunState
 from abreast.store import Store
 from abreast.text import one_line
-
-_OF_A_UNIT = ("BUS", "CLONE", "ITEM", "PORT", "RESULT", "ROLE", "RUN", "UNIT", "MODEL", "TIER", "BUDGET_USD")
-
-
-class Stopped(Exception):
-    """The run is being stopped, and this step was left for `resume`."""
 
 
 class RunIsLive(AbreastError):
@@ -29,71 +27,52 @@ class RunIsLive(AbreastError):
 
 
 class OwnedRun:
-    def __init__(self, store: Store, state: RunState) -> None:
-        self.store = store
-        self.id = state.run.id
-        self.folder = Path(state.run.folder)
+    """It is also the `Sink` of its executor."""
+
+    def __init__(self, store: Store, state: RunState, editables: Editables | None = None) -> None:
+        self.store, self.id, self.folder = store, state.run.id, Path(state.run.folder)
         self.ledger = Ledger(store, state)
+        self.record = self.ledger.record
         self.stopping = threading.Event()
-        self.editables = Editables(state.plan)
+        self.use_plan(Editables(state.plan) if editables is None else editables)
+
+    @property
+    def state(self) -> RunState:
+        return self.ledger.state
 
     @property
     def plan(self) -> Plan:
-        return self.ledger.state.plan
+        return self.state.plan
 
-    def unit(self, label: str) -> Unit:
-        return self.plan.unit(label)
+    def use_plan(self, editables: Editables) -> None:
+        """At the start, and when the plan has been corrected. No work may be under way."""
+        self.editables = editables
+        info = RunInfo(self.id, str(self.folder), self.plan, self.store.location)
+        self.executor: Executor = LocalExecutor(Host(info, self, editables))
+        self._memory: dict[str, Memory] = defaultdict(lambda: Memory(self.ledger))
 
-    def repo(self, path: str) -> RepoRecord:
-        return self.ledger.state.repos[path]
+    def spec(self, label: str) -> AttemptSpec:
+        state = self.state
+        repo = state.repos.get((unit := state.plan.unit(label)).repo)
+        branch, tip = (repo.branch, repo.tip) if repo else (None, None)
+        return AttemptSpec(unit, state.units[label], branch, tip, agent_id_of(self.id, label))
 
-    def base(self, path: str) -> Base:
-        return self.plan.base(path)
+    def verifier(self, repo: str) -> Verifier:
+        return Verifier(self.state, repo, self.executor, self._memory[repo])
 
-    def unit_folder(self, label: str) -> Path:
-        folder = self.folder / "units" / label
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return folder
-
-    def kept_folder(self, label: str) -> Path:
-        folder = self.folder / "kept" / label
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return folder
+    def working(self) -> closing[Executor]:
+        """Around all that may verify, so that no worktree of that is left."""
+        return closing(self.executor)
 
     def should_stop(self) -> bool:
         """After a signal, or `abreast stop`."""
-        if runs.stop_flag(self.ledger.state.run).exists():
+        if runs.stop_flag(self.state.run).exists():
             self.stopping.set()
         return self.stopping.is_set()
 
-    def environment(self, repo: str, worktree: Path, port: int, item: str | None = None) -> dict[str, str]:
-        """For any command of the run."""
-        env = inherited_environment() | {"ABREAST_RUN": self.id, "ABREAST_PORT": str(port)}
-        if repo in self.ledger.state.repos and worktree != Path(repo):
-            env |= self.editables[repo].environment(worktree)
-        return env if item is None else env | {"ABREAST_ITEM": item}
-
-
-def inherited_environment() -> dict[str, str]:
-    """Without what belongs to a unit of some other run, from inside which this one was started."""
-    theirs = {f"ABREAST_{name}" for name in _OF_A_UNIT}
-    return {name: value for name, value in clean_environment().items() if name not in theirs}
-
-
-class Editables(dict[str, editable.Editable]):
-    """By repository. Each is looked for when it is first needed, since that can start a Python."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-
-    def __missing__(self, repo: str) -> editable.Editable:
-        plan = self._plan
-        commands = [*plan.setup, *plan.build, *(gate.run for gate in plan.gates)]
-        for unit in plan.units:
-            if unit.repo == repo:
-                commands += [*unit.setup, *unit.build, *unit.proves, *(gate.run for gate in unit.gates)]
-        self[repo] = editable.find(Path(repo), inherited_environment(), list(dict.fromkeys(commands)))
-        return self[repo]
+    def now(self) -> int:
+        with self.store.read() as tx:
+            return tx.now
 
 
 @contextmanager

@@ -1,107 +1,155 @@
-"""Saves what an attempt left, and decides where the unit goes from there."""
+"""Takes a unit from `preparing` until it waits in the merge queue, for another try, or for a person."""
 
-from abreast.agents.result import Blocker, Result
-from abreast.plan.model import Unit
-from abreast.runner.attempt import probe, saving
-from abreast.runner.checks import in_place, static
-from abreast.runner.engine.monitor import Monitor
+import json
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from abreast import templates
+from abreast.agents.result import Progress, Result
+from abreast.git import trees
+from abreast.runner.attempt import prompts
+from abreast.runner.checks import static
+from abreast.runner.checks.in_place import InPlace
+from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.state import transitions
-from abreast.runner.state.records import SETTLED, Failure
-from abreast.text import some
+from abreast.runner.execution.executor import Stopped
+from abreast.runner.state import events as ev
+from abreast.runner.state.records import Failure
+from abreast.text import clip, some
+
+_LOOK_SECONDS = 0.5
+_GRACE_SECONDS = 10
+"""How long an agent may go on after its base has proved red. One that is nearly done need not start again."""
 
 
-def collect(run: OwnedRun, monitor: Monitor, unit: Unit, port: int) -> None:
-    """Safe to repeat."""
-    label = unit.label
-    _, broken, held = save(run, unit)
-    record = run.ledger.unit(label)
-    lock = monitor.end_attempt(label)
-    result, failure = record.result, record.attempts[-1].failure
-    blocker = _blocker_of(result)
+def advance(run: OwnedRun, bus: BusLink, label: str) -> None:
+    """From whichever phase it is in."""
+    if run.state.units[label].phase == "preparing":
+        _attempt(run, bus, label)
+    if run.state.units[label].phase == "saving":
+        collect(run, bus, label)
+    if (phase := run.state.units[label].phase) == "probing":
+        _probe(run, label)
+    elif phase == "verifying" and run.plan.unit(label).in_place:
+        _verify_in_place(run, label)
 
-    if held:
-        pass  # Saving has blocked it.
-    elif failure and failure.reason == "stopped" and not record.by_hand:
-        put_off(run, unit)
-    elif broken:
-        why = f"{broken}. What could be saved is on {record.branch}."
-        transitions.block(run, label, Failure("wrecked", why))
-    elif record.by_hand:
-        submit(run, unit, port)
-    elif failure:
-        transitions.block(run, label, failure)
-    elif (lock or (blocker and blocker.kind == "lock")) and _wait_for_lock(run, unit, lock):
-        pass
-    elif blocker:
-        if not (
-            blocker.kind == "technical" and unit.prompt and probe.refutes(run, unit, blocker.claim, port)
-        ):
-            transitions.block(run, label, Failure("blocker", f"{blocker.claim} ({blocker.kind})"))
+
+def _attempt(run: OwnedRun, bus: BusLink, label: str) -> None:
+    monitor = _Monitor(run, bus, label)
+    result = run.executor.attempt(run.spec(label), monitor)
+    if not isinstance(result.outcome, Failure):
+        halted = monitor.verdict(was_stopped=result.outcome.failure == "stopped")
+        run.record(ev.AgentEnded(label, result.number, run.now(), result.outcome, halted))
+    elif run.state.units[label].phase == "preparing":  # Unless saving has held it already.
+        run.record(ev.Blocked(label, result.outcome))
+
+
+def collect(run: OwnedRun, bus: BusLink, label: str) -> None:
+    saved = run.executor.save(run.spec(label))
+    plan, unit, record = run.plan, run.plan.unit(label), run.state.units[label]
+    base, work = record.candidate.base, record.candidate.work
+    changes = trees.changes(Path(unit.repo), base, work) if plan.overlap == "lock" and base and work else []
+    lock = bus.end_attempt(label, [change.path for change in changes])
+    if saved.held:
+        return
+    if saved.broken or not record.is_submitted:
+        failure = None
+    elif unit.in_place:
+        failure = static.of_claims(plan, unit, record, _in_place(run, label).changed())
     else:
-        submit(run, unit, port)
+        failure = static.inspect(plan, unit, record)
+    run.record(ev.Collected(label, failure, saved.broken, lock))
 
 
-def save(run: OwnedRun, unit: Unit) -> saving.Saved:
-    if unit.in_place:
-        in_place.note_changes(run, unit)
-    return saving.save(run, unit.label)
+def _verify_in_place(run: OwnedRun, label: str) -> None:
+    unit, record = run.plan.unit(label), run.state.units[label]
+    verdict = _in_place(run, label).verify(run.verifier(unit.repo), record.accepted)
+    verdict = static.beside_claims(unit, record, verdict)
+    run.record(ev.Rejected(label, verdict) if verdict.failure else ev.PassedInPlace(label, verdict))
 
 
-def put_off(run: OwnedRun, unit: Unit) -> None:
-    """After an interruption an agent goes on from its partial work, and a command starts over."""
-    kind = run.ledger.unit(unit.label).kind
-    kind = "continue" if kind == "first" else kind
-    run.ledger.update_unit(unit.label, "stopped; its work is saved", phase="waiting", kind=kind, action="")
+def _in_place(run: OwnedRun, label: str) -> InPlace:
+    return InPlace(run.plan, run.plan.unit(label), run.folder / "units" / label)
 
 
-def submit(run: OwnedRun, unit: Unit, port: int) -> None:
-    label, record = unit.label, run.ledger.unit(unit.label)
-    if unit.in_place:
-        in_place.verify(run, unit, port)
-    elif failure := static.inspect(run.plan, unit, record):
-        transitions.reject(run, label, failure)
-    elif unit.writes and not record.changed_count and (denied := record.attempts[-1].denied):
-        why = f"its agent's own permission rules refused its edits: {some(list(denied))}"
-        transitions.block(run, label, Failure("agent_error", why))
-    elif (unit.writes and record.changed_count) or unit.gates or unit.proves:
-        text = "finished, and waits to be verified"
-        run.ledger.update_unit(label, text, phase="queued", action="", unmarked_conflicts={})
-    else:
-        transitions.finish(run, label, "changed nothing" if unit.writes else "done")
-
-
-def _blocker_of(result: Result | None) -> Blocker | None:
-    if result and result.status == "blocked":
-        return result.blocker or Blocker("decision", result.summary)
-    return None
-
-
-def _wait_for_lock(run: OwnedRun, unit: Unit, lock: tuple[str, str] | None) -> bool:
-    """Whether there is a sibling to wait for, or to start on top of."""
-    state, record = run.ledger.state, run.ledger.unit(unit.label)
-    if lock:
-        path, owner = lock
-        holders, why = [owner], f"{path} was locked by {owner}"
-    else:
-        # An agent without hooks does not say whose lock it met.
-        holders = [
-            other.label
-            for other in state.plan.units
-            if other.repo == unit.repo and other.writes and other.label != unit.label
-            if state.units[other.label].phase not in (*SETTLED, "waiting")
-        ]
-        why = "it met a sibling's lock"
-    has_moved = not unit.in_place and record.base != run.repo(unit.repo).tip
-    if not (holders or has_moved) or record.lock_waits > len(state.units):
-        return False
-    transitions.try_again(
-        run,
-        unit.label,
-        "lock",
-        Failure("lock", why),
-        f"{why}; it starts again when that work has merged",
-        waits_for=tuple(holders),
-        lock_waits=record.lock_waits + 1,
+def _probe(run: OwnedRun, label: str) -> None:
+    """A fresh agent tries to refute a technical blocker, before a person is asked."""
+    spec = run.spec(label)
+    assert spec.record.blocker
+    claim, base = (
+        spec.record.blocker.claim,
+        spec.record.candidate.base or run.plan.base(spec.unit.repo).commit,
     )
-    return True
+    prompt = templates.render("probe.md", unit=spec.unit, claim=claim)
+    outcome, log = run.executor.consult(replace(spec, tip=base), "probe", prompt, spec.record.share_left)
+    if outcome.failure == "stopped":
+        run.record(ev.Probed(label, outcome.usage))
+        raise Stopped
+    if (
+        (result := outcome.result)
+        and result.status == "done"
+        and any(e.command.strip() for e in result.evidence)
+    ):
+        refutation = Failure("refuted", _refutation(claim, result), log)
+        run.record(ev.Probed(label, outcome.usage, result.summary, refutation))
+    else:
+        run.record(
+            ev.Probed(label, outcome.usage, f"{result.summary if result else outcome.detail} (log: {log})")
+        )
+
+
+def _refutation(claim: str, result: Result) -> str:
+    runs = "; ".join(f'`{shown.command}` ends "{shown.last_line}"' for shown in result.evidence)
+    program = f" Its program: {json.dumps(result.answer, ensure_ascii=False)}" if result.answer else ""
+    return clip(f"it claimed “{claim}”, and a probe refuted that: {result.summary}. {runs}.{program}", 20_000)
+
+
+class _Monitor:
+    """The `AgentSink` of one attempt: starts its agent, follows it, and says when it must end."""
+
+    def __init__(self, run: OwnedRun, bus: BusLink, label: str) -> None:
+        self._run, self._bus, self._unit = run, bus, run.plan.unit(label)
+        self._progress, self._looked = Progress(), time.monotonic()
+        self._red_since: float | None = None
+        self._halted: Failure | None = None
+
+    def start(self, folder: str, scratch: str, port: int) -> str:
+        run, unit = self._run, self._unit
+        claims = self._bus.register(unit, folder)
+        prompt = prompts.unit_prompt(run.plan, unit, run.state.units, claims) if unit.prompt else unit.run
+        owed = tuple(static.evidence_commands(run.plan, unit))
+        run.record(ev.AgentStarted(unit.label, scratch, run.now(), port, owed))
+        return prompt or ""
+
+    def progress(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def should_stop(self) -> bool:
+        if not self._halted and time.monotonic() - self._looked >= _LOOK_SECONDS:
+            self._halted = self._look() or self._outside_cause()
+        return self._run.stopping.is_set() or self._halted is not None
+
+    def verdict(self, *, was_stopped: bool) -> Failure | None:
+        """As its agent ends, which may be before anyone has looked."""
+        return self._look() or (self._halted if was_stopped else None)
+
+    def _look(self) -> Failure | None:
+        label, self._looked = self._unit.label, time.monotonic()
+        status, progress = self._bus.status(label), self._progress
+        self._run.record(ev.Progressed(label, progress.action, progress.usage, tuple(status.touched_paths)))
+        if status.fragility <= 0:
+            return Failure(
+                "fragility", f"it kept trying to edit outside its scope: {some(status.denied_paths)}"
+            )
+        return None
+
+    def _outside_cause(self) -> Failure | None:
+        state = self._run.state
+        repo = state.repos.get(self._unit.repo)
+        if repo and repo.failure and repo.failure.reason == "base_red":
+            self._red_since = self._red_since or time.monotonic()
+            if time.monotonic() - self._red_since > _GRACE_SECONDS:
+                return replace(repo.failure, resume_at="waiting")
+        return state.over_budget if self._unit.prompt else None

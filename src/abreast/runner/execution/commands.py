@@ -1,22 +1,16 @@
-"""Runs one setup, build or gate command, and says whether it is red."""
+"""A setup, build or gate command, its result, and whether that is red."""
 
-import errno
-import os
 import re
-import shutil
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from abreast import process
-from abreast.runner.engine.owner import OwnedRun, Stopped
 from abreast.runner.execution import gate_output, junit
 from abreast.runner.state.records import Failure
 from abreast.text import one_line, some
 
-_FULL_DISK_BYTES = 256 * 1024
 _TESTS_SHOWN = 8
 _FAILURE_COUNT = re.compile(r"\b[1-9]\d* (?:fail|error)|\bfail\w*[ :=]+[1-9]", re.IGNORECASE)
 
@@ -45,34 +39,6 @@ class CommandResult(Struct, frozen=True):
 
 NO_TESTS = CommandResult("", 0, "", "", tests={})
 """The baseline where a `junit` gate could not run yet, so that each of its tests is new."""
-
-
-def run_command(
-    run: OwnedRun, step: Command, repo: str, folder: Path, port: int, timeout: float, label: str | None = None
-) -> CommandResult:
-    """Raises Stopped if the run is, and OSError if the step failed on a full disk."""
-    report = folder / step.junit if step.junit else None
-    # A report that was committed, or is left from another run, must not be believed.
-    for stale in junit.files(report, folder) if report else ():
-        stale.unlink(missing_ok=True)
-    log = new_log(run)
-    env = run.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
-    ended = process.run(
-        process.Job(process.shell(step.command), folder, env, log, timeout=timeout), run.should_stop
-    )
-    if ended.stopped:
-        raise Stopped
-    if ended.code:
-        require_room(folder, log.parent)
-    tests = unreadable = None
-    if report:
-        try:
-            tests = junit.read(report, root=folder)
-        except junit.Unreadable as error:
-            unreadable = error.message
-    return CommandResult(
-        step.command, ended.code, process.last_line(log), str(log), ended.timed_out, tests, unreadable
-    )
 
 
 def fault(ran: CommandResult, baseline: CommandResult | None = None) -> str | None:
@@ -120,18 +86,3 @@ def _ending(ran: CommandResult) -> str:
     counts = [line for line in map(one_line, lines) if _FAILURE_COUNT.search(line)]
     is_telling = not counts or _FAILURE_COUNT.search(ran.last_line)
     return f'ends "{ran.last_line}"' + ("" if is_telling else f', after "{counts[-1]}"')
-
-
-def require_room(*folders: Path) -> None:
-    """A command that fails for want of space says nothing about anyone's work."""
-    for folder in folders:
-        if folder.exists() and shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
-
-
-def new_log(run: OwnedRun) -> Path:
-    folder = run.folder / "checks"
-    folder.mkdir(mode=0o700, exist_ok=True)
-    descriptor, path = tempfile.mkstemp(".log", "", folder)
-    os.close(descriptor)
-    return Path(path)

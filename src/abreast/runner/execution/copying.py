@@ -1,5 +1,7 @@
 """Brings files that git does not hold, such as `.env`, from the user's checkout to a worktree."""
 
+import hashlib
+import json
 import os
 import shutil
 from collections.abc import Sequence
@@ -8,6 +10,7 @@ from pathlib import Path
 from abreast.git.command import git_list, run_git
 from abreast.git.trees import nul_separated
 from abreast.globs import Scope
+from abreast.runner.execution.file_hashes import files_under, hash_of
 
 _INCLUDE = ".worktreeinclude"
 
@@ -45,6 +48,15 @@ def copy(repo: Path, paths: Sequence[str], worktree: Path) -> None:
             shutil.copytree(source, target, symlinks=True)
         elif source.exists():
             shutil.copy2(source, target)
+
+
+def digest(repo: Path, patterns: Sequence[str]) -> str:
+    """Of the files that a worktree gets from the user's checkout."""
+    entries = files_to_copy(repo, patterns)
+    files = [repo / path for entry in entries for path in files_under(repo, entry, lambda _: False)]
+    # A link may lead out of the checkout, to the file that a gate reads.
+    found = [(str(f), hash_of(f), f.is_symlink() and hash_of(Path(os.path.realpath(f)))) for f in files]
+    return hashlib.sha256(json.dumps([entries, found]).encode()).hexdigest()
 
 
 def _fixed_start(pattern: str) -> str:

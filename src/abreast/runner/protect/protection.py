@@ -16,13 +16,6 @@ from abreast.runner.protect.scripts import Reach, named_outright
 from abreast.runner.protect.undoing import keys_to_undo, undone
 
 
-def warm_up(repo: Path, base: str) -> None:
-    """Do now what is the same for every unit, and would otherwise hold up the first merge."""
-    trees.entries_of_mode(repo, base, trees.LINK)
-    defaults.is_test("any")
-    defaults.is_configuration("any")
-
-
 class Protection:
     """`base` and `work` are commits. `patterns` replace the default list, unless they are None.
 

@@ -1,14 +1,18 @@
-"""What the store holds of a run. Stores outlive releases, so fields only grow, each with a default."""
+"""What the store holds of a run. Stores outlive releases, so fields only grow, each with a default.
 
-from collections.abc import Iterable
+Only `transitions` writes to a record, and only to its own copy. A `name` is the key in the stored form.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from abreast.agents.result import Finding, Result, Usage
+from abreast.agents.result import Blocker, Finding, Result, Usage
 from abreast.plan.model import Plan
+from abreast.runner.state.reasons import RULES, Reason, Rule
 from abreast.text import one_line
 
 Phase = Literal[
@@ -26,6 +30,7 @@ Phase = Literal[
 ]
 WITH_AGENT: tuple[Phase, ...] = ("preparing", "working", "saving", "probing")
 IN_QUEUE: tuple[Phase, ...] = ("queued", "verifying")
+ACTIVE = (*WITH_AGENT, *IN_QUEUE)
 STUCK: tuple[Phase, ...] = ("failed", "blocked")
 SETTLED: tuple[Phase, ...] = ("done", "skipped", *STUCK)
 
@@ -36,8 +41,7 @@ AttemptKind = Literal["first", "continue", "retry", "fix", "conflict", "lock", "
 class Failure(Struct, frozen=True):
     """Why something did not go on."""
 
-    reason: str
-    """A stable word, such as `scope`, `gate` or `timeout`."""
+    reason: Reason
     why: str
     """One line for a person."""
     log: str | None = None
@@ -50,6 +54,10 @@ class Failure(Struct, frozen=True):
     details: tuple[str, ...] = ()
     """Lines for the person who must decide, such as the tests that fail."""
 
+    @property
+    def rule(self) -> Rule:
+        return RULES[self.reason]
+
 
 class Check(Struct, frozen=True):
     """A command that abreast ran itself, beside what the agent said of it."""
@@ -59,6 +67,21 @@ class Check(Struct, frozen=True):
     last_line: str
     log: str
     claim: str | None = None
+
+
+class Verdict(NamedTuple):
+    """What verifying a commit came to."""
+
+    checks: tuple[Check, ...] = ()
+    failure: Failure | None = None
+    failing: tuple[str, ...] = ()
+    """A few lines that name the tests behind `failure`."""
+    lost: Mapping[str, str] = {}
+    """Tests that a `junit` gate no longer runs as it did, each with a sentence."""
+    excused: int = 0
+    """How many tests fail that failed before."""
+    clashes_with: tuple[str, ...] = ()
+    """The merged siblings without which it passes."""
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -80,16 +103,8 @@ class Attempt(Struct, frozen=True, kw_only=True):
     """Whether its work was set aside: a revision that was skipped, or a command that started over."""
 
 
-class UnitRecord(Struct, frozen=True, kw_only=True):
-    label: str
-    phase: Phase = "waiting"
-    failure: Failure | None = field(default=None, name="trouble")
-    """Why it is failed, blocked or skipped, or else what its next attempt must put right."""
-    attempts: tuple[Attempt, ...] = ()
-    kind: AttemptKind = field(default="first", name="errand")
-    """Of the current attempt, or else the next."""
-    action: str = ""
-    """The latest thing that its agent did, or the command that verifies it."""
+class Candidate(Struct, frozen=True, kw_only=True):
+    """Work that may merge, and where it is."""
 
     branch: str | None = None
     worktree: str | None = None
@@ -101,47 +116,91 @@ class UnitRecord(Struct, frozen=True, kw_only=True):
     base: str | None = None
     """The commit of the run's branch that its change is measured from."""
     work: str | None = None
-    """The commit that holds all that it has written."""
+    """The commit that holds all that has been written."""
     changed: tuple[str, ...] = ()
-    """The first paths that it changed; while it works, those that the hooks saw."""
+    """The first paths that it changes; while an agent works, those that the hooks saw."""
     changed_count: int = 0
-    commits: tuple[str, ...] = ()
-    """Its commits on the run's branch: one, and one more for each revision."""
-    merged_work: str | None = None
-    """Its `work` as it was when that last merged."""
+    unmarked_conflicts: dict[str, str] = field(default_factory=dict, name="sided")
+    """Conflicts that git left without markers: by path, the tree in which it took a side."""
     ignored: tuple[str, ...] = ()
-    """The first ignored files that it wrote, and that are in its worktree."""
+    """The first ignored files that were written in its worktree."""
     kept: tuple[str, ...] = ()
     """The same, of worktrees that are gone. They are in `kept_in`."""
     kept_in: str | None = None
     unsaved: tuple[str, ...] = ()
-    """What git cannot hold, such as edits in a submodule. Its worktree stays for that."""
+    """What could not be committed, such as edits in a submodule. Its worktree stays for that."""
 
+
+class UnitRecord(Struct, kw_only=True):
+    label: str
+    phase: Phase = "waiting"
+    failure: Failure | None = field(default=None, name="trouble")
+    """Why it is failed, blocked or skipped, or else what its next attempt must fix."""
+    kind: AttemptKind = field(default="first", name="errand")
+    """Of the current attempt, or else the next."""
+    attempts: tuple[Attempt, ...] = ()
+    candidate: Candidate = Candidate()
+    action: str = ""
+    """The latest thing that its agent did, or the command that verifies it."""
+
+    # For the scheduler.
     fixes_spent: int = 0
     lock_waits: int = 0
     waits_for: tuple[str, ...] = ()
     """Siblings that must end before it starts again."""
     clashes_with: tuple[str, ...] = ()
-    unmarked_conflicts: dict[str, str] = field(default_factory=dict, name="sided")
-    """Conflicts that git left without markers: by path, the tree in which it took a side."""
-    revised_at: int = 0
-    """How many attempts it had made when it was last given review feedback."""
-    guidance: tuple[str, ...] = ()
-    """What the person has told it: answers and review feedback."""
-    accepted: tuple[str, ...] = ()
-    """Reasons that the person has waived for its present work."""
-    merged_despite: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The same, for those of `commits` that needed it."""
-    look_at: tuple[str, ...] = ()
-    """What a reviewer should see in its work that has merged, a line each."""
-    by_hand: bool = False
-    """Whether its present work was last edited by the person, who owes no result or evidence."""
     probed: bool = False
     probe_usage: Usage = Usage()
+    allowance: float | None = None
+    """What its cost may rise to before it needs a new share of the budget."""
+
+    # From the person.
+    guidance: tuple[str, ...] = ()
+    """Answers and review feedback."""
+    revised_at: int = 0
+    """How many attempts it had made when it was last given review feedback."""
+    accepted: tuple[str, ...] = ()
+    """Reasons that are waived for its present work."""
+    by_hand: bool = False
+    """Whether the person last edited its present work, which then needs no result or evidence."""
+    skipped_with: str | None = None
+    """The unit that it needs, if it is skipped only because that one was."""
+
+    # What has merged.
+    commits: tuple[str, ...] = ()
+    """On the run's branch: one, and one more for each revision."""
+    merged_work: str | None = None
+    """Its candidate's `work` as it was when that last merged."""
+    merged_despite: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """What was `accepted`, for those of `commits` that needed it."""
+    look_at: tuple[str, ...] = ()
+    """What a reviewer should see in those commits, a line each."""
+
+    @property
+    def attempt(self) -> Attempt:
+        """The latest. There must be one."""
+        return self.attempts[-1]
 
     @property
     def result(self) -> Result | None:
-        return self.attempts[-1].result if self.attempts else None
+        return self.attempt.result if self.attempts else None
+
+    @property
+    def blocker(self) -> Blocker | None:
+        """What its agent says that it can't get past."""
+        if (result := self.result) and result.status == "blocked":
+            return result.blocker or Blocker("decision", result.summary)
+        return None
+
+    @property
+    def is_submitted(self) -> bool:
+        """Whether its saved work is meant to be finished."""
+        return self.by_hand or not (self.attempt.failure or self.blocker)
+
+    @property
+    def has_unsaved_attempt(self) -> bool:
+        """Whether edits that are found now are its agent's, and not the person's."""
+        return self.phase in ("working", "saving") or bool(self.failure and self.failure.reason == "machine")
 
     @property
     def whole_result(self) -> Result | None:
@@ -173,6 +232,11 @@ class UnitRecord(Struct, frozen=True, kw_only=True):
     def usage(self) -> Usage:
         return total([self.probe_usage, *(attempt.usage for attempt in self.attempts)])
 
+    @property
+    def share_left(self) -> float | None:
+        """Of the budget, in dollars. None if there is no limit."""
+        return None if self.allowance is None else round(self.allowance - (self.usage.cost_usd or 0), 6)
+
 
 class PendingMerge(Struct, frozen=True):
     """A verified commit on its way to the run's branch."""
@@ -180,9 +244,11 @@ class PendingMerge(Struct, frozen=True):
     commit: str
     commits: dict[str, str | None]
     """By label. None for a unit that changed nothing."""
+    look_at: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    excused_failures: int = 0
 
 
-class RepoRecord(Struct, frozen=True, kw_only=True):
+class RepoRecord(Struct, kw_only=True):
     repo: str
     branch: str
     """The run's branch."""
@@ -211,7 +277,7 @@ class Judgement(Struct, frozen=True):
     usage: Usage = Usage()
 
 
-class RunRecord(Struct, frozen=True, kw_only=True):
+class RunRecord(Struct, kw_only=True):
     id: str
     folder: str
     """Holds its logs."""
@@ -246,6 +312,23 @@ class RunState:
     def usage(self) -> Usage:
         judged = [self.run.judgement.usage] if self.run.judgement else []
         return total([*judged, *(unit.usage for unit in self.units.values())])
+
+    @property
+    def budget_left(self) -> float | None:
+        limit = self.plan.limits.usd
+        return None if limit is None else round(limit - (self.usage.cost_usd or 0), 6)
+
+    @property
+    def over_budget(self) -> Failure | None:
+        if (left := self.budget_left) is None or left > 0:
+            return None
+        why = f"the run has spent ${self.usage.cost_usd or 0:g}, and its limit is ${self.plan.limits.usd:g}"
+        return Failure("budget", why, resume_at="waiting")
+
+    def units_in(self, repo: str, *phases: Phase) -> list[UnitRecord]:
+        """Those that work in a worktree of this repository, and are in one of these phases."""
+        units = (unit for unit in self.plan.units if unit.repo == repo and not unit.in_place)
+        return [record for unit in units if (record := self.units[unit.label]).phase in phases]
 
 
 def _finished(attempts: Iterable[Attempt]) -> list[Result]:

@@ -1,6 +1,7 @@
 """Finds runs, and reads them. Reading never holds up a runner."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from msgspec import json
 from abreast import flock
 from abreast.errors import InvalidInput
 from abreast.plan.model import Plan
-from abreast.runner.state.records import RepoRecord, RunRecord, RunState, UnitRecord
+from abreast.runner.state.records import Candidate, RepoRecord, RunRecord, RunState, UnitRecord
 from abreast.store import Store, open_store
 from abreast.store.location import is_postgres, state_folder
 from abreast.text import one_line, some
@@ -123,6 +124,22 @@ def stop_flag(run: RunRecord) -> Path:
     return Path(run.folder, "stop")
 
 
+def decode_unit(text: str) -> UnitRecord:
+    record = json.decode(text, type=UnitRecord)
+    record.candidate = json.decode(text, type=Candidate)
+    if '"revised_at":' in text:
+        return record
+    # Version 0.1.0 stored none of these.
+    if record.failure and (needs := re.fullmatch(r"needs (.+), which was skipped", record.failure.why)):
+        record.skipped_with = needs[1] if record.phase == "skipped" else None
+    revisions = [number for number, attempt in enumerate(record.attempts) if attempt.kind == "revise"]
+    is_to_begin = record.kind == "revise" and record.phase in ("waiting", "preparing") and record.is_submitted
+    record.revised_at = len(record.attempts) if is_to_begin else max(revisions, default=0)
+    if record.commits and record.accepted and (record.phase == "done" or is_to_begin):
+        record.merged_despite = {record.commits[-1]: record.accepted}
+    return record
+
+
 def _read(store: Store, run_id: str) -> RunState:
     with store.read() as tx:
         row = tx.one("SELECT plan, record FROM runs WHERE id = ?", run_id)
@@ -132,7 +149,7 @@ def _read(store: Store, run_id: str) -> RunState:
         raise _unknown(run_id)
     plan = json.decode(row[0], type=Plan)
     repos = {repo: json.decode(record, type=RepoRecord) for repo, record in repo_rows}
-    units = {label: json.decode(record, type=UnitRecord) for label, record in unit_rows}
+    units = {label: decode_unit(record) for label, record in unit_rows}
     return RunState(
         plan=plan,
         run=json.decode(row[1], type=RunRecord),

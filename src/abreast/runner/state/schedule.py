@@ -1,60 +1,108 @@
-"""Which units start now. A pure function of the run's state."""
+"""What starts now. These are pure functions of the run's state."""
 
-from collections import Counter
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator
 
-from abreast.plan.model import Unit
-from abreast.runner.state.records import SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
+from abreast.plan.model import Plan
+from abreast.plan.scopes import overlaps
+from abreast.plan.waves import in_order, waves
+from abreast.runner.state.events import Started
+from abreast.runner.state.records import ACTIVE, SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
 
-
-def to_start(state: RunState, waves: Sequence[Sequence[str]]) -> list[str]:
-    busy = [record for record in state.units.values() if record.phase not in (*SETTLED, "waiting")]
-    writers = sum(1 for record in busy if record.phase in WITH_AGENT and state.plan.unit(record.label).writes)
-    resolving = Counter(state.plan.unit(record.label).repo for record in busy if record.kind == "conflict")
-
-    ready = [record for record in _due(state, waves) if not _is_held_up(state, record)]
-    if not ready and not busy:
-        # Whoever is left waits for a lock of someone who waits too. The first goes ahead.
-        ready = _due(state, waves)[:1]
-
-    starting = []
-    for record in ready:
-        unit = state.plan.unit(record.label)
-        if unit.writes and writers >= state.plan.limits.writers:
-            continue
-        if record.kind == "conflict":
-            if resolving[unit.repo]:
-                continue
-            resolving[unit.repo] += 1
-        writers += bool(unit.writes)
-        starting.append(unit.label)
-    return starting
+GATHER_SECONDS = 1.0
+"""The longest that a free queue waits for siblings to verify in the same batch."""
+_LEAST_SHARE = 0.01
 
 
-def _due(state: RunState, waves: Sequence[Sequence[str]]) -> list[UnitRecord]:
-    """Waiting units that have begun before, and those of the wave whose turn it is."""
-    due: list[UnitRecord] = []
-    is_open = True
-    for wave in waves:
-        records = [state.units[label] for label in wave]
-        waiting = [
-            record
-            for record in records
-            if record.phase == "waiting"
-            and (record.attempts or (is_open and _has_needs(state, state.plan.unit(record.label))))
-        ]
-        due += waiting
-        under_way = waiting or any(record.phase not in (*SETTLED, "waiting") for record in records)
-        stuck = any(record.phase in STUCK for record in records)
-        if under_way or (stuck and not state.run.keep_going):
-            is_open = False
-    blocked = {path for path, repo in state.repos.items() if repo.failure}
-    return [record for record in due if state.plan.unit(record.label).repo not in blocked]
+class Scheduler:
+    """For both schedules: a rolling plan is one wave that is never full."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._waves = waves(plan) if plan.schedule == "waves" else [[u.label for u in in_order(plan.units)]]
+        self._overlaps = overlaps(plan) if plan.overlap in ("refuse", "serialize") else {}
+
+    def ready(self, state: RunState) -> list[Started]:
+        due = list(self._due(state))
+        active = [record for record in state.units.values() if record.phase in ACTIVE]
+        free = [r for r in due if all(state.units[label].phase in SETTLED for label in r.waits_for)]
+        # With nothing at work, each of those waits for the lock of another. The first goes ahead.
+        starting = self._that_fit(free, active, due) or ([] if active else due[:1])
+        return self._with_shares(state, starting, active)
+
+    def held_back(self, state: RunState) -> list[str]:
+        """The units that would be due if the run kept going."""
+        due = {record.label for record in self._due(state)}
+        return [record.label for record in self._due(state, keep_going=True) if record.label not in due]
+
+    def _due(self, state: RunState, keep_going: bool = False) -> Iterator[UnitRecord]:
+        """Waiting units that have begun before, then those whose turn it is, if they have what they need."""
+        stops = not (keep_going or state.run.keep_going or self._plan.keep_going)
+        due = [record for record in state.units.values() if _has_begun(record) and self._can(state, record)]
+        yield from due
+        begun = {record.label for record in due}
+        for wave in self._waves:
+            records = [state.units[label] for label in wave]
+            is_stopped = stops and any(record.phase in STUCK for record in records)
+            if is_stopped and self._plan.schedule == "rolling":
+                return
+            new = [record for record in records if record.label not in begun and self._can(state, record)]
+            yield from new
+            if is_stopped or new or any(r.phase in ACTIVE or r.label in begun for r in records):
+                return
+
+    def _can(self, state: RunState, record: UnitRecord) -> bool:
+        if record.phase != "waiting":
+            return False
+        unit = self._plan.unit(record.label)
+        has_needs = record.attempts or all(state.units[label].phase == "done" for label in unit.needs)
+        return bool(has_needs) and not (unit.repo in state.repos and state.repos[unit.repo].failure)
+
+    def _that_fit(
+        self, free: list[UnitRecord], active: list[UnitRecord], due: list[UnitRecord]
+    ) -> list[UnitRecord]:
+        """Within `limits.writers`, apart in scope, and one conflict at a time in each repository."""
+        unit_of, starting = self._plan.unit, []
+        writing = {record.label for record in active if unit_of(record.label).writes}
+        # Between two attempts a unit keeps its place and its scope from those that have not begun.
+        paused = {record.label for record in due if _has_begun(record) and unit_of(record.label).writes}
+        resolving = {unit_of(record.label).repo for record in active if record.kind == "conflict"}
+        for record in free:
+            if (unit := unit_of(record.label)).writes:
+                others = writing if unit.label in paused else writing | paused
+                if len(others) >= self._plan.limits.writers or others & self._overlaps.get(unit.label, set()):
+                    continue
+                if record.kind == "conflict":
+                    if unit.repo in resolving:
+                        continue
+                    resolving.add(unit.repo)
+                writing.add(unit.label)
+            starting.append(record)
+        return starting
+
+    def _with_shares(
+        self, state: RunState, starting: list[UnitRecord], active: list[UnitRecord]
+    ) -> list[Started]:
+        """The agents that start share what no other has been offered. They wait if that is nothing."""
+        agents = {record.label for record in starting if self._plan.unit(record.label).prompt}
+        if not agents or (left := state.budget_left) is None or left <= 0:
+            return [Started(record.label) for record in starting]
+        offered = sum(max(0, r.share_left or 0) for r in active if r.phase in WITH_AGENT)
+        share = math.floor(round((left - offered) * 1e6) / len(agents)) / 1e6
+        if share < _LEAST_SHARE and offered:
+            return [Started(record.label) for record in starting if record.label not in agents]
+        return [Started(r.label, max(share, 1e-6) if r.label in agents else None) for r in starting]
 
 
-def _has_needs(state: RunState, unit: Unit) -> bool:
-    return all(state.units[label].phase == "done" for label in unit.needs)
+def batch(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
+    """The units to verify now, in the order in which they finished. The first has waited this long."""
+    # A wave goes on only when all of it has merged, so it loses nothing by waiting for those at work.
+    expected = WITH_AGENT if state.plan.schedule == "waves" else ("saving",)
+    if not state.repos[repo].checked or (waited < GATHER_SECONDS and state.units_in(repo, *expected)):
+        return ()
+    queued = sorted(state.units_in(repo, "queued"), key=lambda record: record.attempt.ended_at or 0)
+    return tuple(record.label for record in queued)
 
 
-def _is_held_up(state: RunState, record: UnitRecord) -> bool:
-    return any(state.units[label].phase not in SETTLED for label in record.waits_for)
+def _has_begun(record: UnitRecord) -> bool:
+    return bool(record.attempts or (record.failure and record.failure.reason != "skipped"))

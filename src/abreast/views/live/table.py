@@ -119,7 +119,7 @@ def _headline(state: RunState, timeline: Timeline) -> Text:
 
 def _needs(state: RunState, room: int) -> list[Text]:
     """Blockers, then what the agents have broadcast, newest first."""
-    blocked = [(repo.failure.reason, repo.failure) for repo in state.repos.values() if repo.failure]
+    blocked = [(str(repo.failure.reason), repo.failure) for repo in state.repos.values() if repo.failure]
     shared = {reason for reason, _ in blocked}
     for unit in state.units.values():
         if unit.phase in STUCK and unit.failure and unit.failure.reason not in shared:

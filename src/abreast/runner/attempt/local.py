@@ -1,0 +1,152 @@
+"""The executor that does all work on this machine."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from abreast import agents, process
+from abreast.agents.protocol import Task
+from abreast.agents.result import Outcome
+from abreast.git.command import git
+from abreast.runner.attempt.workspace import Workspace
+from abreast.runner.checks.in_place import InPlace
+from abreast.runner.execution import copying
+from abreast.runner.execution.clean_room import CleanRoom
+from abreast.runner.execution.commands import CommandResult
+from abreast.runner.execution.executor import (
+    AgentSink,
+    AttemptResult,
+    AttemptSpec,
+    GateSpec,
+    SaveResult,
+    Stopped,
+)
+from abreast.runner.execution.host import Host, port_block, require_room
+from abreast.runner.state.events import Saved
+from abreast.runner.state.records import first_names
+
+_FIXING = ("fix", "conflict", "revise", "refuted")
+
+
+class LocalExecutor:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._rooms = {base.repo: CleanRoom(host, base.repo) for base in host.plan.bases}
+
+    def attempt(self, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
+        host, unit, number = self._host, spec.unit, len(spec.record.attempts) + 1
+        with port_block(spec.record.candidate.port) as port:
+            if unit.in_place:
+                folder = unit.repo
+                self._in_place(spec).note_start(self.verify)
+            else:
+                workspace = Workspace(host, spec)
+                if failure := workspace.prepare(port):
+                    return AttemptResult(number, failure)
+                folder = workspace.candidate.worktree or ""
+            if host.sink.should_stop():
+                raise Stopped
+            scratch = host.folder("units", unit.label) / str(number)
+            prompt, role = (
+                agent.start(folder, str(scratch), port),
+                "fix" if spec.record.kind in _FIXING else "work",
+            )
+            task = self._task(spec, role, prompt, Path(folder), scratch, port, spec.record.share_left)
+            if unit.run:
+                outcome = agents.run_command(unit.run, task, agent.should_stop)
+            else:
+                outcome = agents.run(host.plan.agents[unit.agent], task, agent.should_stop, agent.progress)
+        if outcome.failure == "agent_error":
+            require_room(task.folder, scratch)
+        return AttemptResult(number, outcome)
+
+    def recover(self, spec: AttemptSpec) -> AttemptResult:
+        unit, record = spec.unit, spec.record
+        folder, scratch = Path(record.candidate.worktree or unit.repo), Path(record.attempt.folder)
+        task = self._task(spec, "work", unit.run or "", folder, scratch, record.candidate.port or 0, None)
+        if unit.run:
+            outcome = agents.recover_command(task)
+        else:
+            outcome = agents.recover(self._host.plan.agents[unit.agent], task)
+        if outcome is None:
+            process.end_strays(task.log)
+        return AttemptResult(
+            len(record.attempts), outcome or Outcome(failure="stopped", usage=record.attempt.usage)
+        )
+
+    def save(self, spec: AttemptSpec) -> SaveResult:
+        if not spec.unit.in_place:
+            return Workspace(self._host, spec).save()
+        changed = self._in_place(spec).changed() if spec.record.attempts else []
+        candidate = replace(spec.record.candidate, changed=first_names(changed), changed_count=len(changed))
+        self._host.sink.record(Saved(spec.unit.label, candidate))
+        return SaveResult()
+
+    def clear(self, spec: AttemptSpec) -> None:
+        Workspace(self._host, spec).clear(self._rooms[spec.unit.repo].path)
+
+    def consult(self, spec: AttemptSpec, role: str, prompt: str, budget: float | None) -> tuple[Outcome, str]:
+        scratch = Path(tempfile.mkdtemp(prefix=f"{role}-", dir=self._host.folder("units", spec.unit.label)))
+        with port_block() as port, self._copy_of_tip(spec, role, port) as folder:
+            task = self._task(spec, role, prompt, folder, scratch, port, budget)
+            outcome = agents.run(self._host.plan.agents[spec.unit.agent], task, self._host.sink.should_stop)
+        return outcome, str(task.log)
+
+    def verify(self, spec: GateSpec) -> CommandResult:
+        if spec.commit:
+            return self._rooms[spec.repo].run_gate(spec)
+        with port_block() as port:
+            return self._host.run(spec.gate, spec.repo, Path(spec.repo), port, spec.timeout)
+
+    def regenerate(self, spec: GateSpec) -> str | CommandResult:
+        return self._rooms[spec.repo].regenerate(spec)
+
+    def close(self) -> None:
+        rooms, self._rooms = self._rooms, {repo: CleanRoom(self._host, repo) for repo in self._rooms}
+        with ExitStack() as stack:
+            for room in rooms.values():
+                stack.push(room)
+
+    def _in_place(self, spec: AttemptSpec) -> InPlace:
+        return InPlace(self._host.plan, spec.unit, self._host.folder("units", spec.unit.label))
+
+    @contextmanager
+    def _copy_of_tip(self, spec: AttemptSpec, role: str, port: int) -> Iterator[Path]:
+        if spec.tip:
+            with self._host.scratch_worktree(spec.unit.repo, role, spec.tip) as folder:
+                copies = copying.files_to_copy(Path(spec.unit.repo), self._host.plan.copy)
+                Workspace(self._host, spec).set_up(folder, port, copies)
+                yield folder
+        else:
+            with tempfile.TemporaryDirectory(prefix=f"abreast-{role}-") as empty:
+                git(Path(empty), "init", "--quiet")  # Some agents start only in a repository.
+                yield Path(empty)
+
+    def _task(
+        self,
+        spec: AttemptSpec,
+        role: str,
+        prompt: str,
+        folder: Path,
+        scratch: Path,
+        port: int,
+        budget: float | None,
+    ) -> Task:
+        unit, info, on_bus = spec.unit, self._host.info, role in ("work", "fix")
+        env = self._host.environment(unit.repo if spec.tip else None, folder, port, unit.item)
+        env |= {"ABREAST_UNIT": unit.label, "ABREAST_ROLE": role, "ABREAST_BUS": info.bus}
+        return Task(
+            prompt=prompt,
+            folder=folder,
+            scratch=scratch,
+            env=env | ({"ABREAST_CLONE": spec.agent_id} if on_bus else {}),
+            timeout=unit.timeout,
+            read_only=not unit.writes and role != "probe",
+            on_bus=on_bus,
+            tier=unit.tier,
+            model=unit.model,
+            budget_usd=budget,
+        )

@@ -1,0 +1,328 @@
+"""A candidate's branch and worktree: prepares them, saves what was left there, and clears them away."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from abreast.git import merging, refs, trees, unclear, worktrees
+from abreast.git.command import ask, git
+from abreast.globs import Scope
+from abreast.runner import merge
+from abreast.runner.attempt import holding
+from abreast.runner.attempt.worktree import Contents, Worktree
+from abreast.runner.checks import static
+from abreast.runner.execution import copying, file_hashes
+from abreast.runner.execution.commands import Command, fault
+from abreast.runner.execution.executor import AttemptSpec, SaveResult
+from abreast.runner.execution.host import Host
+from abreast.runner.state.events import Event, Held, Saved, Told, Warned
+from abreast.runner.state.records import Candidate, Failure, first_names
+from abreast.text import some
+
+
+class Workspace:
+    """Each step is recorded before anything relies on it, so each method is safe to repeat after a crash."""
+
+    def __init__(self, host: Host, spec: AttemptSpec) -> None:
+        assert spec.tip
+        self._host, self._plan, self._unit, self._record = host, host.plan, spec.unit, spec.record
+        self._label, self._repo, self._tip = spec.unit.label, Path(spec.unit.repo), spec.tip
+        self.candidate = spec.record.candidate
+        self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
+
+    # Preparing.
+
+    def prepare(self, port: int) -> Failure | None:
+        """Setup only ever runs in a new worktree."""
+        record, failure = self._record, self._record.failure
+        if self.candidate.base is None:
+            self._keep(replace(self.candidate, branch=self._branch, base=self._tip, work=self._tip))
+            refs.move(self._repo, self._branch, to=self._tip, expected=None)
+            return self._new_worktree(port)
+
+        before, held = self._work, self.save().held
+        if held and not (failure and failure.reason == "unclear"):
+            return held
+        is_edited = trees.tree_of(self._repo, before) != trees.tree_of(self._repo, self._work)
+        is_by_hand = record.by_hand or (is_edited and not record.has_unsaved_attempt)
+        if record.attempts and (self._unit.run or not record.round) and not is_by_hand:
+            # A revision or a command starts from the run's result. What it did stays in its branch's history.
+            self._vacate()
+            self._commit_own(trees.tree_of(self._repo, self._tip))
+        elif self._needs_tip():
+            self._move_onto_tip()
+        elif not held and self._is_ready(port):
+            return None
+        else:
+            self._vacate()
+        return self._new_worktree(port)
+
+    def set_up(self, worktree: Path, port: int, copies: list[str]) -> Failure | None:
+        unit = self._unit
+        copying.copy(self._repo, copies, worktree)
+        for command in unit.setup:
+            ran = self._host.run(
+                Command(command, unit.item), unit.repo, worktree, port, unit.timeout, unit.label
+            )
+            if why := fault(ran):
+                return Failure("agent_error", f"setup failed: {why}", ran.log, resume_at="waiting")
+        return None
+
+    def _needs_tip(self) -> bool:
+        if (base := self.candidate.base or self._tip) == self._tip:
+            return False
+        if self._record.failure and self._record.failure.rule.needs_tip:
+            return True
+        # Units that take turns in a scope each build on the one before.
+        merged = trees.changes(self._repo, base, self._tip) if self._plan.overlap == "serialize" else []
+        return any(map(Scope(self._unit.writes).covers, (change.path for change in merged)))
+
+    def _is_ready(self, port: int) -> bool:
+        """Whether its worktree has all that a new one would get."""
+        candidate = self.candidate
+        has_new_ports = self._unit.setup and port != candidate.port  # Setup may have written them into it.
+        if not (candidate.worktree and candidate.checked_out and candidate.is_set_up) or has_new_ports:
+            return False
+        return not self._worktree.lacks_any(copying.files_to_copy(self._repo, self._plan.copy))
+
+    def _move_onto_tip(self) -> None:
+        self._vacate()
+        tree, conflicts = merge.merged(self._plan, self._repo, self.candidate, self._tip)
+        marked = merging.new_markers(self._repo, self._tip, tree)
+        # In a binary file, or one that a side deleted, git leaves no markers but simply takes a side.
+        paths = (*static.unresolved(self._repo, self.candidate), *conflicts)
+        unmarked = {path: tree for path in paths if path not in marked and path.isprintable()}
+        self._keep(replace(self.candidate, unmarked_conflicts=unmarked))
+        self._commit_own(tree)
+
+    def _new_worktree(self, port: int) -> Failure | None:
+        unit, path = self._unit, worktrees.reserve(self._repo, self._label)
+        self._keep(replace(self.candidate, worktree=str(path), port=port))
+        worktrees.create(self._repo, path, f"refs/heads/{self._branch}", self._branch)
+        copies, worktree = copying.files_to_copy(self._repo, self._plan.copy), self._worktree
+        worktree.begin(self._work, copies)
+        self._keep(replace(self.candidate, checked_out=True))
+
+        # Merging may have put a lock file out of step with what the unit added.
+        regenerate = dict.fromkeys(self._plan.regenerate.values() if self.candidate.changed_count else ())
+        for command in regenerate:
+            self._host.run(Command(command), unit.repo, path, port, unit.timeout, unit.label)
+        failure = self.set_up(path, port, copies)
+        worktree.note_setup_output(are_any=bool(copies or regenerate or unit.setup))
+        # Setup can fail on the unit's own half-done work, and then an agent is what it needs.
+        if failure and not (unit.prompt and self.candidate.changed_count):
+            return failure
+        self._keep(replace(self.candidate, is_set_up=True))
+        return None
+
+    # Saving.
+
+    def save(self) -> SaveResult:
+        return self._save()[0]
+
+    def _save(self) -> tuple[SaveResult, Contents | None]:
+        """Also returns what is in the worktree, if that is still the unit's."""
+        if not self.candidate.work:
+            return SaveResult(), None
+        if not (self.candidate.worktree and self.candidate.checked_out):
+            return SaveResult(held=self._follow_branch()), None
+        worktree = self._worktree
+        snapshots = worktree.snapshots
+        if not snapshots.has_begun():
+            held = self._follow_branch()
+            self._abandon("abreast's notes on it were deleted")
+            return SaveResult(held=held), None
+        head, branch_tip = snapshots.head_and_tip(self._branch)
+        if not worktree.path.is_dir() or snapshots.is_another():
+            held = self._follow_branch(head, worktree)
+            self._discard()
+            gone = f"its worktree {worktree.path} is gone, with whatever was not committed"
+            return SaveResult(gone, held), None
+
+        contents, is_known = worktree.contents(self._work, head), snapshots.is_known_to_git()
+        found = self._found(contents.tree, head if is_known else branch_tip, branch_tip, worktree)
+        if not (held := self._hold_if_unclear(found, worktree, contents)):
+            self._commit(
+                contents.tree, [branch_tip, head, *holding.copies_of_discarded(found)], is_found=True
+            )
+            # Before the branch moves: beside the new commit, the old index would seem to undo it.
+            if is_known:
+                snapshots.reset_index()
+            self._move_branch(branch_tip)
+        ignored = first_names(contents.in_short(contents.ignored))
+        self._keep(replace(self.candidate, ignored=ignored, unsaved=first_names(contents.unsaved)))
+        broken = None if snapshots.has_gitfile() else f"git no longer knew its worktree {worktree.path}"
+        if not is_known:
+            self._move_branch(refs.tip(self._repo, self._branch))
+            self._abandon("git no longer knows it")
+            return SaveResult(broken, held), None
+        if broken:
+            aside = self._host.folder("kept", self._label) / f"git-{len(self._record.attempts)}"
+            snapshots.restore_gitfile(aside=aside)
+        if not held:
+            snapshots.put_on(self._branch)
+            worktree.note_history()
+        return SaveResult(broken, held), contents
+
+    def _follow_branch(self, head: str | None = None, worktree: Worktree | None = None) -> Failure | None:
+        """With no worktree to look at, the work is what was last committed, by abreast or anyone."""
+        branch_tip, held = refs.tip(self._repo, self._branch), None
+        latest = head or branch_tip
+        if latest is None or refs.is_ancestor(self._repo, latest, self._work):
+            latest = self._work
+        # The worktree that has gone may have been all that showed why these commits were held.
+        if not (
+            self.candidate.worktree and holding.is_set_aside(self._repo, self._branch, latest, self._work)
+        ):
+            tree = trees.tree_of(self._repo, latest)
+            if latest != self._work:
+                held = self._hold_if_unclear(self._found(tree, latest, branch_tip, worktree), worktree, None)
+            if not held:
+                self._commit(tree, [branch_tip, latest], is_found=True)
+        self._move_branch(branch_tip)
+        return held
+
+    def _found(self, tree: str, head: str | None, tip: str | None, worktree: Worktree | None) -> unclear.Work:
+        assert self.candidate.base
+        moves, stashes = worktree.new_history() if worktree else ([], [])
+        return unclear.Work(
+            repo=self._repo,
+            tree=tree,
+            head=head,
+            branch=self._branch,
+            branch_tip=tip,
+            last_saved=self._work,
+            base=self.candidate.base,
+            upstream=self._tip,
+            moves=moves,
+            stashes=stashes,
+        )
+
+    def _hold_if_unclear(
+        self, found: unclear.Work, worktree: Worktree | None, contents: Contents | None
+    ) -> Failure | None:
+        if held := holding.hold_if_unclear(self._label, found, worktree, contents):
+            # At once: when the worktree has been cleared away, nothing else shows the doubt.
+            self._host.sink.record(Held(self._label, held))
+        return held
+
+    def _commit_own(self, tree: str) -> None:
+        """Put a tree of abreast's own making on the branch, on top of all that has been there."""
+        branch_tip = refs.tip(self._repo, self._branch)
+        self._commit(tree, [branch_tip, self._tip], is_found=False)
+        self._move_branch(branch_tip)
+
+    def _commit(self, tree: str, history: list[str | None], *, is_found: bool) -> None:
+        """Record the tree as the work. `is_found` says that someone other than abreast wrote it."""
+        repo, base = self._repo, self.candidate.base
+        parents = list(dict.fromkeys(filter(None, [self._work, *history])))
+        if len(parents) > 1:
+            parents = (ask(repo, "merge-base", "--independent", *parents) or " ".join(parents)).split()
+        if len(parents) == 1 and trees.tree_of(repo, parents[0]) == tree:
+            work = parents[0]
+        else:
+            message = f"Save the work of {self._label}\n\nAs it was left, not verified.\n"
+            work = trees.commit(repo, tree, parents, message)
+        if work == self._work:
+            return
+        candidate = replace(self.candidate, work=work)
+        if self._record.phase != "done":
+            # If it has merged the run's branch into its own, only what it did beyond that is its change.
+            base = base if base == self._tip else ask(repo, "merge-base", work, self._tip) or base
+            changed = [change.path for change in trees.changes(repo, base or self._tip, work)]
+            candidate = replace(
+                candidate, base=base, changed=first_names(changed), changed_count=len(changed)
+            )
+        self._keep(candidate, is_edited=is_found and trees.tree_of(repo, self._work) != tree)
+
+    def _move_branch(self, branch_tip: str | None) -> None:
+        """After the record: a branch that is ahead of it would pass for commits of the agent's."""
+        if self._work != branch_tip:
+            # Nobody works on this branch now, so a lock on it was left by a process that was killed.
+            with suppress(FileNotFoundError, NotADirectoryError):  # With reftable, refs/heads is a file.
+                (worktrees.git_folder(self._repo) / "refs/heads" / f"{self._branch}.lock").unlink()
+            refs.move(self._repo, self._branch, to=self._work, expected=branch_tip)
+
+    # Clearing away.
+
+    def clear(self, built_in: Path | None = None) -> None:
+        """`built_in` is where the same work has been built."""
+        saved, contents = self._save()
+        if contents:
+            worktree = self._worktree
+            if saved.held:
+                # So that the unit can go on from its last saved work without this worktree.
+                head, branch_tip = worktree.snapshots.head_and_tip(self._branch)
+                if head:
+                    worktree.snapshots.detach(head)
+                self._move_branch(branch_tip)
+            if unsaved := [*contents.unsaved, *worktree.hidden_from_git(contents)]:
+                self._keep(replace(self.candidate, unsaved=first_names(unsaved)))
+                return
+            if kept := [path for path in contents.ignored if not _was_built(path, worktree.path, built_in)]:
+                folder, names = self._host.folder("kept", self._label), contents.in_short(kept)
+                listed = first_names([*self.candidate.kept, *names])
+                self._keep(replace(self.candidate, kept=listed, kept_in=str(folder)))
+                for path in kept:
+                    _move_beside(worktree.path / path, folder / path)
+                self._host.sink.record(
+                    Told(f"kept its ignored files in {folder}: {some(names)}", self._label)
+                )
+        self._discard()
+
+    def _vacate(self) -> None:
+        """Leave the unit without a worktree, so that its next attempt gets a new one."""
+        self.clear()
+        if self.candidate.worktree:
+            git(self._worktree.path, "update-ref", "--no-deref", "HEAD", "HEAD")
+            self._abandon(f"{some(list(self.candidate.unsaved))} could not be committed")
+
+    def _discard(self) -> None:
+        """For a worktree that holds nothing new."""
+        if self.candidate.worktree:
+            # From here a crash must not take a half-deleted worktree for the unit's work.
+            self._keep(replace(self.candidate, checked_out=False))
+            path, is_another = self._worktree.path, self._worktree.snapshots.is_another()
+            # The path may have been freed, and since been taken by another run.
+            if not is_another or worktrees.checked_out(self._repo).get(self._branch) == path:
+                worktrees.remove(self._repo, path)
+            self._keep(replace(self.candidate, worktree=None, is_set_up=False, ignored=()))
+
+    def _abandon(self, why: str) -> None:
+        """Leave it on disk for the person, and never use it again."""
+        warning = Warned(f"{self.candidate.worktree}, a worktree of {self._label}, is left as it is: {why}.")
+        without = replace(self.candidate, worktree=None, checked_out=False, is_set_up=False)
+        self._keep(replace(without, unsaved=(), ignored=()), warning)
+
+    def _keep(self, candidate: Candidate, *also: Event, is_edited: bool = False) -> None:
+        self._host.sink.record(Saved(self._label, candidate, is_edited), *also)
+        self.candidate = candidate
+
+    @property
+    def _work(self) -> str:
+        assert self.candidate.work
+        return self.candidate.work
+
+    @property
+    def _worktree(self) -> Worktree:
+        assert self.candidate.worktree
+        return Worktree(
+            self._plan, self._unit, self._host.folder("units", self._label), self.candidate.worktree
+        )
+
+
+def _was_built(path: str, worktree: Path, built_in: Path | None) -> bool:
+    """Whether the build or a gate made the very same file. One of the same name proves nothing."""
+    if not built_in or not os.path.lexists(built_in / path):
+        return False
+    return file_hashes.hash_of(built_in / path) == file_hashes.hash_of(worktree / path)
+
+
+def _move_beside(file: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    while os.path.lexists(target):
+        target = target.with_name(f"{target.name}~")
+    shutil.move(file, target)

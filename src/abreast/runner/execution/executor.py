@@ -1,0 +1,110 @@
+"""How the engine has work done. Specs and results are plain data, and an executor never sees the store."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from abreast.agents.result import Outcome, Progress
+from abreast.plan.model import Plan, Unit
+from abreast.runner.execution.commands import Command, CommandResult
+from abreast.runner.state.events import Event
+from abreast.runner.state.records import Failure, UnitRecord
+
+
+class Stopped(Exception):
+    """The run is being stopped, and this step was left for `resume`."""
+
+
+class RunInfo(Struct, frozen=True):
+    """What all the specs of a run share."""
+
+    id: str
+    folder: str
+    plan: Plan
+    bus: str
+    """Where agents reach the bus."""
+
+
+class AttemptSpec(Struct, frozen=True):
+    unit: Unit
+    record: UnitRecord
+    branch: str | None
+    """The run's. Like `tip`, it is None in a plain folder."""
+    tip: str | None
+    agent_id: str = ""
+    """Its name on the bus."""
+
+
+class AttemptResult(Struct, frozen=True):
+    number: int
+    outcome: Outcome | Failure
+    """A failure if no agent could start."""
+
+
+class SaveResult(Struct, frozen=True):
+    broken: str | None = None
+    """What had happened to the worktree, if it was no longer one."""
+    held: Failure | None = None
+    """Why nothing was saved to its branch: it is unclear what it changed."""
+
+
+class GateSpec(Struct, frozen=True, kw_only=True):
+    repo: str
+    commit: str | None
+    """None for the user's folder as it is."""
+    gate: Command
+    timeout: float
+    before: tuple[Command, ...] = ()
+    """Setup, then build."""
+    earlier: tuple[Command, ...] = ()
+    """The gates whose output this one may need."""
+    is_verified: bool = False
+    """Whether `commit` is the run's own, so that only the machine can be to blame if it won't check out."""
+
+
+class Sink(Protocol):
+    """An executor's way back to the run."""
+
+    def record(self, *happened: Event) -> None:
+        """Returns once they are durable, so that it is safe to act on them."""
+
+    def should_stop(self) -> bool: ...
+
+
+class AgentSink(Protocol):
+    """The same, for the agent of one attempt."""
+
+    def start(self, folder: str, scratch: str, port: int) -> str:
+        """Its worktree is ready. Returns its prompt, once the start is durable."""
+
+    def progress(self, progress: Progress) -> None: ...
+
+    def should_stop(self) -> bool: ...
+
+
+class Executor(Protocol):
+    """Each method may be called again after a crash at any point in it."""
+
+    def attempt(self, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
+        """Prepare a worktree, and run the unit's agent or command there."""
+
+    def recover(self, spec: AttemptSpec) -> AttemptResult:
+        """End the attempt that a killed runner left. If its agent had finished, that result stands."""
+
+    def save(self, spec: AttemptSpec) -> SaveResult:
+        """Put all that is in its worktree on its branch. No agent may be at work there."""
+
+    def clear(self, spec: AttemptSpec) -> None:
+        """Save, and remove the worktree unless it holds what could not be committed."""
+
+    def consult(self, spec: AttemptSpec, role: str, prompt: str, budget: float | None) -> tuple[Outcome, str]:
+        """Run an agent whose edits are thrown away, in a copy of `spec.tip`. Also returns its log."""
+
+    def verify(self, spec: GateSpec) -> CommandResult:
+        """The gate's run in a clean tree, or that of the step that failed before it."""
+
+    def regenerate(self, spec: GateSpec) -> str | CommandResult:
+        """The tree with the `regenerate` paths as these commands leave them, or the run that failed."""
+
+    def close(self) -> None:
+        """Remove the trees that it verified in. It makes new ones if it is used again."""

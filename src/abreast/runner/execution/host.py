@@ -1,0 +1,154 @@
+"""Runs a run's commands on this machine: their environment, ports, logs and scratch worktrees."""
+
+import errno
+import os
+import random
+import shutil
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from abreast import flock, process
+from abreast.errors import AbreastError
+from abreast.git import worktrees
+from abreast.git.command import clean_environment
+from abreast.plan.model import Plan
+from abreast.runner import editable
+from abreast.runner.execution import junit
+from abreast.runner.execution.commands import Command, CommandResult
+from abreast.runner.execution.executor import RunInfo, Sink, Stopped
+from abreast.runner.state.events import ScratchWorktree
+from abreast.store.location import state_folder
+
+_OF_A_UNIT = ("BUS", "CLONE", "ITEM", "PORT", "RESULT", "ROLE", "RUN", "UNIT", "MODEL", "TIER", "BUDGET_USD")
+_FULL_DISK_BYTES = 256 * 1024
+_PORTS_IN_BLOCK = 10
+# Above the ports that servers like, and below those that the system hands out.
+_FIRST_PORTS = range(20_000, 32_000, _PORTS_IN_BLOCK)
+
+
+class Editables(dict[str, editable.Editable]):
+    """By repository. Each is looked for when it is first needed, since that can start a Python."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    def __missing__(self, repo: str) -> editable.Editable:
+        plan = self._plan
+        commands = [*plan.setup, *plan.build, *(gate.run for gate in plan.gates)]
+        for unit in plan.units:
+            if unit.repo == repo:
+                commands += [*unit.setup, *unit.build, *unit.proves, *(gate.run for gate in unit.gates)]
+        self[repo] = editable.find(Path(repo), _inherited_environment(), list(dict.fromkeys(commands)))
+        return self[repo]
+
+
+class Host:
+    def __init__(self, info: RunInfo, sink: Sink, editables: Editables) -> None:
+        self.info, self.plan, self.sink, self.editables = info, info.plan, sink, editables
+
+    def folder(self, *names: str) -> Path:
+        """Among the run's own files."""
+        folder = Path(self.info.folder, *names)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
+    def new_log(self) -> Path:
+        descriptor, path = tempfile.mkstemp(".log", "", self.folder("checks"))
+        os.close(descriptor)
+        return Path(path)
+
+    def environment(self, repo: str | None, folder: Path, port: int, item: str | None) -> dict[str, str]:
+        env = _inherited_environment() | {"ABREAST_RUN": self.info.id, "ABREAST_PORT": str(port)}
+        if repo and folder != Path(repo):
+            env |= self.editables[repo].environment(folder)
+        return env if item is None else env | {"ABREAST_ITEM": item}
+
+    def run(
+        self, step: Command, repo: str, folder: Path, port: int, timeout: float, label: str | None = None
+    ) -> CommandResult:
+        """Raises Stopped if the run is, and OSError if the step failed on a full disk."""
+        report = folder / step.junit if step.junit else None
+        # A report that was committed, or is left from another run, must not be believed.
+        for stale in junit.files(report, folder) if report else ():
+            stale.unlink(missing_ok=True)
+        log = self.new_log()
+        env = self.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
+        job = process.Job(process.shell(step.command), folder, env, log, timeout=timeout)
+        if (ended := process.run(job, self.sink.should_stop)).stopped:
+            raise Stopped
+        if ended.code:
+            require_room(folder, log.parent)
+        tests = unreadable = None
+        if report:
+            try:
+                tests = junit.read(report, root=folder)
+            except junit.Unreadable as error:
+                unreadable = error.message
+        last_line = process.last_line(log)
+        return CommandResult(
+            step.command, ended.code, last_line, str(log), ended.timed_out, tests, unreadable
+        )
+
+    @contextmanager
+    def scratch_worktree(self, repo: str, name: str, commit: str) -> Iterator[Path]:
+        """It holds nobody's work. The run's records list it, so that a crash leaves none behind."""
+        # With the run's id in its name, a path that the records list can never have become another run's.
+        path = worktrees.reserve(Path(repo), f"_{name}-{self.info.id}")
+        try:
+            self.sink.record(ScratchWorktree(repo, str(path), exists=True))
+            worktrees.create(Path(repo), path, commit)
+            yield path
+        finally:
+            remove_scratch(self.sink, repo, str(path))
+
+
+def remove_scratch(sink: Sink, repo: str, path: str) -> None:
+    worktrees.remove(Path(repo), Path(path))
+    sink.record(ScratchWorktree(repo, path, exists=False))
+
+
+def require_room(*folders: Path) -> None:
+    """A command that fails for want of space says nothing about anyone's work."""
+    for folder in folders:
+        if folder.exists() and shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+
+@contextmanager
+def port_block(wanted: int | None = None) -> Iterator[int]:
+    """The first of ten ports that no other unit or verification of this user has, in any run.
+
+    `wanted` is one that setup may have written into a worktree.
+    """
+    folder, start = Path(state_folder(None), "ports"), random.randrange(len(_FIRST_PORTS))
+    for first in [*([wanted] if wanted else []), *_FIRST_PORTS[start:], *_FIRST_PORTS[:start]]:
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(flock.held(folder / f"{first}.lock", patience=0))
+            except flock.Held:
+                continue
+            # A port that its last server closed a moment ago can't be bound yet, so it would seem taken.
+            if first == wanted or all(map(_is_free, range(first, first + _PORTS_IN_BLOCK))):
+                yield first
+                return
+    raise AbreastError(
+        f"No ten ports in a row are free between {_FIRST_PORTS.start} and {_FIRST_PORTS.stop}."
+    )
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
+
+
+def _inherited_environment() -> dict[str, str]:
+    """Without what belongs to a unit of some other run, from inside which this one was started."""
+    theirs = {f"ABREAST_{name}" for name in _OF_A_UNIT}
+    return {name: value for name, value in clean_environment().items() if name not in theirs}

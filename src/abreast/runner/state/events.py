@@ -1,0 +1,221 @@
+"""All that can happen to a run. An event states facts; `transitions` says what follows from them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from abreast.agents.result import Outcome, Usage
+from abreast.plan.model import Plan
+from abreast.runner.state.records import Candidate, Check, Failure, Judgement, PendingMerge, Verdict
+
+# An attempt.
+
+
+class Started(NamedTuple):
+    label: str
+    share: float | None = None
+    """Of the budget, in dollars."""
+
+
+class AgentStarted(NamedTuple):
+    label: str
+    folder: str
+    """For its prompt and its log."""
+    at: int
+    port: int
+    owed: tuple[str, ...] = ()
+
+
+class Progressed(NamedTuple):
+    label: str
+    action: str
+    usage: Usage
+    touched: tuple[str, ...] = ()
+
+
+class AgentEnded(NamedTuple):
+    label: str
+    number: int
+    """Of the attempt, from 1. The end of an earlier one is refused."""
+    at: int
+    outcome: Outcome
+    halted: Failure | None = None
+    """Why the runner ended it, or does not take its result."""
+
+
+class Saved(NamedTuple):
+    label: str
+    candidate: Candidate
+    is_edited: bool = False
+    """Whether its work has changed, and not by abreast's doing."""
+
+
+class Held(NamedTuple):
+    """It is unclear what the unit changed, so nothing was saved to its branch."""
+
+    label: str
+    failure: Failure
+
+
+class Collected(NamedTuple):
+    """All that the attempt left is saved, and has had its static checks if it is meant to be finished."""
+
+    label: str
+    failure: Failure | None = None
+    broken: str | None = None
+    """What had happened to its worktree."""
+    lock: tuple[str, str] | None = None
+    """A path that a sibling's lock kept from it, and that sibling."""
+
+
+class Probed(NamedTuple):
+    label: str
+    usage: Usage
+    said: str | None = None
+    """None if the probe was stopped."""
+    refutation: Failure | None = None
+
+
+class Blocked(NamedTuple):
+    """Its setup failed, or the machine did."""
+
+    label: str
+    failure: Failure
+
+
+# Verifying and merging.
+
+
+class BaseChecked(NamedTuple):
+    repo: str
+    excused_failures: int = 0
+
+
+class RepoBlocked(NamedTuple):
+    repo: str
+    failure: Failure
+
+
+class BatchTaken(NamedTuple):
+    labels: tuple[str, ...]
+
+
+class CheckStarted(NamedTuple):
+    repo: str
+    command: str
+
+
+class Requeued(NamedTuple):
+    """It conflicts with another unit of its batch, which may yet be rejected."""
+
+    label: str
+
+
+class Rejected(NamedTuple):
+    label: str
+    verdict: Verdict
+
+
+class PassedInPlace(NamedTuple):
+    label: str
+    verdict: Verdict
+
+
+class Passed(NamedTuple):
+    repo: str
+    merge: PendingMerge
+    checks: Mapping[str, tuple[Check, ...]] = {}
+
+
+class Merged(NamedTuple):
+    """The run's branch is at the commit that passed."""
+
+    repo: str
+
+
+class MergeRefused(NamedTuple):
+    repo: str
+    cause: str
+
+
+class ScratchWorktree(NamedTuple):
+    repo: str
+    path: str
+    exists: bool
+
+
+# The person.
+
+
+class Decided(NamedTuple):
+    answers: Mapping[str, str] = {}
+    retry: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    accept: tuple[str, ...] = ()
+    keep_going: bool = False
+    plan: Plan | None = None
+    """With the same units and bases."""
+
+
+class Revised(NamedTuple):
+    label: str
+    feedback: str
+
+
+class Landed(NamedTuple):
+    repo: str
+    branch: str
+    commit: str
+
+
+class BranchDeleted(NamedTuple):
+    """Git may now prune the unit's own commits, so its diff is that of its last merged one."""
+
+    label: str
+    parent: str
+
+
+# The run.
+
+
+class Told(NamedTuple):
+    text: str
+    label: str = ""
+    type: str = "notice"
+
+
+class Warned(NamedTuple):
+    """It is said now, and again in the report."""
+
+    text: str
+
+
+class Alerted(NamedTuple):
+    id: int
+    label: str
+    kind: str
+    text: str
+
+
+class Judged(NamedTuple):
+    judgement: Judgement
+
+
+class Resumed(NamedTuple):
+    pass
+
+
+class Recovered(NamedTuple):
+    """Nothing is at work any more, and each run branch is where the store says."""
+
+
+class Ended(NamedTuple):
+    at: int
+    interrupted: bool
+
+
+AttemptEvent = Started | AgentStarted | Progressed | AgentEnded | Saved | Held | Collected | Probed | Blocked
+VerdictEvent = BaseChecked | RepoBlocked | BatchTaken | CheckStarted | Requeued | Rejected | PassedInPlace
+MergeEvent = Passed | Merged | MergeRefused | ScratchWorktree
+PersonEvent = Decided | Revised | Landed | BranchDeleted
+RunEvent = Told | Warned | Alerted | Judged | Resumed | Recovered | Ended
+Event = AttemptEvent | VerdictEvent | MergeEvent | PersonEvent | RunEvent

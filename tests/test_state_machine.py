@@ -1,0 +1,149 @@
+"""The transitions and the scheduler, through thousands of histories, with no git and no process."""
+
+import ast
+import re
+from pathlib import Path
+from types import ModuleType
+from typing import get_args
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from abreast.agents.result import Outcome
+from abreast.plan.model import Base, Limits, Plan, Unit
+from abreast.runner.state import events, reasons, schedule, transitions
+from support.run_model import REPO, Model, plans
+
+ROOT = Path(__file__).parents[1]
+PLANTED = {
+    "needs": (schedule, 'all(state.units[label].phase == "done" for label in unit.needs)', "True"),
+    "overlap": (schedule, 'plan.overlap in ("refuse", "serialize")', 'plan.overlap == "refuse"'),
+    "capacity": (
+        schedule,
+        "len(others) >= self._plan.limits.writers",
+        "len(others) > self._plan.limits.writers",
+    ),
+    "budget": (schedule, "(left - offered)", "left"),
+    "a blocker stops new work": (schedule, 'is_stopped and self._plan.schedule == "rolling"', "False"),
+    "fixes": (transitions, "record.fixes_spent += 1", "pass"),
+    "only verified work is done": (transitions, "(unit.writes and candidate.changed_count) or ", ""),
+    "nothing is left in progress": (transitions, 'elif phase == "verifying":', "elif False:"),
+    "it can be finished": (transitions, "    record.waits_for = ()\n", "    return\n"),
+}
+
+
+def explore(histories, transitions=transitions, schedule=schedule):
+    """Returns the changes of phase that it saw."""
+    moves = set()
+
+    class Run(RuleBasedStateMachine):
+        @initialize(plan=plans)
+        def begin(self, plan):
+            self.model = Model(plan, transitions, schedule, moves)
+
+        # Each byte is one choice, since a rule costs Hypothesis more than a dozen steps cost the runner.
+        @rule(choices=st.binary(min_size=12, max_size=12))
+        def work(self, choices):
+            for choice in choices:
+                self.model.step(choice)
+
+        @rule(choices=st.binary(min_size=13, max_size=13))
+        def work_crash_and_resume(self, choices):
+            self.work(choices[1:])
+            self.model.resume(choices[0])
+
+        def teardown(self):
+            if hasattr(self, "model"):
+                self.model.finish()
+
+    chosen = settings(
+        max_examples=histories,
+        stateful_step_count=5,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(Run, settings=chosen)
+    return moves
+
+
+def test_the_laws_hold_and_the_diagram_shows_every_change_of_phase():
+    diagram = re.findall(r"^ +(\w+) --> (\w+)", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    # The diagram leaves out the person's `--skip`, which applies in any phase.
+    seen = {move for move in explore(2000) if move[1] != "skipped" and move[0] != "skipped"}
+    assert seen <= set(diagram), sorted(seen - set(diagram))
+
+
+@pytest.mark.parametrize("law", PLANTED)
+def test_a_planted_bug_is_caught(law):
+    module, right, wrong = PLANTED[law]
+    source = Path(module.__file__).read_text()
+    assert source.count(right) == 1
+    broken = ModuleType(module.__name__)
+    exec(source.replace(right, wrong), broken.__dict__)
+    with pytest.raises(AssertionError) as caught:
+        explore(2000, **{module.__name__.rpartition(".")[2]: broken})
+    assert law in f"{caught.value} {caught.value.__context__}"
+
+
+def test_one_line_of_the_source_sets_a_phase():
+    places = [
+        path.name
+        for path in (ROOT / "src").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if (isinstance(node, ast.Attribute) and node.attr == "phase" and isinstance(node.ctx, ast.Store))
+        or (
+            isinstance(node, ast.Call)
+            and ast.unparse(node.func) == "replace"
+            and "phase=" in ast.unparse(node)
+        )
+    ]
+    assert places == ["transitions.py"]
+
+
+def test_every_reason_has_a_rule():
+    assert set(reasons.RULES) == set(get_args(reasons.Reason))
+
+
+def model_of(*units, **keys):
+    units = [Unit(**{"repo": REPO, "prompt": "Work.", "writes": (unit["label"],)} | unit) for unit in units]
+    return Model(Plan(bases=(Base(REPO, "base", "main"),), units=tuple(units), **keys), transitions, schedule)
+
+
+def test_the_end_of_an_earlier_attempt_is_refused():
+    model = model_of({"label": "a"})
+    model.step(0)
+    with pytest.raises(transitions.OutOfTurn):
+        model.record(events.AgentEnded("a", 0, 0, Outcome(failure="timeout")))
+
+
+def test_agents_that_start_together_share_the_budget():
+    model = model_of(*({"label": label} for label in "abcd"), limits=Limits(writers=4, usd=1))
+    assert [start.share for start in model.scheduler.ready(model.state)] == [0.25] * 4
+
+
+@pytest.mark.parametrize(("kind", "has_started"), [("rolling", True), ("waves", False)])
+def test_only_a_wave_waits_for_a_slow_sibling(kind, has_started):
+    model = model_of(
+        {"label": "first"}, {"label": "slow"}, {"label": "next", "needs": ("first",)}, schedule=kind
+    )
+    while model.state.units["first"].phase != "queued":
+        model.step(0)
+    while model.state.units["first"].phase != "done":
+        model._queue(0)
+    model.start()
+    assert (model.state.units["next"].phase == "preparing") == has_started
+
+
+def test_the_queue_waits_for_siblings_only_so_long():
+    model = model_of({"label": "quick"}, {"label": "slow"})
+    model.record(events.BaseChecked(REPO))
+    while model.state.units["quick"].phase != "queued":
+        model.step(0)
+    assert schedule.batch(model.state, REPO, waited=0.5) == ()
+    assert schedule.batch(model.state, REPO, waited=schedule.GATHER_SECONDS) == ("quick",)
