@@ -118,7 +118,7 @@ def test_a_read_only_unit_may_leave_scratch_files_but_change_nothing(project):
 def test_a_red_base_blocks_the_run_and_keeps_the_work(project):
     ended = project.run(unit("one", "touch one"), gates=["test -e .made"])
     assert (ended.code, ended.fates) == (1, {"one": "base_red"})
-    assert all(word in ended.report["blockers"][0]["why"] for word in ("setup", "copy", "junit", "proves"))
+    assert all(word in ended.report["blockers"][0]["advice"] for word in ("setup", "copy", "junit", "proves"))
     assert project.files(ended.units["one"]["branch"]) == {"one"}
     resumed = project.abreast("resume", "--setup", "touch .made")
     assert (resumed.code, project.files(resumed.branch), project.roles("one")) == (0, {"one"}, ["work"])
