@@ -37,21 +37,19 @@ class Workspace:
 
     def prepare(self, port: int) -> Failure | None:
         """Setup only ever runs in a new worktree."""
-        record, failure = self._record, self._record.failure
+        record = self._record
         if self.candidate.base is None:
             self._keep(replace(self.candidate, branch=self._branch, base=self._tip, work=self._tip))
             refs.move(self._repo, self._branch, to=self._tip, expected=None)
             return self._new_worktree(port)
 
         before, held = self._work, self.save().held
-        if held and not (failure and failure.reason == "unclear"):
+        if held and not record.may_leave_unclear_work:
             return held
         is_edited = trees.tree_of(self._repo, before) != trees.tree_of(self._repo, self._work)
         is_by_hand = record.by_hand or (is_edited and not record.has_unsaved_attempt)
         if record.attempts and (self._unit.run or not record.round) and not is_by_hand:
-            # A revision or a command starts from the run's result. What it did stays in its branch's history.
-            self._vacate()
-            self._commit_own(trees.tree_of(self._repo, self._tip))
+            self._start_afresh()
         elif self._needs_tip():
             self._move_onto_tip()
         elif not held and self._is_ready(port):
@@ -70,6 +68,19 @@ class Workspace:
             if why := fault(ran):
                 return Failure("agent_error", f"setup failed: {why}", ran.log, resume_at="waiting")
         return None
+
+    def _start_afresh(self) -> None:
+        """From the run's result, as a revision or a command does."""
+        self._vacate()
+        known = filter(None, [self.candidate.base, self._record.merged_work])
+        # Its own branch goes once its next work has landed, so what never merged needs another.
+        if trees.tree_of(self._repo, self._work) not in [
+            trees.tree_of(self._repo, commit) for commit in known
+        ]:
+            aside = f"{self._branch}+kept-{self._work[:8]}"
+            refs.move(self._repo, aside, to=self._work, expected=refs.tip(self._repo, aside))
+            self._host.sink.record(Warned(f"{self._label} started over. What had not merged is on {aside}."))
+        self._commit_own(trees.tree_of(self._repo, self._tip))
 
     def _needs_tip(self) -> bool:
         if (base := self.candidate.base or self._tip) == self._tip:

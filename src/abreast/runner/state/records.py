@@ -182,6 +182,10 @@ class UnitRecord(Struct, kw_only=True):
         return self.attempts[-1]
 
     @property
+    def reason(self) -> Reason | None:
+        return self.failure.reason if self.failure else None
+
+    @property
     def result(self) -> Result | None:
         return self.attempt.result if self.attempts else None
 
@@ -200,7 +204,12 @@ class UnitRecord(Struct, kw_only=True):
     @property
     def has_unsaved_attempt(self) -> bool:
         """Whether edits that are found now are its agent's, and not the person's."""
-        return self.phase in ("working", "saving") or bool(self.failure and self.failure.reason == "machine")
+        return self.phase in ("working", "saving") or self.reason == "machine"
+
+    @property
+    def may_leave_unclear_work(self) -> bool:
+        """Whether the person has asked for this attempt in spite of that."""
+        return self.phase == "preparing" and self.reason in ("unclear", "skipped")
 
     @property
     def whole_result(self) -> Result | None:

@@ -105,4 +105,4 @@ def batch(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
 
 
 def _has_begun(record: UnitRecord) -> bool:
-    return bool(record.attempts or (record.failure and record.failure.reason != "skipped"))
+    return bool(record.attempts or record.reason not in (None, "skipped"))

@@ -243,9 +243,10 @@ def _save(draft: _Draft, record: UnitRecord, event: ev.Saved) -> None:
 def _hold(draft: _Draft, record: UnitRecord, failure: Failure) -> None:
     if record.phase in ("done", "skipped"):
         draft.warn(f"The work of {record.label} changed after it was {record.phase}: {failure.why}")
-    # A retry starts by saving, which finds what it was held for.
-    elif record.phase != "preparing" or not (record.failure and record.failure.reason == "unclear"):
+    elif not record.may_leave_unclear_work:
         draft.block(record, failure)
+    elif record.reason == "skipped":
+        draft.warn(f"{record.label}: {failure.why}")
 
 
 def _collect(draft: _Draft, record: UnitRecord, event: ev.Collected) -> None:
@@ -490,8 +491,9 @@ def _check_again(draft: _Draft, record: UnitRecord, text: str) -> None:
 
 
 def _skip(draft: _Draft, record: UnitRecord, need: str | None = None) -> None:
-    if record.commits or record.revised_at:
-        # Only its revision is given up; what had merged stays.
+    unit = draft.state.plan.unit(record.label)
+    if (record.commits or record.revised_at) and not (unit.in_place and unit.writes):
+        # Only its revision is given up. What had merged stays, but in place no old version does.
         _give_up_round(record)
         record.failure, record.accepted = None, ()
         draft.move(record, "done", "its revision is given up")
