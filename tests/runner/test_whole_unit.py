@@ -1,8 +1,13 @@
 """A fix or a revision describes only its own change. Commits and reports describe the whole unit."""
 
+import json
+
 import pytest
 
-from abreast.runner.checks.static import names
+from abreast.agents.result import Evidence, Result
+from abreast.plan.model import Unit
+from abreast.runner.checks.static import beside_claims, names
+from abreast.runner.state.records import Attempt, Failure, UnitRecord, Verdict
 from support.runs import command, unit
 
 FIXED = """if [ $TRY = 1 ]; then
@@ -51,3 +56,18 @@ def test_a_conflict_is_named_by_its_whole_path(text):
 @pytest.mark.parametrize("text", ["data.py", "src/a.py", "a.py.bak", "a.pyi", "my-a.py", "a.py/x"])
 def test_a_longer_path_does_not_name_a_conflict(text):
     assert not names(text, "a.py")
+
+
+def test_a_long_label_gives_way_to_the_summary(project):
+    label, summary = "rename-keys-typedmethodkey", "Rename keys.typedmethodkey to typed_method_key"
+    ended = project.run(
+        unit(label, f"touch one; say '{json.dumps({'status': 'done', 'summary': summary})}'", "one")
+    )
+    assert project.git("log", "-1", "--format=%s", ended.branch) == summary
+
+
+def test_another_duration_is_no_false_claim():
+    said = Result("done", "Tried.", evidence=(Evidence("pytest", "1 failed in 0.92s"),))
+    record = UnitRecord(label="one", attempts=(Attempt(kind="first", folder="", started_at=0, result=said),))
+    failure = Failure("gate", '`pytest` ends "1 failed in 0.73s"', command="pytest")
+    assert beside_claims(Unit(label="one", repo=""), record, Verdict(failure=failure)).failure == failure

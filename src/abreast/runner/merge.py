@@ -63,7 +63,8 @@ def on_top(state: RunState, executor: Executor, unit: Unit, onto: str) -> str | 
 def _message(state: RunState, unit: Unit) -> str:
     record = state.units[unit.label]
     summary, *later = [one_line(summary, 1000) for summary in record.summaries] or ["finished by hand"]
-    subject = f"{unit.label}: {summary}"
+    # A label that was made from the task's first words is long, and the trailer has it too.
+    subject = labelled if len(labelled := f"{unit.label}: {summary}") <= _LINE else summary
     if record.commits and record.guidance:
         asked = f"Review: {record.guidance[-1]}"
     else:

@@ -14,6 +14,9 @@ from abreast.runner.checks import evidence
 from abreast.runner.state.records import Candidate, Failure, UnitRecord, Verdict
 from abreast.text import one_line, some
 
+_DURATION = re.compile(r"\d[\d.]* ?(?:ms|s|seconds)\b")
+"""It differs from run to run, so it is no sign that an agent misreported."""
+
 
 def evidence_commands(plan: Plan, unit: Unit) -> list[str]:
     """The commands whose last lines its agent must paste."""
@@ -47,7 +50,7 @@ def beside_claims(unit: Unit, record: UnitRecord, verdict: Verdict) -> Verdict:
     checks = [replace(c, claim=evidence.claim_for(said, c.command, unit.item)) for c in verdict.checks]
     if (failure := verdict.failure) and failure.reason == "gate" and failure.command:
         claim = evidence.claim_for(said, failure.command, unit.item)
-        if claim and one_line(claim) not in failure.why:
+        if claim and _DURATION.sub("", one_line(claim)) not in _DURATION.sub("", failure.why):
             failure = replace(failure, why=f'says "{one_line(claim, 100)}", but {failure.why}')
     return verdict._replace(checks=tuple(checks), failure=failure)
 
