@@ -17,6 +17,9 @@ import pytest
 from support.repos import wait_until
 from support.runs import executable, unit
 
+# They need the repository's history, which a shallow clone or an archive lacks.
+pytestmark = pytest.mark.full
+
 RELEASE = "df7274dcc714242e79ac0ad8d210125c5c09404b"
 """0.1.0."""
 ROOT = Path(__file__).parents[2]
@@ -35,7 +38,7 @@ def released_source(tmp_path_factory):
     if archive.returncode:
         pytest.fail(
             f"These tests run the released version, commit {RELEASE[:7]}, so they need this repository's"
-            " history. In a shallow clone, run `git fetch --unshallow`; in CI, check out the full history."
+            " history. In a shallow clone, run `git fetch --unshallow`."
             f" Git said: {archive.stderr.decode()}",
             pytrace=False,
         )
@@ -222,11 +225,6 @@ def accept_a_changed_test(project, released, revision):
     assert (released.fate("one"), released.unit("one")["accepted"]) == (("done", None), ["tests_changed"])
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="0.1.0 stored no `merged_despite`, and a revision clears `accepted` without filling that in",
-)
 def test_accepted_despite_a_changed_test_and_then_revised(project, released):
     accept_a_changed_test(project, released, WRITE)
     ended = project.abreast("revise", "one", "Add a line")

@@ -69,19 +69,17 @@ def command(
     if (into or partial or unverified) and not land:
         raise click.UsageError("--into, --partial and --unverified go with --land.")
 
-    from abreast import process
     from abreast.plan.load import load_plan, plan_from_prompts
     from abreast.runner.commands import start
     from abreast.runner.engine import loop
 
     with _running.refusals_as_json(as_json):
-        process.warm_up()
         if path:
             plan = load_plan(path)
         else:
             copy = options.pop("copy")
             plan = _running.copying_too(plan_from_prompts(prompts, folder=Path.cwd(), **options), copy)
-        with start.new_run(plan, keep_going=keep_going or plan.keep_going) as run:
+        with start.new_run(plan, keep_going=keep_going) as run:
             with _running.shown(run, from_start=True):
                 loop.drive(run)
                 is_landing = land and not run.stopping.is_set()

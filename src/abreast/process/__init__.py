@@ -1,7 +1,6 @@
 """Runs child processes. A job that ends, or whose starter dies, leaves no process behind."""
 
 from abreast.process.job import Exit, Job, end_strays, recorded_exit, run, shell
-from abreast.process.launcher import warm_up
 from abreast.process.output import last_line, tail
 
-__all__ = ["Exit", "Job", "end_strays", "last_line", "recorded_exit", "run", "shell", "tail", "warm_up"]
+__all__ = ["Exit", "Job", "end_strays", "last_line", "recorded_exit", "run", "shell", "tail"]

@@ -39,12 +39,6 @@ _lock = threading.Lock()
 _launcher: _Launcher | None = None
 
 
-def warm_up() -> None:
-    """Start it now, so that the first job need not wait for that."""
-    with _lock:
-        _running()
-
-
 def fork_supervisor(descriptors: Sequence[int]) -> bool:
     """False if the launcher had been killed. The next call starts another."""
     with _lock:

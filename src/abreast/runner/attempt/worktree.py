@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from abreast.files import write_json
 from abreast.git import caches, refs, submodules, trees, unclear
 from abreast.git.command import ask
 from abreast.git.local_state import Move
@@ -59,7 +60,7 @@ class Worktree:
         self._start.write_text(commit)
         self.snapshots.begin()
         self._setup_output.unlink(missing_ok=True)
-        file_hashes.write(self._copies, dict.fromkeys(copies, ""))
+        write_json(self._copies, dict.fromkeys(copies, ""))
         self.note_history()
 
     def lacks_any(self, copies: list[str]) -> bool:
@@ -70,9 +71,7 @@ class Worktree:
     def note_history(self) -> None:
         """All that has happened to HEAD and the stash so far is accounted for."""
         stashes = [stash.commit for stash in refs.stash_entries(self.snapshots.repo)]
-        draft = self._seen.with_suffix(".new")
-        draft.write_text(json.dumps([len(self.snapshots.local_state().moves()), stashes]))
-        draft.replace(self._seen)
+        write_json(self._seen, [len(self.snapshots.local_state().moves()), stashes])
 
     def new_history(self) -> tuple[list[Move], list[refs.Stash]]:
         """Since `note_history`."""
@@ -98,7 +97,7 @@ class Worktree:
         if are_any:
             status = self._status()
             paths = [*status.edited, *self._untracked(status.untracked), *self._files_of(status.ignored)]
-        file_hashes.write(self._setup_output, {path: file_hashes.hash_of(self.path / path) for path in paths})
+        write_json(self._setup_output, {path: file_hashes.hash_of(self.path / path) for path in paths})
 
     def contents(self, last_saved: str, head: str | None) -> Contents:
         """The tree is what `git add -A` would make of the worktree's index, less what is nobody's work."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import json
 from msgspec.structs import replace
 
+from abreast.files import write_json
 from abreast.git.command import git_list
 from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
@@ -32,7 +33,7 @@ class InPlace:
                         GateSpec(repo=self._unit.repo, commit=None, gate=gate, timeout=self._unit.timeout)
                     )
                     (self._notes / f"gate-before-{number}.json").write_bytes(json.encode(ran))
-            file_hashes.write(self._before, self._look())
+            write_json(self._before, self._look())
 
     def changed(self) -> list[str]:
         """For a read-only unit, without the scratch files that it may add."""
@@ -59,7 +60,7 @@ class InPlace:
         # What the gates wrote must not count against a later attempt.
         before, now = file_hashes.read(self._before), self._look()
         made = [path for path in now if before_gates.get(path) == before.get(path) != now[path]]
-        file_hashes.write(self._before, before | {path: now[path] for path in made})
+        write_json(self._before, before | {path: now[path] for path in made})
 
         if not verdict.lost or unit.changes_tests is True or "tests_changed" in accepted:
             return verdict

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from abreast.files import write_json
 from abreast.git import refs, worktrees
 from abreast.git.command import GitError
 from abreast.plan.model import Base
@@ -24,10 +25,7 @@ class _Look(NamedTuple):
 def note(run: OwnedRun) -> None:
     """A note that a killed runner left stands, so that what happened before the crash is reported too."""
     if not (file := _file(run)).exists():
-        looks = {base.repo: _look(run, base) for base in run.plan.bases if base.commit}
-        draft = file.with_suffix(".new")
-        draft.write_text(json.dumps(looks))
-        draft.replace(file)
+        write_json(file, {base.repo: _look(run, base) for base in run.plan.bases if base.commit})
 
 
 def report(run: OwnedRun) -> None:

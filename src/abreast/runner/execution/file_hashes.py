@@ -59,9 +59,3 @@ def of_checkout(checkout: Path, commit: str, head: str = "HEAD") -> Hashes:
 
 def read(file: Path) -> Hashes:
     return dict(json.loads(file.read_text())) if file.exists() else {}
-
-
-def write(file: Path, hashes: Hashes) -> None:
-    draft = file.with_suffix(".new")
-    draft.write_text(json.dumps(hashes))
-    draft.replace(file)
