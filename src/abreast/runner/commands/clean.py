@@ -63,7 +63,7 @@ def _clean_run(run: OwnedRun, cleaned: Cleaned) -> None:
         now = run.state.units[label].candidate
         if Path(worktree).exists():
             cleaned.kept.append(
-                f"{worktree} has work that is not saved anywhere else: {some(list(now.unsaved)) or 'look there'}."
+                f"{worktree} has work that is saved nowhere else: {some(list(now.unsaved)) or 'look there'}."
             )
         else:
             cleaned.worktrees.append(worktree)
