@@ -2,7 +2,7 @@
 
 import pytest
 
-from abreast.runner.protect.lines import only_adds_tests
+from abreast.protect.lines import only_adds_tests
 
 PYTHON = """\
 from calc import add

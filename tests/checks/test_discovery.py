@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from abreast.runner.protect import Protection, defaults
-from abreast.runner.protect.scripts import Reach
+from abreast.protect import Protection, defaults
+from abreast.protect.scripts import Reach
 from support.changes import base_and_work
 from support.runs import command
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from abreast.runner.editable import find
+from abreast.editable import find
 from support.installs import WHEELS, Installed
 from support.repos import git, make_repo, write_files
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from abreast.git import editing, trees
-from abreast.runner.protect import Protection, restored
-from abreast.runner.protect.undoing import undone
+from abreast.protect import Protection, restored
+from abreast.protect.undoing import undone
 from support.changes import base_and_work, change, differences
 from support.repos import git, make_repo
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from abreast.runner.protect.scripts import Reach, named_outright
+from abreast.protect.scripts import Reach, named_outright
 
 FILES = {
     "package.json": json.dumps(

@@ -11,7 +11,7 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from abreast.agents.result import Evidence
-from abreast.runner.protect import shell
+from abreast.protect import shell
 
 _INTERPRETER = re.compile(r"python[\d.]*|node")
 _SHOW_STATUS = re.compile(r"echo .*\$(?:\?|\{PIPESTATUS).*")

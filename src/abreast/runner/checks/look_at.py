@@ -8,10 +8,10 @@ from pathlib import Path
 from abreast.git import editing, merging, trees
 from abreast.git.command import GitError, git, git_bytes
 from abreast.git.trees import Change
+from abreast.protect import Protection
+from abreast.protect.lines import only_grew
 from abreast.runner.checks.marks import Mark, Marks, is_source, marks_in
 from abreast.runner.checks.suites import merged_units, suite_for
-from abreast.runner.protect import Protection
-from abreast.runner.protect.lines import only_grew
 from abreast.runner.state.records import RunState
 from abreast.text import count, one_line, some
 

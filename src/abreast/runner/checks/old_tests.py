@@ -12,9 +12,9 @@ from typing import NamedTuple, Protocol
 from abreast.git import trees
 from abreast.git.command import git, git_bytes
 from abreast.plan.model import Unit
+from abreast.protect import Protection, restored
 from abreast.runner.checks.suites import Suite, own_gates, shared_gates
 from abreast.runner.execution.commands import Command
-from abreast.runner.protect import Protection, restored
 from abreast.runner.state.records import Failure, RunState, Verdict
 from abreast.text import clip, one_line, plain, some
 

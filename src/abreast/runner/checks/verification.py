@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from abreast.git import trees
 from abreast.globs import Scope
 from abreast.plan.model import Unit
+from abreast.protect import Protection
 from abreast.runner import merge
 from abreast.runner.checks.old_tests import Merge, OldTests, changed_lines, history
 from abreast.runner.checks.suites import Suite, merged_units, proofs, suite_for, suites_at
 from abreast.runner.checks.verifier import Verifier
 from abreast.runner.execution import gate_output
 from abreast.runner.execution.commands import fault, tests_lost
-from abreast.runner.protect import Protection
 from abreast.runner.state.records import Failure, RunState, Verdict
 from abreast.text import one_line, some
 

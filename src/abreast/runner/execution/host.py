@@ -10,12 +10,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from abreast import flock, process
+from abreast import editable, flock, process
 from abreast.errors import AbreastError
 from abreast.git import worktrees
 from abreast.git.command import clean_environment
 from abreast.plan.model import Plan
-from abreast.runner import editable
 from abreast.runner.execution import junit
 from abreast.runner.execution.commands import Command, CommandResult
 from abreast.runner.execution.executor import RunInfo, Sink, Stopped

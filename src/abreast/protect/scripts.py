@@ -10,11 +10,11 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from abreast.globs import BadPattern, Scope
-from abreast.runner.protect import defaults, programs
-from abreast.runner.protect.discovery import Discovery
-from abreast.runner.protect.keys import FORMATS
-from abreast.runner.protect.programs import values
-from abreast.runner.protect.shell import Invocation, steps
+from abreast.protect import defaults, programs
+from abreast.protect.discovery import Discovery
+from abreast.protect.keys import FORMATS
+from abreast.protect.programs import values
+from abreast.protect.shell import Invocation, steps
 
 _HARNESS = re.compile(
     r"(?<![a-z])(?:(?:self|smoke|unit|run)?(?:test|check)s?|verify|validate|prove|proof|lint|spec|gate|harness"

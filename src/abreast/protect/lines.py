@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-from abreast.runner.protect.defaults import REACHES_OTHER_TESTS
+from abreast.protect.defaults import REACHES_OTHER_TESTS
 
 # An import of a list of names, in Python or JavaScript. A new test often needs one more name in it.
 _NAME_LIST = re.compile(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from abreast.runner.protect.keys import Key
+from abreast.protect.keys import Key
 
 _MAX_LINES = 20_000
 

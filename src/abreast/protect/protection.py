@@ -10,10 +10,10 @@ from abreast.git import editing, trees
 from abreast.git.command import git_list
 from abreast.git.trees import Change, Entry
 from abreast.globs import Scope
-from abreast.runner.protect import defaults, keys, lines
-from abreast.runner.protect.files import Files
-from abreast.runner.protect.scripts import Reach, named_outright
-from abreast.runner.protect.undoing import keys_to_undo, undone
+from abreast.protect import defaults, keys, lines
+from abreast.protect.files import Files
+from abreast.protect.scripts import Reach, named_outright
+from abreast.protect.undoing import keys_to_undo, undone
 
 
 class Protection:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from abreast.editable.installs import Install, installs
+from abreast.editable.sites import sites
+from abreast.editable.startup import sitecustomize
 from abreast.git.command import ask
-from abreast.runner.editable.installs import Install, installs
-from abreast.runner.editable.sites import sites
-from abreast.runner.editable.startup import sitecustomize
-from abreast.runner.protect.scripts import Reach
-from abreast.runner.protect.shell import Invocation
+from abreast.protect.scripts import Reach
+from abreast.protect.shell import Invocation
 from abreast.text import one_line
 
 __all__ = ["Editable", "find"]

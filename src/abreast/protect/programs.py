@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from abreast.runner.protect.defaults import TASK_FILES
-from abreast.runner.protect.shell import Invocation
+from abreast.protect.defaults import TASK_FILES
+from abreast.protect.shell import Invocation
 
 NODE_CLIENTS = {"npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all"}
 

@@ -11,10 +11,10 @@ from functools import cache
 from itertools import takewhile
 
 from abreast.globs import BadPattern, Scope
-from abreast.runner.protect import defaults, programs
-from abreast.runner.protect.keys import FORMATS, Document, value_at
-from abreast.runner.protect.programs import values
-from abreast.runner.protect.shell import Invocation
+from abreast.protect import defaults, programs
+from abreast.protect.keys import FORMATS, Document, value_at
+from abreast.protect.programs import values
+from abreast.protect.shell import Invocation
 
 _PYTEST_TABLES = {
     **dict.fromkeys(("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"), ("pytest",)),

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from abreast.runner.protect.shell import Invocation
+from abreast.protect.shell import Invocation
 
 _USUAL_PROGRAMS = ("python", "python3", "pip", "pytest")
 _LAYOUTS = ("lib*/p*/*-packages", "local/lib/p*/dist-packages")
