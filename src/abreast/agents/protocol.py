@@ -7,7 +7,10 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from abreast.agents.result import Usage
+
 Tier = Literal["write", "mechanical", "critic"]
+_NO_USAGE = Usage()
 
 
 class AgentSettings(Struct, frozen=True):
@@ -34,6 +37,10 @@ class Task:
     tier: Tier = "write"
     model: str | None = None
     budget_usd: float | None = None
+    session: str | None = None
+    """The conversation to continue, with `prompt` as its next message. Only one `on_bus` is kept."""
+    session_usage: Usage = _NO_USAGE
+    """What the session's earlier attempts were counted as using. An outcome holds its own usage alone."""
 
     @property
     def log(self) -> Path:

@@ -43,6 +43,8 @@ class Progress(Struct, frozen=True):
     action: str = ""
     """The latest thing that the agent did, in a few plain words."""
     usage: Usage = Usage()
+    session: str | None = None
+    """As in `Outcome`, from the moment that it is known."""
 
 
 class Outcome(Struct, frozen=True):
@@ -59,3 +61,11 @@ class Outcome(Struct, frozen=True):
     """Ways in which this attempt was weaker than usual, such as a bus that did not attach."""
     login_refused: bool = False
     """With `agent_error`: the agent is not logged in, so the unit can go on as it is once it is."""
+    session: str | None = None
+    """Names the agent's conversation, for `Task.session`. Only its adapter can read it."""
+    session_lost: bool = False
+    """With `agent_error`: `Task.session` could not be continued, and nothing was done."""
+    ended_in_prose: bool = False
+    """With `agent_error`: the agent ended normally but gave no usable result, so it can be asked again."""
+    retry_at: float | None = None
+    """With `usage_limit`: the Unix time at which the limit resets, if the agent says."""
