@@ -302,6 +302,8 @@ class RunRecord(Struct, kw_only=True):
     """The latest of each unit's `blocker` broadcasts, high drift and messages."""
     alerts_seen: int = 0
     judgement: Judgement | None = None
+    sandbox: Literal["auto", "strict", "off"] = "off"
+    """What is in force, which may be less than the plan asked for."""
 
 
 @dataclass
