@@ -135,7 +135,8 @@ def test_both_promises_hold(project, seed):
     units = [random_unit(chance, label, labels[:place], overlap) for place, label in enumerate(labels)]
     units += ACCOMPLICES if seed % 3 == 0 else []
     limits = {"units": len(units), "writers": chance.randint(1, 5), "fixes": chance.randint(0, 1)}
-    first = project.run(*units, gates=[CHECK], overlap=overlap, limits=limits, options=["--keep-going"])
+    plan = {"overlap": overlap, "limits": limits, "schedule": chance.choice(["waves", "rolling"])}
+    first = project.run(*units, gates=[CHECK], options=["--keep-going"], **plan)
     stuck = [label for label, record in first.units.items() if record["status"] in ("failed", "blocked")]
     ended = project.abreast("resume", *(f"--retry={label}" for label in stuck))
     assert "machine" not in ended.fates.values(), ended.report
