@@ -10,15 +10,17 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from msgspec.structs import replace
 
 from abreast.agents.result import Outcome
 from abreast.plan.model import Base, Limits, Plan, Unit
 from abreast.runner.state import events, reasons, schedule, transitions
+from abreast.runner.state.records import Failure
 from support.run_model import REPO, Model, plans
 
 ROOT = Path(__file__).parents[1]
 PLANTED = {
-    "needs": (schedule, 'all(state.units[label].phase == "done" for label in unit.needs)', "True"),
+    "needs": (schedule, " or state.lacking(record.label)", ""),
     "overlap": (schedule, 'plan.overlap in ("refuse", "serialize")', 'plan.overlap == "refuse"'),
     "capacity": (
         schedule,
@@ -123,6 +125,23 @@ def test_the_end_of_an_earlier_attempt_is_refused():
     model.step(0)
     with pytest.raises(transitions.OutOfTurn):
         model.record(events.AgentEnded("a", 0, 0, Outcome(failure="timeout")))
+
+
+@pytest.mark.parametrize("phase", ["blocked", "queued"])
+def test_an_edit_after_the_queue_broke_down_is_checked_from_the_start(phase):
+    model = model_of({"label": "a"})
+    while model.state.units["a"].phase != "queued":
+        model.step(0)
+    model.record(events.RepoBlocked(REPO, Failure("machine", "The disk is full.")))
+    model.crash()
+    if phase == "queued":
+        model.decide()
+        model.step(0)
+    record = model.state.units["a"]
+    assert record.phase == phase
+    model.record(events.Saved("a", replace(record.candidate, work="edited"), is_edited=True))
+    model.decide()
+    assert (model.state.units["a"].phase, model.state.units["a"].by_hand) == ("saving", True)
 
 
 def test_agents_that_start_together_share_the_budget():

@@ -19,7 +19,7 @@ from abreast.runner.engine import recovery
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import runs
 from abreast.runner.state.events import Decided, Resumed, Revised
-from abreast.runner.state.records import STUCK, RunState
+from abreast.runner.state.records import IN_QUEUE, STUCK, RunState
 from abreast.store import events
 from abreast.text import some
 
@@ -32,9 +32,11 @@ def resume(run: OwnedRun, decided: Decided) -> None:
     check(run.state, decided)
     run.record(Resumed())
     recovery.recover(run)
+    cut_short = {*decided.skip, *decided.answers}
     for label, record in run.state.units.items():
-        if record.phase in (*STUCK, "queued"):
-            run.executor.save(run.spec(label))  # This takes up the person's edits.
+        # This takes up the person's edits, and what an attempt left that a decision now cuts short.
+        if record.phase in (*STUCK, "queued") or (record.phase == "saving" and label in cut_short):
+            run.executor.save(run.spec(label))
     run.record(decided)
     run.use_plan(editables)
 
@@ -57,7 +59,7 @@ def revise(run: OwnedRun, label: str, feedback: str) -> None:
 def check(state: RunState, decided: Decided) -> None:
     labels = [*{*decided.answers, *decided.retry}, *{*decided.skip}, *{*decided.accept}]
     for label in labels:
-        record, unit = runs.unit_named(state, label), state.plan.unit(label)
+        record, unit = runs.unit_named(state, label), (decided.plan or state.plan).unit(label)
         failure = record.failure if record.phase in STUCK else None
         if labels.count(label) > 1:
             raise InvalidInput(f"There are two decisions on {label}. Give one.")
@@ -65,6 +67,15 @@ def check(state: RunState, decided: Decided) -> None:
             raise InvalidInput(f'{label} is done. To change its work, run: abreast revise {label} "TEXT"')
         if label in decided.answers and unit.run:
             raise InvalidInput(f"{label} is a command, so it can't be answered. Use --retry {label}.")
+        if label in decided.answers and record.phase in IN_QUEUE:
+            raise InvalidInput(
+                f"{label} has finished, so no agent would read that. Run `abreast resume`, and then:"
+                f' abreast revise {label} "TEXT"'
+            )
+        # Skipping a revision leaves the old version, which is all that others need.
+        dropped = [need for need in unit.needs if need in decided.skip and not state.units[need].revised_at]
+        if label not in (*decided.skip, *decided.accept) and dropped:
+            raise InvalidInput(f"{label} needs {dropped[0]}, so it can't go on if you skip that.")
         lacking = {need for need in unit.needs if state.units[need].phase == "skipped"} - {*decided.retry}
         if label not in decided.skip and lacking:
             raise InvalidInput(

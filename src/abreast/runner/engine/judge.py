@@ -3,6 +3,7 @@
 import hashlib
 
 from abreast import templates
+from abreast.agents.result import Usage
 from abreast.plan.model import Unit
 from abreast.runner.attempt import prompts
 from abreast.runner.engine.owner import OwnedRun
@@ -25,6 +26,10 @@ def judge(run: OwnedRun) -> None:
     prompt = templates.render("judge.md", goal=state.plan.goal, reports=prompts.quoted(results), first=first)
     digest, before = hashlib.sha256(prompt.encode(errors="replace")).hexdigest(), state.run.judgement
     if before and before.digest == digest and not before.failure:
+        return
+    if spent := state.over_budget:
+        failure = f"No judge compared free text: {spent.why}. Run `abreast resume --usd AMOUNT`."
+        run.record(Judged(Judgement(digest, failure=failure, usage=before.usage if before else Usage())))
         return
 
     run.record(Told("a judge looks for contradictions in the results"))

@@ -136,6 +136,8 @@ class UnitRecord(Struct, kw_only=True):
     phase: Phase = "waiting"
     failure: Failure | None = field(default=None, name="trouble")
     """Why it is failed, blocked or skipped, or else what its next attempt must fix."""
+    postponed: Failure | None = None
+    """What its next attempt must fix, while a cause outside its work blocks it."""
     kind: AttemptKind = field(default="first", name="errand")
     """Of the current attempt, or else the next."""
     attempts: tuple[Attempt, ...] = ()
@@ -204,7 +206,8 @@ class UnitRecord(Struct, kw_only=True):
     @property
     def has_unsaved_attempt(self) -> bool:
         """Whether edits that are found now are its agent's, and not the person's."""
-        return self.phase in ("working", "saving") or self.reason == "machine"
+        was_queued = self.phase in IN_QUEUE or (self.failure and self.failure.resume_at == "queued")
+        return self.phase in ("working", "saving") or (self.reason == "machine" and not was_queued)
 
     @property
     def may_leave_unclear_work(self) -> bool:
@@ -335,6 +338,16 @@ class RunState:
             return None
         why = f"the run has spent ${self.usage.cost_usd or 0:g}, and its limit is ${self.plan.limits.usd:g}"
         return Failure("budget", why, resume_at="waiting")
+
+    def lacking(self, label: str) -> list[str]:
+        """The units that it needs and can't start without. Once it has begun, their revisions don't count."""
+        has_begun, needs = (
+            self.units[label].attempts,
+            map(self.units.__getitem__, self.plan.unit(label).needs),
+        )
+        return [
+            r.label for r in needs if r.phase != "done" and not (has_begun and (r.commits or r.revised_at))
+        ]
 
     def units_in(self, repo: str, *phases: Phase) -> list[UnitRecord]:
         """Those that work in a worktree of this repository, and are in one of these phases."""

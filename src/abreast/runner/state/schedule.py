@@ -52,11 +52,10 @@ class Scheduler:
                 return
 
     def _can(self, state: RunState, record: UnitRecord) -> bool:
-        if record.phase != "waiting":
+        if record.phase != "waiting" or state.lacking(record.label):
             return False
-        unit = self._plan.unit(record.label)
-        has_needs = record.attempts or all(state.units[label].phase == "done" for label in unit.needs)
-        return bool(has_needs) and not (unit.repo in state.repos and state.repos[unit.repo].failure)
+        repo = state.repos.get(self._plan.unit(record.label).repo)
+        return not (repo and repo.failure)
 
     def _that_fit(
         self, free: list[UnitRecord], active: list[UnitRecord], due: list[UnitRecord]

@@ -7,6 +7,7 @@ from typing import NamedTuple, assert_never
 from msgspec.structs import replace
 
 from abreast.plan.model import Plan
+from abreast.plan.waves import in_order
 from abreast.runner.state import events as ev
 from abreast.runner.state.reasons import RULES
 from abreast.runner.state.records import (
@@ -25,6 +26,9 @@ from abreast.runner.state.records import (
     total,
 )
 from abreast.text import count, one_line, some
+
+_WITH_CAUSE: tuple[AttemptKind, ...] = ("fix", "conflict", "lock", "refuted")
+"""Attempts that are told what went wrong, and that may start on top of other work because of it."""
 
 
 class News(NamedTuple):
@@ -160,6 +164,8 @@ class _Draft:
         self.move(record, "done", text + (f": {result.summary}" if (result := record.whole_result) else ""))
 
     def block(self, record: UnitRecord, failure: Failure) -> None:
+        is_put_off = failure.resume_at == "waiting" and record.kind in _WITH_CAUSE
+        record.postponed = record.failure if is_put_off else None
         record.failure = replace(failure, why=one_line(failure.why, 1000))
         self.move(record, "blocked", f"blocked ({failure.reason}): {record.failure.why}")
 
@@ -296,7 +302,7 @@ def _waits_for_lock(draft: _Draft, record: UnitRecord, lock: tuple[str, str] | N
 
 def _can_probe(state: RunState, record: UnitRecord) -> bool:
     """Once, in a worktree of its own, out of the unit's share of the budget."""
-    has_money = record.share_left is None or record.share_left > 0
+    has_money = not state.over_budget and (record.share_left is None or record.share_left > 0)
     return not record.probed and state.plan.unit(record.label).repo in state.repos and has_money
 
 
@@ -431,9 +437,10 @@ def _decide(draft: _Draft, event: ev.Decided) -> None:
         failure = record.failure if record.phase in (*STUCK, "skipped") else None
         if label in event.answers:
             record.guidance += (event.answers[label],)
-        if label in event.answers or label in event.retry:
-            if failure:
-                _retry(draft, record, failure, is_answered=label in event.answers)
+        if failure and (label in event.answers or label in event.retry):
+            _retry(draft, record, failure, is_answered=label in event.answers)
+        elif label in event.answers and record.phase in ("saving", "probing"):
+            _start_again(draft, record, "retry")
         elif record.phase == "skipped":
             pass
         elif failure and label in event.accept and failure.rule.is_waivable:
@@ -445,6 +452,7 @@ def _decide(draft: _Draft, event: ev.Decided) -> None:
             _check_again(draft, record, "is checked again")
         elif failure and (failure.resume_at or (has_new_standards and failure.rule.depends_on_plan)):
             _check_again(draft, record, "takes up your edits" if record.by_hand else "is checked again")
+    _skip_dependants(draft)
 
 
 def _correct_plan(draft: _Draft, plan: Plan) -> bool:
@@ -476,6 +484,8 @@ def _retry(draft: _Draft, record: UnitRecord, failure: Failure, *, is_answered: 
 
 def _start_again(draft: _Draft, record: UnitRecord, kind: AttemptKind) -> None:
     record.waits_for = ()
+    if record.phase == "blocked" and record.postponed:
+        record.failure, record.postponed, kind = record.postponed, None, record.kind
     # A revision that never got its agent is still that revision.
     draft.try_again(record, kind if record.round else record.kind)
 
@@ -502,9 +512,15 @@ def _skip(draft: _Draft, record: UnitRecord, need: str | None = None) -> None:
     record.failure = Failure("skipped", why, record.failure.log if record.failure else None)
     record.skipped_with = need
     draft.move(record, "skipped", why)
-    for other in draft.state.plan.units:
-        if record.label in other.needs and draft.state.units[other.label].phase == "waiting":
-            _skip(draft, draft.unit(other.label), record.label)
+
+
+def _skip_dependants(draft: _Draft) -> None:
+    """After all decisions, since a corrected plan or a resume may also leave one waiting in vain."""
+    state = draft.state
+    for unit in in_order(state.plan.units):
+        skipped = [need for need in state.lacking(unit.label) if state.units[need].phase == "skipped"]
+        if skipped and state.units[unit.label].phase == "waiting":
+            _skip(draft, draft.unit(unit.label), skipped[0])
 
 
 def _unskip_dependants(draft: _Draft, label: str) -> None:
