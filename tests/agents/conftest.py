@@ -3,6 +3,8 @@ import itertools
 import pytest
 
 from abreast.agents.protocol import Task
+from abreast.bus import supervision
+from abreast.store import open_store
 from support.repos import git, make_repo
 
 
@@ -17,6 +19,22 @@ def worktree(awkward):
     repo = make_repo(awkward / "repo")
     git(repo, "worktree", "add", "-qb", "unit", awkward / "worktree")
     return awkward / "worktree"
+
+
+@pytest.fixture
+def bus_store(awkward, worktree):
+    store = open_store(str(awkward / "bus.db"))
+    supervision.register(
+        store,
+        run_id="c",
+        agent_id="unit",
+        repo=awkward / "repo",
+        worktree=worktree,
+        task="Work",
+        writes=["src"],
+    )
+    yield store
+    store.close()
 
 
 @pytest.fixture

@@ -8,28 +8,11 @@ from abreast import agents
 from abreast.agents import attachment
 from abreast.agents.protocol import AgentSettings
 from abreast.bus import messages, supervision
-from abreast.store import open_store
 from support.agents import EVERY_CLI, only_by_default
 from support.model import bus, call, finish, shell, write
 from support.repos import abreast, commit, git, write_files
 
 every_cli = pytest.mark.parametrize("name", EVERY_CLI)
-
-
-@pytest.fixture
-def bus_store(awkward, worktree):
-    store = open_store(str(awkward / "bus.db"))
-    supervision.register(
-        store,
-        run_id="c",
-        agent_id="unit",
-        repo=awkward / "repo",
-        worktree=worktree,
-        task="Work",
-        writes=["src"],
-    )
-    yield store
-    store.close()
 
 
 @pytest.fixture

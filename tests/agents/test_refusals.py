@@ -3,11 +3,12 @@
 import json
 import sys
 import time
+from datetime import datetime
 
 import pytest
 
 from abreast import agents
-from abreast.agents import built_in, claude, events
+from abreast.agents import built_in, claude, events, reset_times
 from abreast.agents.protocol import AgentSettings
 from support.model import call, finish, refuse, shell, write
 from support.repos import make_repo, write_files
@@ -147,6 +148,51 @@ def test_claude_says_when_its_limit_resets(model, run):
 
     assert outcome.failure == "usage_limit"
     assert time.strftime("%H:%M %Z on %Y-%m-%d", time.localtime(resets)) in outcome.detail
+    assert outcome.retry_at == resets
+
+
+@pytest.mark.parametrize("hours", [0.1, pytest.param(50, marks=slow)])
+def test_codex_says_when_its_limit_resets(hours, model, run):
+    resets = int(time.time() + hours * 3600)
+    step = refuse(429, code="usage_limit_reached", resets_at=resets, plan_type="plus")
+
+    outcome = run("codex", model.script(step))
+
+    assert outcome.failure == "usage_limit"
+    assert resets <= outcome.retry_at <= resets + 60
+
+
+@slow
+def test_gemini_says_when_its_limit_resets(model, run, monkeypatch):
+    monkeypatch.setattr(built_in, "RATE_LIMIT_PATIENCE", 0)
+    step = refuse(429, "You have exhausted your capacity on this model. Your quota will reset after 7h2m5s.")
+    before = time.time()
+
+    outcome = run("gemini", model.script(step))
+
+    assert outcome.failure == "usage_limit"
+    assert before <= outcome.retry_at - 25325 <= time.time()
+
+
+@pytest.mark.parametrize(
+    ("message", "seconds"),
+    [
+        ("or try again in 5 days 22 hours 11 minutes.", 511860),
+        ("Your quota will reset after 1h2m3s.", 3723),
+        ("Please retry in 34.5s.", 34.5),
+        ("Please try again in 500ms.", 0.5),
+        ("Try again at 3:05 PM.", 3 * 3600 + 6 * 60),
+        ("or try again at Jul 11th, 2026 12:00 AM.", 12 * 3600 + 60),
+        ("Try again at 9:00 AM.", None),
+        ("Try again at Feb 31st, 2027 1:00 PM.", None),
+        ("Try again in 999999999 days.", None),
+        ("Try again later.", None),
+    ],
+)
+def test_the_time_of_a_reset_is_read_from_a_message(message, seconds):
+    noon = datetime(2026, 7, 10, 12).timestamp()
+
+    assert reset_times.find_in(message, noon) == (seconds and noon + seconds)
 
 
 @slow
@@ -166,6 +212,7 @@ def test_an_overload_or_a_limit_that_lasts_can_be_resumed(name, step, words, mod
 
     assert outcome.failure == "usage_limit", outcome
     assert words in outcome.detail
+    assert bool(outcome.retry_at) == ("reset" in words)
 
 
 @slow

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from abreast.agents.protocol import AgentSettings, Task
 from abreast.agents.result import Outcome, Progress
+from abreast.errors import InvalidInput
 from abreast.globs.scope import Scope
 
 if TYPE_CHECKING:
@@ -127,6 +128,23 @@ def attach(argv: Sequence[str], scratch: Path) -> tuple[list[str], dict[str, str
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     launch = _adapter(name).interactive(argv[1:], scratch.absolute(), os.environ)
     return [argv[0], *launch.arguments], dict(launch.env)
+
+
+def reopen(settings: AgentSettings, session: str, scratch: Path) -> tuple[list[str], dict[str, str]]:
+    """The command line and extra environment that put a person in a session, without the bus and the hook.
+
+    Run it in the folder that the agent worked in. `scratch` must last as long as it runs, and no longer.
+    """
+    from abreast.agents import built_in
+
+    if not has_hooks(settings):
+        raise InvalidInput(f"abreast cannot open a conversation of the custom agent '{settings.name}'.")
+    adapter = _adapter(settings.name)
+    if not built_in.is_session(session):
+        raise InvalidInput(f"{session!r} does not name a conversation of {adapter.title}.")
+    scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    launch = adapter.reopen(session, scratch.absolute(), os.environ)
+    return [adapter.program, *launch.arguments], dict(launch.env)
 
 
 def _adapter(name: str) -> Adapter:

@@ -1,5 +1,6 @@
 """All that differs between the built-in CLIs: how each is started, and what its output means."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,13 @@ from pathlib import Path
 from abreast.agents.events import Event
 from abreast.agents.protocol import Task
 from abreast.text import one_line
+
+# Never an option, nor Gemini CLI's `latest` or a place in its list.
+SESSION_ID = re.compile(r"[A-Za-z0-9][\w-]{15,127}", re.ASCII)
+
+
+class SessionLost(Exception):
+    """A conversation cannot be continued. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,10 @@ class Adapter:
     """For a task, the plan's model for it and the user's own arguments. The prompt comes on stdin."""
     interactive: Callable[[Sequence[str], Path, Mapping[str, str]], Launch]
     """For the user's own arguments, a scratch folder and the environment."""
+    reopen: Callable[[str, Path, Mapping[str, str]], Launch]
+    """What puts a person in a session, given a scratch folder and the environment."""
+    session_name: Callable[[Task, str], str] = lambda task, session_id: session_id
+    """The CLI's id for a session, followed by `:` and whatever else it takes to find it again."""
     events: Callable[[object], Iterator[Event]]
     """What one line of output says, given as JSON, or as text if it is none. It may be anything at all."""
     tidy: Callable[[Task], None] | None = None

@@ -51,5 +51,10 @@ def error(task: Task, cause: str) -> Outcome:
     return Outcome(failure="agent_error", detail=f"{cause} (log: {task.log})")
 
 
+def session_lost(who: str, cause: str) -> Outcome:
+    detail = f"{who} could not continue its conversation: {cause}"
+    return Outcome(failure="agent_error", detail=detail, session_lost=True)
+
+
 def crash(who: str, task: Task, ended: process.Exit, last_words: str) -> Outcome:
     return error(task, f"{who} exited with {ended.code}" + (f": {last_words}" if last_words else ""))

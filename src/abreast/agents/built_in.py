@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from abreast import process, templates
 from abreast.agents import attachment, attempt, result_parsing
-from abreast.agents.adapter import Adapter
+from abreast.agents.adapter import SESSION_ID, Adapter, SessionLost
 from abreast.agents.events import Failed
 from abreast.agents.protocol import AgentSettings, Task
 from abreast.agents.result import Outcome, Progress
@@ -36,13 +36,17 @@ def run(
     on_progress: Callable[[Progress], object],
 ) -> Outcome:
     if task.budget_usd is not None and task.budget_usd <= 0:
-        return _failure(adapter, task, Failed("budget", ""))
+        return replace(_failure(adapter, task, Failed("budget", "")), session=task.session)
+    if task.session and not is_session(task.session):
+        return attempt.session_lost(adapter.title, "that is not the id of one")
     attempt.prepare(task)
     model = task.model or settings.tiers.get(task.tier)
     try:
         launch = adapter.headless(task, model, settings.args)
+    except SessionLost as cause:
+        return attempt.session_lost(adapter.title, str(cause))
     except AbreastError as error:
-        return Outcome(failure="agent_error", detail=error.message)
+        return Outcome(failure="agent_error", detail=error.message, session=task.session)
     ending = templates.render("result-format.md", file=None, tool=adapter.result_tool)
     prompt = f"{task.prompt.rstrip()}\n\n{ending}"
     watch = _Watch(adapter, task, should_stop, on_progress)
@@ -61,7 +65,11 @@ def run(
 
 
 def recover(adapter: Adapter, settings: AgentSettings, task: Task, ended: process.Exit) -> Outcome:
-    return _outcome(adapter, settings.args, task, ended, Transcript(adapter, task.log), None)
+    return _outcome(adapter, settings.args, task, ended, Transcript(adapter, task), None)
+
+
+def is_session(name: str) -> bool:
+    return bool(SESSION_ID.fullmatch(name.partition(":")[0])) and "\0" not in name
 
 
 class _Watch:
@@ -74,7 +82,7 @@ class _Watch:
         should_stop: Callable[[], bool],
         on_progress: Callable[[Progress], object],
     ):
-        self.transcript = Transcript(adapter, task.log)
+        self.transcript = Transcript(adapter, task)
         self.gave_up: Failed | None = None
         self._adapter, self._task = adapter, task
         self._budget, self._should_stop, self._on_progress = task.budget_usd, should_stop, on_progress
@@ -170,6 +178,11 @@ def _outcome(
         outcome = finished if finished.result else _failure(adapter, task, gave_up, transcript.resets_at)
     else:
         outcome = attempt.cut_short(task, ended) or _conclusion(adapter, args, task, ended, transcript)
+    if task.session and not transcript.acted and _is_unexplained(outcome):
+        # Whether the CLI no longer has the conversation or the model refuses it, a fresh agent may do better.
+        outcome = attempt.session_lost(adapter.title, outcome.detail)
+    else:
+        outcome = replace(outcome, session=transcript.session)
     warnings = list(transcript.warnings)
     for path in dict.fromkeys(_in_worktree(task, path) for path in transcript.denied):
         if adapter.unwritable and Scope(adapter.unwritable).covers(path):
@@ -184,6 +197,10 @@ def _outcome(
     if task.budget_usd is not None and transcript.usage.input_tokens and transcript.usage.cost_usd is None:
         warnings.append(f"{adapter.title} reported no cost, so `limits.usd` does not count this attempt.")
     return replace(outcome, usage=transcript.usage, denied=tuple(transcript.denied), warnings=tuple(warnings))
+
+
+def _is_unexplained(outcome: Outcome) -> bool:
+    return outcome.failure == "agent_error" and not outcome.login_refused and not outcome.ended_in_prose
 
 
 def _conclusion(
@@ -201,12 +218,11 @@ def _conclusion(
         value = transcript.structured_result or result_parsing.find_in(transcript.last_message)
         return Outcome(result_parsing.to_result(value or result_parsing.load_file(task.result_file)))
     except result_parsing.BadResult as cause:
-        return attempt.error(task, f"the result of {adapter.title} {cause}")
+        problem = f"the result of {adapter.title} {cause}"
     except FileNotFoundError:
         words = one_line(transcript.last_message[-4000:] or transcript.non_json_line)
-        return attempt.error(
-            task, f"{adapter.title} ended without a result" + (words and f", saying: {words}")
-        )
+        problem = f"{adapter.title} ended without a result" + (words and f", saying: {words}")
+    return replace(attempt.error(task, problem), ended_in_prose=True)
 
 
 def _failure(adapter: Adapter, task: Task, failure: Failed, resets_at: float | None = None) -> Outcome:
@@ -217,10 +233,12 @@ def _failure(adapter: Adapter, task: Task, failure: Failed, resets_at: float | N
         case "usage_limit":
             when = time.strftime(", at %H:%M %Z on %Y-%m-%d", time.localtime(resets_at)) if resets_at else ""
             detail = f"{adapter.title} has reached a usage limit ({failure.message})."
-            return Outcome(failure="usage_limit", detail=f"{detail} Resume once it has reset{when}.")
+            return Outcome(
+                failure="usage_limit", detail=f"{detail} Resume once it has reset{when}.", retry_at=resets_at
+            )
         case "unavailable":
             detail = f"{adapter.title}'s provider is overloaded or cannot be reached ({failure.message})."
-            return Outcome(failure="usage_limit", detail=f"{detail} Resume later.")
+            return Outcome(failure="usage_limit", detail=f"{detail} Resume later.", retry_at=resets_at)
         case "permissions":
             return attempt.error(task, _ignored_rules(adapter, failure.message))
         case "budget":

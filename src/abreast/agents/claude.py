@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from abreast.agents import attachment, result_parsing
 from abreast.agents.adapter import Adapter, Launch
 from abreast.agents.events import (
@@ -21,6 +23,7 @@ from abreast.agents.events import (
     Resets,
     Said,
     Spent,
+    Started,
     Warned,
     acted,
     failed,
@@ -60,12 +63,16 @@ _MODEL_INPUTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputToken
 
 def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
     arguments = [
-        *("--print", "--output-format=stream-json", "--verbose", "--no-session-persistence"),
+        *("--print", "--output-format=stream-json", "--verbose"),
         "--permission-mode=dontAsk",
         "--allowedTools=Bash,Read",
         f"--disallowedTools={','.join(_NEVER + _EDIT_TOOLS if task.read_only else _NEVER)}",
         f"--json-schema={json.dumps(result_parsing.schema(strict=False))}",
     ]
+    if task.session:
+        arguments.append(f"--resume={task.session}")
+    elif not task.on_bus:
+        arguments.append("--no-session-persistence")
     if model:
         arguments.append(f"--model={model}")
     if task.budget_usd is not None:
@@ -152,6 +159,9 @@ def _take_settings(args: Sequence[str], folder: Path) -> tuple[dict[str, Any], l
 
 def _events(record: Any) -> Iterator[Event]:
     match record:
+        case {"type": "system", "subtype": "init", "session_id": str(session_id)}:
+            yield Started(session_id)
+    match record:
         case {"type": "assistant", "message": {"content": list(blocks)} as message}:
             yield Spent(usage(message.get("usage"), _INPUTS, ("output_tokens",)), str(message.get("id")))
             for block in blocks:
@@ -195,9 +205,14 @@ def _events(record: Any) -> Iterator[Event]:
 def _ending(record: dict[str, object]) -> Iterator[Event]:
     # `usage` leaves out what sub-agents spent.
     by_model = record.get("modelUsage")
-    yield Spent(usage({}, (), (), record.get("total_cost_usd")), total=True)
-    for counts in by_model.values() if isinstance(by_model, dict) else ():
-        yield Spent(usage(counts, _MODEL_INPUTS, ("outputTokens",)))
+    models = by_model.values() if isinstance(by_model, dict) else ()
+    parts = [usage(counts, _MODEL_INPUTS, ("outputTokens",)) for counts in models]
+    total = replace(
+        usage({}, (), (), record.get("total_cost_usd")),
+        input_tokens=sum(part.input_tokens for part in parts),
+        output_tokens=sum(part.output_tokens for part in parts),
+    )
+    yield Spent(total, total=True, whole_session=True)
     denials = record.get("permission_denials")
     for denial in denials if isinstance(denials, list) else ():
         if isinstance(denial, dict):
@@ -252,5 +267,6 @@ ADAPTER = Adapter(
     result_tool=_RESULT_TOOL,
     headless=_headless,
     interactive=_interactive,
+    reopen=lambda session, scratch, env: Launch([f"--resume={session}"]),
     events=_events,
 )

@@ -11,7 +11,19 @@ from pathlib import Path
 from abreast import process
 from abreast.agents import attachment, result_parsing
 from abreast.agents.adapter import Adapter, Launch
-from abreast.agents.events import Answered, Denied, Event, Said, Spent, Warned, acted, failed, refused, usage
+from abreast.agents.events import (
+    Answered,
+    Denied,
+    Event,
+    Said,
+    Spent,
+    Started,
+    Warned,
+    acted,
+    failed,
+    refused,
+    usage,
+)
 from abreast.agents.protocol import Task
 
 # Each event's name in Codex's record of trust, and its tools. A shell command may hold a patch.
@@ -42,7 +54,9 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
             config |= {"sandbox_workspace_write.network_access": True, **_PROXY}
     if task.on_bus:
         args = _interactive(args, task.scratch, task.env).arguments
-    return Launch(["exec", *flags, *_overrides(config), *args, "-"])
+    # Codex would otherwise go back to the folder in which the session began.
+    resume = [f"--cd={task.folder}", "resume", task.session] if task.session else []
+    return Launch(["exec", *flags, *_overrides(config), *args, *resume, "-"])
 
 
 def _home(env: Mapping[str, str]) -> Path:
@@ -127,6 +141,8 @@ def _toml(value: object) -> str:
 
 def _events(record: object) -> Iterator[Event]:
     match record:
+        case {"type": "thread.started", "thread_id": str(session_id)}:
+            yield Started(session_id)
         case {"type": "item.started", "item": {"type": "command_execution", "command": str(command)}}:
             wrapped = re.fullmatch(r"""\S*sh -l?c (['"]?)(.*)\1""", command, re.DOTALL)
             yield acted("shell", {"command": wrapped[2] if wrapped else command})
@@ -148,7 +164,7 @@ def _events(record: object) -> Iterator[Event]:
         case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
             yield Said(text)
         case {"type": "turn.completed", "usage": counts}:
-            yield Spent(usage(counts, ("input_tokens",), ("output_tokens",)))
+            yield Spent(usage(counts, ("input_tokens",), ("output_tokens",)), total=True, whole_session=True)
         case {"type": "error", "message": str(message)}:
             yield failed(message, retry_in_ms=0)
         case {"type": "turn.failed", "error": {"message": str(message)}}:
@@ -176,5 +192,6 @@ ADAPTER = Adapter(
     unwritable=(".agents", ".codex"),
     headless=_headless,
     interactive=_interactive,
+    reopen=lambda session, scratch, env: Launch(["resume", session]),
     events=_events,
 )

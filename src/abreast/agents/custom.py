@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from abreast.agents.result import Outcome, Progress, Result
 from abreast.text import one_line
 
 _LOOK_SECONDS = 0.5
+_LONGEST_SESSION = 1000
 
 
 def run_agent(
@@ -22,20 +24,21 @@ def run_agent(
     on_progress: Callable[[Progress], object],
 ) -> Outcome:
     attempt.prepare(task)
-    shown, looked = "", 0.0
+    shown, looked = Progress(), 0.0
 
     def watch() -> bool:
         nonlocal shown, looked
         if time.monotonic() - looked > _LOOK_SECONDS:
             looked = time.monotonic()
-            if (line := _last_line(task)) != shown:
-                on_progress(Progress(shown := line))
+            progress = Progress(_last_line(task), session=_session(task) or shown.session)
+            if progress != shown:
+                on_progress(shown := progress)
         return should_stop()
 
     command = settings.command or ""
     if settings.args:
         command = f"{command.rstrip()} {shlex.join(settings.args)}"
-    env: dict[str, str] = {"ABREAST_TIER": task.tier}
+    env: dict[str, str] = {"ABREAST_TIER": task.tier, "ABREAST_SESSION": task.session or ""}
     if model := task.model or settings.tiers.get(task.tier):
         env["ABREAST_MODEL"] = model
     if task.budget_usd is not None:
@@ -52,9 +55,14 @@ def run_command(command: str, task: Task, should_stop: Callable[[], bool]) -> Ou
 
 
 def agent_outcome(name: str, task: Task, ended: process.Exit) -> Outcome:
-    return _outcome(name, task, ended) or attempt.error(
+    if task.session and _written(task).get("session_lost") is True and not ended.stopped:
+        return attempt.session_lost(name, "its result says so")
+    outcome = _outcome(name, task, ended) or attempt.error(
         task, f"{name} wrote no result; it must write JSON to the file named by $ABREAST_RESULT"
     )
+    session = _session(task) or task.session
+    can_be_asked = bool(session) and outcome.failure == "agent_error" and not ended.code
+    return replace(outcome, session=session, ended_in_prose=can_be_asked)
 
 
 def command_outcome(task: Task, ended: process.Exit) -> Outcome:
@@ -81,6 +89,21 @@ def _outcome(who: str, task: Task, ended: process.Exit) -> Outcome | None:
             spent = events.usage(counts, ("input_tokens",), ("output_tokens",), counts.get("cost_usd"))
             return replace(outcome, usage=spent)
     return outcome
+
+
+def _session(task: Task) -> str | None:
+    """An agent may give it before it has a result, so that an interruption does not lose it."""
+    match _written(task).get("session"):
+        case str(name) if task.on_bus and name.isprintable() and 0 < len(name) <= _LONGEST_SESSION:
+            return name
+    return None
+
+
+def _written(task: Task) -> dict[str, object]:
+    with suppress(FileNotFoundError, result_parsing.BadResult):
+        if isinstance(value := result_parsing.load_file(task.result_file), dict):
+            return value
+    return {}
 
 
 def _last_line(task: Task) -> str:

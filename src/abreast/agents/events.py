@@ -24,6 +24,10 @@ _UNAVAILABLE = re.compile(
 )
 
 
+class Started(NamedTuple):
+    session_id: str
+
+
 class Acted(NamedTuple):
     """The model called a tool."""
 
@@ -50,6 +54,8 @@ class Spent(NamedTuple):
     request: str | None = None
     """A later report on the same request replaces this one."""
     total: bool = False
+    whole_session: bool = False
+    """A total that includes the attempts which this one continues."""
 
 
 class GaveResult(NamedTuple):
@@ -98,10 +104,13 @@ class Failed(NamedTuple):
     message: str
     retry_in: float | None = None
     """Seconds until the CLI tries again; 0 if it does not say, and None if it has given up."""
+    whole_message: str = ""
+    """`message` is cut to fit a line, and the time of a reset comes last."""
 
 
 Event = (
-    Acted
+    Started
+    | Acted
     | Answered
     | Said
     | Spent
@@ -131,7 +140,7 @@ def failed(message: object, status: object = None, *, retry_in_ms: object = None
     if status == 401 or (status not in (402, 429) and _LOGIN.search(text)):
         return Failed("login", text, retry_in)
     if status in (402, 429) or _LIMIT.search(text):
-        return Failed("usage_limit", text, retry_in)
+        return Failed("usage_limit", text, retry_in, str(message)[:4000])
     if status in range(500, 600) or _UNAVAILABLE.search(text):
         return Failed("unavailable", text, retry_in)
     return Failed("other", text, retry_in)

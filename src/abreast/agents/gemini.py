@@ -6,9 +6,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from abreast.agents import attachment, gemini_home
+from abreast.agents import attachment, gemini_home, gemini_sessions
 from abreast.agents.adapter import Adapter, Launch
-from abreast.agents.events import Answered, Denied, Event, Said, Spent, Warned, acted, failed, refused, usage
+from abreast.agents.events import (
+    Answered,
+    Denied,
+    Event,
+    Said,
+    Spent,
+    Started,
+    Warned,
+    acted,
+    failed,
+    refused,
+    usage,
+)
 from abreast.agents.gemini_home import Home
 from abreast.agents.protocol import Task
 from abreast.errors import InvalidInput
@@ -33,6 +45,8 @@ _REFUSED_CALL = re.compile(
 
 
 def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
+    if task.on_bus:
+        gemini_sessions.prepare(task)
     home = Home(task.scratch, task.env)
     home.add_policy("shell", _ALLOW_SHELL)
     approves_itself = any(re.match(r"-y$|--yolo|--approval-mode", word) for word in args)
@@ -47,6 +61,8 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
     if task.on_bus:
         _attach(home, task.scratch, task.env)
     arguments = ["--output-format=stream-json", "--skip-trust"]
+    if task.session:
+        arguments.append(f"--resume={task.session}")
     if not task.read_only and not approves_itself:
         arguments.append("--approval-mode=auto_edit")
     # A Gemini CLI that dispatched the run has marked the environment, and another would refuse to start.
@@ -60,6 +76,10 @@ def _interactive(args: Sequence[str], scratch: Path, env: Mapping[str, str]) -> 
     home = Home(scratch, env)
     _attach(home, scratch, env)
     return Launch(home.with_policies(args), home.save())
+
+
+def _reopen(session: str, scratch: Path, env: Mapping[str, str]) -> Launch:
+    return Launch(["--skip-trust", f"--resume={session}"], Home(scratch, env).save())
 
 
 def _attach(home: Home, scratch: Path, env: Mapping[str, str]) -> None:
@@ -79,8 +99,15 @@ def _attach(home: Home, scratch: Path, env: Mapping[str, str]) -> None:
     home.add_server(attachment.SERVER, server)
 
 
+def _tidy(task: Task) -> None:
+    gemini_home.remove_secrets(task.scratch)
+    gemini_sessions.undo_rewind(task)
+
+
 def _events(record: Any) -> Iterator[Event]:
     match record:
+        case {"type": "init", "session_id": str(session_id)}:
+            yield Started(session_id)
         case {"type": "message", "role": "assistant", "content": str(text)}:
             yield Said(text, continues=True)
         case {"type": "tool_use", "tool_name": str(tool)}:
@@ -130,6 +157,7 @@ ADAPTER = Adapter(
     limitations=("Gemini CLI reports tokens but no cost, so `limits.usd` does not count its units.",),
     headless=_headless,
     interactive=_interactive,
+    reopen=_reopen,
     events=_events,
-    tidy=lambda task: gemini_home.remove_secrets(task.scratch),
+    tidy=_tidy,
 )

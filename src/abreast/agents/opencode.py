@@ -1,15 +1,13 @@
 """opencode."""
 
 import json
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from abreast.agents import attachment, opencode_traces
+from abreast.agents import attachment, opencode_sessions, opencode_traces
 from abreast.agents.adapter import Adapter, Launch
-from abreast.agents.events import Answered, Denied, Event, Said, Spent, Warned, acted, failed, usage
+from abreast.agents.events import Answered, Denied, Event, Said, Spent, Started, Warned, acted, failed, usage
 from abreast.agents.protocol import Task
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
@@ -28,8 +26,7 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
     if model:
         config["model"] = model
     env = {
-        # Processes that share a new database fail to lock it.
-        "OPENCODE_DB": str(_database_with_login(task.env) or task.scratch / "opencode.db"),
+        "OPENCODE_DB": str(opencode_sessions.prepare_database(task)),
         "ABREAST_HOOK": "",
         "ABREAST_HEADLESS": "1",
         "ABREAST_START_MARK": str(opencode_traces.start_mark(task)),
@@ -37,17 +34,18 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
     if task.on_bus:
         env |= _interactive((), task.scratch, task.env).env
     env[_CONFIG] = _config({**task.env, **env}, config)
-    return Launch(["run", "--format=json", "--title=abreast", f"--dir={task.folder}", *args], env)
+    session = _session_option(task.session) if task.session else "--title=abreast"
+    return Launch(["run", "--format=json", session, f"--dir={task.folder}", *args], env)
 
 
-def _database_with_login(env: Mapping[str, str]) -> Path | None:
-    """The user's own database, if `opencode console login` has put an account in it."""
-    data = env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share")
-    file = Path(data, "opencode", env.get("OPENCODE_DB") or "opencode.db").absolute()
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
-        if database.execute("SELECT 1 FROM account").fetchone():
-            return file
-    return None
+def _reopen(session: str, scratch: Path, env: Mapping[str, str]) -> Launch:
+    return Launch(
+        [_session_option(session)], {"OPENCODE_DB": str(opencode_sessions.database_of(session, env))}
+    )
+
+
+def _session_option(session: str) -> str:
+    return f"--session={session.partition(':')[0]}"
 
 
 def _interactive(args: Sequence[str], scratch: Path, env: Mapping[str, str]) -> Launch:
@@ -66,6 +64,9 @@ def _config(env: Mapping[str, str], ours: Mapping[str, Any]) -> str:
 
 
 def _events(record: Any) -> Iterator[Event]:
+    match record:
+        case {"sessionID": str(session_id)}:
+            yield Started(session_id)
     match record:
         case {"type": "text", "part": {"text": str(text)}}:
             yield Said(text)
@@ -105,6 +106,8 @@ ADAPTER = Adapter(
     ),
     headless=_headless,
     interactive=_interactive,
+    reopen=_reopen,
+    session_name=opencode_sessions.name,
     events=_events,
     tidy=opencode_traces.remove,
 )

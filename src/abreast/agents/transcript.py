@@ -5,10 +5,9 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
-from abreast.agents import result_parsing
-from abreast.agents.adapter import Adapter
+from abreast.agents import reset_times, result_parsing
+from abreast.agents.adapter import SESSION_ID, Adapter
 from abreast.agents.events import (
     Acted,
     Answered,
@@ -22,8 +21,10 @@ from abreast.agents.events import (
     Resets,
     Said,
     Spent,
+    Started,
     Warned,
 )
+from abreast.agents.protocol import Task
 from abreast.agents.result import Progress, Usage
 from abreast.text import one_line, plain
 
@@ -33,8 +34,8 @@ _LOOKS_LIKE_ERROR = re.compile(r"(?i)error|unknown|fatal|invalid|cannot")
 
 
 class Transcript:
-    def __init__(self, adapter: Adapter, log: Path):
-        self._adapter, self._log = adapter, log
+    def __init__(self, adapter: Adapter, task: Task):
+        self._adapter, self._task, self._log = adapter, task, task.log
         self._position = 0
         self._scanned = 0
         """Bytes after `_position` that are known to hold no line end."""
@@ -43,6 +44,10 @@ class Transcript:
         self._edits: deque[tuple[str | None, str]] = deque(maxlen=_KEPT)
         self._pieces: list[str] = []
         self._length = 0
+        self._written_at = 0.0
+        self.session_id: str | None = None
+        self.session = task.session
+        self.acted = False
         self.action = ""
         self.usage = Usage()
         self.structured_result: object | None = None
@@ -67,13 +72,14 @@ class Transcript:
 
     @property
     def progress(self) -> Progress:
-        return Progress(self.action, self.usage)
+        return Progress(self.action, self.usage, self.session)
 
     def catch_up(self, enough: Callable[[], bool] = lambda: False, *, ended: bool = False) -> None:
         """Take in the new whole lines, and once the CLI has `ended`, an unfinished one too."""
         if not self._log.is_file():
             return
         with suppress(OSError), self._log.open("rb") as file:
+            self._written_at = self._log.stat().st_mtime
             file.seek(self._position + self._scanned)
             while not enough():
                 piece = file.readline(1 << 16)
@@ -104,8 +110,12 @@ class Transcript:
             self.failure, self.failures_in_a_row = None, 0
             self.finished = isinstance(event, GaveResult)
         match event:
+            case Started(session_id) if not self.session_id and SESSION_ID.fullmatch(session_id):
+                self.session_id = session_id
+                if self._task.on_bus or self._task.session:
+                    self.session = self._adapter.session_name(self._task, session_id)
             case Acted(action, call, path):
-                self.action, self.resets_at = action, None
+                self.action, self.resets_at, self.acted = action, None, True
                 if call and path:
                     self._edits.append((call[:200], path[:4000]))
                 self._pieces, self._length = [], 0
@@ -137,11 +147,15 @@ class Transcript:
             case Failed():
                 self.failure = event
                 self.failures_in_a_row += 1
+                self.resets_at = reset_times.find_in(event.whole_message, self._written_at) or self.resets_at
                 self.action = _describe(event) or self.action
 
     def _spend(self, event: Spent) -> None:
         if event.total:
-            self.usage = event.usage
+            continued = event.whole_session and self._task.session
+            self.usage = (
+                _since(self._task.session_usage, event.usage, self.usage) if continued else event.usage
+            )
             return
         before, new, earlier = self.usage, event.usage, Usage()
         if event.request:
@@ -154,6 +168,23 @@ class Transcript:
             max(0, before.output_tokens + new.output_tokens - earlier.output_tokens),
             before.cost_usd if new.cost_usd is None else (before.cost_usd or 0) + new.cost_usd,
         )
+
+
+def _since(counted: Usage, total: Usage, seen: Usage) -> Usage:
+    """This attempt's part of a session's total. It is at least what was `seen` request by request."""
+    # Claude Code forgets an attempt that was killed, whose tokens we have counted, but not its cost.
+    if total.cost_usd is None:
+        has_fallen = total.input_tokens < counted.input_tokens
+    else:
+        has_fallen = total.cost_usd < (counted.cost_usd or 0)
+    if has_fallen or total.input_tokens <= seen.input_tokens:
+        # The CLI has started its count again.
+        return total
+    return Usage(
+        max(seen.input_tokens, total.input_tokens - counted.input_tokens),
+        max(seen.output_tokens, total.output_tokens - counted.output_tokens),
+        None if total.cost_usd is None else max(0.0, total.cost_usd - (counted.cost_usd or 0)),
+    )
 
 
 def readable(adapter: Adapter, line: str) -> str | None:

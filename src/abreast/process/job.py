@@ -44,6 +44,7 @@ def shell(command: str) -> list[str]:
 def run(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Exit:
     """Return once every process of the job has ended. `should_stop` is asked ten times a second."""
     _receipt(job.log).unlink(missing_ok=True)
+    # On Linux and on macOS, this clock stands still while the machine sleeps.
     deadline = time.monotonic() + (job.timeout or float("inf"))
     timed_out = stopped = False
     with _supervised(job) as news:

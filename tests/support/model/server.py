@@ -10,6 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from support.model.dialects import BY_ENDPOINT
 from support.model.steps import Step, say
 
+# Every message from abreast ends with this section.
+TURN = "## Returning your result"
+
 
 class Request:
     def __init__(self, path, dialect):
@@ -17,6 +20,10 @@ class Request:
         self.model = dialect.body.get("model") or re.search(r"models?/(.*)[:/]", path)[1]
         self.tools = dialect.tools()
         self.results = [json.dumps(result, ensure_ascii=False) for result in dialect.results()]
+        self.turn = max(0, self.text.count(TURN) - 1)
+        """How often the conversation has been continued."""
+        latest = self.text.rpartition(TURN)[2]
+        self.results_this_turn = [result for result in self.results if result in latest]
 
 
 class Script:
@@ -25,12 +32,17 @@ class Script:
     def __init__(self, prompt, steps):
         self.prompt = prompt
         self.requests = []
-        self._conversations = [steps]
-        self._current = steps
+        self._conversations = [[steps]]
+        self._current = [steps]
 
     def then(self, *steps):
         """What the next fresh agent with this prompt does. The last of these repeats."""
-        self._conversations.append(steps)
+        self._conversations.append([steps])
+        return self
+
+    def continued(self, *steps):
+        """What the agent given last does when its conversation is next continued. The last one repeats."""
+        self._conversations[-1].append(steps)
         return self
 
     @property
@@ -40,10 +52,11 @@ class Script:
 
     def answer(self, request):
         self.requests.append(request)
-        if not request.results and self._conversations:
+        if not request.results and not request.turn and self._conversations:
             self._current = self._conversations.pop(0)
-        position = len(request.results)
-        step = self._current[position] if position < len(self._current) else say("That is all.")
+        turn = min(request.turn, len(self._current) - 1)
+        steps, position = self._current[turn], len(request.results_this_turn if turn else request.results)
+        step = steps[position] if position < len(steps) else say("That is all.")
         return step if isinstance(step, Step) else step(request)
 
 
@@ -101,10 +114,10 @@ class _Handler(BaseHTTPRequestHandler):
         events = getattr(dialect, step.kind)(*step.arguments)
         return self._send(200, "".join(map(_server_sent, events)), "text/event-stream")
 
-    def _refuse(self, status, message, code, headers):
+    def _refuse(self, status, message, code, headers, fields):
         message = message or HTTPStatus(status).phrase
         kind = code or message.lower().replace(" ", "_")
-        error = {"type": kind, "code": code or status, "message": message}
+        error = {"type": kind, "code": code or status, "message": message, **fields}
         self._send(status, json.dumps({"type": "error", "error": error}), headers=headers.items())
 
     def _send(self, status, text, content_type="application/json", headers=()):

@@ -44,6 +44,6 @@ def say(text):
     return Step("say", (text,))
 
 
-def refuse(status, message=None, code=None, headers=None):
+def refuse(status, message=None, code=None, headers=None, **fields):
     """An HTTP error. The message and the code are by default the status's own."""
-    return Step("refuse", (status, message, code, headers or {}))
+    return Step("refuse", (status, message, code, headers or {}, fields))
