@@ -13,11 +13,12 @@ import psutil
 import pytest
 
 from abreast import agents
+from abreast.agents import built_in
 from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Usage
 from abreast.errors import InvalidInput
 from support.agents import EVERY_CLI, only_by_default
-from support.model import finish, say, shell, write
+from support.model import finish, refuse, say, shell, write
 from support.model.dialects import INPUT_TOKENS, OUTPUT_TOKENS
 from support.repos import git, make_repo
 from support.terminals import Terminal
@@ -127,6 +128,16 @@ def test_a_session_goes_on_after_a_kill_in_mid_call(name, model, unit_of):
     assert 3 * INPUT_TOKENS <= unit.usage.input_tokens <= len(script.requests) * INPUT_TOKENS
     if first.usage.cost_usd:
         assert unit.usage.cost_usd <= first.usage.cost_usd / 2 * len(script.requests) + 1e-9
+
+
+@pytest.mark.parametrize("name", only_by_default())
+def test_a_session_that_met_a_limit_at_once_still_holds_its_task(name, model, unit_of, monkeypatch):
+    monkeypatch.setattr(built_in, "RATE_LIMIT_PATIENCE", 0)
+    script, unit = model.script(refuse(429)).continued(finish()), unit_of(name)
+    assert unit.run(script.prompt).failure == "usage_limit"
+
+    assert unit.run().result
+    assert script.prompt in script.requests[-1].text
 
 
 @pytest.mark.parametrize("name", EVERY_CLI)

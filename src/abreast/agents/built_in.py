@@ -238,7 +238,7 @@ def _failure(adapter: Adapter, task: Task, failure: Failed, resets_at: float | N
             )
         case "unavailable":
             detail = f"{adapter.title}'s provider is overloaded or cannot be reached ({failure.message})."
-            return Outcome(failure="usage_limit", detail=f"{detail} Resume later.", retry_at=resets_at)
+            return Outcome(failure="usage_limit", detail=f"{detail} Resume later.")
         case "permissions":
             return attempt.error(task, _ignored_rules(adapter, failure.message))
         case "budget":

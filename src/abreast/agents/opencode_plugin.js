@@ -66,7 +66,9 @@ export const Abreast = async ({ client, directory }) => {
     ...(HOOK ? guard : {}),
     event: async ({ event }) => {
       const status = event.type === "session.status" && event.properties.status;
-      if (status?.type === "retry") report({ retry: status.message, in_ms: status.next - Date.now() });
+      if (status?.type !== "retry") return;
+      // If the first request is refused, nothing else names the session.
+      report({ retry: status.message, in_ms: status.next - Date.now(), sessionID: event.properties.sessionID });
     },
   };
 };
