@@ -461,6 +461,7 @@ JSON of report:
 - units[].status=skipped
 - units[].status=waiting
 - units[].summary
+- units[].unread
 - units[].why
 - units[].worktree
 - warnings

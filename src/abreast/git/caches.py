@@ -1,6 +1,10 @@
 """Well-known caches. Running a project's tools leaves them, so they are nobody's work."""
 
+OWN_OUTPUT = ".abreast-build"
+"""In a worktree, for the build output that tools would otherwise share."""
+
 FOLDERS = (
+    OWN_OUTPUT,
     ".eggs",
     ".gradle",
     ".hypothesis",

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from abreast.plan.model import Unit
 from abreast.runner.findings import Contradiction, MergedFinding, Side, reconcile, sameness
-from abreast.runner.state.records import SETTLED, STUCK, Failure, RepoRecord, RunState, UnitRecord
+from abreast.runner.state.records import SETTLED, STUCK, Failure, RepoRecord, RunState, UnitRecord, Unread
 from abreast.runner.state.schedule import Scheduler
 from abreast.text import some
 
@@ -55,6 +55,8 @@ class UnitReport(Struct, kw_only=True):
     advice: str = ""
     details: tuple[str, ...] = ()
     """Both go with `why`."""
+    unread: tuple[str, ...] = ()
+    """Its changed files that no gate read."""
 
     @property
     def other_notes(self) -> list[str]:
@@ -164,7 +166,12 @@ def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
         look_at=[*record.look_at, *_permitted(unit, record), *_accepted(record)],
         advice=failure.advice if failure else "",
         details=failure.details if failure else (),
+        unread=_unread(record).files,
     )
+
+
+def _unread(record: UnitRecord) -> Unread:
+    return next((attempt.unread for attempt in reversed(record.attempts) if not attempt.given_up), Unread())
 
 
 def _notes(unit: Unit, record: UnitRecord) -> list[str]:
@@ -185,6 +192,8 @@ def _notes(unit: Unit, record: UnitRecord) -> list[str]:
     if record.phase == "done" and record.attempts and record.attempt.given_up:
         where = f" The revision is on {candidate.branch}, unmerged." if candidate.branch else ""
         notes.append(f"Its old version stays: the last revision was given up.{where}")
+    if record.phase == "done" and (source := _unread(record).source):
+        notes.append(f"No gate read {some(list(source), 5)}.")
     return notes + _accepted(record)
 
 
@@ -253,7 +262,7 @@ def _blockers(state: RunState) -> list[RunBlocker]:
 
 def _blocker(label: str | None, failure: Failure) -> RunBlocker:
     commands = [command := _next_command(label, failure)]
-    if failure.reason == "tests_changed":
+    if failure.reason in ("tests_changed", "unread"):
         # A person who is offered `--accept` first will accept unread.
         commands = [f"abreast diff {label}", command, f"abreast resume --accept {label}"]
     return RunBlocker(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from abreast.checkout import cloning
 from abreast.git import merging, refs, trees, unclear, worktrees
 from abreast.git.command import ask, git
 from abreast.globs import Scope
@@ -60,7 +61,7 @@ class Workspace:
 
     def set_up(self, worktree: Path, port: int, copies: list[str]) -> Failure | None:
         unit = self._unit
-        copying.copy(self._repo, copies, worktree)
+        cloning.copy(self._repo, copies, worktree)
         for command in unit.setup:
             ran = self._host.run(
                 Command(command, unit.item), unit.repo, worktree, port, unit.timeout, unit.label

@@ -12,6 +12,7 @@ from abreast.protect import Protection
 from abreast.runner import merge
 from abreast.runner.checks.old_tests import Merge, OldTests, changed_lines, history
 from abreast.runner.checks.suites import Suite, merged_units, proofs, suite_for, suites_at
+from abreast.runner.checks.unread import ChangedFiles
 from abreast.runner.checks.verifier import Verifier
 from abreast.runner.execution import gate_output
 from abreast.runner.execution.commands import fault, tests_lost
@@ -51,12 +52,19 @@ def examine(verifier: Verifier, commits: Mapping[str, str | None], commit: str) 
 
     `commits` has each unit's commit on the way to `commit`, or None if it changed nothing.
     """
+    changed = ChangedFiles(verifier.state, verifier.repo, commits)
+    return changed.judged(_examine(verifier, commits, commit, changed.paths))
+
+
+def _examine(
+    verifier: Verifier, commits: Mapping[str, str | None], commit: str, watched: tuple[str, ...]
+) -> Verdict:
     state, alone = verifier.state, len(commits) == 1
     units, tip = [state.plan.unit(label) for label in commits], state.repos[verifier.repo].tip
     suite = suite_for(state.plan, [*merged_units(state, verifier.repo), *units])
     if all("flaky" in state.units[label].accepted for label in commits):
         suite = suite.forgiving(suite.gates)
-    verdict = verifier.run_gates(commit, suite, beside=tip, blaming=alone)
+    verdict = verifier.run_gates(commit, suite, beside=tip, blaming=alone, watched=watched)
     if verdict.failure:
         return _as_clash(verifier, units[0], verdict) if alone else verdict
     for unit in units:

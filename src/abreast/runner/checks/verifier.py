@@ -8,6 +8,7 @@ from typing import Protocol
 
 from msgspec import json
 
+from abreast.checkout.leads import Lead
 from abreast.git import trees
 from abreast.runner.checks.old_tests import OldTests, history
 from abreast.runner.checks.suites import Suite, suites_at
@@ -67,7 +68,15 @@ class Verifier:
         failure = OldTests(state, self, suite, merged, beside=users).failure(commit)
         return verdict._replace(failure=failure or verdict.failure)
 
-    def run_gates(self, commit: str, suite: Suite, *, beside: str | None, blaming: bool = True) -> Verdict:
+    def run_gates(
+        self,
+        commit: str,
+        suite: Suite,
+        *,
+        beside: str | None,
+        blaming: bool = True,
+        watched: tuple[str, ...] = (),
+    ) -> Verdict:
         """Stops at the first red gate, which runs once more first if someone is to be blamed for it.
 
         `junit` gates are compared with their results on the commit `beside`. The reason is `gate` or `flaky`.
@@ -75,7 +84,7 @@ class Verifier:
         baselines = {
             gate: self._baseline(beside, suite, gate) for gate in suite.gates if gate.junit and beside
         }
-        return self._run_gates(commit, suite, baselines, blaming)
+        return self._run_gates(commit, suite, baselines, blaming, watched)
 
     def run_in_place(
         self, suite: Suite, baselines: Mapping[Command, CommandResult], *, is_flaky_accepted: bool
@@ -86,17 +95,24 @@ class Verifier:
         )
 
     def _run_gates(
-        self, commit: str | None, suite: Suite, baselines: Mapping[Command, CommandResult], blaming: bool
+        self,
+        commit: str | None,
+        suite: Suite,
+        baselines: Mapping[Command, CommandResult],
+        blaming: bool,
+        watched: tuple[str, ...] = (),
     ) -> Verdict:
         checks, excused, seen_red = [], 0, self._memory.seen_red if commit else {}
         lost: dict[str, str] = {}
+        read: dict[str, bool | None] = {}
+        leads: dict[Lead, None] = {}
         for gate in suite.gates:
             baseline = baselines.get(gate) or baselines.get(gate._replace(flaky=False))
             key = self._fingerprint(commit, suite, gate) if commit else ""
             first_red = seen_red.pop(key, None)
-            ran = self._recall(key, baseline) or self._run(commit, suite, gate)
+            ran = self._recall(key, baseline, watched) or self._run(commit, suite, gate, watched)
             if fault(ran, baseline) and (gate.flaky or (blaming and not first_red)):
-                first_red, ran = ran, self._run(commit, suite, gate)
+                first_red, ran = ran, self._run(commit, suite, gate, watched)
             why = fault(ran, baseline)
             checks.append(Check(ran.command, not why, ran.last_line, ran.log))
             if why:
@@ -110,7 +126,9 @@ class Verifier:
             self._remember(key, ran)
             lost |= compared(ran, baseline).lost
             excused += ran.failures
-        return Verdict(tuple(checks), lost=lost, excused=excused)
+            read |= {path: read.get(path) or ran.read[path] for path in watched}
+            leads |= dict.fromkeys(ran.leads)
+        return Verdict(tuple(checks), lost=lost, excused=excused, read=read, leads=tuple(leads))
 
     def recheck(self, commit: str, suite: Suite, beside: str) -> Verdict:
         """Like `run_gates`, but a red verdict is remembered too."""
@@ -153,8 +171,11 @@ class Verifier:
         known = (self._recall(self._fingerprint(commit, each, gate), None) for each in suites)
         return next(filter(None, known), None) or self.try_once(commit, gate, suites)
 
-    def _run(self, commit: str | None, suite: Suite, gate: Command) -> CommandResult:
+    def _run(
+        self, commit: str | None, suite: Suite, gate: Command, watched: tuple[str, ...] = ()
+    ) -> CommandResult:
         *earlier, gate = _steps(suite, gate)
+        worktrees = filter(None, (record.candidate.worktree for record in self.state.units.values()))
         spec = GateSpec(
             repo=self.repo,
             commit=commit,
@@ -163,18 +184,28 @@ class Verifier:
             before=suite.before,
             earlier=tuple(earlier),
             is_verified=bool(commit) and commit == self.state.repos[self.repo].tip,
+            watched=watched,
+            checkouts=(self.repo, *worktrees) if self.state.run.sandbox == "off" else (),
         )
         return self.executor.verify(spec)
 
     def _fingerprint(self, commit: str, suite: Suite, gate: Command) -> str:
         plan, tree = self.state.plan, trees.tree_of(Path(self.repo), commit)
-        self._memory.copies = self._memory.copies or copying.digest(Path(self.repo), plan.copy)
+        if not self._memory.copies:
+            self._memory.copies = copying.digest(
+                Path(self.repo), copying.files_to_copy(Path(self.repo), plan.copy)
+            )
         facts = [self.repo, tree, suite.before, _steps(suite, gate), plan.cache, self._memory.copies]
         return hashlib.sha256(json.encode(facts)).hexdigest()
 
-    def _recall(self, key: str, baseline: CommandResult | None) -> CommandResult | None:
+    def _recall(
+        self, key: str, baseline: CommandResult | None, watched: tuple[str, ...] = ()
+    ) -> CommandResult | None:
         text = key and self._memory.passed.passed_gate(key)
         ran = json.decode(text, type=CommandResult) if text else None
+        # A pass that may have come from the checkout is tried anew: the way there may have been closed since.
+        if ran and watched and (ran.leads or not ran.read.keys() >= set(watched)):
+            return None
         return ran if ran and not fault(ran, baseline) else None
 
     def _remember(self, key: str, ran: CommandResult) -> None:

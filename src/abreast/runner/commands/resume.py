@@ -83,7 +83,7 @@ def check(state: RunState, decided: Decided) -> None:
             )
         if label in decided.accept and not (failure and failure.rule.is_waivable):
             raise InvalidInput(
-                f"--accept is for a unit that is blocked as tests_changed or flaky, and {label} is"
+                f"--accept is for a unit that is blocked as tests_changed, flaky or unread, and {label} is"
                 f" {record.phase}{f' ({failure.reason})' if failure else ''}. Work that fails its checks"
                 f" never merges: use --retry {label}, or edit its worktree and resume."
             )

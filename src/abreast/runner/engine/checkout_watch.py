@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from abreast.checkout import ignored
 from abreast.files import write_json
 from abreast.git import refs, worktrees
 from abreast.git.command import GitError
@@ -20,6 +21,7 @@ class _Look(NamedTuple):
     branch_tip: str | None
     stashes: list[str]
     files: file_hashes.Hashes
+    ignored_files: file_hashes.Hashes | None = None
 
 
 def note(run: OwnedRun) -> None:
@@ -40,6 +42,9 @@ def _differences(run: OwnedRun, base: Base, before: _Look) -> Iterator[str]:
     now = _look(run, base, since=before.head)
     if changed := file_hashes.differing(before.files, now.files):
         yield f"Your checkout {base.repo} changed during the run: {some(changed, 8)}. That has not merged."
+    is_open = run.state.run.sandbox == "off" and before.ignored_files is not None
+    if is_open and (changed := ignored.changed(before.ignored_files or {}, now.ignored_files or {})):
+        yield f"Ignored files in your checkout {base.repo} changed during the run: {some(changed, 8)}."
     if now.branch_tip != before.branch_tip:
         culprit = _culprit(run, base.repo, now.branch_tip)
         yield f"{base.branch} moved during the run{culprit}. What is new on it is not verified."
@@ -63,7 +68,9 @@ def _look(run: OwnedRun, base: Base, since: str | None = None) -> _Look:
     in_place = any(unit.in_place and unit.repo == base.repo for unit in run.plan.units)
     start = since or head
     files = _files(repo, start, head) if start and not in_place else {}
-    return _Look(head, tip, refs.stashes(repo) if stash else [], files)
+    return _Look(
+        head, tip, refs.stashes(repo) if stash else [], files, None if in_place else _ignored_files(repo)
+    )
 
 
 def _files(repo: Path, since: str, head: str | None) -> file_hashes.Hashes:
@@ -73,6 +80,13 @@ def _files(repo: Path, since: str, head: str | None) -> file_hashes.Hashes:
         return {"(git can't read it)": ""}
     ours = worktrees.free_path(repo, "any").parent
     return {path: digest for path, digest in files.items() if not (repo / path).is_relative_to(ours)}
+
+
+def _ignored_files(repo: Path) -> file_hashes.Hashes | None:
+    try:
+        return ignored.look(repo, without=worktrees.free_path(repo, "any").parent)
+    except GitError:
+        return None
 
 
 def _file(run: OwnedRun) -> Path:

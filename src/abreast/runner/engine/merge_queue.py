@@ -40,7 +40,7 @@ def work_off(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:
         return
     look_at = {label: look_at_unit(state, label, own) for label, own in commits.items() if own}
     pending = PendingMerge(commit, commits, look_at, verdict.excused)
-    run.record(ev.Passed(repo, pending, {label: each[label].checks for label in batch}))
+    run.record(ev.Passed(repo, pending, {label: each[label].checks for label in batch}, verdict.unread))
     try:
         if commit != state.repos[repo].tip:
             _move_branch(run, repo, commit, hooks=True)

@@ -1,15 +1,18 @@
 """The worktree in which a repository's commits are verified. No agent is ever started there."""
 
 import os
+import time
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
 import bracex
+from msgspec.structs import replace
 
+from abreast.checkout import cloning, leads, reads
 from abreast.git import trees, worktrees
 from abreast.git.blobs import holds_blob
-from abreast.git.caches import is_cache_path
+from abreast.git.caches import OWN_OUTPUT, is_cache_path
 from abreast.git.command import GitError, git, git_list
 from abreast.git.worktrees import WHOLE
 from abreast.globs import Scope
@@ -36,11 +39,18 @@ class CleanRoom(ExitStack):
         self._rewriting: set[Command] = set()
         """The gates that rewrite tracked files of that commit, and so leave no output for others."""
         self._reported: set[str] = set()
+        self._watched: set[str] = set()
+        self._present: set[str] = set()
+        """Those of them that are there. In a batch, a later unit may have deleted one."""
+        self._read: dict[Command, set[str]] = {}
+        """What each step read of the watched paths, since the tree was last cleaned."""
+        self._leads: tuple[leads.Lead, ...] | None = None
 
     def run_gate(self, spec: GateSpec) -> CommandResult:
         """The earlier gates run first, unless their output is here already. Their results don't count."""
         while True:
-            if self._built != (spec.commit, spec.before) or spec.gate in self._has_run:
+            is_ready = self._built == (spec.commit, spec.before) and self._watched.issuperset(spec.watched)
+            if not is_ready or spec.gate in self._has_run:
                 if failed := self._prepare(spec):
                     return failed
                 self._built = (spec.commit, spec.before)
@@ -58,7 +68,7 @@ class CleanRoom(ExitStack):
                 # No later gate may pass thanks to that rewrite, or to what a failure left.
                 self._built = None
             if step == spec.gate:
-                return ran
+                return ran if fault(ran) else self._with_evidence(ran, spec)
 
     def regenerate(self, spec: GateSpec) -> str | CommandResult:
         if failed := self._prepare(spec):
@@ -88,6 +98,7 @@ class CleanRoom(ExitStack):
             require_room(Path(self._repo), worktrees.free_path(Path(self._repo), "any").parent)
             (log := self._host.new_log()).write_text(error.message)
             return CommandResult("git checkout", 1, one_line(error.message, 500), str(log))
+        self._watch(spec.watched)
         return next((ran for step in spec.before if fault(ran := self._run_step(step, spec.timeout))), None)
 
     def _check_out(self, commit: str) -> None:
@@ -96,17 +107,59 @@ class CleanRoom(ExitStack):
         else:
             git(self.path, *WHOLE, "checkout", "--quiet", "--force", "--detach", commit)
             spared = [f"--exclude={rule}" for pattern in self._plan.cache for rule in _ignore_rules(pattern)]
+            if Scope(self._plan.cache).covers("target/debug"):
+                spared.append(f"--exclude=/{OWN_OUTPUT}")  # It stands in for that folder.
             git(self.path, "clean", "-ffdxq", *spared)
             if (self.path / ".gitmodules").exists():
                 worktrees.update_submodules(self.path)
                 git(self.path, "submodule", "foreach", "--quiet", "--recursive", "git clean -ffdxq")
-        copying.copy(Path(self._repo), self._copies, self.path)
+        cloning.copy(Path(self._repo), self._copies, self.path)
 
     def _run_step(self, step: Command, timeout: float) -> CommandResult:
         assert self.path
         self._host.sink.record(CheckStarted(self._repo, step.command))
-        with worktrees.gitfile_kept(self.path):
+        # Around the command alone, since abreast's own git and hashing read files too.
+        with worktrees.gitfile_kept(self.path), reads.watching(self.path, self._present) as self._read[step]:
             return self._host.run(step, self._repo, self.path, self._port, timeout)
+
+    def _watch(self, paths: tuple[str, ...]) -> None:
+        assert self.path
+        self._watched, self._read, self._leads, now = set(paths), {}, None, time.time_ns()
+        files = {path: self.path / path for path in paths}
+        self._present = {path for path, file in files.items() if file.exists() and file.resolve() == file}
+        # Or a build that `cache` has kept from an earlier commit would not look at them again.
+        for path in self._present:
+            os.utime(files[path], ns=(now, now))
+
+    def _with_evidence(self, ran: CommandResult, spec: GateSpec) -> CommandResult:
+        assert self.path
+        seen = set[str]().union(*(self._read.get(step, ()) for step in (*spec.before, spec.gate)))
+        seen |= self._watched - self._present
+        read = {path: path in seen if self._are_reads_recorded else None for path in spec.watched}
+        is_in_doubt = not all(read.values())
+        if spec.checkouts and self._leads is None and (is_in_doubt or spec.is_verified):
+            self._leads = self._find_leads(spec)
+        return replace(ran, read=read, leads=(self._leads or ()) if is_in_doubt else ())
+
+    def _find_leads(self, spec: GateSpec) -> tuple[leads.Lead, ...]:
+        assert self.path
+        env = self._host.environment(self._repo, self.path, self._port, None)
+        gates = [*self._plan.gates, *(gate for unit in self._plan.writers(self._repo) for gate in unit.gates)]
+        files = [path for path in (*self._copies, *spec.watched) if not is_cache_path(path)]
+        found = leads.find(self.path, spec.checkouts, env, [gate.run for gate in gates], files)
+        if found and spec.is_verified:
+            ways = some(list(map(str, found)))
+            text = f"Gates may test your checkout in place of a unit's work, as there is no sandbox: {ways}."
+            self._host.sink.record(Warned(text))
+        return tuple(found)
+
+    @cached_property
+    def _are_reads_recorded(self) -> bool:
+        assert self.path
+        if not (are_recorded := reads.are_recorded(self.path)):
+            text = f"The file system of {self.path.parent} keeps no access times, so `unread` stays empty."
+            self._host.sink.record(Warned(text))
+        return are_recorded
 
     def _rewritten(self) -> file_hashes.Hashes:
         """Tracked files that differ from the commit, staged or not."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from abreast import process
+from abreast.checkout.leads import Lead
 from abreast.runner.execution import gate_output, junit
 from abreast.runner.state.records import Failure
 from abreast.text import one_line, some
@@ -31,6 +32,9 @@ class CommandResult(Struct, frozen=True):
     tests: dict[str, str] | None = None
     """From a `junit` gate's report, or else `unreadable` says why not."""
     unreadable: str | None = None
+    read: dict[str, bool | None] = {}
+    """For each watched path, whether the gate, its setup or its build read it. None if unknown."""
+    leads: tuple[Lead, ...] = ()
 
     @property
     def failures(self) -> int:

@@ -60,6 +60,10 @@ class GateSpec(Struct, frozen=True, kw_only=True):
     """The gates whose output this one may need."""
     is_verified: bool = False
     """Whether `commit` is the run's own, so that only the machine can be to blame if it won't check out."""
+    watched: tuple[str, ...] = ()
+    """The paths of which the result says whether they were read."""
+    checkouts: tuple[str, ...] = ()
+    """The other copies of the code that a gate can reach. There are none in a sandbox."""
 
 
 class Sink(Protocol):

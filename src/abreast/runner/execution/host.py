@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from abreast import editable, flock, process
+from abreast.checkout import own_output
 from abreast.errors import AbreastError
 from abreast.git import worktrees
 from abreast.git.command import clean_environment
@@ -62,7 +63,7 @@ class Host:
     def environment(self, repo: str | None, folder: Path, port: int, item: str | None) -> dict[str, str]:
         env = _inherited_environment() | {"ABREAST_RUN": self.info.id, "ABREAST_PORT": str(port)}
         if repo and folder != Path(repo):
-            env |= self.editables[repo].environment(folder)
+            env |= self.editables[repo].environment(folder) | own_output.environment(folder, env)
         return env if item is None else env | {"ABREAST_ITEM": item}
 
     def run(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from abreast.agents.result import Outcome, Usage
 from abreast.plan.model import Plan
-from abreast.runner.state.records import Candidate, Check, Failure, Judgement, PendingMerge, Verdict
+from abreast.runner.state.records import Candidate, Check, Failure, Judgement, PendingMerge, Unread, Verdict
 
 # An attempt.
 
@@ -124,6 +124,7 @@ class Passed(NamedTuple):
     repo: str
     merge: PendingMerge
     checks: Mapping[str, tuple[Check, ...]] = {}
+    unread: Mapping[str, Unread] = {}
 
 
 class Merged(NamedTuple):

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from abreast.agents.result import Blocker, Finding, Result, Usage
+from abreast.checkout.leads import Lead
 from abreast.plan.model import Plan
 from abreast.runner.state.reasons import RULES, Reason, Rule
 from abreast.text import one_line
@@ -69,6 +70,14 @@ class Check(Struct, frozen=True):
     claim: str | None = None
 
 
+class Unread(Struct, frozen=True):
+    """The first of a unit's changed files that no gate read."""
+
+    files: tuple[str, ...] = ()
+    source: tuple[str, ...] = ()
+    """Those of them that are code."""
+
+
 class Verdict(NamedTuple):
     """What verifying a commit came to."""
 
@@ -82,6 +91,12 @@ class Verdict(NamedTuple):
     """How many tests fail that failed before."""
     clashes_with: tuple[str, ...] = ()
     """The merged siblings without which it passes."""
+    read: Mapping[str, bool | None] = {}
+    """For each watched path, whether any gate read it. None where the file system does not tell."""
+    leads: tuple[Lead, ...] = ()
+    """The ways by which its gates could reach another checkout's code."""
+    unread: Mapping[str, Unread] = {}
+    """By label."""
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -99,6 +114,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     failure: Failure | None = field(default=None, name="trouble")
     """Why the attempt did not merge."""
     checks: tuple[Check, ...] = ()
+    unread: Unread = Unread()
     given_up: bool = False
     """Whether its work was set aside: a revision that was skipped, or a command that started over."""
 

@@ -21,6 +21,7 @@ from abreast.runner.state.records import (
     RepoRecord,
     RunState,
     UnitRecord,
+    Unread,
     Verdict,
     first_names,
     total,
@@ -86,7 +87,8 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
             draft.repo(event.repo).merging = event.merge
             for label in event.merge.commits:
                 record = draft.unit(label, "verifying")
-                _amend(record, replace(record.attempt, checks=event.checks.get(label, ())))
+                checks, unread = event.checks.get(label, ()), event.unread.get(label, Unread())
+                _amend(record, replace(record.attempt, checks=checks, unread=unread))
         case ev.Merged():
             _merge(draft, draft.repo(event.repo))
         case ev.MergeRefused():
@@ -347,7 +349,8 @@ def _reject(draft: _Draft, record: UnitRecord, verdict: Verdict) -> None:
     plan, has_agent = draft.state.plan, draft.state.plan.unit(record.label).prompt
     record.failure = failure = replace(verdict.failure, why=one_line(verdict.failure.why, 1000))
     record.clashes_with = verdict.clashes_with
-    _amend(record, replace(record.attempt, failure=failure, checks=verdict.checks))
+    unread = verdict.unread.get(record.label, Unread())
+    _amend(record, replace(record.attempt, failure=failure, checks=verdict.checks, unread=unread))
     # A conflict that siblings caused, where the plan expects one, spends no fix.
     is_expected = record.phase == "verifying" and plan.overlap in ("merge", "lock")
     if failure.rule.is_waivable:
