@@ -432,6 +432,7 @@ JSON of report:
 - results[].base
 - results[].branch
 - results[].commit
+- results[].copied
 - results[].excused_failures
 - results[].landed_on
 - results[].repo

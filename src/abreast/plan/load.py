@@ -4,6 +4,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from abreast.git.command import GitError, git_list
 from abreast.plan import labels
 from abreast.plan.check import check
@@ -97,7 +99,7 @@ def plan_from_prompts(
         "limits": limits,
         "units": units,
     }
-    return _from_object(plan, folder, review)
+    return replace(_from_object(plan, folder, review), finds_copies=bool(gates))
 
 
 def _from_object(data: object, folder: Path, review: Review) -> Plan:

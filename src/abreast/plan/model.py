@@ -76,6 +76,8 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     agent: str = "claude"
     """The default, which also judges."""
     copy: tuple[str, ...] = ()
+    finds_copies: bool = False
+    """Whether worktrees also get the ignored files that the base turns out to need. It is no plan key."""
     setup: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
     gates: tuple[Gate, ...] = ()

@@ -74,6 +74,8 @@ class RepoReport(Struct, kw_only=True):
     landed_on: str | None
     excused_failures: int = 0
     """Tests that were failing already. They may hide another cause of a gate's failure."""
+    copied: tuple[str, ...] = ()
+    """The checkout's ignored files that worktrees got unasked, since the base needs them."""
 
 
 class Report(Struct, kw_only=True):
@@ -220,6 +222,7 @@ def _repo(state: RunState, repo: RepoRecord) -> RepoReport:
         verified=repo.checked and bool(state.plan.writers(repo.repo)) and is_gated(state, repo),
         landed_on=repo.landed_on if repo.landed == repo.tip else None,
         excused_failures=repo.excused_failures,
+        copied=repo.copies or (),
     )
 
 
@@ -278,6 +281,8 @@ def _blocker(label: str | None, failure: Failure) -> RunBlocker:
 
 
 def _next_command(label: str | None, failure: Failure) -> str:
+    if failure.offer:
+        return failure.offer
     if label and not failure.resume_at:
         return (failure.rule.command or "abreast resume --retry {label}").format(label=label)
     return (failure.rule.is_outside and failure.rule.command) or "abreast resume"

@@ -117,7 +117,7 @@ class LocalExecutor:
     def _copy_of_tip(self, spec: AttemptSpec, role: str, port: int) -> Iterator[Path]:
         if spec.tip:
             with self._host.scratch_worktree(spec.unit.repo, role, spec.tip) as folder:
-                copies = copying.files_to_copy(Path(spec.unit.repo), self._host.plan.copy)
+                copies = copying.for_unit(Path(spec.unit.repo), self._host.plan, spec.copies)
                 Workspace(self._host, spec).set_up(folder, port, copies)
                 yield folder
         else:

@@ -31,7 +31,7 @@ class Workspace:
         assert spec.tip
         self._host, self._plan, self._unit, self._record = host, host.plan, spec.unit, spec.record
         self._label, self._repo, self._tip = spec.unit.label, Path(spec.unit.repo), spec.tip
-        self.candidate = spec.record.candidate
+        self.candidate, self._needed = spec.record.candidate, spec.copies
         self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
 
     # Preparing.
@@ -98,7 +98,7 @@ class Workspace:
         has_new_ports = self._unit.setup and port != candidate.port  # Setup may have written them into it.
         if not (candidate.worktree and candidate.checked_out and candidate.is_set_up) or has_new_ports:
             return False
-        return not self._worktree.lacks_any(copying.files_to_copy(self._repo, self._plan.copy))
+        return not self._worktree.lacks_any(copying.for_unit(self._repo, self._plan, self._needed))
 
     def _move_onto_tip(self) -> None:
         self._vacate()
@@ -114,7 +114,7 @@ class Workspace:
         unit, path = self._unit, worktrees.reserve(self._repo, self._label)
         self._keep(replace(self.candidate, worktree=str(path), port=port))
         worktrees.create(self._repo, path, f"refs/heads/{self._branch}", self._branch)
-        copies, worktree = copying.files_to_copy(self._repo, self._plan.copy), self._worktree
+        copies, worktree = copying.for_unit(self._repo, self._plan, self._needed), self._worktree
         worktree.begin(self._work, copies)
         self._keep(replace(self.candidate, checked_out=True))
 

@@ -10,20 +10,16 @@ from abreast.globs import Scope
 from abreast.plan.model import Unit
 from abreast.protect import Protection
 from abreast.runner import merge
+from abreast.runner.checks import red_base
 from abreast.runner.checks.old_tests import Merge, OldTests, changed_lines, history
 from abreast.runner.checks.suites import Suite, merged_units, proofs, suite_for, suites_at
 from abreast.runner.checks.unread import ChangedFiles
 from abreast.runner.checks.verifier import Verifier
-from abreast.runner.execution import gate_output
+from abreast.runner.execution import copying, gate_output
 from abreast.runner.execution.commands import fault, tests_lost
 from abreast.runner.state.records import Failure, RunState, Verdict
 from abreast.text import one_line, some
 
-_WAYS_OUT = (
-    "If a new worktree lacks something, add `setup` or `copy` (abreast resume --setup CMD)."
-    " If the tests are red already, use a `junit` gate, or `proves`."
-    " If the command is wrong: abreast resume --gate CMD."
-)
 _IF_MEANT = (
     "If those changes to tests are meant, give their units `changes_tests`: abreast resume --plan FILE."
 )
@@ -31,20 +27,45 @@ _IF_MEANT = (
 
 def check_base(verifier: Verifier) -> Verdict:
     """The gates must be green before any work joins: on the base, or on the result if they have changed."""
+    state, repo = verifier.state, Path(verifier.repo)
+    verdict = _on_tip(verifier)
+    if verdict.failure and verdict.failure.reason == "gate":
+        verdict = _with_ignored_files(verifier) or verdict
+    if not (failure := verdict.failure) or failure.reason == "flaky":
+        return verdict
+    if failure.reason == "gate":
+        failure = red_base.explained(failure, repo, copying.for_unit(repo, state.plan, verdict.copies))
+    else:
+        failure = replace(failure, advice=_IF_MEANT)
+    where = "the run's result" if state.repos[verifier.repo].merged else "the base"
+    why = f"On {where}, before any new work, {failure.why}."
+    return Verdict(failure=replace(failure, reason="base_red", why=why))
+
+
+def _with_ignored_files(verifier: Verifier) -> Verdict | None:
+    """With all that may be copied unasked, and then with only those that were read, if they are enough."""
+    offered = tuple(
+        dict.fromkeys([*verifier.copies, *copying.on_offer(Path(verifier.repo), verifier.state.plan)])
+    )
+    if offered == verifier.copies:
+        return None
+    verdict = _on_tip(verifier.with_copies(offered), watched=offered)
+    read = tuple(path for path in offered if verdict.read.get(path))
+    if verdict.failure or read in ((), offered):
+        return verdict
+    return verdict if (fewer := _on_tip(verifier.with_copies(read))).failure else fewer
+
+
+def _on_tip(verifier: Verifier, watched: tuple[str, ...] = ()) -> Verdict:
     state, repo = verifier.state, verifier.state.repos[verifier.repo]
     base, verdict = state.plan.base(repo.repo).commit, Verdict()
     for suite in suites_at(state, repo.repo, repo.tip) if state.plan.writers(repo.repo) else ():
-        found = verifier.verify(repo.tip, suite, beside=None if repo.tip == base else base)
+        found = verifier.verify(repo.tip, suite, beside=None if repo.tip == base else base, watched=watched)
         has_run = not found.failure or found.failure.command in [gate.command for gate in suite.gates]
         verdict = found if has_run or not verdict.failure else verdict
         if has_run:
             break
-    if not (failure := verdict.failure) or failure.reason == "flaky":
-        return verdict
-    where = "the run's result" if repo.merged else "the base"
-    why = f"On {where}, before any new work, {failure.why}."
-    advice = _WAYS_OUT if failure.reason == "gate" else _IF_MEANT
-    return Verdict(failure=replace(failure, reason="base_red", why=why, advice=advice))
+    return verdict._replace(copies=verifier.copies)
 
 
 def examine(verifier: Verifier, commits: Mapping[str, str | None], commit: str) -> Verdict:

@@ -1,7 +1,7 @@
 """Judges commits by their gates. A gate that has passed on a tree is not run there again."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -41,7 +41,8 @@ class Memory:
     seen_red: dict[str, CommandResult] = field(default_factory=dict)
     red_earlier: dict[str, CommandResult] = field(default_factory=dict)
     rechecked: dict[tuple[str, Suite, str], Verdict] = field(default_factory=dict)
-    copies: str | None = None
+    digests: dict[tuple[str, ...], str] = field(default_factory=dict)
+    """Of all the copied files, by those that the plan does not name."""
 
 
 class Verifier:
@@ -49,10 +50,19 @@ class Verifier:
 
     def __init__(self, state: RunState, repo: str, executor: Executor, memory: Memory) -> None:
         self.state, self.repo, self.executor, self._memory = state, repo, executor, memory
+        self.copies = (repo in state.repos and state.repos[repo].copies) or ()
+        """The checkout's ignored files that gates get, beside the plan's `copy`."""
 
-    def verify(self, commit: str, suite: Suite, *, beside: str | None) -> Verdict:
+    def with_copies(self, copies: Iterable[str]) -> "Verifier":
+        other = Verifier(self.state, self.repo, self.executor, self._memory)
+        other.copies = tuple(copies)
+        return other
+
+    def verify(
+        self, commit: str, suite: Suite, *, beside: str | None, watched: tuple[str, ...] = ()
+    ) -> Verdict:
         """Of a commit that holds all that has merged: its gates, and the tests that units have changed."""
-        verdict = self.run_gates(commit, suite, beside=beside)
+        verdict = self.run_gates(commit, suite, beside=beside, watched=watched)
         if not suite.gates or (verdict.failure and verdict.failure.reason != "flaky"):
             return verdict
         state, lost = self.state, dict(verdict.lost)
@@ -184,6 +194,7 @@ class Verifier:
             before=suite.before,
             earlier=tuple(earlier),
             is_verified=bool(commit) and commit == self.state.repos[self.repo].tip,
+            copies=self.copies,
             watched=watched,
             checkouts=(self.repo, *worktrees) if self.state.run.sandbox == "off" else (),
         )
@@ -191,11 +202,10 @@ class Verifier:
 
     def _fingerprint(self, commit: str, suite: Suite, gate: Command) -> str:
         plan, tree = self.state.plan, trees.tree_of(Path(self.repo), commit)
-        if not self._memory.copies:
-            self._memory.copies = copying.digest(
-                Path(self.repo), copying.files_to_copy(Path(self.repo), plan.copy)
-            )
-        facts = [self.repo, tree, suite.before, _steps(suite, gate), plan.cache, self._memory.copies]
+        if self.copies not in (digests := self._memory.digests):
+            entries = copying.for_unit(Path(self.repo), plan, self.copies)
+            digests[self.copies] = copying.digest(Path(self.repo), entries)
+        facts = [self.repo, tree, suite.before, _steps(suite, gate), plan.cache, digests[self.copies]]
         return hashlib.sha256(json.encode(facts)).hexdigest()
 
     def _recall(

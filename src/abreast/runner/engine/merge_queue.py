@@ -19,7 +19,7 @@ def check_base(run: OwnedRun, repo: str) -> None:
         run.record(ev.RepoBlocked(repo, failure))
     else:
         flaky = [ev.Warned(f"A gate is flaky on the base: {failure.why}.")] if failure else []
-        run.record(*flaky, ev.BaseChecked(repo, verdict.excused))
+        run.record(*flaky, ev.BaseChecked(repo, verdict.excused, verdict.copies))
 
 
 def work_off(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:

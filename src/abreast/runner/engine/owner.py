@@ -55,7 +55,8 @@ class OwnedRun:
         state = self.state
         repo = state.repos.get((unit := state.plan.unit(label)).repo)
         branch, tip = (repo.branch, repo.tip) if repo else (None, None)
-        return AttemptSpec(unit, state.units[label], branch, tip, agent_id_of(self.id, label))
+        copies = repo.copies if repo else ()
+        return AttemptSpec(unit, state.units[label], branch, tip, agent_id_of(self.id, label), copies)
 
     def verifier(self, repo: str) -> Verifier:
         return Verifier(self.state, repo, self.executor, self._memory[repo])

@@ -2,14 +2,16 @@
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import bracex
 from msgspec.structs import replace
 
-from abreast.checkout import cloning, leads, reads
+from abreast.checkout import cloning, ignored, leads, reads, reuse
 from abreast.git import trees, worktrees
 from abreast.git.blobs import holds_blob
 from abreast.git.caches import OWN_OUTPUT, is_cache_path
@@ -24,6 +26,15 @@ from abreast.runner.state.events import CheckStarted, Warned
 from abreast.text import one_line, some
 
 
+class _Install(NamedTuple):
+    """What a package manager's install came to, which need not run again while its inputs stay."""
+
+    step: Command
+    commit: str
+    inputs: set[str]
+    """The tracked files that it read."""
+
+
 class CleanRoom(ExitStack):
     """For one repository, and one thread at a time. Made when it is first needed, and removed on exit."""
 
@@ -31,7 +42,7 @@ class CleanRoom(ExitStack):
         super().__init__()
         self.path: Path | None = None
         self._host, self._plan, self._repo = host, host.plan, repo
-        self._built: tuple[str | None, tuple[Command, ...]] | None = None
+        self._built: tuple[str | None, tuple[Command, ...], tuple[str, ...]] | None = None
         self._rewritten_by_build: file_hashes.Hashes = {}
         self._has_run: set[Command] = set()
         """The gates whose output is in the worktree."""
@@ -39,6 +50,10 @@ class CleanRoom(ExitStack):
         self._rewriting: set[Command] = set()
         """The gates that rewrite tracked files of that commit, and so leave no output for others."""
         self._reported: set[str] = set()
+        self._install: _Install | None = None
+        self._kept: reuse.Kept | None = None
+        """The dependencies that were copied or installed."""
+        self._unasked: tuple[str, ...] = ()
         self._watched: set[str] = set()
         self._present: set[str] = set()
         """Those of them that are there. In a batch, a later unit may have deleted one."""
@@ -49,11 +64,13 @@ class CleanRoom(ExitStack):
     def run_gate(self, spec: GateSpec) -> CommandResult:
         """The earlier gates run first, unless their output is here already. Their results don't count."""
         while True:
-            is_ready = self._built == (spec.commit, spec.before) and self._watched.issuperset(spec.watched)
+            is_ready = self._built == (spec.commit, spec.before, spec.copies) and self._watched.issuperset(
+                spec.watched
+            )
             if not is_ready or spec.gate in self._has_run:
                 if failed := self._prepare(spec):
                     return failed
-                self._built = (spec.commit, spec.before)
+                self._built = (spec.commit, spec.before, spec.copies)
                 self._rewritten_by_build = self._rewritten() if spec.before else {}
                 self._report_rewrites("Setup or build", list(self._rewritten_by_build))
             missing = (step for step in spec.earlier if step not in self._has_run | self._rewriting)
@@ -91,7 +108,7 @@ class CleanRoom(ExitStack):
             self._commit, self._rewriting = spec.commit, set()
         self._built, self._has_run = None, set()
         try:
-            self._check_out(spec.commit)
+            self._check_out(spec.commit, self._reusable(spec), spec.copies)
         except GitError as error:
             if spec.is_verified:
                 raise
@@ -99,9 +116,51 @@ class CleanRoom(ExitStack):
             (log := self._host.new_log()).write_text(error.message)
             return CommandResult("git checkout", 1, one_line(error.message, 500), str(log))
         self._watch(spec.watched)
-        return next((ran for step in spec.before if fault(ran := self._run_step(step, spec.timeout))), None)
+        steps = list(spec.before)
+        if self._install:
+            self._read[steps.pop(0)] = self._install.inputs
+        elif (
+            steps
+            and reuse.is_install(steps[0].command)
+            and fault(ran := self._run_install(steps.pop(0), spec))
+        ):
+            return ran
+        return next((ran for step in steps if fault(ran := self._run_step(step, spec.timeout))), None)
 
-    def _check_out(self, commit: str) -> None:
+    def _reusable(self, spec: GateSpec) -> Sequence[str]:
+        """The dependencies that are just as a new copy or install would leave them."""
+        assert spec.commit
+        install, kept = self._install, self._kept
+        self._install = self._kept = None
+        if not kept or spec.copies != self._unasked:
+            return []
+        if install:
+            changes = trees.changes(Path(self._repo), install.commit, spec.commit)
+            if spec.before[:1] != (install.step,) or reuse.affects(changes, install.inputs):
+                return []
+        if not kept.restore(may_stay=Scope(self._plan.cache).covers):
+            return []
+        self._install, self._kept = install, kept
+        return kept.entries
+
+    def _run_install(self, step: Command, spec: GateSpec) -> CommandResult:
+        assert self.path and spec.commit
+        self._kept, tracked = None, git_list(self.path, "ls-files", "-z")
+        ran = self._run_step(step, spec.timeout, also_watched=tracked)
+        inputs = self._read[step].intersection(tracked)
+        # With no inputs, reads are not recorded here.
+        if inputs and not fault(ran) and not self._rewritten():
+            untracked = git_list(self.path, "ls-files", "-z", "--others", "--directory")
+            cache, others = Scope(self._plan.cache), {*self._copies, OWN_OUTPUT}
+            made = [
+                path
+                for path in (entry.rstrip("/") for entry in untracked)
+                if ignored.is_dependencies(self.path / path) or not (cache.covers(path) or path in others)
+            ]
+            self._install, self._kept = _Install(step, spec.commit, inputs), reuse.Kept(self.path, made)
+        return ran
+
+    def _check_out(self, commit: str, kept: Sequence[str], unasked: tuple[str, ...]) -> None:
         if self.path is None:
             self.path = self.enter_context(self._host.scratch_worktree(self._repo, "verify", commit))
         else:
@@ -109,17 +168,23 @@ class CleanRoom(ExitStack):
             spared = [f"--exclude={rule}" for pattern in self._plan.cache for rule in _ignore_rules(pattern)]
             if Scope(self._plan.cache).covers("target/debug"):
                 spared.append(f"--exclude=/{OWN_OUTPUT}")  # It stands in for that folder.
-            git(self.path, "clean", "-ffdxq", *spared)
+            git(self.path, "clean", "-ffdxq", *spared, *map(ignored.excluding, kept))
             if (self.path / ".gitmodules").exists():
                 worktrees.update_submodules(self.path)
                 git(self.path, "submodule", "foreach", "--quiet", "--recursive", "git clean -ffdxq")
+        self._unasked = unasked
         cloning.copy(Path(self._repo), self._copies, self.path)
+        if not kept and (
+            copied := [path for path in self._copies if ignored.is_dependencies(self.path / path)]
+        ):
+            self._kept = reuse.Kept(self.path, copied)
 
-    def _run_step(self, step: Command, timeout: float) -> CommandResult:
+    def _run_step(self, step: Command, timeout: float, also_watched: Sequence[str] = ()) -> CommandResult:
         assert self.path
         self._host.sink.record(CheckStarted(self._repo, step.command))
+        watched = self._present.union(also_watched)
         # Around the command alone, since abreast's own git and hashing read files too.
-        with worktrees.gitfile_kept(self.path), reads.watching(self.path, self._present) as self._read[step]:
+        with worktrees.gitfile_kept(self.path), reads.watching(self.path, watched) as self._read[step]:
             return self._host.run(step, self._repo, self.path, self._port, timeout)
 
     def _watch(self, paths: tuple[str, ...]) -> None:
@@ -128,7 +193,7 @@ class CleanRoom(ExitStack):
         files = {path: self.path / path for path in paths}
         self._present = {path for path, file in files.items() if file.exists() and file.resolve() == file}
         # Or a build that `cache` has kept from an earlier commit would not look at them again.
-        for path in self._present:
+        for path in self._present.difference(self._unasked):
             os.utime(files[path], ns=(now, now))
 
     def _with_evidence(self, ran: CommandResult, spec: GateSpec) -> CommandResult:
@@ -188,8 +253,12 @@ class CleanRoom(ExitStack):
     def _port(self) -> int:
         return self.enter_context(port_block())
 
-    @cached_property
+    @property
     def _copies(self) -> list[str]:
+        return [*self._unasked, *self._asked]
+
+    @cached_property
+    def _asked(self) -> list[str]:
         return copying.files_to_copy(Path(self._repo), self._plan.copy)
 
 

@@ -6,10 +6,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from abreast.checkout import ignored, walking
+from abreast.checkout import ignored, needs, reuse, walking
 from abreast.git.command import git_list, run_git
 from abreast.git.trees import nul_separated
 from abreast.globs import Scope
+from abreast.plan.model import Plan
 from abreast.runner.execution.file_hashes import files_under, hash_of
 
 _INCLUDE = ".worktreeinclude"
@@ -34,6 +35,29 @@ def files_to_copy(repo: Path, patterns: Sequence[str]) -> list[str]:
         listed = run_git(repo, "check-ignore", "-z", "--stdin", stdin=stdin, env=env).stdout
         found += [path.removeprefix("./") for path in os.fsdecode(listed).split("\0")[:-1]]
     return list(dict.fromkeys(path.rstrip("/") for path in found))
+
+
+def on_offer(repo: Path, plan: Plan) -> list[str]:
+    """The ignored files that a worktree may get unasked."""
+    if not plan.finds_copies:
+        return []
+    # Setup may install any dependencies, unless it is known to install Node's alone.
+    installs_any = not all(map(reuse.is_install, plan.setup))
+
+    def is_installed(path: str) -> bool:
+        return installs_any or (bool(plan.setup) and os.path.basename(path) == "node_modules")
+
+    asked = Scope(plan.copy)
+    return [
+        path
+        for path, kind in needs.survey(repo).items()
+        if (kind == "plain" or (kind == "dependencies" and not is_installed(path))) and not asked.covers(path)
+    ]
+
+
+def for_unit(repo: Path, plan: Plan, needed: Sequence[str] | None) -> list[str]:
+    """A unit that starts before it is known what the base needs gets all that it may need."""
+    return [*(on_offer(repo, plan) if needed is None else needed), *files_to_copy(repo, plan.copy)]
 
 
 def digest(repo: Path, entries: Sequence[str]) -> str:

@@ -33,6 +33,8 @@ class AttemptSpec(Struct, frozen=True):
     tip: str | None
     agent_id: str = ""
     """Its name on the bus."""
+    copies: tuple[str, ...] | None = ()
+    """The ignored files that the base needs, beside the plan's `copy`. None while that is not known."""
 
 
 class AttemptResult(Struct, frozen=True):
@@ -60,6 +62,8 @@ class GateSpec(Struct, frozen=True, kw_only=True):
     """The gates whose output this one may need."""
     is_verified: bool = False
     """Whether `commit` is the run's own, so that only the machine can be to blame if it won't check out."""
+    copies: tuple[str, ...] = ()
+    """Ignored files of the checkout, beside the plan's `copy`."""
     watched: tuple[str, ...] = ()
     """The paths of which the result says whether they were read."""
     checkouts: tuple[str, ...] = ()

@@ -12,6 +12,10 @@ _FAILING = re.compile(
     r"(?:FAILED|ERROR|FAIL)\b:? +[^\s(]"  # pytest, unittest, Jest, Vitest
     r"|--- FAIL: |not ok\b|[✖✗✕●] (?!failing tests)|test .* FAILED$|rspec \./|\d+\) \S"
 )
+_ERROR = re.compile(
+    r"(?:E +|[\w.]*(?:Error|Exception)\b[^:]{0,40}: |(?:fatal )?error\b[^:]{0,20}: |panic: )\S"
+    r"|.*(?:: not found|command not found|No such file or directory|[Cc]annot find module)"
+)
 _NOT_RUN = "skipped|xfailed|todo|pending|ignored|expected failures?|incomplete"
 
 
@@ -25,6 +29,14 @@ def failing(log: Path) -> list[str]:
     """The lines that name a failing test, or else the last few."""
     lines = [line for line in map(one_line, process.tail(log, _TAIL_BYTES).splitlines()) if line]
     return list(dict.fromkeys(filter(_FAILING.match, lines))) or lines[-3:]
+
+
+def errors(log: Path) -> list[str]:
+    """The lines that state an error, where a test runner's last line only counts them."""
+    lines = (one_line(line, 300) for line in process.tail(log, _TAIL_BYTES).splitlines())
+    # pytest puts this before the error that it is about.
+    stated = (line for line in lines if _ERROR.match(line) and not line.startswith("ImportError while"))
+    return list(dict.fromkeys(line.removeprefix("E ") for line in stated))
 
 
 def tally(log: Path) -> Tally:

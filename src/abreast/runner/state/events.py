@@ -88,6 +88,7 @@ class Blocked(NamedTuple):
 class BaseChecked(NamedTuple):
     repo: str
     excused_failures: int = 0
+    copies: tuple[str, ...] = ()
 
 
 class RepoBlocked(NamedTuple):

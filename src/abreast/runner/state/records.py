@@ -54,6 +54,8 @@ class Failure(Struct, frozen=True):
     """What the person can do about it. Unlike `why`, no agent is shown this."""
     details: tuple[str, ...] = ()
     """Lines for the person who must decide, such as the tests that fail."""
+    offer: str | None = None
+    """The command that most likely helps, where that is not the usual one for its reason."""
 
     @property
     def rule(self) -> Rule:
@@ -97,6 +99,8 @@ class Verdict(NamedTuple):
     """The ways by which its gates could reach another checkout's code."""
     unread: Mapping[str, Unread] = {}
     """By label."""
+    copies: tuple[str, ...] = ()
+    """The checkout's ignored files that the base turned out to need."""
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
@@ -292,6 +296,8 @@ class RepoRecord(Struct, kw_only=True):
     merging: PendingMerge | None = field(default=None, name="publishing")
     scratch: tuple[str, ...] = ()
     """Worktrees for verifying and probing, which hold nobody's work."""
+    copies: tuple[str, ...] | None = None
+    """The checkout's ignored files that the base turned out to need. None until it has passed."""
     landed: str | None = None
     """The `tip` that last landed."""
     landed_on: str | None = None

@@ -69,6 +69,10 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
         case ev.BaseChecked():
             repo = draft.repo(event.repo)
             repo.checked, repo.excused_failures = True, event.excused_failures
+            repo.copies = event.copies
+            if event.copies:
+                names = some(list(event.copies), 20)
+                draft.warn(f"The base needs ignored files of {repo.repo}, so worktrees get copies: {names}.")
         case ev.RepoBlocked():
             _block_repo(draft, draft.repo(event.repo), event.failure)
         case ev.BatchTaken():
