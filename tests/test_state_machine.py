@@ -24,15 +24,21 @@ PLANTED = {
     "overlap": (schedule, 'plan.overlap in ("refuse", "serialize")', 'plan.overlap == "refuse"'),
     "capacity": (
         schedule,
-        "len(others) >= self._plan.limits.writers",
-        "len(others) > self._plan.limits.writers",
+        "len(others) >= self.plan.limits.writers",
+        "len(others) > self.plan.limits.writers",
     ),
-    "budget": (schedule, "(left - offered)", "left"),
-    "a blocker stops new work": (schedule, 'is_stopped and self._plan.schedule == "rolling"', "False"),
+    "budget": (schedule, "free = left - offered", "free = left"),
+    "a blocker stops new work": (schedule, 'is_stopped and self.plan.schedule == "rolling"', "False"),
     "fixes": (transitions, "record.fixes_spent += 1", "pass"),
     "only verified work is done": (transitions, "(unit.writes and candidate.changed_count) or ", ""),
     "nothing is left in progress": (transitions, 'elif phase == "verifying":', "elif False:"),
-    "it can be finished": (transitions, "    record.waits_for = ()\n", "    return\n"),
+    "it can be finished": (
+        transitions,
+        "repo.checked, repo.excused_failures = True,",
+        "repo.checked, repo.excused_failures = False,",
+    ),
+    "an agent is asked again once": (transitions, " or missing in record.asked_again", ""),
+    "no agent starts against the person's word": (transitions, " or record.hold_if_red", ""),
 }
 
 
@@ -51,10 +57,10 @@ def explore(histories, transitions=transitions, schedule=schedule):
             for choice in choices:
                 self.model.step(choice)
 
-        @rule(choices=st.binary(min_size=13, max_size=13))
-        def work_crash_and_resume(self, choices):
-            self.work(choices[1:])
-            self.model.resume(choices[0])
+        @rule(choices=st.binary(min_size=14, max_size=14), is_live=st.booleans())
+        def work_and_steer(self, choices, is_live):
+            self.work(choices[2:])
+            self.model.steer(*choices[:2], is_live=is_live)
 
         def teardown(self):
             if hasattr(self, "model"):
@@ -76,12 +82,9 @@ def explore(histories, transitions=transitions, schedule=schedule):
 
 def test_the_laws_hold_and_the_diagram_shows_every_change_of_phase():
     diagram = re.findall(r"^ +(\w+) --> (\w+)", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
-    # The diagram leaves out the person's `--skip`, which applies in any phase.
-    seen = {move for move in explore(2000) if "skipped" not in move} - {
-        ("failed", "done"),
-        ("blocked", "done"),
-    }
-    assert seen - {("waiting", "done")} <= set(diagram), sorted(seen - set(diagram))
+    # Giving up a revision is one of the person's moves, which the diagram leaves out.
+    seen = {(old, new) for old, new in explore(2000) if new != "done" or old in ("saving", "verifying")}
+    assert seen == set(diagram)
 
 
 @pytest.mark.parametrize("law", PLANTED)
@@ -108,7 +111,7 @@ def test_one_line_of_the_source_sets_a_phase():
             and "phase=" in ast.unparse(node)
         )
     ]
-    assert places == ["transitions.py"]
+    assert places == ["draft.py"]
 
 
 def test_every_reason_has_a_rule():
@@ -135,12 +138,12 @@ def test_an_edit_after_the_queue_broke_down_is_checked_from_the_start(phase):
     model.record(events.RepoBlocked(REPO, Failure("machine", "The disk is full.")))
     model.crash()
     if phase == "queued":
-        model.decide()
+        model.ask(events.Decided())
         model.step(0)
     record = model.state.units["a"]
     assert record.phase == phase
     model.record(events.Saved("a", replace(record.candidate, work="edited"), is_edited=True))
-    model.decide()
+    model.ask(events.Decided())
     assert (model.state.units["a"].phase, model.state.units["a"].by_hand) == ("saving", True)
 
 

@@ -1,6 +1,7 @@
 """Text from users and agents, made safe to show."""
 
 import re
+import time
 
 _ESCAPE_SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]"
 # Direction overrides can reorder what a terminal shows; lone surrogates cannot be encoded.
@@ -36,3 +37,8 @@ def time_span(milliseconds: int) -> str:
     if seconds < 120:
         return f"{seconds} s"
     return f"{seconds // 60} min" if seconds < 7200 else f"{seconds // 3600} h"
+
+
+def clock_time(milliseconds: int) -> str:
+    """A Unix time as the clock on this machine shows it, with the day of the week."""
+    return time.strftime("%a %H:%M:%S", time.localtime(milliseconds / 1000))

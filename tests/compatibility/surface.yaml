@@ -16,6 +16,7 @@ abreast:
 - demo
 - diff
 - doctor
+- drop
 - init
 - join
 - land
@@ -23,6 +24,7 @@ abreast:
 - logs
 - mcp
 - message
+- open
 - plan
 - postmortem
 - refresh
@@ -91,6 +93,7 @@ abreast run:
 - --store
 - --unverified
 - --usd
+- --wait
 - -p
 - 1:PATH
 abreast schema:
@@ -152,6 +155,8 @@ abreast resume:
 - --skip
 - --store
 - --usd
+- --verify
+- --wait
 - 1:RUN
 abreast revise:
 - --json
@@ -159,6 +164,16 @@ abreast revise:
 - --store
 - 1:LABEL
 - 2:TEXT
+abreast drop:
+- --cascade
+- --json
+- --run
+- --store
+- 1:LABEL
+abreast open:
+- --run
+- --store
+- 1:LABEL
 abreast land:
 - --into
 - --json
@@ -169,6 +184,7 @@ abreast land:
 abreast stop:
 - --json
 - --store
+- --unit
 - 1:RUN
 abreast clean:
 - --json
@@ -295,6 +311,7 @@ plan:
 - limits.timeout
 - limits.units
 - limits.usd
+- limits.wait
 - limits.writers
 - overlap
 - overlap=lock

@@ -126,3 +126,50 @@ def test_killed_at_random_moments_it_keeps_both_promises(tmp_path, monkeypatch, 
                 runner = project.start("resume")
                 runner.stderr.readline()
         resume_and_check(project)
+
+
+REQUESTS = [
+    ["drop", "gone"],
+    ["resume", "--answer", "asks=Yes, once"],
+    ["revise", "plain", "More, once"],
+    ["stop", "--unit", "late"],
+    ["resume", "--retry", "late"],
+]
+
+
+@pytest.mark.parametrize("share", shares())
+def test_killed_around_requests_each_that_was_accepted_applies_once(tmp_path, monkeypatch, full, share):
+    """The runner is killed at a random moment of each request, and now and then the sender is."""
+    moments = random.Random(share)
+    for number in range(3 if full else 1):
+        project = fresh(tmp_path / str(number), monkeypatch)
+        asks = 'grep -q Yes "$NOTES/asks.prompt$TRY" || give_up decision "May I?"'
+        scripts = {"gone": "", "plain": "", "asks": asks, "late": "await end"}
+        units = [unit(label, EACH_TRY + script) for label, script in scripts.items()]
+        plan = project.plan(
+            *units, gates=["true"], schedule="rolling", keep_going=True, limits={"writers": 4}
+        )
+        runner = project.start("run", plan, "--wait")
+        wait_until(lambda project=project: project.note("late.roles"))
+        ready = {"gone": "done", "plain": "done", "asks": "blocker", "late": "running"}
+        wait_until(lambda project=project, ready=ready: project.abreast("status").fates == ready)
+        for arguments in REQUESTS:
+            sender = project.start(*arguments)
+            time.sleep(moments.uniform(0.1, 0.9))
+            runner.kill()
+            # It has been accepted by now, or the sender takes the run over and applies it itself.
+            wait_until(lambda sender=sender: sender.poll() is not None or sender.stderr.readline())
+            assert sender.poll() in (None, 0, 1), sender.communicate()
+            sender.kill()
+            sender.wait()
+            runner = project.start("resume", "--wait")
+            assert any("goes on" in line for line in runner.stderr)
+        (project.notes / "end").touch()
+        ended = project.finish(runner)
+        assert (ended.code, ended.fates) == (0, dict.fromkeys(scripts, "done") | {"gone": "dropped"})
+        kept = project.files(ended.branch) | project.files(ended.units["gone"]["branch"])
+        assert set(project.note("written").split()) <= kept, "work was lost"
+        assert not [name for name in project.files(ended.branch) if name.startswith("gone")]
+        for label in ("asks", "plain"):
+            assert project.note(f"{label}.prompt{len(project.roles(label))}").count(", once") == 1
+        assert (project.abreast("land").code, (project.notes / "two-agents").exists()) == (0, False)

@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from support.repos import abreast
 from support.runs import command, unit
 
@@ -49,7 +47,6 @@ def test_a_retry_waits_for_a_need_that_was_added(project):
     assert (ended.fates["b"], project.roles("b")) == ("waiting", ["work"])
 
 
-@pytest.mark.xfail(strict=True, reason="A worktree is not moved onto what its unit has come to need.")
 def test_a_retry_starts_on_top_of_a_need_that_was_added(project):
     plan = forgotten_need(project, "touch a")
     assert project.abreast("resume", "--plan", plan, "--retry", "b").fates["b"] == "done"

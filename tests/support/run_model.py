@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from abreast.agents.result import Blocker, Outcome, Result, Usage
 from abreast.errors import InvalidInput
 from abreast.plan.model import Base, Limits, Plan, Unit
-from abreast.runner.commands.resume import check
 from abreast.runner.state import events as ev
 from abreast.runner.state.ledger import encoded
 from abreast.runner.state.records import (
@@ -18,9 +17,11 @@ from abreast.runner.state.records import (
     RepoRecord,
     RunRecord,
     RunState,
+    Session,
     UnitRecord,
     Verdict,
 )
+from abreast.runner.state.refusals import check, with_dependants
 from abreast.runner.state.runs import decode_unit
 
 REPO = "/repo"
@@ -33,6 +34,8 @@ ENDINGS = [
         Outcome(Result("blocked", "no", blocker=Blocker(kind, "no")))
         for kind in ("decision", "technical", "lock")
     ),
+    Outcome(failure="agent_error", ended_in_prose=True),
+    Outcome(failure="agent_error", session_lost=True),
     *(Outcome(failure=failure) for failure in ("timeout", "budget", "usage_limit")),
 ]
 
@@ -56,7 +59,7 @@ def _plan(shapes, schedule, overlap, writers, fixes, usd, keep_going):
         schedule=schedule,
         overlap=overlap,
         keep_going=keep_going,
-        limits=Limits(writers=writers, fixes=fixes, usd=usd),
+        limits=Limits(writers=writers, fixes=fixes, usd=usd, wait=20),
     )
 
 
@@ -91,20 +94,27 @@ class Model:
         self.moves = set() if moves is None else moves
         self.clock, self.spent, self.branch = 0, 0, "base"
         self.offers, self.fixes, self.passed, self.begun = {}, {}, {}, set()
+        self.kept_from_agents, self.dropped, self.asked = set(), set(), []
 
     def record(self, event):
         before, self.clock = self.state, self.clock + 1
         phases = {label: unit.phase for label, unit in before.units.items()}
         self.state, _ = self.transition(before, event)
         assert phases == {label: unit.phase for label, unit in before.units.items()}, "pure"
+        is_asked = isinstance(event, ev.Request)
         for label, unit in self.state.units.items():
-            if unit.phase != phases[label]:
-                self.moves.add((phases[label], unit.phase))
-                assert phases[label] not in STUCK or isinstance(event, ev.Decided), "a blocker needs a person"
-                if unit.phase == "done" and not isinstance(event, ev.Decided):
+            if unit.phase != phases.setdefault(label, "waiting"):
+                was = before.units.get(label, unit)
+                if not (was.halt or isinstance(event, ev.Halted) or "skipped" in (was.phase, unit.phase)):
+                    self.moves.add((was.phase, unit.phase))
+                assert phases[label] not in STUCK or is_asked, "a blocker needs a person"
+                is_given_up = is_asked or before.units[label].halt == "skip"
+                if unit.phase == "done" and not is_given_up:
                     self._check_done(unit)
                 if unit.phase not in ("preparing", "working", "saving", "probing"):
                     self.offers.pop(label, None)
+                if unit.phase == "working":
+                    assert label not in self.kept_from_agents, "no agent starts against the person's word"
         assert self.state.repos[REPO].tip in (before.repos[REPO].tip, self.branch), "the branch moves first"
 
     def _check_done(self, record):
@@ -120,7 +130,7 @@ class Model:
     def start(self):
         keeps_going = self.plan.keep_going or self.state.run.keep_going
         stuck, at_work = self.in_phase(*STUCK), self.in_phase(*AT_WORK)
-        for start in self.scheduler.ready(self.state):
+        for start in self.scheduler.ready(self.state, now=self.clock * 1000):
             unit = self.plan.unit(start.label)
             if start.label not in self.begun:
                 assert all(self.state.units[need].phase == "done" for need in unit.needs), "needs"
@@ -151,11 +161,15 @@ class Model:
 
     def _preparing(self, record, choice):
         self.begun.add(record.label)
+        if record.halt:
+            self.record(ev.Interrupted(record.label))
+            return
         if choice % 17 == 16:
             self.record(ev.Blocked(record.label, Failure("agent_error", "setup", resume_at="waiting")))
             return
         self.record(ev.Saved(record.label, replace(record.candidate, base=self.state.repos[REPO].tip)))
-        self.record(ev.AgentStarted(record.label, "/log", self.clock, 0))
+        session = Session("agent", "/worktree", None, "id" if choice % 3 else None)
+        self.record(ev.AgentStarted(record.label, "/log", self.clock, 0, session=session))
 
     def _spend(self, label, part):
         cost = round(self.offers.get(label, 0) * part, 6)
@@ -164,7 +178,7 @@ class Model:
         return Usage(cost_usd=cost)
 
     def _working(self, record, choice):
-        outcome = ENDINGS[choice % len(ENDINGS)]
+        outcome = Outcome(failure="stopped") if record.halt and choice % 2 else ENDINGS[choice % len(ENDINGS)]
         usage = self._spend(record.label, 1 if outcome.failure == "budget" else choice % 3 / 4)
         self.record(
             ev.AgentEnded(record.label, len(record.attempts), self.clock, replace(outcome, usage=usage))
@@ -178,8 +192,9 @@ class Model:
         if choice % 13 == 12:
             self.record(ev.Held(record.label, Failure("unclear", "who knows")))
         else:
+            reason = "scope" if choice % 2 else "no_evidence"
             is_wrong = record.is_submitted and choice % 5 == 4
-            self._judge(ev.Collected(record.label, Failure("scope", "outside") if is_wrong else None))
+            self._judge(ev.Collected(record.label, Failure(reason, "wrong") if is_wrong else None))
 
     def _probing(self, record, choice):
         refutation = Failure("refuted", "it works") if choice % 2 else None
@@ -196,7 +211,10 @@ class Model:
         self.record(event)
         record = self.state.units[event.label]
         is_failed = event.failure if isinstance(event, ev.Collected) else event.verdict.failure
-        if is_failed and record.phase == "waiting" and record.kind == "fix":
+        if record.follow_up in ("evidence", "result") and record.phase == "waiting":
+            self.asked.append((event.label, record.follow_up))
+            assert self.asked.count(self.asked[-1]) == 1, "an agent is asked again once"
+        elif is_failed and record.phase == "waiting" and record.kind == "fix" and not record.follow_up:
             self.fixes[event.label] = self.fixes.get(event.label, 0) + 1
             assert self.fixes[event.label] <= self.plan.limits.fixes, "fixes"
 
@@ -221,9 +239,12 @@ class Model:
         elif choice % 5 == 4:
             self.record(ev.Requeued(batch[-1]))
         else:
+            assert not self.dropped.intersection(batch), "dropped work stays out"
             self.passed |= {label: self.state.units[label].candidate.work for label in batch}
             self.record(
-                ev.Passed(REPO, PendingMerge(f"c{self.clock}", dict.fromkeys(batch, f"c{self.clock}")))
+                ev.Passed(
+                    REPO, PendingMerge(f"c{self.clock}", {label: f"{label}@{self.clock}" for label in batch})
+                )
             )
 
     def crash(self):
@@ -243,38 +264,101 @@ class Model:
 
     # The person.
 
-    def decide(self, **decisions):
+    def ask(self, request, *, is_live=False):
+        """As the engine does: a batch in the way is cancelled, and a merge under way is finished."""
+        while self.state.repos[REPO].merging:
+            self._queue(0)
         try:
-            check(self.state, decided := ev.Decided(**decisions))
+            check(self.state, request, is_live=is_live)
         except InvalidInput:
-            decided = ev.Decided()
-        for label in (*decided.retry, *decided.answers):
-            self.fixes.pop(label, None)
-        self.record(decided)
+            return
+        for record in self.state.units_in(REPO, "verifying"):
+            self.record(ev.Requeued(record.label))
+        if isinstance(request, ev.Halted) and request.halt == "drop":
+            self._drop(with_dependants(self.state, request.label))
+            return
+        before = self.state.units
+        self.record(request)
+        self.plan, self.scheduler = self.state.plan, self.schedule.Scheduler(self.state.plan)
+        if isinstance(request, ev.Decided):
+            for label in (*request.retry, *request.answers):
+                self._renew(label)
+            self.dropped -= {*request.verify}
+            self.kept_from_agents |= {*request.verify}
+            # Those that the person only stopped may be edited, and then get a fix like any work.
+            self.kept_from_agents -= {
+                label
+                for label, was in before.items()
+                if was.phase in (*STUCK, "skipped")
+                and label not in request.named
+                and self.state.units[label].phase != was.phase
+            }
+        elif isinstance(request, ev.Revised) or (isinstance(request, ev.Halted) and request.halt == "open"):
+            self._renew(request.label)
+        if isinstance(request, ev.Halted):
+            self.kept_from_agents.add(request.label)
 
-    def resume(self, choice):
-        self.crash()
+    def _renew(self, label):
+        self.fixes.pop(label, None)
+        self.asked = [asked for asked in self.asked if asked[0] != label]
+        self.kept_from_agents.discard(label)
+        self.dropped.discard(label)
+
+    def _drop(self, labels):
+        units = self.state.units
+        if any(units[label].commits for label in labels):
+            if any(r.commits and r.phase != "done" for r in units.values() if r.label not in labels):
+                return
+            self.branch, self.passed = (
+                "base",
+                {k: v for k, v in self.passed.items() if self.plan.unit(k).in_place},
+            )
+            undone = tuple(commit for record in units.values() for commit in record.commits)
+            self.record(ev.Rewound(REPO, "base", undone, tuple(labels)))
+            assert not [r for r in self.in_phase("done") if r.commits], "all merges again after a drop"
+            self.kept_from_agents |= {
+                r.label for r in self.in_phase("queued") if units[r.label].phase == "done"
+            }
+        for label in labels:
+            self.record(ev.Halted(label, "drop"))
+        self.dropped |= {*labels}
+        self.kept_from_agents |= {*labels}
+
+    def steer(self, choice, kind, *, is_live):
+        """One request of the person's, on a live run or after a crash."""
+        if not is_live:
+            self.crash()
         labels = list(self.state.units)
         record = self.state.units[labels[choice % len(labels)]]
         stuck = self.in_phase(*STUCK, "skipped") or [record]
-        label, choice = stuck[choice % len(stuck)].label, choice // 7
-        if choice % 8 == 7 and record.phase in ("queued", *STUCK) and record.candidate.work:
+        label = stuck[choice % len(stuck)].label
+        if kind % 5 == 4 and not is_live and record.phase in ("queued", *STUCK) and record.candidate.work:
             self.record(
                 ev.Saved(record.label, replace(record.candidate, work=str(self.clock)), is_edited=True)
             )
-        if choice % 8 == 6 and record.phase == "done" and self.plan.unit(record.label).prompt:
-            self.fixes.pop(record.label, None)
-            self.record(ev.Revised(record.label, "Again."))
-            return
-        choices = [
-            {"retry": tuple(record.label for record in self.in_phase(*STUCK))},
-            {"retry": (label,)},
-            {"skip": (label,)},
-            {"accept": (label,)},
-            {"answers": {label: "Yes."}},
-            {"keep_going": True},
+        new = Unit(
+            label=f"u{len(labels)}",
+            repo=REPO,
+            prompt="More.",
+            writes=("a/**",),
+            needs=(record.label,)[: choice % 2],
+        )
+        requests = [
+            ev.Decided(retry=tuple(record.label for record in self.in_phase(*STUCK))),
+            ev.Decided(retry=(label,)),
+            ev.Decided(skip=(record.label,)),
+            ev.Decided(accept=(label,)),
+            ev.Decided(answers={label: "Yes."}),
+            ev.Decided(verify=(label,)),
+            ev.Decided(keep_going=True),
+            ev.Decided(),
+            ev.Revised(record.label, "Again."),
+            ev.Halted(record.label, "stop"),
+            ev.Halted(record.label, "open"),
+            ev.Halted(record.label, "drop", cascade=True),
+            ev.Added(replace(self.plan, units=(*self.plan.units, new))),
         ]
-        self.decide(**(choices[choice % 8] if choice % 8 < len(choices) else {}))
+        self.ask(requests[kind % len(requests)], is_live=is_live)
 
     def finish(self):
         """From anywhere, with money, luck and a person who retries, every unit ends done."""
@@ -282,14 +366,14 @@ class Model:
         self.plan = replace(self.plan, limits=replace(self.plan.limits, usd=None))
         self.scheduler = self.schedule.Scheduler(self.plan)
         self.offers.clear()
-        retry = tuple(record.label for record in self.in_phase(*STUCK, "skipped"))
-        for _ in range(3):
-            self.decide(retry=retry, plan=self.plan)
-            for _ in range(200):
+        for _ in range(4):
+            retry = tuple(record.label for record in self.in_phase(*STUCK, "skipped"))
+            self.ask(ev.Decided(retry=retry, plan=self.plan))
+            for _ in range(300):
                 if not self.start():
                     break
                 self.step(0)
-            if not (retry := tuple(record.label for record in self.in_phase(*STUCK))):
-                break
+            if len(self.in_phase("done")) == len(self.state.units):
+                return
             self.crash()
-        assert {record.phase for record in self.state.units.values()} == {"done"}, "it can be finished"
+        raise AssertionError("it can be finished")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from abreast.plan.model import Base, Plan, Unit
-from abreast.runner.state.records import Failure, Phase, RunRecord, RunState, UnitRecord
+from abreast.runner.state.records import Candidate, Failure, Phase, RunRecord, RunState, UnitRecord
 from abreast.store.events import Event
 from abreast.text import plain
 from abreast.views import words
@@ -66,7 +66,7 @@ def test_of_fifty_units_those_at_work_keep_their_rows_and_trouble_is_on_top():
 
 def test_files_count_from_the_first_edit_that_a_hook_sees():
     state = run_in(["working"])
-    state.units["unit-0"] = replace(state.units["unit-0"], changed=("a", "b"))
+    state.units["unit-0"] = replace(state.units["unit-0"], candidate=Candidate(changed=("a", "b")))
     assert frame(state)[-1].plain.split()[1:] == ["unit-0", "working", "2"]
 
 

@@ -19,11 +19,19 @@ if TYPE_CHECKING:
     from abreast.plan.model import Plan
     from abreast.runner.engine.owner import OwnedRun
     from abreast.runner.report import Report
+    from abreast.runner.state.events import Request
+    from abreast.runner.state.records import RunState
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
 run_argument = click.argument("run", required=False, shell_complete=_complete.runs)
+run_option = click.option(
+    "--run", metavar="RUN", shell_complete=_complete.runs, help="The latest, unless you name one."
+)
+wait_option = click.option(
+    "--wait", is_flag=True, help="When only blocked units are left, wait for your decision instead of ending."
+)
 keep_going_option = click.option(
     "--keep-going", is_flag=True, help="After a unit fails, still start those that do not need it."
 )
@@ -88,21 +96,48 @@ def refusals_as_json(as_json: bool) -> Iterator[None]:
 
 @contextmanager
 def taking(name: str | None) -> Iterator["OwnedRun"]:
+    from abreast.runner.commands import steer
     from abreast.runner.engine import owner
     from abreast.runner.state import runs
 
-    with runs.opened(name) as (store, run_id), owner.owning(store, run_id) as run:
-        yield run
+    with runs.opened(name) as (store, run_id):
+        steer.refuse_inside(run_id)
+        with owner.owning(store, run_id) as run:
+            yield run
+
+
+def ask(
+    name: str | None, request_for: Callable[["RunState"], "Request"], as_json: bool, *, wait: bool = False
+) -> None:
+    """A live run takes the request. Any other goes on with it here, and this exits with its report."""
+    from abreast.runner.commands import steer
+    from abreast.runner.engine import loop
+    from abreast.runner.report import report
+    from abreast.runner.state import runs
+    from abreast.views.text.report import print_report
+
+    with runs.opened(name) as (store, run_id):
+        seen = runs.last_event(store, run_id)
+        with steer.asking(store, run_id, request_for) as run:
+            if run:
+                with shown(run, after_id=seen):
+                    loop.drive(run, wait=wait)
+                report_and_exit(run, as_json)
+        final = report(runs.load(store, run_id))
+    if as_json:
+        print_report(final, as_json=True)
+    else:
+        click.echo(f"Accepted by run {run_id}. Next phase: {plain(final.next)}")
 
 
 @contextmanager
-def shown(run: "OwnedRun", *, from_start: bool = False) -> Iterator[None]:
+def shown(run: "OwnedRun", *, after_id: int | None = None) -> Iterator[None]:
     """The run is shown while the block works on it, and Ctrl-C stops it cleanly."""
     from abreast.runner.commands import stop
     from abreast.runner.state import runs
     from abreast.views.live.watch import watching
 
-    after_id = 0 if from_start else runs.last_event(run.store, run.id)
+    after_id = runs.last_event(run.store, run.id) if after_id is None else after_id
     with stop.on_signals(run), watching(run.store, run.id, after_id=after_id):
         yield
 

@@ -19,15 +19,19 @@ def _for_units(
 @_for_units("--retry", "Give a unit another try.")
 @_for_units("--skip", "Go on without a unit, and those that need it. Its work stays on its branch.")
 @_for_units("--accept", "Let a unit merge that is blocked as tests_changed, flaky or unread.")
+@_for_units("--verify", "Verify what you finished by hand, and start no agent for it.")
 @click.option("--plan", "path", type=click.Path(readable=False, allow_dash=True), help="A corrected plan.")
 @click.option("--setup", multiple=True, metavar="CMD", help="In place of the plan's setup.")
 @click.option("--gate", multiple=True, metavar="CMD", help="In place of the plan's gates.")
 @click.option("--copy", multiple=True, metavar="PATH", help="One more ignored file for each worktree.")
 @click.option("--usd", type=_running.Dollars(), help="A new limit on what the run may cost.")
 @_running.keep_going_option
+@_running.wait_option
 @_running.json_option
 def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> None:
-    """Go on after a blocker, Ctrl-C or a crash.
+    """Decide on a blocked unit, or go on after Ctrl-C or a crash.
+
+    A run that is still going takes your decision at once.
 
     A unit that is done never runs again. Edits that you made in a unit's worktree are taken up, and
     verified like any work. RUN is the latest unless you name one. Any unique start of a LABEL will do.
@@ -40,10 +44,10 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
     """
     from abreast.plan.load import load_plan
     from abreast.plan.model import Gate
-    from abreast.runner.commands import resume
-    from abreast.runner.engine import loop
+    from abreast.runner.commands.steer import corrected
     from abreast.runner.state import runs
     from abreast.runner.state.events import Decided
+    from abreast.runner.state.records import RunState
 
     typed_answers = []
     for answer in given["answer"]:
@@ -54,25 +58,25 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
     if not all(command.strip() for command in (*given["gate"], *given["setup"])):
         raise click.UsageError("--gate and --setup need a command, and one of them is empty.")
 
-    with _running.refusals_as_json(as_json), _running.taking(run) as owned:
-        whole = partial(runs.whole_label, owned.state)
+    def decisions(state: RunState) -> Decided:
+        whole = partial(runs.whole_label, state)
         answers: dict[str, str] = {}
         for start, text in typed_answers:
             label = whole(start)
             answers[label] = f"{answers[label]}\n\n{text}" if label in answers else text
         plan = load_plan(path) if path else None
         if given["copy"]:
-            plan = _running.copying_too(plan or owned.plan, given["copy"])
+            plan = _running.copying_too(plan or state.plan, given["copy"])
         gates = tuple(map(Gate, given["gate"]))
-        decisions = Decided(
+        return Decided(
             answers=answers,
             retry=tuple(map(whole, given["retry"])),
             skip=tuple(map(whole, given["skip"])),
             accept=tuple(map(whole, given["accept"])),
-            plan=resume.corrected(owned.plan, plan, given["setup"], gates, given["usd"]),
+            plan=corrected(state.plan, plan, given["setup"], gates, given["usd"]),
+            verify=tuple(map(whole, given["verify"])),
             keep_going=given["keep_going"],
         )
-        with _running.shown(owned):
-            resume.resume(owned, decisions)
-            loop.drive(owned)
-        _running.report_and_exit(owned, as_json)
+
+    with _running.refusals_as_json(as_json):
+        _running.ask(run, decisions, as_json, wait=given["wait"])

@@ -33,6 +33,7 @@ _PLAN_KEYS = {
     "--jobs", type=click.IntRange(1), metavar="N", help="With -p: the most tasks at once. [default: all]"
 )
 @_running.keep_going_option
+@_running.wait_option
 @click.option("--land", is_flag=True, help="If the run ends ready, move your branch to its result.")
 @_running.landing_options
 @_running.json_option
@@ -40,6 +41,7 @@ def command(
     path: str | None,
     prompts: tuple[str, ...],
     keep_going: bool,
+    wait: bool,
     land: bool,
     into: str | None,
     partial: bool,
@@ -80,8 +82,8 @@ def command(
             copy = options.pop("copy")
             plan = _running.copying_too(plan_from_prompts(prompts, folder=Path.cwd(), **options), copy)
         with start.new_run(plan, keep_going=keep_going) as run:
-            with _running.shown(run, from_start=True):
-                loop.drive(run)
+            with _running.shown(run, after_id=0):
+                loop.drive(run, wait=wait)
                 is_landing = land and not run.stopping.is_set()
                 refusal = _running.try_to_land(run, into, partial, unverified) if is_landing else None
             _running.report_and_exit(run, as_json, refusal)

@@ -1,25 +1,32 @@
 import click
 
-from abreast.cli import _running
+from abreast.cli import _complete, _running
 
 
 @click.command("stop")
 @_running.run_argument
+@click.option("--unit", metavar="LABEL", shell_complete=_complete.labels, help="Stop only this one.")
 @_running.json_option
-def command(run: str | None, as_json: bool) -> None:
+def command(run: str | None, unit: str | None, as_json: bool) -> None:
     """End a run's agents, and save their work.
 
-    `abreast resume` goes on from there.
+    `abreast resume` goes on from there. A single unit waits until you use `--retry`, `--verify` or `--skip`.
 
     \b
-    Example:
+    Examples:
       abreast stop
+      abreast stop --unit search
     """
     from abreast.runner.commands.stop import stop
     from abreast.runner.report import report
     from abreast.runner.state import runs
+    from abreast.runner.state.events import Halted
     from abreast.views.text.report import print_report
 
+    if unit is not None:
+        with _running.refusals_as_json(as_json):
+            _running.ask(run, lambda state: Halted(runs.whole_label(state, unit), "stop"), as_json)
+        return
     with _running.refusals_as_json(as_json), runs.opened(run) as (store, run_id):
         stop(store, run_id)
         print_report(report(runs.load(store, run_id)), as_json=as_json)

@@ -58,6 +58,9 @@ LIMITS = Record(
         ),
         "fixes": Key(Integer(0), "More tries after a failed check. Default: 1.", mistaken_for="retries"),
         "timeout": Key(Duration(), "The time for one try of a unit. Default: 30m."),
+        "wait": Key(
+            Duration(), "How long a unit may sleep through usage limits and overloads. Default: none."
+        ),
         "usd": Key(Dollars(), "The most that the whole run may cost.", mistaken_for="budget cost"),
     },
     "{units: 10, timeout: 1h}",

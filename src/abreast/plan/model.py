@@ -26,6 +26,8 @@ class Limits(Struct, frozen=True):
     timeout: float = 1800
     """Seconds."""
     usd: float | None = None
+    wait: float = 0
+    """Seconds that a unit may sleep through usage limits."""
 
 
 class Base(Struct, frozen=True):

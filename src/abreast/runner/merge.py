@@ -1,9 +1,11 @@
 """Builds the commits that may go on the run's branch: one for each unit, with its summary."""
 
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 from abreast.git import editing, merging, trees
+from abreast.git.command import git
 from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
 from abreast.runner.execution.commands import Command, CommandResult, fault
@@ -58,6 +60,17 @@ def on_top(state: RunState, executor: Executor, unit: Unit, onto: str) -> str | 
     if isinstance(commit, str) and plan.regenerate:
         tree = trees.tree_of(repo, commit)
     return onto if isinstance(commit, str) and tree == trees.tree_of(repo, onto) else commit
+
+
+def as_one_change(repo: Path, commits: Sequence[str]) -> tuple[str, str]:
+    """Two commits that differ by these, without the siblings' commits that lie between them."""
+    parents = git(repo, "rev-parse", *(f"{commit}^" for commit in commits)).split()
+    whole = commits[0]
+    for parent, commit in zip(parents[1:], commits[1:], strict=True):
+        tree, conflicts = merging.merge(repo, parent, trees.as_child(repo, whole, parent), commit)
+        latest = {path: trees.entry_at(repo, commit, path) for path in conflicts if path != "."}
+        whole = trees.commit(repo, editing.edited(repo, tree, latest), [parents[0]], "All of a unit's work")
+    return parents[0], whole
 
 
 def _message(state: RunState, unit: Unit) -> str:

@@ -251,7 +251,7 @@ def _has_unlanded_work(state: RunState, repo: RepoRecord) -> bool:
 
 def _changed_nothing(unit: Unit, record: UnitRecord) -> bool:
     is_finished = record.phase == "done" and (result := record.whole_result) and result.status == "done"
-    return bool(is_finished and unit.writes and not record.candidate.changed_count)
+    return bool(is_finished and unit.writes and not (record.candidate.changed_count or record.commits))
 
 
 def _blockers(state: RunState) -> list[RunBlocker]:

@@ -13,7 +13,7 @@ from abreast.operations import Context, Family, Json, Operation
 from abreast.plan.load import plan_from_object
 from abreast.plan.outline import Outline, outline
 from abreast.runner.commands import start
-from abreast.runner.commands.resume import resume_detached
+from abreast.runner.commands.steer import detached
 from abreast.runner.commands.stop import stop as stop_run
 from abreast.runner.report import Report, report
 from abreast.runner.state import runs
@@ -66,7 +66,7 @@ def _check(_context: Context, given: PlanInput) -> Outline:
 def _dispatch(_context: Context, given: PlanInput) -> Started:
     with start.new_run(plan_from_object(given.plan, Path.cwd())) as run:
         run_id = run.id
-    resume_detached(run_id, [])
+    detached(run_id, ["resume", run_id])
     return Started(run_id)
 
 
@@ -80,7 +80,7 @@ def _resume(_context: Context, given: Resume) -> Started:
     run_id = runs.find(given.run).run_id
     if given.plan is not None:
         options.append("--plan=-")
-    resume_detached(run_id, options, json.encode(given.plan) if given.plan is not None else b"")
+    detached(run_id, ["resume", run_id, *options], json.encode(given.plan) if given.plan is not None else b"")
     return Started(run_id)
 
 

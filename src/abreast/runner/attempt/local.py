@@ -1,5 +1,6 @@
 """The executor that does all work on this machine."""
 
+import dataclasses
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,7 @@ from abreast.runner.execution.executor import (
     AttemptResult,
     AttemptSpec,
     GateSpec,
+    RunInfo,
     SaveResult,
     Stopped,
 )
@@ -47,14 +49,17 @@ class LocalExecutor:
                 if failure := workspace.prepare(port):
                     return AttemptResult(number, failure)
                 folder = workspace.candidate.worktree or ""
-            if host.sink.should_stop():
+            if agent.should_stop():
                 raise Stopped
             scratch = host.folder("units", unit.label) / str(number)
-            prompt, role = (
+            briefing, role = (
                 agent.start(folder, str(scratch), port),
                 "fix" if spec.record.kind in _FIXING else "work",
             )
-            task = self._task(spec, role, prompt, Path(folder), scratch, port, spec.record.share_left)
+            task = self._task(
+                spec, role, briefing.prompt, Path(folder), scratch, port, spec.record.share_left
+            )
+            task = dataclasses.replace(task, session=briefing.session, session_usage=briefing.session_usage)
             if unit.run:
                 outcome = agents.run_command(unit.run, task, agent.should_stop)
             else:
@@ -67,6 +72,8 @@ class LocalExecutor:
         unit, record = spec.unit, spec.record
         folder, scratch = Path(record.candidate.worktree or unit.repo), Path(record.attempt.folder)
         task = self._task(spec, "work", unit.run or "", folder, scratch, record.candidate.port or 0, None)
+        if session := record.attempt.session:
+            task = dataclasses.replace(task, session=session.continues, session_usage=session.used_before)
         if unit.run:
             outcome = agents.recover_command(task)
         else:
@@ -88,11 +95,18 @@ class LocalExecutor:
     def clear(self, spec: AttemptSpec) -> None:
         Workspace(self._host, spec).clear(self._rooms[spec.unit.repo].path)
 
+    def restate(self, spec: AttemptSpec, commits: tuple[str, ...]) -> None:
+        Workspace(self._host, spec).restate(commits)
+
     def consult(self, spec: AttemptSpec, role: str, prompt: str, budget: float | None) -> tuple[Outcome, str]:
         scratch = Path(tempfile.mkdtemp(prefix=f"{role}-", dir=self._host.folder("units", spec.unit.label)))
         with port_block() as port, self._copy_of_tip(spec, role, port) as folder:
             task = self._task(spec, role, prompt, folder, scratch, port, budget)
-            outcome = agents.run(self._host.plan.agents[spec.unit.agent], task, self._host.sink.should_stop)
+            outcome = agents.run(
+                self._host.plan.agents[spec.unit.agent],
+                task,
+                lambda: self._host.sink.should_stop(spec.unit.label),
+            )
         return outcome, str(task.log)
 
     def verify(self, spec: GateSpec) -> CommandResult:
@@ -103,6 +117,9 @@ class LocalExecutor:
 
     def regenerate(self, spec: GateSpec) -> str | CommandResult:
         return self._rooms[spec.repo].regenerate(spec)
+
+    def update(self, info: RunInfo) -> None:
+        self._host.info = info
 
     def close(self) -> None:
         rooms, self._rooms = self._rooms, {repo: CleanRoom(self._host, repo) for repo in self._rooms}

@@ -68,6 +68,18 @@ def unit_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord], claim
     )
 
 
+def follow_up_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) -> str:
+    """The next message in a conversation that has had its task already."""
+    record = records[unit.label]
+    return templates.render(
+        "follow-up.md",
+        unit=unit,
+        record=record,
+        guidance=record.guidance[record.attempt.guidance_seen :],
+        commands=_commands(plan, unit, records),
+    )
+
+
 def quoted(results: Mapping[str, Result]) -> list[str]:
     """Each as one line of JSON, so that no result can pass for a part of the prompt."""
     room = max(500, _ROOM_FOR_RESULTS // max(1, len(results)))

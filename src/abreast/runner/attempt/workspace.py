@@ -32,6 +32,7 @@ class Workspace:
         self._host, self._plan, self._unit, self._record = host, host.plan, spec.unit, spec.record
         self._label, self._repo, self._tip = spec.unit.label, Path(spec.unit.repo), spec.tip
         self.candidate, self._needed = spec.record.candidate, spec.copies
+        self._needed_commits = spec.needed
         self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
 
     # Preparing.
@@ -72,8 +73,14 @@ class Workspace:
 
     def _start_afresh(self) -> None:
         """From the run's result, as a revision or a command does."""
+        self._start_from(self._tip, self._tip)
+
+    def restate(self, commits: tuple[str, ...]) -> None:
+        self._start_from(*merge.as_one_change(self._repo, commits))
+
+    def _start_from(self, base: str, commit: str) -> None:
         self._vacate()
-        known = filter(None, [self.candidate.base, self._record.merged_work])
+        known = filter(None, [self.candidate.base, self._record.merged_work, commit])
         # Its own branch goes once its next work has landed, so what never merged needs another.
         if trees.tree_of(self._repo, self._work) not in [
             trees.tree_of(self._repo, commit) for commit in known
@@ -81,12 +88,16 @@ class Workspace:
             aside = f"{self._branch}+kept-{self._work[:8]}"
             refs.move(self._repo, aside, to=self._work, expected=refs.tip(self._repo, aside))
             self._host.sink.record(Warned(f"{self._label} started over. What had not merged is on {aside}."))
-        self._commit_own(trees.tree_of(self._repo, self._tip))
+        self._commit_own(trees.tree_of(self._repo, commit), base)
 
     def _needs_tip(self) -> bool:
         if (base := self.candidate.base or self._tip) == self._tip:
             return False
         if self._record.failure and self._record.failure.rule.needs_tip:
+            return True
+        if not refs.is_ancestor(self._repo, base, self._tip):
+            return True  # It started on work that has been dropped since.
+        if not all(refs.is_ancestor(self._repo, commit, base) for commit in self._needed_commits):
             return True
         # Units that take turns in a scope each build on the one before.
         merged = trees.changes(self._repo, base, self._tip) if self._plan.overlap == "serialize" else []
@@ -108,7 +119,7 @@ class Workspace:
         paths = (*static.unresolved(self._repo, self.candidate), *conflicts)
         unmarked = {path: tree for path in paths if path not in marked and path.isprintable()}
         self._keep(replace(self.candidate, unmarked_conflicts=unmarked))
-        self._commit_own(tree)
+        self._commit_own(tree, self._tip)
 
     def _new_worktree(self, port: int) -> Failure | None:
         unit, path = self._unit, worktrees.reserve(self._repo, self._label)
@@ -157,9 +168,7 @@ class Workspace:
         contents, is_known = worktree.contents(self._work, head), snapshots.is_known_to_git()
         found = self._found(contents.tree, head if is_known else branch_tip, branch_tip, worktree)
         if not (held := self._hold_if_unclear(found, worktree, contents)):
-            self._commit(
-                contents.tree, [branch_tip, head, *holding.copies_of_discarded(found)], is_found=True
-            )
+            self._commit(contents.tree, [branch_tip, head, *holding.copies_of_discarded(found)])
             # Before the branch moves: beside the new commit, the old index would seem to undo it.
             if is_known:
                 snapshots.reset_index()
@@ -193,7 +202,7 @@ class Workspace:
             if latest != self._work:
                 held = self._hold_if_unclear(self._found(tree, latest, branch_tip, worktree), worktree, None)
             if not held:
-                self._commit(tree, [branch_tip, latest], is_found=True)
+                self._commit(tree, [branch_tip, latest])
         self._move_branch(branch_tip)
         return held
 
@@ -221,15 +230,15 @@ class Workspace:
             self._host.sink.record(Held(self._label, held))
         return held
 
-    def _commit_own(self, tree: str) -> None:
+    def _commit_own(self, tree: str, base: str) -> None:
         """Put a tree of abreast's own making on the branch, on top of all that has been there."""
         branch_tip = refs.tip(self._repo, self._branch)
-        self._commit(tree, [branch_tip, self._tip], is_found=False)
+        self._commit(tree, [branch_tip, base], own_base=base)
         self._move_branch(branch_tip)
 
-    def _commit(self, tree: str, history: list[str | None], *, is_found: bool) -> None:
-        """Record the tree as the work. `is_found` says that someone other than abreast wrote it."""
-        repo, base = self._repo, self.candidate.base
+    def _commit(self, tree: str, history: list[str | None], own_base: str | None = None) -> None:
+        """Record the tree as the work. `own_base` is given if abreast made the tree, on that commit."""
+        repo = self._repo
         parents = list(dict.fromkeys(filter(None, [self._work, *history])))
         if len(parents) > 1:
             parents = (ask(repo, "merge-base", "--independent", *parents) or " ".join(parents)).split()
@@ -238,17 +247,26 @@ class Workspace:
         else:
             message = f"Save the work of {self._label}\n\nAs it was left, not verified.\n"
             work = trees.commit(repo, tree, parents, message)
-        if work == self._work:
+        if work == self._work and own_base in (None, self.candidate.base):
             return
         candidate = replace(self.candidate, work=work)
-        if self._record.phase != "done":
-            # If it has merged the run's branch into its own, only what it did beyond that is its change.
-            base = base if base == self._tip else ask(repo, "merge-base", work, self._tip) or base
-            changed = [change.path for change in trees.changes(repo, base or self._tip, work)]
+        if own_base or self._record.phase != "done":
+            base = own_base or self._base_of(work)
+            changed = [change.path for change in trees.changes(repo, base, work)]
             candidate = replace(
                 candidate, base=base, changed=first_names(changed), changed_count=len(changed)
             )
-        self._keep(candidate, is_edited=is_found and trees.tree_of(repo, self._work) != tree)
+        self._keep(candidate, is_edited=not own_base and trees.tree_of(repo, self._work) != tree)
+
+    def _base_of(self, work: str) -> str:
+        """If it has now merged the run's branch into its own, only what it did beyond that is its change."""
+        repo, base = self._repo, self.candidate.base or self._tip
+        shared = ask(repo, "merge-base", work, self._tip) if base != self._tip else None
+        # After a drop, its history has commits that the run's branch has lost, and that must stay out.
+        is_new = (
+            shared and refs.is_ancestor(repo, base, shared) and not refs.is_ancestor(repo, shared, self._work)
+        )
+        return shared if shared and is_new else base
 
     def _move_branch(self, branch_tip: str | None) -> None:
         """After the record: a branch that is ahead of it would pass for commits of the agent's."""

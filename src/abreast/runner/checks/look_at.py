@@ -5,11 +5,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
 
-from abreast.git import editing, merging, trees
+from abreast.git import trees
 from abreast.git.command import GitError, git, git_bytes
 from abreast.git.trees import Change
 from abreast.protect import Protection
 from abreast.protect.lines import only_grew
+from abreast.runner import merge
 from abreast.runner.checks.marks import Mark, Marks, is_source, marks_in
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.state.records import RunState
@@ -25,7 +26,7 @@ def look_at_unit(state: RunState, label: str, commit: str) -> tuple[str, ...]:
     unit, commits = state.plan.unit(label), (*state.units[label].commits, commit)
     try:
         gates = suite_for(state.plan, [*merged_units(state, unit.repo), unit]).gates
-        old, new = _as_one_change(Path(unit.repo), commits)
+        old, new = merge.as_one_change(Path(unit.repo), commits)
         return look_at(Path(unit.repo), old, new, unit.protect, [gate.command for gate in gates])
     except (GitError, OSError, ValueError) as error:
         return (one_line(f"Its changes to tests could not be listed, so read its diff: {error}", 500),)
@@ -148,14 +149,3 @@ def _contents(repo: Path, changes: list[Change]) -> Iterator[tuple[Change, tuple
 
     for change, pair, fit in zip(changes, sides, fits, strict=True):
         yield change, (take(pair[0]), take(pair[1])) if fit else None
-
-
-def _as_one_change(repo: Path, commits: Sequence[str]) -> tuple[str, str]:
-    """Two commits that differ by these, without the siblings' commits that lie between them."""
-    parents = git(repo, "rev-parse", *(f"{commit}^" for commit in commits)).split()
-    whole = commits[0]
-    for parent, commit in zip(parents[1:], commits[1:], strict=True):
-        tree, conflicts = merging.merge(repo, parent, trees.as_child(repo, whole, parent), commit)
-        latest = {path: trees.entry_at(repo, commit, path) for path in conflicts if path != "."}
-        whole = trees.commit(repo, editing.edited(repo, tree, latest), [parents[0]], "All of a unit's work")
-    return parents[0], whole

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from abreast.git import trees
+from abreast.git import refs, trees
 from abreast.globs import Scope
 from abreast.plan.model import Unit
 from abreast.protect import Protection
@@ -132,6 +132,8 @@ def _as_clash(verifier: Verifier, unit: Unit, verdict: Verdict) -> Verdict:
     repo, base = state.repos[unit.repo], record.candidate.base
     if not (base and failure and failure.reason == "gate"):
         return verdict
+    if not refs.is_ancestor(Path(unit.repo), base, repo.tip):
+        return verdict  # Alone, it would have dropped work under it.
     later = set(trees.commits_between(Path(unit.repo), base, repo.tip))
     siblings = [label for label in repo.merged if later.intersection(state.units[label].commits)]
     if siblings and not _passes_alone(verifier, unit, base):

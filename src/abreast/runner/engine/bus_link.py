@@ -16,12 +16,10 @@ _SIBLINGS_LISTED = 50
 
 
 class BusLink:
-    """Units' threads call it, and the runner's loop calls `keep_up`."""
+    """Units' threads call it, and the runner's loop calls `poll`."""
 
     def __init__(self, run: OwnedRun) -> None:
         self._run = run
-        self._ids = {unit.label: bus.agent_id_of(run.id, unit.label) for unit in run.plan.units}
-        self._labels = {agent_id: label for label, agent_id in self._ids.items()}
         # Those that a killed runner left on the bus must be taken off too.
         self._registered = {label for label, record in run.state.units.items() if record.attempts}
         self._lock = threading.Lock()
@@ -30,13 +28,13 @@ class BusLink:
     def register(self, unit: Unit, folder: str) -> list[str]:
         """Returns what its predecessor had claimed."""
         plan = self._run.plan
-        siblings = [self._ids[u.label] for u in plan.units if u.repo == unit.repo and u.label != unit.label]
+        siblings = [self._id(u.label) for u in plan.units if u.repo == unit.repo and u.label != unit.label]
         with self._lock:
             self._registered.add(unit.label)
             return bus.register(
                 self._run.store,
                 run_id=self._run.id,
-                agent_id=self._ids[unit.label],
+                agent_id=self._id(unit.label),
                 repo=unit.repo,
                 worktree=folder,
                 task=unit.prompt or unit.run or "",
@@ -48,23 +46,23 @@ class BusLink:
             )
 
     def status(self, label: str) -> bus.AgentStatus:
-        return bus.status(self._run.store, self._ids[label])
+        return bus.status(self._run.store, self._id(label))
 
     def end_attempt(self, label: str, changed: list[str]) -> tuple[str, str] | None:
         """Returns a path that a sibling's lock kept from the unit, and that sibling's label."""
         stopped_by = self.status(label).stopped_by
-        bus.end_attempt(self._run.store, self._ids[label], changed)
-        if stopped_by and stopped_by[1] in self._labels:
-            return stopped_by[0], self._labels[stopped_by[1]]
+        bus.end_attempt(self._run.store, self._id(label), changed)
+        if stopped_by and stopped_by[1] in self._labels():
+            return stopped_by[0], self._labels()[stopped_by[1]]
         return None
 
     def unregister(self, label: str, reason: str) -> None:
         with self._lock:
             if label in self._registered:
-                bus.unregister(self._run.store, self._ids[label], reason)
+                bus.unregister(self._run.store, self._id(label), reason)
                 self._registered.discard(label)
 
-    def keep_up(self, *, is_last: bool = False) -> None:
+    def poll(self, *, is_last: bool = False) -> None:
         """Frees what settled units hold, and keeps the others alive."""
         run, now = self._run, time.monotonic()
         for label in [*self._registered]:
@@ -72,11 +70,17 @@ class BusLink:
                 self.unregister(label, phase if phase in SETTLED else "stopped")
         if now - self._renewed >= _RENEW_SECONDS:
             self._renewed = now
-            bus.renew(run.store, [self._ids[label] for label in [*self._registered]])
+            bus.renew(run.store, [self._id(label) for label in [*self._registered]])
         if is_last or now - self._looked >= _LOOK_SECONDS:
             self._looked = now
             for alert in messages.alerts_of_run(run.store, run.id, run.state.run.alerts_seen):
                 text = alert.text if alert.kind == "drift" else f"{alert.kind}: {alert.text}"
                 run.record(
-                    Alerted(alert.id, self._labels.get(alert.agent_id, alert.agent_id), alert.kind, text)
+                    Alerted(alert.id, self._labels().get(alert.agent_id, alert.agent_id), alert.kind, text)
                 )
+
+    def _id(self, label: str) -> str:
+        return bus.agent_id_of(self._run.id, label)
+
+    def _labels(self) -> dict[str, str]:
+        return {self._id(label): label for label in self._run.state.units}

@@ -9,9 +9,11 @@ from contextvars import copy_context
 from functools import partial
 
 from abreast.errors import AbreastError, StoreUnavailable
-from abreast.runner.engine import checkout_watch, judge, merge_queue, recovery, units
+from abreast.runner.engine import checkout_watch, judge, merge_queue, recovery, requests, units
 from abreast.runner.engine.bus_link import BusLink
+from abreast.runner.engine.inbox import Inbox
 from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.engine.units import cause_of
 from abreast.runner.execution.executor import Stopped
 from abreast.runner.state import events as ev
 from abreast.runner.state import schedule
@@ -20,14 +22,17 @@ from abreast.runner.state.records import WITH_AGENT, Failure
 _TICK_SECONDS = 0.1
 
 
-def drive(run: OwnedRun) -> None:
-    """Run a new or a resumed run to its end, or until `run.stopping` is set."""
+def drive(run: OwnedRun, *, wait: bool = False) -> None:
+    """Run a new or a resumed run to its end, or until it is stopped. With `wait`, a blocker is no end."""
     try:
         checkout_watch.note(run)
         # Before any agent starts, since one may point an install at its worktree.
         installs = [run.editables[repo] for repo in run.state.repos]
-        with run.working():
-            _Loop(run).until_idle()
+        try:
+            with Inbox(run) as inbox:
+                _Loop(run, inbox, wait).until_idle()
+        finally:
+            run.executor.close()
         with suppress(Stopped):
             if not run.stopping.is_set():
                 judge.judge(run)
@@ -35,20 +40,23 @@ def drive(run: OwnedRun) -> None:
         recovery.end(run)
     except (OSError, StoreUnavailable) as error:
         raise AbreastError(
-            f"The run can't go on: {_cause(error)} The units' work is in their worktrees and on the branches"
-            f" abreast/{run.id}-*. Fix that, then run `abreast resume`."
+            f"The run can't continue: {cause_of(error)} The units' work is in their worktrees and on the"
+            f" branches abreast/{run.id}-*. Fix that, then run `abreast resume`."
         ) from None
 
 
 class _Loop:
     """A thread for each unit that has an agent, and one for each repository's queue."""
 
-    def __init__(self, run: OwnedRun) -> None:
+    def __init__(self, run: OwnedRun, inbox: Inbox, waits: bool) -> None:
         self._run, self._bus, self._scheduler = run, BusLink(run), schedule.Scheduler(run.plan)
         self._busy: dict[str, threading.Thread] = {}
         """By label, or by the path of a repository."""
         self._ended: list[str] = []
+        self._inbox, self._waits = inbox, waits
+        self._waiting_for: list[str] | None = None
         self._cleared: set[str] = set()
+        self._clearing: set[str] = set()
         self._queued_at: dict[str, float] = {}
         self._failure: BaseException | None = None
 
@@ -65,32 +73,61 @@ class _Loop:
                 thread.join()
         if self._failure:
             raise self._failure
-        self._bus.keep_up(is_last=True)
+        self._bus.poll(is_last=True)
 
     def _advance(self) -> bool:
-        """Whether anything is still going on."""
+        """Whether anything is still going on, or to be waited for."""
         run = self._run
         run.ledger.changed.clear()
         while self._ended:
-            self._busy.pop(self._ended.pop()).join()
-        self._bus.keep_up()
-        if not run.should_stop():
-            self._start_units()
-            for repo in run.state.repos.keys() - self._busy.keys():
-                self._start_queue(repo)
-        return bool(self._busy) or run.ledger.changed.is_set()
+            self._busy.pop(key := self._ended.pop()).join()
+            if key in run.cancelled:
+                run.cancelled.remove(key)
+                run.record(*(ev.Requeued(record.label) for record in run.state.units_in(key, "verifying")))
+        self._bus.poll()
+        if run.should_stop():
+            return bool(self._busy)
+        is_request_waiting = self._inbox.serve(self._make_way)
+        self._start_units()
+        for repo in run.state.repos.keys() - self._busy.keys() if not is_request_waiting else ():
+            self._start_queue(repo)
+        return bool(self._busy or is_request_waiting) or run.ledger.changed.is_set() or self._is_waiting()
+
+    def _make_way(self, request: ev.Request) -> bool:
+        """Whether the request can apply now. If not, what is in its way is ending."""
+        in_the_way = requests.tasks_in_the_way(self._run.state, request, self._busy.keys())
+        self._run.cancelled |= in_the_way & self._run.state.repos.keys()
+        is_clearing = any(label in self._clearing for label in requests.labels_of(self._run.state, request))
+        return not in_the_way and not is_clearing
+
+    def _is_waiting(self) -> bool:
+        """With nothing at work: for a usage limit to end, or with `--wait` for the person."""
+        state = self._run.state
+        if any(record.wakes_at for record in self._scheduler.due(state)):
+            return True
+        unfinished = [
+            label for label, record in state.units.items() if record.phase not in ("done", "skipped")
+        ]
+        is_blocked = bool(unfinished) or any(repo.failure for repo in state.repos.values())
+        if self._waits and is_blocked and unfinished != self._waiting_for:
+            self._run.record(ev.Told("waits for you: decide with `abreast resume`, from any terminal"))
+        self._waiting_for = unfinished
+        return self._waits and is_blocked
 
     def _start_units(self) -> None:
         run, state = self._run, self._run.state
-        starts = [start for start in self._scheduler.ready(state) if start.label not in self._busy]
+        if self._scheduler.plan is not state.plan:
+            self._scheduler = schedule.Scheduler(state.plan)
+        now = run.now() if any(record.wakes_at for record in state.units.values()) else 0
+        starts = [start for start in self._scheduler.ready(state, now) if start.label not in self._busy]
         for holder in {holder for start in starts for holder in state.units[start.label].waits_for}:
-            # It waits too, and would hold its locks for ever.
+            # The lock's holder is waiting too, so its locks are released to avoid a deadlock.
             self._bus.unregister(holder, "waiting")
         run.record(*starts)
         for label, record in run.state.units.items():
             if record.phase in WITH_AGENT and label not in self._busy:
                 self._cleared.discard(label)
-                self._spawn(label, partial(units.advance, run, self._bus, label), self._block_unit)
+                self._spawn(label, partial(units.advance, run, self._bus, label))
 
     def _start_queue(self, repo: str) -> None:
         run, state = self._run, self._run.state
@@ -100,29 +137,34 @@ class _Loop:
         if state.repos[repo].failure:
             return
         if not state.repos[repo].checked:
-            self._spawn(repo, partial(merge_queue.check_base, run, repo), self._block_repo)
+            self._spawn(repo, partial(merge_queue.check_base, run, repo))
         elif labels := [label for label in done if label not in self._cleared]:
-            # Before the next batch, while the tree that verified them shows what their builds make.
+            # Now, while the verify worktree still shows which files are build output.
             self._cleared.update(labels)
-            self._spawn(repo, partial(self._clear, labels), self._block_repo)
+            self._clearing.update(labels)
+            self._spawn(repo, partial(self._clear, labels))
         elif batch := schedule.batch(state, repo, waited):
             for label in batch:
                 del self._queued_at[label]
             run.record(ev.BatchTaken(batch))
-            self._spawn(repo, partial(merge_queue.work_off, run, repo, batch), self._block_repo)
+            self._spawn(repo, partial(merge_queue.work_off, run, repo, batch))
 
     def _clear(self, labels: list[str]) -> None:
         def clear(label: str) -> None:
             try:
                 self._run.executor.clear(self._run.spec(label))
             except (AbreastError, OSError) as error:
-                self._run.record(ev.Warned(f"The worktree of {label} could not be removed: {_cause(error)}"))
+                self._run.record(
+                    ev.Warned(f"The worktree of {label} could not be removed: {cause_of(error)}")
+                )
+            finally:
+                self._clearing.discard(label)
 
         with ThreadPoolExecutor(thread_name_prefix="clearing") as pool:
             for clearing in [pool.submit(copy_context().run, clear, label) for label in labels]:
                 clearing.result()
 
-    def _spawn(self, key: str, work: Callable[[], None], on_fault: Callable[[str, str], None]) -> None:
+    def _spawn(self, key: str, work: Callable[[], None]) -> None:
         def guarded() -> None:
             try:
                 try:
@@ -130,7 +172,9 @@ class _Loop:
                 except StoreUnavailable:
                     raise
                 except (AbreastError, OSError) as error:
-                    on_fault(key, _cause(error))
+                    self._block_repo(
+                        self._run.plan.unit(key).repo if key in self._run.state.units else key, error
+                    )
             except Stopped:
                 pass
             except BaseException as error:
@@ -144,19 +188,6 @@ class _Loop:
         self._busy[key] = threading.Thread(target=copy_context().run, args=[guarded], name=key)
         self._busy[key].start()
 
-    def _block_unit(self, label: str, cause: str) -> None:
-        record = self._run.state.units[label]
-        places = " and ".join(filter(None, [record.candidate.worktree, record.candidate.branch]))
-        why = f"{cause} Its work is in {places}." if record.attempts and places else cause
-        has_result = record.phase not in ("preparing", "working") and record.result
-        self._run.record(
-            ev.Blocked(label, Failure("machine", why, resume_at="saving" if has_result else "waiting"))
-        )
-
-    def _block_repo(self, repo: str, cause: str) -> None:
-        why = f"{cause} The units' work is on the branches abreast/{self._run.id}-*."
+    def _block_repo(self, repo: str, error: Exception) -> None:
+        why = f"{cause_of(error)} The units' work is on the branches abreast/{self._run.id}-*."
         self._run.record(ev.RepoBlocked(repo, Failure("machine", why)))
-
-
-def _cause(error: Exception) -> str:
-    return (error.message if isinstance(error, AbreastError) else str(error)).rstrip(".") + "."

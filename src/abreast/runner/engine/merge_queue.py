@@ -30,7 +30,7 @@ def work_off(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:
     state, batch = run.state, list(commits)
     verdict = verification.examine(run.verifier(repo), commits, commit)
     if verdict.failure and len(batch) > 1:
-        run.record(ev.Told(f"{len(batch)} units are red together, so they are verified apart"))
+        run.record(ev.Told(f"{len(batch)} units fail together, so the batch is split"))
         work_off(run, repo, batch[: len(batch) // 2])
         work_off(run, repo, batch[len(batch) // 2 :])
         return
@@ -82,7 +82,7 @@ def _move_branch(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:
         if str(checkout) not in (unit.candidate.worktree for unit in run.state.units.values()):
             raise GitError(f"{record.branch} is checked out in {checkout}. Switch to another branch there.")
         git(checkout, "update-ref", "--no-deref", "HEAD", found)
-    if found and found != record.tip:
+    if found and found not in (record.tip, record.rewound_from):
         aside = f"{record.branch}+moved-{found[:8]}"
         refs.move(path, aside, to=found, expected=refs.tip(path, aside))
         warning = (

@@ -21,15 +21,25 @@ def recover(run: OwnedRun) -> None:
     run.record(ev.Recovered())
     bus = BusLink(run)
     for label in run.state.units:
-        if run.state.units[label].phase == "working":
-            result = run.executor.recover(run.spec(label))
-            assert not isinstance(result.outcome, Failure)
-            run.record(ev.AgentEnded(label, result.number, run.now(), result.outcome))
-        if (record := run.state.units[label]).phase == "saving":
-            if record.attempt.failure and record.attempt.failure.reason == "stopped" and not record.by_hand:
-                units.collect(run, bus, label)
-            elif run.stopping.is_set():
-                run.executor.save(run.spec(label))
+        try:
+            _recover_unit(run, bus, label)
+        except (GitError, OSError) as error:
+            units.block_on_fault(run, label, error)
+
+
+def _recover_unit(run: OwnedRun, bus: BusLink, label: str) -> None:
+    if run.state.units[label].phase == "working":
+        result = run.executor.recover(run.spec(label))
+        assert not isinstance(result.outcome, Failure)
+        run.record(ev.AgentEnded(label, result.number, run.now(), result.outcome))
+    if (record := run.state.units[label]).phase == "saving":
+        was_stopped = (
+            record.attempt.failure and record.attempt.failure.reason == "stopped" and not record.by_hand
+        )
+        if was_stopped or record.halt:
+            units.collect(run, bus, label)
+        elif run.stopping.is_set():
+            run.executor.save(run.spec(label))
 
 
 def end(run: OwnedRun) -> None:

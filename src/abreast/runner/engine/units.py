@@ -7,16 +7,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast import templates
-from abreast.agents.result import Progress, Result
+from abreast.agents.result import Outcome, Progress, Result
+from abreast.errors import AbreastError, StoreUnavailable
 from abreast.git import trees
 from abreast.runner.attempt import prompts
 from abreast.runner.checks import static
 from abreast.runner.checks.in_place import InPlace
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.execution.executor import Stopped
+from abreast.runner.execution.executor import Briefing, Stopped
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Failure
+from abreast.runner.state.draft import OutOfTurn
+from abreast.runner.state.records import SETTLED, Failure, Session, total
 from abreast.text import clip, some
 
 _LOOK_SECONDS = 0.5
@@ -26,6 +28,38 @@ _GRACE_SECONDS = 10
 
 def advance(run: OwnedRun, bus: BusLink, label: str) -> None:
     """From whichever phase it is in."""
+    try:
+        _advance(run, bus, label)
+    except Stopped:
+        if not run.state.units[label].halt or run.stopping.is_set():
+            raise
+        run.record(ev.Interrupted(label))
+    except OutOfTurn:
+        # Saving may hold a unit in the middle of a step, and then the rest of that step is moot.
+        if run.state.units[label].phase not in SETTLED:
+            raise
+    except StoreUnavailable:
+        raise
+    except (AbreastError, OSError) as error:
+        block_on_fault(run, label, error)
+
+
+def block_on_fault(run: OwnedRun, label: str, error: Exception) -> None:
+    record = run.state.units[label]
+    places = " and ".join(filter(None, [record.candidate.worktree, record.candidate.branch]))
+    why = f"{cause_of(error)} Its work is in {places}." if record.attempts and places else cause_of(error)
+    has_result = record.phase not in ("preparing", "working") and record.result
+    if record.phase == "working":
+        outcome = Outcome(failure="agent_error", detail=why, usage=record.attempt.usage)
+        run.record(ev.AgentEnded(label, len(record.attempts), run.now(), outcome))
+    run.record(ev.Blocked(label, Failure("machine", why, resume_at="saving" if has_result else "waiting")))
+
+
+def cause_of(error: Exception) -> str:
+    return (error.message if isinstance(error, AbreastError) else str(error)).rstrip(".") + "."
+
+
+def _advance(run: OwnedRun, bus: BusLink, label: str) -> None:
     if run.state.units[label].phase == "preparing":
         _attempt(run, bus, label)
     if run.state.units[label].phase == "saving":
@@ -40,7 +74,7 @@ def _attempt(run: OwnedRun, bus: BusLink, label: str) -> None:
     monitor = _Monitor(run, bus, label)
     result = run.executor.attempt(run.spec(label), monitor)
     if not isinstance(result.outcome, Failure):
-        halted = monitor.verdict(was_stopped=result.outcome.failure == "stopped")
+        halted = monitor.halt_reason(was_stopped=result.outcome.failure == "stopped")
         run.record(ev.AgentEnded(label, result.number, run.now(), result.outcome, halted))
     elif run.state.units[label].phase == "preparing":  # Unless saving has held it already.
         run.record(ev.Blocked(label, result.outcome))
@@ -114,31 +148,42 @@ class _Monitor:
         self._progress, self._looked = Progress(), time.monotonic()
         self._red_since: float | None = None
         self._halted: Failure | None = None
+        self._has_started = False
 
-    def start(self, folder: str, scratch: str, port: int) -> str:
+    def start(self, folder: str, scratch: str, port: int) -> Briefing:
         run, unit = self._run, self._unit
-        claims = self._bus.register(unit, folder)
-        prompt = prompts.unit_prompt(run.plan, unit, run.state.units, claims) if unit.prompt else unit.run
+        claims, record = self._bus.register(unit, folder), run.state.units[unit.label]
+        session, earlier = Session(unit.agent, folder, record.candidate.base), record.session
+        if record.follow_up and earlier and Session(earlier.agent, earlier.folder, earlier.base) == session:
+            used = total([earlier.used_before, record.attempt.usage])
+            session = replace(earlier, continues=earlier.id, used_before=used)
+            briefing = Briefing(prompts.follow_up_prompt(run.plan, unit, run.state.units), earlier.id, used)
+        else:
+            briefing = Briefing(unit.run or prompts.unit_prompt(run.plan, unit, run.state.units, claims))
         owed = tuple(static.evidence_commands(run.plan, unit))
-        run.record(ev.AgentStarted(unit.label, scratch, run.now(), port, owed))
-        return prompt or ""
+        run.record(
+            ev.AgentStarted(unit.label, scratch, run.now(), port, owed, session if unit.prompt else None)
+        )
+        self._has_started = True
+        return briefing
 
     def progress(self, progress: Progress) -> None:
         self._progress = progress
 
     def should_stop(self) -> bool:
-        if not self._halted and time.monotonic() - self._looked >= _LOOK_SECONDS:
+        if self._has_started and not self._halted and time.monotonic() - self._looked >= _LOOK_SECONDS:
             self._halted = self._look() or self._outside_cause()
-        return self._run.stopping.is_set() or self._halted is not None
+        return bool(self._run.should_stop() or self._halted or self._run.state.units[self._unit.label].halt)
 
-    def verdict(self, *, was_stopped: bool) -> Failure | None:
+    def halt_reason(self, *, was_stopped: bool) -> Failure | None:
         """As its agent ends, which may be before anyone has looked."""
         return self._look() or (self._halted if was_stopped else None)
 
     def _look(self) -> Failure | None:
         label, self._looked = self._unit.label, time.monotonic()
         status, progress = self._bus.status(label), self._progress
-        self._run.record(ev.Progressed(label, progress.action, progress.usage, tuple(status.touched_paths)))
+        touched = tuple(status.touched_paths)
+        self._run.record(ev.Progressed(label, progress.action, progress.usage, touched, progress.session))
         if status.fragility <= 0:
             return Failure(
                 "fragility", f"it kept trying to edit outside its scope: {some(status.denied_paths)}"

@@ -41,7 +41,7 @@ class CleanRoom(ExitStack):
     def __init__(self, host: Host, repo: str) -> None:
         super().__init__()
         self.path: Path | None = None
-        self._host, self._plan, self._repo = host, host.plan, repo
+        self._host, self._repo = host, repo
         self._built: tuple[str | None, tuple[Command, ...], tuple[str, ...]] | None = None
         self._rewritten_by_build: file_hashes.Hashes = {}
         self._has_run: set[Command] = set()
@@ -95,7 +95,7 @@ class CleanRoom(ExitStack):
         assert self.path and spec.commit
         # Whatever the commands staged, only these paths may differ from the commit.
         git(self.path, *WHOLE, "read-tree", "--reset", spec.commit)
-        rebuilt = Scope(list(self._plan.regenerate))
+        rebuilt = Scope(list(self._host.plan.regenerate))
         touched = git_list(self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard")
         names = trees.nul_separated(name for name in touched if rebuilt.covers(name))
         git(self.path, *WHOLE, "update-index", "-z", "--add", "--remove", "--stdin", stdin=names)
@@ -138,7 +138,7 @@ class CleanRoom(ExitStack):
             changes = trees.changes(Path(self._repo), install.commit, spec.commit)
             if spec.before[:1] != (install.step,) or reuse.affects(changes, install.inputs):
                 return []
-        if not kept.restore(may_stay=Scope(self._plan.cache).covers):
+        if not kept.restore(may_stay=Scope(self._host.plan.cache).covers):
             return []
         self._install, self._kept = install, kept
         return kept.entries
@@ -151,7 +151,7 @@ class CleanRoom(ExitStack):
         # With no inputs, reads are not recorded here.
         if inputs and not fault(ran) and not self._rewritten():
             untracked = git_list(self.path, "ls-files", "-z", "--others", "--directory")
-            cache, others = Scope(self._plan.cache), {*self._copies, OWN_OUTPUT}
+            cache, others = Scope(self._host.plan.cache), {*self._copies, OWN_OUTPUT}
             made = [
                 path
                 for path in (entry.rstrip("/") for entry in untracked)
@@ -165,8 +165,10 @@ class CleanRoom(ExitStack):
             self.path = self.enter_context(self._host.scratch_worktree(self._repo, "verify", commit))
         else:
             git(self.path, *WHOLE, "checkout", "--quiet", "--force", "--detach", commit)
-            spared = [f"--exclude={rule}" for pattern in self._plan.cache for rule in _ignore_rules(pattern)]
-            if Scope(self._plan.cache).covers("target/debug"):
+            spared = [
+                f"--exclude={rule}" for pattern in self._host.plan.cache for rule in _ignore_rules(pattern)
+            ]
+            if Scope(self._host.plan.cache).covers("target/debug"):
                 spared.append(f"--exclude=/{OWN_OUTPUT}")  # It stands in for that folder.
             git(self.path, "clean", "-ffdxq", *spared, *map(ignored.excluding, kept))
             if (self.path / ".gitmodules").exists():
@@ -209,7 +211,10 @@ class CleanRoom(ExitStack):
     def _find_leads(self, spec: GateSpec) -> tuple[leads.Lead, ...]:
         assert self.path
         env = self._host.environment(self._repo, self.path, self._port, None)
-        gates = [*self._plan.gates, *(gate for unit in self._plan.writers(self._repo) for gate in unit.gates)]
+        gates = [
+            *self._host.plan.gates,
+            *(gate for unit in self._host.plan.writers(self._repo) for gate in unit.gates),
+        ]
         files = [path for path in (*self._copies, *spec.watched) if not is_cache_path(path)]
         found = leads.find(self.path, spec.checkouts, env, [gate.run for gate in gates], files)
         if found and spec.is_verified:
@@ -236,7 +241,7 @@ class CleanRoom(ExitStack):
             for path, old, new in trees.read_changes(fields)
             if not (old and new and old.mode == new.mode and holds_blob(self.path / path, old.id))
         ]
-        is_report = self._plan.is_report
+        is_report = self._host.plan.is_report
         return {
             path: file_hashes.hash_of(self.path / path)
             for path in paths
@@ -259,7 +264,7 @@ class CleanRoom(ExitStack):
 
     @cached_property
     def _asked(self) -> list[str]:
-        return copying.files_to_copy(Path(self._repo), self._plan.copy)
+        return copying.files_to_copy(Path(self._repo), self._host.plan.copy)
 
 
 def _ignore_rules(pattern: str) -> list[str]:

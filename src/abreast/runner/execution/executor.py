@@ -4,7 +4,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from abreast.agents.result import Outcome, Progress
+from abreast.agents.result import Outcome, Progress, Usage
 from abreast.plan.model import Plan, Unit
 from abreast.runner.execution.commands import Command, CommandResult
 from abreast.runner.state.events import Event
@@ -12,7 +12,7 @@ from abreast.runner.state.records import Failure, UnitRecord
 
 
 class Stopped(Exception):
-    """The run is being stopped, and this step was left for `resume`."""
+    """This step was cut short, because the run or its unit is being stopped."""
 
 
 class RunInfo(Struct, frozen=True):
@@ -31,6 +31,8 @@ class AttemptSpec(Struct, frozen=True):
     branch: str | None
     """The run's. Like `tip`, it is None in a plain folder."""
     tip: str | None
+    needed: tuple[str, ...] = ()
+    """Commits of the run's branch that its work must start from: those of the units that it needs."""
     agent_id: str = ""
     """Its name on the bus."""
     copies: tuple[str, ...] | None = ()
@@ -76,14 +78,22 @@ class Sink(Protocol):
     def record(self, *happened: Event) -> None:
         """Returns once they are durable, so that it is safe to act on them."""
 
-    def should_stop(self) -> bool: ...
+    def should_stop(self, task: str | None = None) -> bool:
+        """`task` is the label of a unit, or the repository whose commits are being verified."""
+
+
+class Briefing(Struct, frozen=True):
+    prompt: str
+    session: str | None = None
+    """The conversation to continue, and what it has been counted as using."""
+    session_usage: Usage = Usage()
 
 
 class AgentSink(Protocol):
     """The same, for the agent of one attempt."""
 
-    def start(self, folder: str, scratch: str, port: int) -> str:
-        """Its worktree is ready. Returns its prompt, once the start is durable."""
+    def start(self, folder: str, scratch: str, port: int) -> Briefing:
+        """Its worktree is ready. Returns once the start is durable."""
 
     def progress(self, progress: Progress) -> None: ...
 
@@ -105,6 +115,9 @@ class Executor(Protocol):
     def clear(self, spec: AttemptSpec) -> None:
         """Save, and remove the worktree unless it holds what could not be committed."""
 
+    def restate(self, spec: AttemptSpec, commits: tuple[str, ...]) -> None:
+        """Make the change of these merged commits its candidate's, so that it can merge again."""
+
     def consult(self, spec: AttemptSpec, role: str, prompt: str, budget: float | None) -> tuple[Outcome, str]:
         """Run an agent whose edits are thrown away, in a copy of `spec.tip`. Also returns its log."""
 
@@ -113,6 +126,9 @@ class Executor(Protocol):
 
     def regenerate(self, spec: GateSpec) -> str | CommandResult:
         """The tree with the `regenerate` paths as these commands leave them, or the run that failed."""
+
+    def update(self, info: RunInfo) -> None:
+        """The plan has more units, or other limits."""
 
     def close(self) -> None:
         """Remove the trees that it verified in. It makes new ones if it is used again."""

@@ -47,7 +47,11 @@ class Editables(dict[str, editable.Editable]):
 
 class Host:
     def __init__(self, info: RunInfo, sink: Sink, editables: Editables) -> None:
-        self.info, self.plan, self.sink, self.editables = info, info.plan, sink, editables
+        self.info, self.sink, self.editables = info, sink, editables
+
+    @property
+    def plan(self) -> Plan:
+        return self.info.plan
 
     def folder(self, *names: str) -> Path:
         """Among the run's own files."""
@@ -77,7 +81,7 @@ class Host:
         log = self.new_log()
         env = self.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
         job = process.Job(process.shell(step.command), folder, env, log, timeout=timeout)
-        if (ended := process.run(job, self.sink.should_stop)).stopped:
+        if (ended := process.run(job, lambda: self.sink.should_stop(label or repo))).stopped:
             raise Stopped
         if ended.code:
             require_room(folder, log.parent)

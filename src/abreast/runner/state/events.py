@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 from abreast.agents.result import Outcome, Usage
 from abreast.plan.model import Plan
-from abreast.runner.state.records import Candidate, Check, Failure, Judgement, PendingMerge, Unread, Verdict
+from abreast.runner.state.records import (
+    Candidate,
+    Check,
+    Failure,
+    Halt,
+    Judgement,
+    PendingMerge,
+    Session,
+    Unread,
+    Verdict,
+)
 
 # An attempt.
 
@@ -23,6 +33,8 @@ class AgentStarted(NamedTuple):
     at: int
     port: int
     owed: tuple[str, ...] = ()
+    session: Session | None = None
+    """It has an id already if an earlier one is continued."""
 
 
 class Progressed(NamedTuple):
@@ -30,6 +42,7 @@ class Progressed(NamedTuple):
     action: str
     usage: Usage
     touched: tuple[str, ...] = ()
+    session: str | None = None
 
 
 class AgentEnded(NamedTuple):
@@ -75,6 +88,12 @@ class Probed(NamedTuple):
     refutation: Failure | None = None
 
 
+class Interrupted(NamedTuple):
+    """A step without an agent of its own was cut short, because the unit is halted."""
+
+    label: str
+
+
 class Blocked(NamedTuple):
     """Its setup failed, or the machine did."""
 
@@ -106,7 +125,7 @@ class CheckStarted(NamedTuple):
 
 
 class Requeued(NamedTuple):
-    """It conflicts with another unit of its batch, which may yet be rejected."""
+    """Its batch was cancelled, or it conflicts with another unit of that, which may yet be rejected."""
 
     label: str
 
@@ -156,11 +175,49 @@ class Decided(NamedTuple):
     keep_going: bool = False
     plan: Plan | None = None
     """With the same units and bases."""
+    verify: tuple[str, ...] = ()
+    spared: tuple[str, ...] = ()
+    """Units that stay as they are, though nothing is decided on them and they could go on."""
+
+    @property
+    def named(self) -> list[str]:
+        """A label comes twice if it has two decisions."""
+        return [*{*self.answers, *self.retry}, *{*self.skip}, *{*self.accept}, *{*self.verify}]
 
 
 class Revised(NamedTuple):
     label: str
     feedback: str
+
+
+class Added(NamedTuple):
+    plan: Plan
+    """The run's, with more units at its end."""
+
+
+class Halted(NamedTuple):
+    label: str
+    halt: Halt
+    cascade: bool = False
+    """With `drop`: whether the units that need it go too."""
+
+
+class Rewound(NamedTuple):
+    """The run's branch goes back, so that all but the dropped units can merge again."""
+
+    repo: str
+    tip: str
+    undone: tuple[str, ...]
+    """The commits that it loses."""
+    dropped: tuple[str, ...]
+    built_on: tuple[str, ...] = ()
+    """The unfinished units that started on top of dropped work."""
+
+
+class Accepted(NamedTuple):
+    """Recorded together with the request."""
+
+    request_id: str
 
 
 class Landed(NamedTuple):
@@ -215,9 +272,14 @@ class Ended(NamedTuple):
     interrupted: bool
 
 
-AttemptEvent = Started | AgentStarted | Progressed | AgentEnded | Saved | Held | Collected | Probed | Blocked
-VerdictEvent = BaseChecked | RepoBlocked | BatchTaken | CheckStarted | Requeued | Rejected | PassedInPlace
-MergeEvent = Passed | Merged | MergeRefused | ScratchWorktree
-PersonEvent = Decided | Revised | Landed | BranchDeleted
-RunEvent = Told | Warned | Alerted | Judged | Resumed | Recovered | Ended
-Event = AttemptEvent | VerdictEvent | MergeEvent | PersonEvent | RunEvent
+Request = Decided | Revised | Added | Halted
+"""What a person may ask of a run, live or not."""
+_OfAttempt = (
+    Started | AgentStarted | Progressed | AgentEnded | Saved | Held | Collected | Probed | Interrupted
+)
+_OfChecks = (
+    Blocked | BaseChecked | RepoBlocked | BatchTaken | CheckStarted | Requeued | Rejected | PassedInPlace
+)
+_OfBranch = Passed | Merged | MergeRefused | ScratchWorktree | Rewound | Landed | BranchDeleted
+_OfRun = Accepted | Told | Warned | Alerted | Judged | Resumed | Recovered | Ended
+Event = Request | _OfAttempt | _OfChecks | _OfBranch | _OfRun

@@ -75,8 +75,10 @@ def _updates(old: RunState, new: RunState) -> list[tuple[str, ...]]:
     updates += [
         (sql, encoded(repo), run_id, path) for path, repo in new.repos.items() if repo != old.repos[path]
     ]
-    sql = "UPDATE run_units SET record = ? WHERE run_id = ? AND label = ?"
-    updates += [
-        (sql, encoded(unit), run_id, name) for name, unit in new.units.items() if unit != old.units[name]
-    ]
+    for label, unit in new.units.items():
+        if label not in old.units:
+            updates.append(("INSERT INTO run_units VALUES (?, ?, ?)", run_id, label, encoded(unit)))
+        elif unit != old.units[label]:
+            sql = "UPDATE run_units SET record = ? WHERE run_id = ? AND label = ?"
+            updates.append((sql, encoded(unit), run_id, label))
     return updates

@@ -37,6 +37,10 @@ SETTLED: tuple[Phase, ...] = ("done", "skipped", *STUCK)
 
 AttemptKind = Literal["first", "continue", "retry", "fix", "conflict", "lock", "refuted", "revise"]
 """Why an attempt is made."""
+FollowUp = Literal["answer", "interruption", "evidence", "result"]
+"""Why an attempt continues its agent's session, where there is one."""
+Halt = Literal["stop", "skip", "drop", "open"]
+"""What the person wants of a unit, in place of its next step."""
 
 
 class Failure(Struct, frozen=True):
@@ -103,6 +107,18 @@ class Verdict(NamedTuple):
     """The checkout's ignored files that the base turned out to need."""
 
 
+class Session(Struct, frozen=True):
+    """An agent's conversation. It only suits the same agent, in the same folder, on the same base."""
+
+    agent: str
+    folder: str
+    base: str | None
+    id: str | None = None
+    """It may change from attempt to attempt."""
+    continues: str | None = None
+    used_before: Usage = Usage()
+
+
 class Attempt(Struct, frozen=True, kw_only=True):
     kind: AttemptKind = field(name="errand")
     folder: str
@@ -121,6 +137,13 @@ class Attempt(Struct, frozen=True, kw_only=True):
     unread: Unread = Unread()
     given_up: bool = False
     """Whether its work was set aside: a revision that was skipped, or a command that started over."""
+    session: Session | None = None
+    guidance_seen: int = 0
+    """How much of the unit's `guidance` its agent was given."""
+    ending: Literal["prose", "session_lost"] | None = None
+    """An `agent_error` that another turn may mend."""
+    retry_at: int | None = None
+    """When its agent's usage limit resets, if it said."""
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
@@ -176,7 +199,19 @@ class UnitRecord(Struct, kw_only=True):
     allowance: float | None = None
     """What its cost may rise to before it needs a new share of the budget."""
 
+    follow_up: FollowUp | None = None
+    asked_again: tuple[FollowUp, ...] = ()
+    """What its agents have been asked for a second time. There is no third."""
+    wakes_at: int | None = None
+    """While it sleeps through a usage limit."""
+    slept: int = 0
+    """In milliseconds, since the person last decided on it."""
+
     # From the person.
+    halt: Halt | None = None
+    """It takes effect once its agent has ended and its work is saved."""
+    hold_if_red: bool = False
+    """Whether a failed check of its present work goes to the person, and not to a fix."""
     guidance: tuple[str, ...] = ()
     """Answers and review feedback."""
     revised_at: int = 0
@@ -232,7 +267,7 @@ class UnitRecord(Struct, kw_only=True):
     @property
     def may_leave_unclear_work(self) -> bool:
         """Whether the person has asked for this attempt in spite of that."""
-        return self.phase == "preparing" and self.reason in ("unclear", "skipped")
+        return self.phase == "preparing" and self.reason in ("unclear", "skipped", "dropped")
 
     @property
     def whole_result(self) -> Result | None:
@@ -265,6 +300,12 @@ class UnitRecord(Struct, kw_only=True):
         return total([self.probe_usage, *(attempt.usage for attempt in self.attempts)])
 
     @property
+    def session(self) -> Session | None:
+        """That of its latest attempt, if that has one."""
+        session = self.attempt.session if self.attempts else None
+        return session if session and session.id else None
+
+    @property
     def share_left(self) -> float | None:
         """Of the budget, in dollars. None if there is no limit."""
         return None if self.allowance is None else round(self.allowance - (self.usage.cost_usd or 0), 6)
@@ -294,6 +335,10 @@ class RepoRecord(Struct, kw_only=True):
     """How many tests of `junit` gates fail there that failed on the base too."""
     failure: Failure | None = field(default=None, name="trouble")
     merging: PendingMerge | None = field(default=None, name="publishing")
+    rewound_from: str | None = None
+    """The `tip` before a unit was dropped. The branch may still be there."""
+    replaying: tuple[str, ...] = ()
+    """The order in which the other units had merged by then."""
     scratch: tuple[str, ...] = ()
     """Worktrees for verifying and probing, which hold nobody's work."""
     copies: tuple[str, ...] | None = None
@@ -327,6 +372,8 @@ class RunRecord(Struct, kw_only=True):
     """The latest of each unit's `blocker` broadcasts, high drift and messages."""
     alerts_seen: int = 0
     judgement: Judgement | None = None
+    last_request: str = ""
+    """The id of the latest request that was accepted, so that none applies twice."""
     sandbox: Literal["auto", "strict", "off"] = "off"
     """What is in force, which may be less than the plan asked for."""
 

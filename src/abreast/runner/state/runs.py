@@ -120,6 +120,11 @@ def owner_lock(run: RunRecord) -> Path:
     return Path(run.folder, "owner.lock")
 
 
+def open_lock(run: RunRecord, label: str) -> Path:
+    """Held while a person is in the unit's conversation."""
+    return Path(run.folder, "units", label, "open.lock")
+
+
 def stop_flag(run: RunRecord) -> Path:
     return Path(run.folder, "stop")
 

@@ -18,33 +18,35 @@ class Scheduler:
     """For both schedules: a rolling plan is one wave that is never full."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+        self.plan = plan
         self._waves = waves(plan) if plan.schedule == "waves" else [[u.label for u in in_order(plan.units)]]
         self._overlaps = overlaps(plan) if plan.overlap in ("refuse", "serialize") else {}
 
-    def ready(self, state: RunState) -> list[Started]:
-        due = list(self._due(state))
+    def ready(self, state: RunState, now: int = 0) -> list[Started]:
+        due = list(self.due(state))
         active = [record for record in state.units.values() if record.phase in ACTIVE]
-        free = [r for r in due if all(state.units[label].phase in SETTLED for label in r.waits_for)]
-        # With nothing at work, each of those waits for the lock of another. The first goes ahead.
-        starting = self._that_fit(free, active, due) or ([] if active else due[:1])
+        awake = [record for record in due if (record.wakes_at or 0) <= now]
+        free = [r for r in awake if all(state.units[label].phase in SETTLED for label in r.waits_for)]
+        is_idle = not active and len(awake) == len(due)
+        # If nothing can start then, each waits for another's lock. The first goes ahead.
+        starting = self._that_fit(free, active, due) or (due[:1] if is_idle else [])
         return self._with_shares(state, starting, active)
 
     def held_back(self, state: RunState) -> list[str]:
         """The units that would be due if the run kept going."""
-        due = {record.label for record in self._due(state)}
-        return [record.label for record in self._due(state, keep_going=True) if record.label not in due]
+        due = {record.label for record in self.due(state)}
+        return [record.label for record in self.due(state, keep_going=True) if record.label not in due]
 
-    def _due(self, state: RunState, keep_going: bool = False) -> Iterator[UnitRecord]:
+    def due(self, state: RunState, keep_going: bool = False) -> Iterator[UnitRecord]:
         """Waiting units that have begun before, then those whose turn it is, if they have what they need."""
-        stops = not (keep_going or state.run.keep_going or self._plan.keep_going)
+        stops = not (keep_going or state.run.keep_going or self.plan.keep_going)
         due = [record for record in state.units.values() if _has_begun(record) and self._can(state, record)]
         yield from due
         begun = {record.label for record in due}
         for wave in self._waves:
             records = [state.units[label] for label in wave]
             is_stopped = stops and any(record.phase in STUCK for record in records)
-            if is_stopped and self._plan.schedule == "rolling":
+            if is_stopped and self.plan.schedule == "rolling":
                 return
             new = [record for record in records if record.label not in begun and self._can(state, record)]
             yield from new
@@ -54,14 +56,14 @@ class Scheduler:
     def _can(self, state: RunState, record: UnitRecord) -> bool:
         if record.phase != "waiting" or state.lacking(record.label):
             return False
-        repo = state.repos.get(self._plan.unit(record.label).repo)
+        repo = state.repos.get(self.plan.unit(record.label).repo)
         return not (repo and repo.failure)
 
     def _that_fit(
         self, free: list[UnitRecord], active: list[UnitRecord], due: list[UnitRecord]
     ) -> list[UnitRecord]:
         """Within `limits.writers`, apart in scope, and one conflict at a time in each repository."""
-        unit_of, starting = self._plan.unit, []
+        unit_of, starting = self.plan.unit, []
         writing = {record.label for record in active if unit_of(record.label).writes}
         # Between two attempts a unit keeps its place and its scope from those that have not begun.
         paused = {record.label for record in due if _has_begun(record) and unit_of(record.label).writes}
@@ -69,7 +71,7 @@ class Scheduler:
         for record in free:
             if (unit := unit_of(record.label)).writes:
                 others = writing if unit.label in paused else writing | paused
-                if len(others) >= self._plan.limits.writers or others & self._overlaps.get(unit.label, set()):
+                if len(others) >= self.plan.limits.writers or others & self._overlaps.get(unit.label, set()):
                     continue
                 if record.kind == "conflict":
                     if unit.repo in resolving:
@@ -83,14 +85,23 @@ class Scheduler:
         self, state: RunState, starting: list[UnitRecord], active: list[UnitRecord]
     ) -> list[Started]:
         """The agents that start share what no other has been offered. They wait if that is nothing."""
-        agents = {record.label for record in starting if self._plan.unit(record.label).prompt}
+        agents = {record.label for record in starting if self.plan.unit(record.label).prompt}
         if not agents or (left := state.budget_left) is None or left <= 0:
             return [Started(record.label) for record in starting]
         offered = sum(max(0, r.share_left or 0) for r in active if r.phase in WITH_AGENT)
-        share = math.floor(round((left - offered) * 1e6) / len(agents)) / 1e6
-        if share < _LEAST_SHARE and offered:
+        free = left - offered
+        if free < _LEAST_SHARE * len(agents) and offered:
             return [Started(record.label) for record in starting if record.label not in agents]
-        return [Started(r.label, max(share, 1e-6) if r.label in agents else None) for r in starting]
+        parts = max(len(agents), min(self._room_beside(state, active), int(free / _LEAST_SHARE)))
+        share = max(1, math.floor(round(free * 1e6) / parts)) / 1e6
+        return [Started(record.label, share if record.label in agents else None) for record in starting]
+
+    def _room_beside(self, state: RunState, active: list[UnitRecord]) -> int:
+        """How many agents may start before one of those at work has ended. Each needs a share then."""
+        if self.plan.schedule == "waves":
+            return 0
+        waiting = [u for u in self.plan.units if u.prompt and state.units[u.label].phase == "waiting"]
+        return min(len(waiting), self.plan.limits.writers - sum(r.phase in WITH_AGENT for r in active))
 
 
 def batch(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
@@ -100,8 +111,12 @@ def batch(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
     if not state.repos[repo].checked or (waited < GATHER_SECONDS and state.units_in(repo, *expected)):
         return ()
     queued = sorted(state.units_in(repo, "queued"), key=lambda record: record.attempt.ended_at or 0)
-    return tuple(record.label for record in queued)
+    labels = dict.fromkeys(record.label for record in queued)
+    # Those that had merged before a drop go first, since later ones may build on them.
+    return tuple(
+        dict.fromkeys([*(label for label in state.repos[repo].replaying if label in labels), *labels])
+    )
 
 
 def _has_begun(record: UnitRecord) -> bool:
-    return bool(record.attempts or record.reason not in (None, "skipped"))
+    return bool(record.attempts or record.reason not in (None, "skipped", "dropped"))

@@ -1,52 +1,37 @@
 """The state machine: what each event does to a run. It is pure, and nothing else changes a record."""
 
-import dataclasses
-from copy import copy
-from typing import NamedTuple, assert_never
+from typing import assert_never
 
 from msgspec.structs import replace
 
-from abreast.plan.model import Plan
-from abreast.plan.waves import in_order
+from abreast.runner.state import decisions
 from abreast.runner.state import events as ev
+from abreast.runner.state.draft import Draft, News, OutOfTurn, amend
 from abreast.runner.state.reasons import RULES
 from abreast.runner.state.records import (
     ACTIVE,
     IN_QUEUE,
     STUCK,
     Attempt,
-    AttemptKind,
     Failure,
-    Phase,
+    FollowUp,
     RepoRecord,
     RunState,
+    Session,
     UnitRecord,
     Unread,
     Verdict,
     first_names,
     total,
 )
-from abreast.text import count, one_line, some
+from abreast.text import clock_time, count, one_line, some
 
-_WITH_CAUSE: tuple[AttemptKind, ...] = ("fix", "conflict", "lock", "refuted")
-"""Attempts that are told what went wrong, and that may start on top of other work because of it."""
-
-
-class News(NamedTuple):
-    """An entry in the run's log of events, which the views follow."""
-
-    actor: str
-    type: str
-    payload: dict[str, object]
-
-
-class OutOfTurn(Exception):
-    """The event can't happen in this state. Nothing has changed."""
+_SHORTEST_SLEEP_MS, _LONGEST_SLEEP_MS = 5_000, 900_000
 
 
 def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
     """The state after the event. Records that it leaves alone are shared with `state`."""
-    draft = _Draft(state)
+    draft = Draft(state)
     match event:
         case ev.Started():
             _start(draft, draft.unit(event.label, "waiting"), event.share)
@@ -64,8 +49,13 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
             _collect(draft, draft.unit(event.label, "saving"), event)
         case ev.Probed():
             _end_probe(draft, draft.unit(event.label, "probing"), event)
+        case ev.Interrupted():
+            record = draft.unit(event.label, "preparing", "probing")
+            draft.try_again(record, record.kind)
         case ev.Blocked():
-            draft.block(draft.unit(event.label, *ACTIVE, "blocked"), event.failure)
+            # What holds it already still needs the person.
+            if (record := draft.unit(event.label, *ACTIVE, *STUCK)).phase not in STUCK:
+                draft.block(record, event.failure)
         case ev.BaseChecked():
             repo = draft.repo(event.repo)
             repo.checked, repo.excused_failures = True, event.excused_failures
@@ -92,7 +82,7 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
             for label in event.merge.commits:
                 record = draft.unit(label, "verifying")
                 checks, unread = event.checks.get(label, ()), event.unread.get(label, Unread())
-                _amend(record, replace(record.attempt, checks=checks, unread=unread))
+                amend(record, replace(record.attempt, checks=checks, unread=unread))
         case ev.Merged():
             _merge(draft, draft.repo(event.repo))
         case ev.MergeRefused():
@@ -102,9 +92,18 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
             others = tuple(path for path in repo.scratch if path != event.path)
             repo.scratch = (*others, event.path) if event.exists else others
         case ev.Decided():
-            _decide(draft, event)
+            decisions.decide(draft, event)
+        case ev.Added():
+            decisions.add(draft, event.plan)
+        case ev.Halted():
+            decisions.halt(draft, draft.unit(event.label), event.halt)
+        case ev.Rewound():
+            decisions.rewind(draft, draft.repo(event.repo), event)
+        case ev.Accepted():
+            draft.run.last_request = event.request_id
+            draft.tell("request_accepted", "")
         case ev.Revised():
-            _revise(draft, draft.unit(event.label, "done"), event.feedback)
+            decisions.revise(draft, draft.unit(event.label, "done"), event.feedback)
         case ev.Landed():
             repo = draft.repo(event.repo)
             repo.landed, repo.landed_on = repo.tip, event.branch
@@ -135,67 +134,16 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
             draft.tell("run_ended", "stopped" if event.interrupted else "")
         case _:
             assert_never(event)
+    for record in draft.touched:
+        if record.halt and not decisions.is_at_work(draft.state, record):
+            decisions.carry_out_halt(draft, record)
     return draft.state, draft.news
-
-
-class _Draft:
-    """The next state. It copies a record when that is first asked for, so the old state stays as it was."""
-
-    def __init__(self, before: RunState) -> None:
-        self._before, self.run = before, copy(before.run)
-        self.state = dataclasses.replace(before, run=self.run, repos={**before.repos}, units={**before.units})
-        self.news: list[News] = []
-
-    def unit(self, label: str, *expected: Phase) -> UnitRecord:
-        record = self.state.units[label]
-        if expected and record.phase not in expected:
-            raise OutOfTurn(f"{label} is {record.phase}, not {' or '.join(expected)}")
-        if record is self._before.units[label]:
-            self.state.units[label] = copy(record)
-        return self.state.units[label]
-
-    def repo(self, path: str) -> RepoRecord:
-        if self.state.repos[path] is self._before.repos[path]:
-            self.state.repos[path] = copy(self.state.repos[path])
-        return self.state.repos[path]
-
-    def move(self, record: UnitRecord, phase: Phase, text: str = "") -> None:
-        """The one place where a phase changes. `text` is the line that a person sees."""
-        if phase != record.phase:
-            record.phase, record.action = phase, ""
-            self.tell("phase", text, record.label, phase=phase, errand=record.kind)
-
-    def finish(self, record: UnitRecord, text: str) -> None:
-        record.failure, record.clashes_with = None, ()
-        self.move(record, "done", text + (f": {result.summary}" if (result := record.whole_result) else ""))
-
-    def block(self, record: UnitRecord, failure: Failure) -> None:
-        is_put_off = failure.resume_at == "waiting" and record.kind in _WITH_CAUSE
-        record.postponed = record.failure if is_put_off else None
-        record.failure = replace(failure, why=one_line(failure.why, 1000))
-        self.move(record, "blocked", f"blocked ({failure.reason}): {record.failure.why}")
-
-    def try_again(self, record: UnitRecord, kind: AttemptKind, text: str = "") -> None:
-        record.kind = kind if record.attempts else "first"
-        self.move(record, "waiting", text)
-
-    def tell(self, type: str, text: str, actor: str = "", **details: object) -> None:
-        self.news.append(News(actor, type, {"text": one_line(text, 2000), **details}))
-
-    def warn(self, text: str) -> None:
-        if (text := one_line(text, 2000)) not in self.run.warnings:
-            self.run.warnings += (text,)
-            self.tell("warning", text)
-
-
-def _amend(record: UnitRecord, latest: Attempt) -> None:
-    record.attempts = (*record.attempts[:-1], latest)
 
 
 # An attempt.
 
 
-def _start(draft: _Draft, record: UnitRecord, share: float | None) -> None:
+def _start(draft: Draft, record: UnitRecord, share: float | None) -> None:
     if draft.state.plan.unit(record.label).prompt and (failure := draft.state.over_budget):
         draft.block(record, failure)
     else:
@@ -203,23 +151,25 @@ def _start(draft: _Draft, record: UnitRecord, share: float | None) -> None:
         draft.move(record, "preparing")
 
 
-def _start_agent(draft: _Draft, record: UnitRecord, event: ev.AgentStarted) -> None:
+def _start_agent(draft: Draft, record: UnitRecord, event: ev.AgentStarted) -> None:
     folder = record.candidate.worktree or draft.state.plan.unit(record.label).repo
     text = f"{'started again' if record.attempts else 'started'} in {folder}"
-    record.attempts += (Attempt(kind=record.kind, folder=event.folder, started_at=event.at, owed=event.owed),)
+    attempt = Attempt(kind=record.kind, folder=event.folder, started_at=event.at, owed=event.owed)
+    record.attempts += (replace(attempt, session=event.session, guidance_seen=len(record.guidance)),)
     record.candidate = replace(record.candidate, port=event.port)
     record.accepted, record.waits_for, record.by_hand = (), (), False
+    record.follow_up, record.hold_if_red = None, False
     draft.move(record, "working", text)
 
 
 def _note_progress(record: UnitRecord, event: ev.Progressed) -> None:
     record.action = one_line(event.action)
-    _amend(record, replace(record.attempt, usage=event.usage))
+    amend(record, replace(record.attempt, usage=event.usage, session=_session(record, event.session)))
     if not set(touched := first_names(event.touched)) <= set(changed := record.candidate.changed):
         record.candidate = replace(record.candidate, changed=first_names([*touched, *changed]))
 
 
-def _end_agent(draft: _Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
+def _end_agent(draft: Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
     if event.number != len(record.attempts):
         raise OutOfTurn(f"attempt {event.number} of {record.label} is not its latest")
     outcome, failure = event.outcome, event.halted
@@ -227,8 +177,18 @@ def _end_agent(draft: _Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
         is_outside = RULES[outcome.failure].is_outside or outcome.login_refused
         log = f"{record.attempt.folder}/output.log"
         failure = Failure(outcome.failure, outcome.detail, log, resume_at="waiting" if is_outside else None)
-    ended = replace(record.attempt, ended_at=event.at, usage=outcome.usage, result=outcome.result)
-    _amend(record, replace(ended, denied=first_names(outcome.denied), failure=failure))
+    ended = replace(
+        record.attempt,
+        ended_at=event.at,
+        usage=outcome.usage,
+        result=outcome.result,
+        denied=first_names(outcome.denied),
+        failure=failure,
+        session=None if outcome.session_lost else _session(record, outcome.session),
+        ending="session_lost" if outcome.session_lost else "prose" if outcome.ended_in_prose else None,
+        retry_at=round(outcome.retry_at * 1000) if outcome.retry_at else None,
+    )
+    amend(record, ended)
     draft.move(record, "saving")
     for warning in outcome.warnings:
         draft.warn(f"{record.label}: {warning}")
@@ -236,7 +196,12 @@ def _end_agent(draft: _Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
         draft.tell("notice", f"its agent's own permissions refused {denied}", record.label)
 
 
-def _save(draft: _Draft, record: UnitRecord, event: ev.Saved) -> None:
+def _session(record: UnitRecord, known_as: str | None) -> Session | None:
+    session = record.attempt.session
+    return replace(session, id=known_as) if session and known_as else session
+
+
+def _save(draft: Draft, record: UnitRecord, event: ev.Saved) -> None:
     record.candidate, failure = event.candidate, record.failure
     if not event.is_edited or record.has_unsaved_attempt:
         return
@@ -252,29 +217,27 @@ def _save(draft: _Draft, record: UnitRecord, event: ev.Saved) -> None:
         record.failure = replace(failure, resume_at="saving")
 
 
-def _hold(draft: _Draft, record: UnitRecord, failure: Failure) -> None:
+def _hold(draft: Draft, record: UnitRecord, failure: Failure) -> None:
     if record.phase in ("done", "skipped"):
         draft.warn(f"The work of {record.label} changed after it was {record.phase}: {failure.why}")
     elif not record.may_leave_unclear_work:
         draft.block(record, failure)
-    elif record.reason == "skipped":
+    elif record.reason != "unclear":
         draft.warn(f"{record.label}: {failure.why}")
 
 
-def _collect(draft: _Draft, record: UnitRecord, event: ev.Collected) -> None:
+def _collect(draft: Draft, record: UnitRecord, event: ev.Collected) -> None:
     state, blocker = draft.state, record.blocker
     unit, failure = state.plan.unit(record.label), None if record.by_hand else record.attempt.failure
-    go_on_as = "continue" if record.kind == "first" else record.kind
-    has_spent_share = record.share_left is not None and record.share_left <= 0 and not state.over_budget
-    if failure and failure.reason == "stopped":
-        draft.try_again(record, go_on_as, "stopped; its work is saved")
+    if record.halt or (failure and (failure.resume_at == "waiting" or failure.reason == "stopped")):
+        record.follow_up = "interruption"
+    if record.halt or (failure and failure.reason == "stopped"):
+        _go_on(draft, record, "stopped; its work is saved")
     elif event.broken:
         why = f"{event.broken}. What could be saved is on {record.candidate.branch}."
         draft.block(record, Failure("wrecked", why))
-    elif failure and failure.reason == "budget" and has_spent_share:
-        draft.try_again(record, go_on_as, "has spent its share of the budget, and goes on with what is left")
     elif failure:
-        draft.block(record, failure)
+        _after_failure(draft, record, failure)
     elif not record.by_hand and _waits_for_lock(draft, record, event.lock):
         pass
     elif record.is_submitted:
@@ -285,7 +248,45 @@ def _collect(draft: _Draft, record: UnitRecord, event: ev.Collected) -> None:
         _ask_person(draft, record)
 
 
-def _waits_for_lock(draft: _Draft, record: UnitRecord, lock: tuple[str, str] | None) -> bool:
+def _after_failure(draft: Draft, record: UnitRecord, failure: Failure) -> None:
+    """Of the agent itself, where its work has not been judged."""
+    has_spent_share = record.share_left is not None and record.share_left <= 0 and not draft.state.over_budget
+    if record.attempt.ending == "session_lost":
+        _go_on(draft, record, "its session could not be continued, so a fresh agent takes over")
+    elif record.attempt.ending == "prose" and _may_ask_again(record, "result"):
+        _go_on(draft, record, "ended without a result; its agent is asked for one")
+    elif failure.reason == "budget" and has_spent_share:
+        _go_on(draft, record, "has spent its share of the budget, and goes on with what is left")
+    elif failure.reason == "usage_limit" and (sleep := _sleep_for(record, draft.state.plan.limits.wait)):
+        wakes_at = (record.attempt.ended_at or 0) + sleep
+        _go_on(draft, record, f"{failure.why} It sleeps until {clock_time(wakes_at)}")
+        record.wakes_at, record.slept = wakes_at, record.slept + sleep
+    else:
+        draft.block(record, failure)
+
+
+def _go_on(draft: Draft, record: UnitRecord, text: str) -> None:
+    """With the same piece of work, spending no fix."""
+    draft.try_again(record, "continue" if record.kind == "first" else record.kind, text)
+
+
+def _may_ask_again(record: UnitRecord, missing: FollowUp) -> bool:
+    """If so, that is what its next attempt does."""
+    if not record.session or record.by_hand or missing in record.asked_again:
+        return False
+    record.follow_up, record.asked_again = missing, (*record.asked_again, missing)
+    return True
+
+
+def _sleep_for(record: UnitRecord, limit: float) -> int:
+    """Milliseconds, or 0 if that would take too long. With no word from the agent, each sleep doubles."""
+    attempt, left = record.attempt, round(limit * 1000) - record.slept
+    if attempt.retry_at and (until_reset := attempt.retry_at - (attempt.ended_at or 0)) > 0:
+        return min(left, max(until_reset, _SHORTEST_SLEEP_MS)) if until_reset <= left else 0
+    return max(0, min(left, max(_SHORTEST_SLEEP_MS, min(record.slept, _LONGEST_SLEEP_MS))))
+
+
+def _waits_for_lock(draft: Draft, record: UnitRecord, lock: tuple[str, str] | None) -> bool:
     """Whether it met a lock, and there is a sibling to wait for or to start on top of."""
     state, unit = draft.state, draft.state.plan.unit(record.label)
     if lock:
@@ -312,7 +313,7 @@ def _can_probe(state: RunState, record: UnitRecord) -> bool:
     return not record.probed and state.plan.unit(record.label).repo in state.repos and has_money
 
 
-def _end_probe(draft: _Draft, record: UnitRecord, event: ev.Probed) -> None:
+def _end_probe(draft: Draft, record: UnitRecord, event: ev.Probed) -> None:
     record.probe_usage, record.probed = total([record.probe_usage, event.usage]), event.said is not None
     if event.refutation:
         record.failure = event.refutation
@@ -322,14 +323,18 @@ def _end_probe(draft: _Draft, record: UnitRecord, event: ev.Probed) -> None:
         _ask_person(draft, record)
 
 
-def _ask_person(draft: _Draft, record: UnitRecord) -> None:
+def _ask_person(draft: Draft, record: UnitRecord) -> None:
     assert record.blocker
     draft.block(record, Failure("blocker", f"{record.blocker.claim} ({record.blocker.kind})"))
 
 
-def _submit(draft: _Draft, record: UnitRecord, failure: Failure | None) -> None:
+def _submit(draft: Draft, record: UnitRecord, failure: Failure | None) -> None:
     unit, candidate = draft.state.plan.unit(record.label), record.candidate
-    if failure:
+    if failure and failure.reason == "no_evidence" and _may_ask_again(record, "evidence"):
+        record.failure = failure
+        amend(record, replace(record.attempt, failure=failure))
+        _go_on(draft, record, f"{failure.why}; its agent is asked for that")
+    elif failure:
         _reject(draft, record, Verdict(failure=failure))
     elif unit.writes and not candidate.changed_count and (denied := record.attempt.denied):
         why = f"its agent's own permission rules refused its edits: {some(list(denied))}"
@@ -348,16 +353,16 @@ def _submit(draft: _Draft, record: UnitRecord, failure: Failure | None) -> None:
 # Verifying and merging.
 
 
-def _reject(draft: _Draft, record: UnitRecord, verdict: Verdict) -> None:
+def _reject(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
     assert verdict.failure
     plan, has_agent = draft.state.plan, draft.state.plan.unit(record.label).prompt
     record.failure = failure = replace(verdict.failure, why=one_line(verdict.failure.why, 1000))
     record.clashes_with = verdict.clashes_with
     unread = verdict.unread.get(record.label, Unread())
-    _amend(record, replace(record.attempt, failure=failure, checks=verdict.checks, unread=unread))
+    amend(record, replace(record.attempt, failure=failure, checks=verdict.checks, unread=unread))
     # A conflict that siblings caused, where the plan expects one, spends no fix.
     is_expected = record.phase == "verifying" and plan.overlap in ("merge", "lock")
-    if failure.rule.is_waivable:
+    if failure.rule.is_waivable or record.hold_if_red:
         draft.block(record, failure)
     elif has_agent and failure.reason == "conflict" and is_expected:
         draft.try_again(record, "conflict", f"{failure.why}; a fresh agent will resolve that")
@@ -370,10 +375,10 @@ def _reject(draft: _Draft, record: UnitRecord, verdict: Verdict) -> None:
         draft.move(record, "failed", f"failed ({failure.reason}): {failure.why}")
 
 
-def _pass_in_place(draft: _Draft, record: UnitRecord, verdict: Verdict) -> None:
+def _pass_in_place(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
     if not draft.state.plan.unit(record.label).in_place:
         raise OutOfTurn(f"{record.label} must merge to be done")
-    _amend(record, replace(record.attempt, checks=verdict.checks))
+    amend(record, replace(record.attempt, checks=verdict.checks))
     draft.finish(record, "done")
     if verdict.excused:
         draft.warn(
@@ -382,11 +387,12 @@ def _pass_in_place(draft: _Draft, record: UnitRecord, verdict: Verdict) -> None:
         )
 
 
-def _merge(draft: _Draft, repo: RepoRecord) -> None:
+def _merge(draft: Draft, repo: RepoRecord) -> None:
     if not (pending := repo.merging):
         raise OutOfTurn(f"nothing has passed in {repo.repo}")
     writers = [label for label in pending.commits if draft.state.plan.unit(label).writes]
     repo.tip, repo.merging, repo.excused_failures = pending.commit, None, pending.excused_failures
+    repo.rewound_from, repo.replaying = None, tuple(x for x in repo.replaying if x not in pending.commits)
     repo.merged = tuple(dict.fromkeys([*repo.merged, *writers]))
     for label, commit in pending.commits.items():
         record = draft.unit(label, "verifying")
@@ -398,7 +404,7 @@ def _merge(draft: _Draft, repo: RepoRecord) -> None:
         draft.finish(record, "merged" if commit else "done")
 
 
-def _refuse_merge(draft: _Draft, repo: RepoRecord, cause: str) -> None:
+def _refuse_merge(draft: Draft, repo: RepoRecord, cause: str) -> None:
     for label in repo.merging.commits if repo.merging else ():
         record = draft.unit(label, "verifying")
         why = f"it passed, but could not merge: {cause} Its work is on {record.candidate.branch}."
@@ -406,7 +412,7 @@ def _refuse_merge(draft: _Draft, repo: RepoRecord, cause: str) -> None:
     repo.merging = None
 
 
-def _block_repo(draft: _Draft, repo: RepoRecord, failure: Failure) -> None:
+def _block_repo(draft: Draft, repo: RepoRecord, failure: Failure) -> None:
     repo.failure, repo.merging = failure, None
     draft.tell("blocker", f"blocked ({failure.reason}): {failure.why}")
     theirs = Failure(failure.reason, failure.why, failure.log, resume_at="queued")
@@ -414,133 +420,12 @@ def _block_repo(draft: _Draft, repo: RepoRecord, failure: Failure) -> None:
         draft.block(draft.unit(record.label), theirs)
 
 
-def _recover(draft: _Draft) -> None:
+def _recover(draft: Draft) -> None:
     for path in draft.state.repos:
         draft.repo(path).merging = None
     for unit in draft.state.plan.units:
-        if (phase := draft.state.units[unit.label].phase) == "preparing":
+        record = draft.state.units[unit.label]
+        if (phase := record.phase) == "preparing" or (phase == "probing" and record.halt):
             draft.move(draft.unit(unit.label), "waiting")
         elif phase == "verifying":
             draft.move(draft.unit(unit.label), "saving" if unit.in_place else "queued")
-
-
-# The person.
-
-
-def _revise(draft: _Draft, record: UnitRecord, feedback: str) -> None:
-    record.guidance += (feedback,)
-    record.fixes_spent, record.probed, record.revised_at = 0, False, len(record.attempts)
-    record.by_hand = False
-    draft.try_again(record, "revise")
-
-
-def _decide(draft: _Draft, event: ev.Decided) -> None:
-    has_new_standards = event.plan and event.plan != draft.state.plan and _correct_plan(draft, event.plan)
-    draft.run.keep_going |= event.keep_going
-    for label in event.skip:
-        _skip(draft, draft.unit(label))
-    for label in draft.state.units:
-        record = draft.unit(label)
-        failure = record.failure if record.phase in (*STUCK, "skipped") else None
-        if label in event.answers:
-            record.guidance += (event.answers[label],)
-        if failure and (label in event.answers or label in event.retry):
-            _retry(draft, record, failure, is_answered=label in event.answers)
-        elif label in event.answers and record.phase in ("saving", "probing"):
-            _start_again(draft, record, "retry")
-        elif record.phase == "skipped":
-            pass
-        elif failure and label in event.accept and failure.rule.is_waivable:
-            record.accepted += (failure.reason,)
-            _check_again(draft, record, "accepted by you")
-        elif failure and failure.resume_at == "waiting":
-            _start_again(draft, record, "continue")
-        elif record.phase == "queued" and has_new_standards:
-            _check_again(draft, record, "is checked again")
-        elif failure and (failure.resume_at or (has_new_standards and failure.rule.depends_on_plan)):
-            _check_again(draft, record, "takes up your edits" if record.by_hand else "is checked again")
-    _skip_dependants(draft)
-
-
-def _correct_plan(draft: _Draft, plan: Plan) -> bool:
-    """Returns whether anything changed that work is judged by. What has merged is then verified again."""
-    old, draft.state.plan = draft.state.plan, plan
-    for unit in plan.units:
-        if unit.setup != old.unit(unit.label).setup or plan.copy != old.copy:
-            record = draft.unit(unit.label)
-            record.candidate = replace(record.candidate, is_set_up=False)
-    if plan.standards == old.standards:
-        return False
-    for path in draft.state.repos:
-        draft.repo(path).checked = False
-    return True
-
-
-def _retry(draft: _Draft, record: UnitRecord, failure: Failure, *, is_answered: bool) -> None:
-    record.fixes_spent, record.lock_waits, record.probed, record.skipped_with = 0, 0, False, None
-    is_outside_cause = failure.resume_at in ("saving", "queued") and not record.by_hand
-    if (failure.rule.retry == "verify" or is_outside_cause) and not is_answered:
-        _check_again(draft, record, "is checked again")
-    elif draft.state.plan.unit(record.label).run:
-        _give_up_round(record)
-        _start_again(draft, record, "retry")
-    else:
-        _start_again(draft, record, "fix" if failure.rule.retry == "fix" else "retry")
-    _unskip_dependants(draft, record.label)
-
-
-def _start_again(draft: _Draft, record: UnitRecord, kind: AttemptKind) -> None:
-    record.waits_for = ()
-    if record.phase == "blocked" and record.postponed:
-        record.failure, record.postponed, kind = record.postponed, None, record.kind
-    # A revision that never got its agent is still that revision.
-    draft.try_again(record, kind if record.round else record.kind)
-
-
-def _check_again(draft: _Draft, record: UnitRecord, text: str) -> None:
-    """Through every check from the first, with no new attempt."""
-    if not record.round:
-        _start_again(draft, record, "continue")
-        return
-    if record.result and record.result.status == "done":
-        _amend(record, replace(record.attempt, failure=None))
-    draft.move(record, "saving", text)
-
-
-def _skip(draft: _Draft, record: UnitRecord, need: str | None = None) -> None:
-    unit = draft.state.plan.unit(record.label)
-    if (record.commits or record.revised_at) and not (unit.in_place and unit.writes):
-        # Only its revision is given up. What had merged stays, but in place no old version does.
-        _give_up_round(record)
-        record.failure, record.accepted = None, ()
-        draft.move(record, "done", "its revision is given up")
-        return
-    why = f"needs {need}, which was skipped" if need else "skipped by you"
-    record.failure = Failure("skipped", why, record.failure.log if record.failure else None)
-    record.skipped_with = need
-    draft.move(record, "skipped", why)
-
-
-def _skip_dependants(draft: _Draft) -> None:
-    """After all decisions, since a corrected plan or a resume may also leave one waiting in vain."""
-    state = draft.state
-    for unit in in_order(state.plan.units):
-        skipped = [need for need in state.lacking(unit.label) if state.units[need].phase == "skipped"]
-        if skipped and state.units[unit.label].phase == "waiting":
-            _skip(draft, draft.unit(unit.label), skipped[0])
-
-
-def _unskip_dependants(draft: _Draft, label: str) -> None:
-    units = draft.state.units
-    for other in draft.state.plan.units:
-        is_free = label in other.needs and all(units[need].phase != "skipped" for need in other.needs)
-        if is_free and units[other.label].skipped_with:
-            record = draft.unit(other.label, "skipped")
-            record.failure = record.skipped_with = None
-            draft.move(record, "waiting")
-            _unskip_dependants(draft, other.label)
-
-
-def _give_up_round(record: UnitRecord) -> None:
-    given_up = (replace(attempt, given_up=True) for attempt in record.round)
-    record.attempts = (*record.attempts[: record.revised_at], *given_up)

@@ -1,0 +1,25 @@
+import click
+
+from abreast.cli import _complete, _running
+
+
+@click.command("drop")
+@click.argument("label", shell_complete=_complete.labels)
+@click.option("--cascade", is_flag=True, help="Also drop the units that need it.")
+@_running.run_option
+@_running.json_option
+def command(label: str, cascade: bool, run: str | None, as_json: bool) -> None:
+    """Take a unit out of a run, merged or not.
+
+    The other units are merged and verified again without it, and one that then fails is held for you.
+    The dropped work stays on its branch. What has landed can't be dropped.
+
+    \b
+    Example:
+      abreast drop invoices
+    """
+    from abreast.runner.state import runs
+    from abreast.runner.state.events import Halted
+
+    with _running.refusals_as_json(as_json):
+        _running.ask(run, lambda state: Halted(runs.whole_label(state, label), "drop", cascade), as_json)

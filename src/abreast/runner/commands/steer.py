@@ -1,0 +1,125 @@
+"""Takes a person's request to a run's owner. If it has none, this process becomes the owner."""
+
+import os
+import select
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from abreast import process
+from abreast.errors import InvalidInput
+from abreast.plan.gates import notes_on_gates
+from abreast.plan.model import Gate, Plan
+from abreast.runner.commands import start
+from abreast.runner.engine import inbox, recovery, requests, units
+from abreast.runner.engine.bus_link import BusLink
+from abreast.runner.engine.owner import OwnedRun, local_record, owning
+from abreast.runner.state import refusals, runs
+from abreast.runner.state.events import Added, Decided, Halted, Request, Resumed
+from abreast.runner.state.records import RunState
+from abreast.store import Store, events
+from abreast.text import some
+
+_POLL_SECONDS = 0.05
+
+
+@contextmanager
+def asking(
+    store: Store, run_id: str, request_for: Callable[[RunState], Request]
+) -> Iterator[OwnedRun | None]:
+    """The request has been accepted when the block starts. That gets the run, if it has to drive it."""
+    refuse_inside(run_id)
+    record = local_record(store, run_id)
+    with ExitStack() as stack:
+        with inbox.turn(record):
+            state = runs.load(store, run_id)
+            request = request_for(state)
+            if isinstance(request, Decided | Added):
+                start.preflight(request.plan or state.plan)
+            run = (
+                None if inbox.deliver(store, record, request) else stack.enter_context(owning(store, run_id))
+            )
+            goes_on = run and _apply_as_owner(run, request)
+        yield run if goes_on else None
+
+
+def refuse_inside(run_id: str) -> None:
+    if os.environ.get("ABREAST_RUN") == run_id:
+        raise InvalidInput(f"This is a unit or a gate of run {run_id}. Only a person may steer that run.")
+
+
+def _apply_as_owner(run: OwnedRun, request: Request) -> bool:
+    """Returns whether the run is to go on. Stopping or opening one unit starts no other."""
+    goes_on = not isinstance(request, Halted) or request.halt == "drop"
+    refusals.check(run.state, request, is_live=False)
+    recovery.recover(run)
+    # A merge that a killed runner had all but recorded may have changed the answer.
+    refusals.check(run.state, request, is_live=False)
+    requests.apply(run, request, *([Resumed()] if goes_on else []))
+    if isinstance(request, Halted) and not goes_on:
+        units.advance(run, BusLink(run), request.label)
+    return goes_on
+
+
+def corrected(
+    old: Plan, new: Plan | None, setup: Sequence[str], gates: Sequence[Gate], usd: float | None
+) -> Plan:
+    """The run's plan with other commands. Its units and bases stay: their work was begun from those."""
+    plan = old
+    if new:
+        before, now = ({(u.label, u.repo, u.in_place, bool(u.run)) for u in p.units} for p in (old, new))
+        if before != now:
+            raise InvalidInput(
+                f"That plan differs in its units ({some(sorted({unit[0] for unit in before ^ now}))})."
+                " A resumed run keeps its units, their kinds and their repositories. To drop one, use --skip;"
+                " for new ones, start a new run."
+            )
+        plan = replace(new, bases=old.bases)
+    if setup:
+        units = [replace(u, setup=tuple(setup)) if u.setup == plan.setup else u for u in plan.units]
+        plan = replace(plan, setup=tuple(setup), units=tuple(units))
+    if gates:
+        plan = replace(plan, gates=tuple(gates))
+    if usd is not None:
+        plan = replace(plan, limits=replace(plan.limits, usd=usd))
+    if notes_on_gates(plan) == notes_on_gates(old):
+        return replace(plan, notes=old.notes)
+    still_true = [note for note in old.notes if note not in notes_on_gates(old)]
+    return replace(plan, notes=(*still_true, *notes_on_gates(plan)))
+
+
+def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"") -> None:
+    """Run an `abreast` command that may outlive this process. Returns once its request has been accepted."""
+    with runs.opened(run_id) as (store, _):
+        before = runs.last_event(store, run_id)
+        descriptor, log = tempfile.mkstemp(".log", "runner-", runs.record(store, run_id).folder)
+        # The runner holds the other end of this pipe for as long as it lives.
+        ended, alive = os.pipe()
+        try:
+            command = [sys.executable, "-P", "-m", "abreast", *arguments]
+            # Through a shell that exits, so that a host which ends our process tree does not find it.
+            subprocess.run(
+                ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh", *command],
+                input=stdin,
+                stdout=descriptor,
+                stderr=descriptor,
+                pass_fds=[alive],
+                start_new_session=True,
+                check=True,
+            )
+        finally:
+            os.close(alive)
+            os.close(descriptor)
+        with open(ended, "rb") as pipe:
+            while True:
+                has_ended = select.select([pipe], [], [], _POLL_SECONDS)[0]
+                with store.read() as tx:
+                    if any(event.type == "request_accepted" for event in events.since(tx, run_id, before)):
+                        return
+                if has_ended:
+                    raise InvalidInput(process.tail(Path(log)).strip().removeprefix("abreast: "))

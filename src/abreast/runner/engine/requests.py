@@ -1,0 +1,149 @@
+"""Applies a person's request to a run that this process owns, with the work in git that it needs first."""
+
+from collections.abc import Set
+from pathlib import Path
+
+from abreast import flock
+from abreast.errors import InvalidInput
+from abreast.git import refs, trees
+from abreast.git.command import GitError, ask
+from abreast.runner.engine import merge_queue, units
+from abreast.runner.engine.owner import OwnedRun, RunIsLive, in_use
+from abreast.runner.execution.host import Editables
+from abreast.runner.state import events as ev
+from abreast.runner.state import refusals, runs
+from abreast.runner.state.records import STUCK, RunState
+from abreast.runner.state.transitions import transition
+from abreast.text import some
+
+
+def labels_of(state: RunState, request: ev.Request) -> list[str]:
+    match request:
+        case ev.Decided():
+            return request.named
+        case ev.Halted(halt="drop"):
+            return refusals.with_dependants(state, request.label)
+        case ev.Halted() | ev.Revised():
+            return [request.label]
+    return []
+
+
+def tasks_in_the_way(state: RunState, request: ev.Request, busy: Set[str]) -> set[str]:
+    """Of the labels and repositories that are `busy`, those that must end before the request can apply."""
+    if isinstance(request, ev.Decided) and busy and _changes_commands(state, request):
+        raise RunIsLive(
+            f"Run {state.run.id} is at work under its present commands. First run `abreast stop`."
+        )
+    found, is_drop = set(), isinstance(request, ev.Halted) and request.halt == "drop"
+    for label in labels_of(state, request):
+        unit, record = state.plan.unit(label), state.units[label]
+        if not unit.in_place and (record.phase == "verifying" or (is_drop and record.commits)):
+            found.add(unit.repo)
+        elif record.phase in (*STUCK, "done"):
+            found.add(label)  # Its thread is about to end.
+    return found & busy
+
+
+def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str = "") -> None:
+    """It has passed `refusals.check`. A live run's requests have an id."""
+    before = run.state
+    if opened := [label for label in labels_of(before, request) if _is_open(before, label)]:
+        raise InvalidInput(f"{some(opened)} is open in a terminal. Leave that conversation first.")
+    events: list[ev.Event] = [request]
+    match request:
+        case ev.Decided():
+            events = [_with_edits_saved(run, request, is_live=bool(request_id))]
+        case ev.Halted(halt="drop"):
+            labels = labels_of(before, request)
+            events = [*_rewinds(run, labels), *(ev.Halted(label, "drop") for label in labels)]
+        case ev.Halted(halt="open") | ev.Revised():
+            if before.units[request.label].phase == "done" and not before.plan.unit(request.label).in_place:
+                run.executor.clear(run.spec(request.label))
+    run.record(*also, *events, ev.Accepted(request_id or before.run.last_request))
+    if isinstance(request, ev.Decided) and _changes_commands(before, request):
+        run.executor.close()
+        run.use_plan(Editables(run.plan))
+    elif run.plan is not before.plan:
+        run.executor.update(run.info)
+    for rewound in events:
+        if isinstance(rewound, ev.Rewound):
+            merge_queue.restore_branch(run, rewound.repo)
+
+
+def _changes_commands(state: RunState, decided: ev.Decided) -> bool:
+    return bool(decided.plan and decided.plan.standards != state.plan.standards)
+
+
+def _is_open(state: RunState, label: str) -> bool:
+    return flock.is_held(runs.open_lock(state.run, label))
+
+
+def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> ev.Decided:
+    """The person may be halfway through editing a unit that they did not name, so a live run spares those."""
+    state, named = run.state, set(decided.named)
+    others = [label for label in state.units if label not in named]
+    spared = {
+        label
+        for label in others
+        if (is_live and named) or (state.units[label].phase in STUCK and _is_open(state, label))
+    }
+    for label, record in state.units.items():
+        is_idle = record.phase in STUCK or (not is_live and record.phase == "queued")
+        if label not in spared and (is_idle or (not is_live and record.phase == "saving" and label in named)):
+            try:
+                run.executor.save(run.spec(label))
+            except (GitError, OSError) as error:
+                if label in named and label not in decided.skip:
+                    raise
+                units.block_on_fault(run, label, error)
+                run.record(ev.Warned(f"The worktree of {label} could not be saved: {units.cause_of(error)}"))
+                spared.add(label)
+    decided = decided._replace(spared=tuple(spared))
+    # This is a second `abreast resume`, with nothing to say.
+    if is_live and not named and transition(run.state, decided)[0] == run.state:
+        raise in_use(run.id)
+    return decided
+
+
+def _rewinds(run: OwnedRun, dropped: list[str]) -> list[ev.Rewound]:
+    """Back to the base, or to what has landed. All is checked before any candidate is restated."""
+    state = run.state
+    repos = dict.fromkeys(state.plan.unit(label).repo for label in dropped if state.units[label].commits)
+    rewinds = [_rewind(state, repo, dropped) for repo in repos]
+    for rewind in rewinds:
+        for record in state.units_in(rewind.repo, "done"):
+            undone = tuple(commit for commit in record.commits if commit in rewind.undone)
+            if undone and (len(undone) > 1 or record.candidate.work != record.merged_work):
+                run.executor.restate(run.spec(record.label), undone)
+    return rewinds
+
+
+def _rewind(state: RunState, repo: str, dropped: list[str]) -> ev.Rewound:
+    path, base, result = Path(repo), state.plan.base(repo), state.repos[repo]
+    floor = base.commit or ""
+    # The person may also have merged the run's branch with git.
+    for name in filter(
+        None, [result.landed, *(b and f"refs/heads/{b}" for b in (base.branch, result.landed_on))]
+    ):
+        if (shared := ask(path, "merge-base", name, result.tip)) and refs.is_ancestor(path, floor, shared):
+            floor = shared
+    undone = set(trees.commits_between(path, floor, result.tip))
+    theirs = [label for label in dropped if label in result.merged]
+    if landed := [label for label in theirs if not undone.issuperset(state.units[label].commits)]:
+        raise InvalidInput(f"{some(landed)} has landed, so it can't be dropped. Undo it with `git revert`.")
+    others = [
+        r for label, r in state.units.items() if state.plan.unit(label).repo == repo and label not in dropped
+    ]
+    if revising := [r.label for r in others if r.phase != "done" and undone.intersection(r.commits)]:
+        raise InvalidInput(
+            f"{some(revising)} must merge again after a drop, but is being revised. Wait until that is done,"
+            f" or give it up with `abreast resume --skip {revising[0]}`."
+        )
+    firsts = [commit for label in theirs for commit in state.units[label].commits[:1]]
+    built_on = [
+        record.label
+        for record in others
+        if record.phase != "done" and (start := record.candidate.base)
+        if any(refs.is_ancestor(path, commit, start) for commit in firsts)
+    ]
+    return ev.Rewound(repo, floor, tuple(undone), tuple(dropped), tuple(built_on))

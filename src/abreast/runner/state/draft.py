@@ -1,0 +1,91 @@
+"""The next state of a run while a transition builds it, with the moves that transitions share."""
+
+import dataclasses
+from copy import copy
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from abreast.runner.state.records import (
+    Attempt,
+    AttemptKind,
+    Failure,
+    Phase,
+    RepoRecord,
+    RunState,
+    UnitRecord,
+)
+from abreast.text import one_line
+
+_WITH_CAUSE: tuple[AttemptKind, ...] = ("fix", "conflict", "lock", "refuted")
+"""Attempts that are told what went wrong, and that may start on top of other work because of it."""
+
+
+class News(NamedTuple):
+    """An entry in the run's log of events, which the views follow."""
+
+    actor: str
+    type: str
+    payload: dict[str, object]
+
+
+class OutOfTurn(Exception):
+    """The event can't happen in this state. Nothing has changed."""
+
+
+class Draft:
+    """It copies a record when that is first asked for, so the old state stays as it was."""
+
+    def __init__(self, before: RunState) -> None:
+        self._before, self.run = before, copy(before.run)
+        self.state = dataclasses.replace(before, run=self.run, repos={**before.repos}, units={**before.units})
+        self.news: list[News] = []
+        self.touched: list[UnitRecord] = []
+
+    def unit(self, label: str, *expected: Phase) -> UnitRecord:
+        record = self.state.units[label]
+        if expected and record.phase not in expected:
+            raise OutOfTurn(f"{label} is {record.phase}, not {' or '.join(expected)}")
+        if record is self._before.units.get(label):
+            self.state.units[label] = copy(record)
+            self.touched.append(self.state.units[label])
+        return self.state.units[label]
+
+    def repo(self, path: str) -> RepoRecord:
+        if self.state.repos[path] is self._before.repos[path]:
+            self.state.repos[path] = copy(self.state.repos[path])
+        return self.state.repos[path]
+
+    def move(self, record: UnitRecord, phase: Phase, text: str = "") -> None:
+        """The one place where a phase changes. `text` is the line that a person sees."""
+        if phase != record.phase:
+            record.phase, record.action, record.wakes_at = phase, "", None
+            self.tell("phase", text, record.label, phase=phase, errand=record.kind)
+
+    def finish(self, record: UnitRecord, text: str) -> None:
+        record.failure, record.clashes_with, record.hold_if_red = None, (), False
+        self.move(record, "done", text + (f": {result.summary}" if (result := record.whole_result) else ""))
+
+    def block(self, record: UnitRecord, failure: Failure) -> None:
+        is_put_off = (
+            failure.resume_at == "waiting" or failure.reason == "stopped"
+        ) and record.kind in _WITH_CAUSE
+        record.postponed = record.failure if is_put_off else None
+        record.failure = replace(failure, why=one_line(failure.why, 1000))
+        self.move(record, "blocked", f"blocked ({failure.reason}): {record.failure.why}")
+
+    def try_again(self, record: UnitRecord, kind: AttemptKind, text: str = "") -> None:
+        record.kind = kind if record.attempts else "first"
+        self.move(record, "waiting", text)
+
+    def tell(self, type: str, text: str, actor: str = "", **details: object) -> None:
+        self.news.append(News(actor, type, {"text": one_line(text, 2000), **details}))
+
+    def warn(self, text: str) -> None:
+        if (text := one_line(text, 2000)) not in self.run.warnings:
+            self.run.warnings += (text,)
+            self.tell("warning", text)
+
+
+def amend(record: UnitRecord, latest: Attempt) -> None:
+    record.attempts = (*record.attempts[:-1], latest)

@@ -1,0 +1,105 @@
+"""Says why a request can't apply to a run as it is. This is pure, and comes before anything is changed."""
+
+from abreast.errors import InvalidInput
+from abreast.plan.waves import in_order
+from abreast.runner.state import events as ev
+from abreast.runner.state.records import ACTIVE, IN_QUEUE, STUCK, RunState
+from abreast.runner.state.runs import unit_named
+from abreast.text import some
+
+
+def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
+    """Raises InvalidInput."""
+    match request:
+        case ev.Decided():
+            _check_decisions(state, request, is_live)
+        case ev.Revised():
+            _check_revision(state, request)
+        case ev.Halted():
+            _check_halt(state, request)
+        case ev.Added():
+            if request.plan.units[: len(state.units)] != state.plan.units:
+                raise InvalidInput("The run's plan has changed meanwhile. Try again.")
+            for unit in request.plan.units[len(state.units) :]:
+                for need in filter(None, map(state.units.get, unit.needs)):
+                    if need.phase == "skipped" or need.halt in ("skip", "drop"):
+                        raise InvalidInput(f"{unit.label} needs {need.label}, which is out of the run.")
+
+
+def with_dependants(state: RunState, label: str) -> list[str]:
+    """The unit, and then all that need it, directly or not, and are still in the run."""
+    found = {label: None}
+    for unit in in_order(state.plan.units):
+        if found.keys() & set(unit.needs):
+            found[unit.label] = None
+    return [other for other in found if other == label or state.units[other].phase != "skipped"]
+
+
+def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> None:
+    labels = decided.named
+    for label in labels:
+        record, unit = unit_named(state, label), (decided.plan or state.plan).unit(label)
+        failure = record.failure if record.phase in STUCK else None
+        if labels.count(label) > 1:
+            raise InvalidInput(f"There are two decisions on {label}. Give one.")
+        if record.phase == "done":
+            raise InvalidInput(f'{label} is done. To change its work, run: abreast revise {label} "TEXT"')
+        if label in decided.answers and unit.run:
+            raise InvalidInput(f"{label} is a command, so it can't be answered. Use --retry {label}.")
+        if is_live and record.phase in ACTIVE and label not in decided.skip:
+            raise InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
+        if label in decided.verify and not record.attempts:
+            raise InvalidInput(f"{label} has not begun, so there is nothing to verify.")
+        if label in decided.answers and record.phase in IN_QUEUE:
+            raise InvalidInput(
+                f"{label} has finished, so no agent would read that. Run `abreast resume`, and then:"
+                f' abreast revise {label} "TEXT"'
+            )
+        # Skipping a revision leaves the old version, which is all that others need.
+        dropped = [need for need in unit.needs if need in decided.skip and not state.units[need].revised_at]
+        if label not in (*decided.skip, *decided.accept) and dropped:
+            raise InvalidInput(f"{label} needs {dropped[0]}, so it can't go on if you skip that.")
+        lacking = {need for need in unit.needs if state.units[need].phase == "skipped"} - {
+            *decided.retry,
+            *decided.verify,
+        }
+        if label not in decided.skip and lacking:
+            raise InvalidInput(
+                f"{label} needs {min(lacking)}, which was skipped. Use --retry {min(lacking)}."
+            )
+        if label in decided.accept and not (failure and failure.rule.is_waivable):
+            raise InvalidInput(
+                f"--accept is for a unit that is blocked as tests_changed, flaky or unread, and {label} is"
+                f" {record.phase}{f' ({failure.reason})' if failure else ''}. Work that fails its checks"
+                f" never merges: use --retry {label}, or edit its worktree and resume."
+            )
+
+
+def _check_revision(state: RunState, request: ev.Revised) -> None:
+    record, label = unit_named(state, request.label), request.label
+    if not request.feedback.strip():
+        raise InvalidInput(f'Say what should change: abreast revise {label} "TEXT".')
+    if state.plan.unit(label).run:
+        raise InvalidInput(f"{label} is a command, so there is no agent to take feedback.")
+    if record.phase != "done":
+        raise InvalidInput(f'{label} is not done. To guide it, run: abreast resume --answer {label}="TEXT"')
+
+
+def _check_halt(state: RunState, request: ev.Halted) -> None:
+    record, label = unit_named(state, request.label), request.label
+    if record.halt in ("skip", "drop") or (request.halt == "drop" and record.reason == "dropped"):
+        raise InvalidInput(f"{label} is out of the run already.")
+    if request.halt == "stop" and record.phase not in (*ACTIVE, "waiting"):
+        raise InvalidInput(f"{label} is {record.phase}, so there is nothing to stop.")
+    if request.halt != "drop":
+        return
+    _, *dependants = labels = with_dependants(state, label)
+    if dependants and not request.cascade:
+        raise InvalidInput(
+            f"{label} is needed by {some(dependants, 12)}. To drop all of them, add --cascade."
+        )
+    for unit in map(state.plan.unit, labels):
+        if unit.in_place and unit.writes and state.units[unit.label].attempts:
+            raise InvalidInput(
+                f"{unit.label} works in place, so only you can undo its changes in {unit.repo}."
+            )

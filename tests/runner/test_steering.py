@@ -1,0 +1,171 @@
+"""Requests to a run that is still going, from another process."""
+
+import json
+
+import pytest
+
+from support.repos import abreast, wait_until
+from support.runs import command, unit
+
+SLOW = unit("slow", "await end; touch slow")
+ASKS = unit(
+    "asks", 'grep -q sandbox "$NOTES/asks.prompt$TRY" || give_up decision "Which account?"; touch asks'
+)
+
+
+def start(project, *units, options=(), **keys):
+    runner = project.start("run", project.plan(*units, **keys), *options)
+    wait_until(lambda: abreast(project.repo, "status").returncode == 0)
+    return runner
+
+
+def reach(project, **fates):
+    wait_until(lambda: fates.items() <= project.abreast("status").fates.items())
+
+
+def end(project, runner):
+    (project.notes / "end").touch()
+    return project.finish(runner)
+
+
+def test_an_answer_takes_effect_while_a_sibling_works(project):
+    runner = start(project, SLOW, ASKS, gates=["true"])
+    reach(project, asks="blocker")
+    accepted = project.abreast("resume", "--answer", "as=Use the sandbox")
+    assert (accepted.code, accepted.outcome) == (0, "running")
+    assert accepted.fates["asks"] != "blocker"
+    reach(project, asks="done", slow="running")
+    assert project.abreast("revise", "asks", "Again, with the sandbox").code == 0
+    wait_until(lambda: len(project.roles("asks")) == 3)
+    assert end(project, runner).fates == {"slow": "done", "asks": "done"}
+
+
+def test_a_request_that_cannot_apply_is_refused_and_changes_nothing(project):
+    runner = start(project, SLOW, ASKS)
+    reach(project, asks="blocker")
+    project.await_note("slow.roles")
+    before = project.abreast("status").report
+    refusals = {
+        ("resume", "--retry", "slow"): "is at work",
+        ("resume", "--accept", "asks"): "--accept is for",
+        ("resume", "--gate", "false"): "abreast stop",
+        ("resume",): "in use by another abreast",
+        ("revise", "slow", "Again"): "is not done",
+        ("stop", "--unit", "asks"): "nothing to stop",
+        ("drop", "nobody"): "no unit `nobody`",
+    }
+    for arguments, reason in refusals.items():
+        refused = project.abreast(*arguments)
+        assert (refused.code, reason in refused.report["error"]) == (2, True), refused.report
+    assert project.abreast("status").report == before
+    end(project, runner)
+
+
+def test_no_unit_or_gate_may_steer_its_run(project):
+    tries = "for words in 'resume --skip one' 'drop one' 'stop --unit one' 'revise one X' land; do"
+    script = f'{tries} (cd {project.repo}; abreast $words; echo $?) >> "$NOTES/said" 2>&1; done'
+    ended = project.run(unit("one", f"{script}; touch one"), gates=[f"test ! -e one || {{ {script}; }}"])
+    assert ended.fates == {"one": "done"}
+    assert project.note("said").splitlines().count("2") == project.note("said").count("Only a person") == 10
+
+
+def test_with_wait_a_blocked_run_stays_for_the_decision(project):
+    runner = start(project, ASKS, command("after", "touch after", needs="asks"), options=["--wait"])
+    reach(project, asks="blocker")
+    wait_until(lambda: "waits for you" in runner.stderr.readline())
+    assert project.abreast("resume", "--answer", "asks=sandbox").outcome == "running"
+    assert project.finish(runner).fates == {"asks": "done", "after": "done"}
+
+
+def test_a_waiting_run_takes_new_commands(project):
+    runner = start(project, command("one", "touch one"), gates=["test -e made"], options=["--wait"])
+    wait_until(lambda: "waits for you" in runner.stderr.readline())
+    assert project.abreast("resume", "--setup", "touch made").code == 0
+    assert project.finish(runner).outcome == "ready"
+
+
+@pytest.mark.parametrize("busy_with", ["agent", "setup", "gate"])
+def test_one_unit_is_stopped_finished_by_hand_and_verified_without_an_agent(project, busy_with):
+    hang = 'if mkdir "$NOTES/once" 2>/dev/null; then echo on > "$NOTES/hanging"; sleep 600; fi'
+    keys = {"setup": [hang]} if busy_with == "setup" else {}
+    gate = "! grep -qs wrong one" + (f" && if [ -e one ]; then {hang}; fi" if busy_with == "gate" else "")
+    one = unit("one", f"echo half > one; {hang if busy_with == 'agent' else ''}", **keys)
+    runner = start(project, SLOW, one, gates=[gate], limits={"fixes": 1}, schedule="rolling")
+    project.await_note("hanging")
+    assert project.abreast("stop", "--unit", "one").code == 0
+    reach(project, one="stopped", slow="running")
+    if busy_with == "setup":
+        assert "has not begun" in project.abreast("resume", "--verify", "one").report["error"]
+        project.abreast("resume", "--retry", "one")
+    else:
+        file = project.root / project.abreast("status").units["one"]["worktree"] / "one"
+        file.write_text("wrong\n")
+        project.abreast("resume", "--verify", "one")
+        reach(project, one="gate")
+        file.write_text("half\nwhole\n")
+        project.abreast("resume", "--verify", "one")
+    ended = end(project, runner)
+    assert (ended.outcome, project.roles("one")) == ("ready", ["work"])
+    assert project.read(ended.branch, "one").split() == ["half", "whole"][: 1 if busy_with == "setup" else 2]
+
+
+def test_skipping_a_unit_at_work_saves_what_it_wrote(project):
+    one = unit("one", 'echo half > one; echo on > "$NOTES/on"; sleep 600')
+    runner = start(project, one, command("after", "touch after", needs="one"))
+    project.await_note("on")
+    assert project.abreast("resume", "--skip", "one").code == 0
+    ended = project.finish(runner)
+    assert (ended.outcome, ended.fates) == ("ready", {"one": "skipped", "after": "skipped"})
+    assert project.read(ended.units["one"]["branch"], "one") == "half"
+
+
+def test_a_decision_on_one_unit_leaves_your_half_done_edits_of_another(project):
+    runner = start(project, SLOW, ASKS, unit("red", "echo wrong > red"), gates=["! grep -qs wrong red"])
+    reach(project, asks="blocker", red="gate")
+    (project.root / project.abreast("status").units["red"]["worktree"] / "red").write_text("half\n")
+    project.abreast("resume", "--answer", "asks=sandbox")
+    assert end(project, runner).fates == {"slow": "done", "asks": "done", "red": "gate"}
+
+
+def said(status="done", **fields):
+    return f"say '{json.dumps({'status': status, 'summary': 'Did it', 'session': 'talk', **fields})}'"
+
+
+NOTE_SESSION = 'echo "[$ABREAST_SESSION]" >> "$NOTES/sessions"; touch one'
+BLOCKED = said("blocked", blocker={"kind": "decision", "claim": "Which?"}, usage={"cost_usd": 0.25})
+
+
+def test_an_answer_continues_the_session_and_a_failed_check_does_not(project):
+    script = f"""{NOTE_SESSION}
+        case $TRY in 1) {BLOCKED};; 2) echo wrong > one;; *) echo right > one;; esac
+        {said(evidence=[{"command": "! grep -qs wrong one", "last_line": ""}], usage={"cost_usd": 0.25})}"""
+    project.run(unit("one", script), gates=["! grep -qs wrong one"], limits={"fixes": 1})
+    ended = project.abreast("resume", "--answer", "one=The first")
+    assert (ended.code, project.note("sessions").split()) == (0, ["[]", "[talk]", "[]"])
+    assert "The first" in project.note("one.prompt2") and "The task of one" not in project.note("one.prompt2")
+    assert ended.report["cost_usd"] == 0.75
+
+
+def test_a_lost_session_falls_back_to_the_whole_prompt(project):
+    script = f"""{NOTE_SESSION}; [ $TRY = 1 ] && {BLOCKED}
+        [ -n "$ABREAST_SESSION" ] && say '{{"session_lost": true}}'"""
+    project.run(unit("one", script))
+    assert project.abreast("resume", "--answer", "one=The first").code == 0
+    assert all(words in project.note("one.prompt3") for words in ("The first", "The task of one"))
+
+
+@pytest.mark.parametrize(("gives_it", "fate"), [(True, "done"), (False, "no_evidence")])
+def test_missing_evidence_is_asked_for_once_and_spends_no_fix(project, gives_it, fate):
+    script = f"{NOTE_SESSION}; [ $TRY = {2 if gives_it else 9} ] || {said()}"
+    ended = project.run(unit("one", script), gates=["true"])
+    assert (ended.fates, project.note("sessions").split()) == ({"one": fate}, ["[]", "[talk]"])
+
+
+def test_an_interrupted_agent_goes_on_in_its_session(project):
+    script = f"""{NOTE_SESSION}; [ $TRY = 2 ] && finish
+        echo '{{"session": "talk"}}' > "$ABREAST_RESULT"; echo on > "$NOTES/on"; sleep 600"""
+    runner = start(project, unit("one", script))
+    project.await_note("on")
+    project.abreast("stop")
+    project.finish(runner)
+    assert (project.abreast("resume").code, project.note("sessions").split()) == (0, ["[]", "[talk]"])
