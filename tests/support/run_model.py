@@ -232,6 +232,8 @@ class Model:
             self.record(ev.MergeRefused(REPO, "A hook said no."))
         elif repo.merging:
             self.branch = repo.merging.commit
+        elif choice % 19 == 18:
+            self.record(ev.RepoBlocked(REPO, Failure("machine", "The disk is full.")))
         elif not batch:
             self.record(ev.BatchTaken(self.schedule.batch(self.state, REPO, waited=1 - choice % 2)))
         elif reason := [None, None, None, "gate", "conflict", "tests_changed", "flaky"][choice % 7]:

@@ -250,8 +250,9 @@ def _has_unlanded_work(state: RunState, repo: RepoRecord) -> bool:
 
 
 def _changed_nothing(unit: Unit, record: UnitRecord) -> bool:
-    is_finished = record.phase == "done" and (result := record.whole_result) and result.status == "done"
-    return bool(is_finished and unit.writes and not (record.candidate.changed_count or record.commits))
+    """In its latest round, unless that was given up."""
+    is_finished = record.phase == "done" and record.summaries
+    return bool(is_finished and unit.writes and not record.candidate.changed_count)
 
 
 def _blockers(state: RunState) -> list[RunBlocker]:
