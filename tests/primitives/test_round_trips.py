@@ -1,10 +1,10 @@
 """What a call costs on PostgreSQL, as a count that no machine's speed changes."""
 
+import psycopg
 import pytest
 
 import abreast
 from abreast.primitives import maintenance
-from abreast.store.pipeline import Pipeline
 
 
 def lock_and_unlock(client):
@@ -22,10 +22,10 @@ def lock_and_unlock(client):
     ids=["lock", "stamp", "gate"],
 )
 def test_writes_travel_with_the_commit(postgres, monkeypatch, work, round_trips):
-    sent, real = [], Pipeline.send
+    sent, real = [], psycopg.Cursor.execute
     monkeypatch.setattr(maintenance.Maintenance, "sweep_if_due", lambda *_: None)
     with abreast.connect(postgres.new_store()) as client:
         client.recent_failure("the first call reads the store's key")
-        monkeypatch.setattr(Pipeline, "send", lambda pipeline: sent.append(1) or real(pipeline))
+        monkeypatch.setattr(psycopg.Cursor, "execute", lambda *query: sent.append(1) or real(*query))
         work(client)
     assert len(sent) == round_trips

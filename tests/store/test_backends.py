@@ -1,7 +1,9 @@
 """What only one of the two databases has to get right, and where a store is."""
 
 import os
+import signal
 import stat
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import apsw
@@ -11,9 +13,8 @@ import pytest
 from abreast.errors import AbreastError, InvalidInput, StoreUnavailable
 from abreast.store import open_store, repository_location, shown, user_location
 from abreast.store.lazy import LazyStore
-from abreast.store.pipeline import Pipeline
 from support.postgres import PASSWORD
-from support.repos import git, make_repo
+from support.repos import git, make_repo, wait_until
 
 
 def take(store):
@@ -91,23 +92,49 @@ def test_a_connection_that_postgres_ended_while_it_was_idle_is_replaced(postgres
         assert take(store) == 1
 
 
-def test_losing_its_prepared_statements_costs_a_connection_one_transaction(postgres):
+def test_nothing_outlives_a_transaction_on_postgres_so_a_pooler_may_swap_the_connection(postgres):
+    left_behind = (
+        "SELECT name FROM pg_prepared_statements"
+        " UNION ALL SELECT name FROM pg_settings WHERE source = 'session'"
+        " UNION ALL SELECT locktype FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()"
+    )
     with open_store(postgres.new_store()) as store:
-        with pytest.raises(StoreUnavailable, match="prepared statement"), store.write() as tx:
-            tx.execute("DEALLOCATE ALL")
-        assert take(store) == 1
+        for _ in range(10):  # psycopg prepares a statement once it has run five times.
+            take(store)
+        (connection,) = store._idle
+        assert connection._database.execute(left_behind).fetchall() == []
 
 
-def test_an_interrupted_wait_for_postgres_leaves_the_store_usable(postgres, monkeypatch):
-    def interrupt(_):
-        raise KeyboardInterrupt
+@pytest.mark.parametrize("conforming", ["on", "off"])
+def test_a_value_never_becomes_sql_on_postgres(postgres, conforming):
+    location = f"{postgres.new_store()}&options=-cstandard_conforming_strings%3D{conforming}"
+    texts = ["'; SELECT 1; --", "\\'; SELECT 1; --", "\\", "$$", "%s %(a)s %%", "?", "\n;"]
+    with open_store(location) as store, store.read() as tx:
+        assert tx.one("SHOW standard_conforming_strings") == (conforming,)
+        for text in texts:
+            assert tx.all("SELECT ?, ?, 1 -?", text, text.encode(), -1) == [(text, text.encode(), 2)]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+def test_an_interrupted_wait_for_postgres_leaves_the_store_usable(postgres, error):
+    def interrupt(*_):
+        raise error
+
+    def signal_once_it_waits():
+        with psycopg.connect(postgres.url, autocommit=True) as owner:
+            wait_until(lambda: owner.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
 
     location = postgres.new_store()
-    with open_store(location) as store, open_store(location) as other:
-        with other.write(), monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Pipeline, "_exchange", interrupt)
-            take(store)
-        assert (take(store), take(other)) == (1, 2)
+    handler = signal.signal(signal.SIGUSR1, interrupt)
+    try:
+        with open_store(location) as store, open_store(location) as other:
+            with other.write(), ThreadPoolExecutor() as threads, pytest.raises(error):
+                threads.submit(signal_once_it_waits)
+                take(store)
+            assert (take(store), take(other)) == (1, 2)
+    finally:
+        signal.signal(signal.SIGUSR1, handler)
 
 
 def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):

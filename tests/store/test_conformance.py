@@ -83,7 +83,7 @@ def test_submitted_changes_run_in_order_before_the_next_statement(store):
     with store.write() as tx:
         tx.script("CREATE TABLE samples (words TEXT)")
         tx.submit("INSERT INTO samples VALUES (?)", "")
-        # More different statements than either database keeps prepared.
+        # More different statements than SQLite keeps prepared.
         for number in range(300):
             tx.submit(f"UPDATE samples SET words = words || '{number} '")
         tx.submit("UPDATE samples SET words = words || ?", large)

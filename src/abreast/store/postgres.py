@@ -1,24 +1,22 @@
 """The store in a schema of a PostgreSQL database.
 
-Only prepared statements outlive a transaction (no session settings, locks or LISTEN), as poolers require.
+Nothing outlives a transaction (no prepared statements, session settings or LISTEN), as poolers require.
+
+psycopg quotes the values on the client, so that several statements go as one query, in one round trip.
+Pipeline mode will not do: the server never times out a client that freezes in the middle of a pipeline.
 """
 
 import hashlib
-import itertools
 import re
 from functools import lru_cache
 from typing import Any
 
 import psycopg
-from psycopg.adapt import Loader
-from psycopg.pq.abc import PGresult
-from psycopg.types.numeric import Int8BinaryDumper
-from psycopg.types.string import StrBinaryDumper
+from psycopg.adapt import Loader, Transformer
 
 from abreast.errors import InvalidInput
 from abreast.store import clock, postgres_url
 from abreast.store.base import Row, Value, check_text
-from abreast.store.pipeline import Pipeline
 from abreast.store.pooled import BUSY_TIMEOUT_SECONDS, Connection, PooledStore
 
 # Below the busy timeout, so that a frozen client loses the write lock before its waiters time out.
@@ -33,16 +31,16 @@ class _NumericLoader(Loader):
 
 
 @lru_cache(maxsize=1024)
-def _numbered(sql: str) -> bytes:
-    numbers = itertools.count(1)
-    return re.sub(r"'[^']*'|--.*|(\?)", lambda at: f"${next(numbers)}" if at[1] else at[0], sql).encode()
+def _as_format(sql: str) -> bytes:
+    """With `%s` for each `?` that is outside strings and comments."""
+    return re.sub(r"'[^']*'|--.*|(\?)", lambda at: "%s" if at[1] else at[0], sql.replace("%", "%%")).encode()
 
 
 def _begin_statements(schema: str, writing: bool) -> list[str]:
     if not writing:
         return ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", f'SET LOCAL search_path = "{schema}"']
     settings = {
-        "search_path": f'"{schema}"',
+        "search_path": schema,
         "synchronous_commit": "on",
         "lock_timeout": f"{BUSY_TIMEOUT_SECONDS}s",
         "idle_in_transaction_session_timeout": f"{_IDLE_TIMEOUT_SECONDS}s",
@@ -51,7 +49,7 @@ def _begin_statements(schema: str, writing: bool) -> list[str]:
     return [
         # Only under READ COMMITTED do the statements after the lock see what its last holder wrote.
         "BEGIN ISOLATION LEVEL READ COMMITTED",
-        "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items()),
+        *(f"SET LOCAL {name} = '{value}'" for name, value in settings.items()),
         f"SELECT pg_advisory_xact_lock({lock_id})",
     ]
 
@@ -63,6 +61,7 @@ class _Connection(Connection):
         self._settings = settings
         self._schema = schema
         self._changed = False
+        self._pending: list[bytes] = []
         self._begin_statements = {writing: _begin_statements(schema, writing) for writing in (False, True)}
         self._connect()
 
@@ -77,38 +76,57 @@ class _Connection(Connection):
         if encoding not in ("UTF8", "SQL_ASCII"):
             self.close()
             raise InvalidInput(f"The database is in {encoding}, which cannot keep all text. Use one in UTF8.")
-        # Values have the same three types as in SQLite, whatever their size.
-        self._database.adapters.register_dumper(int, Int8BinaryDumper)
-        self._database.adapters.register_dumper(bool, Int8BinaryDumper)
-        self._database.adapters.register_dumper(str, StrBinaryDumper)
         self._database.adapters.register_loader("numeric", _NumericLoader)
-        self._pipeline = Pipeline(self._database)
+        self._cursor: psycopg.ClientCursor[Row] = psycopg.ClientCursor(self._database)
+        self._transformer = Transformer(self._database)
+        self._failed = False
 
     def execute(self, sql: str, *values: Value) -> int:
-        return self._run(sql, values).command_tuples or 0
+        self._run(self._bind(sql, values))
+        return max(self._cursor.rowcount, 0)
 
     def all(self, sql: str, *values: Value) -> list[Row]:
-        return self._pipeline.rows(self._run(sql, values))
+        self._run(self._bind(sql, values))
+        return self._cursor.fetchall() if self._cursor.rownumber is not None else []
 
     def submit(self, sql: str, *values: Value) -> None:
-        check_text(values)
-        self._pipeline.add(_numbered(sql), values)
+        self._pending.append(self._bind(sql, values))
         self._changed = True
 
-    def _run(self, sql: str, values: tuple[Value, ...]) -> PGresult:
+    def _bind(self, sql: str, values: tuple[Value, ...]) -> bytes:
         check_text(values)
-        self._pipeline.add(_numbered(sql), values)
-        result = self._pipeline.send()
-        if result.command_tuples and not (result.command_status or b"").startswith(b"SELECT"):
+        return _as_format(sql) % tuple(map(self._literal, values))
+
+    def _literal(self, value: Value) -> bytes:
+        if isinstance(value, int):
+            return b"'%d'::int8" % value  # As in SQLite, arithmetic on small integers must not overflow.
+        return b"NULL" if value is None else bytes(self._transformer.as_literal(value))
+
+    def _run(self, *statements: bytes) -> None:
+        """Run the pending statements and these in one round trip. The cursor ends on the last result."""
+        if self._failed:
+            # The caller has caught an error. COMMIT would now roll back, and report success.
+            raise psycopg.ProgrammingError("a statement failed, so its transaction cannot go on")
+        self._failed = True
+        query, self._pending = b"\n;".join([*self._pending, *statements]), []
+        try:
+            self._cursor.execute(query)
+        except psycopg.errors.ProgramLimitExceeded:
+            raise InvalidInput(
+                "A name is too long for PostgreSQL to index. Use one under 2,000 bytes."
+            ) from None
+        while self._cursor.nextset():
+            pass
+        if self._cursor.rowcount > 0 and not (self._cursor.statusmessage or "").startswith("SELECT"):
             self._changed = True
-        return result
+        self._failed = False
 
     def script(self, sql: str) -> None:
         # IF NOT EXISTS would need the right to create schemas, even where there is one already.
         if not self.one("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
             self.execute(f'CREATE SCHEMA "{self._schema}"')
         # Text sorts by its bytes, as in SQLite, whatever the database's locale.
-        self._database.execute(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql).encode())
+        self._run(re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql).encode())
 
     def tables(self) -> set[str]:
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = ?"
@@ -116,20 +134,16 @@ class _Connection(Connection):
 
     def begin(self, writing: bool, first_query: str) -> Row:
         self._changed = False
-        statements = [*self._begin_statements[writing], first_query]
+        statements = [sql.encode() for sql in (*self._begin_statements[writing], first_query)]
         try:
-            return self._open(statements)
+            self._run(*statements)
         except psycopg.Error:
             if not self._database.closed:
                 raise
-        # The connection died while it was idle. Nothing has been done yet, so start again.
-        self._connect()
-        return self._open(statements)
-
-    def _open(self, statements: list[str]) -> Row:
-        for sql in statements:
-            self._pipeline.add(_numbered(sql))
-        return self._pipeline.rows(self._pipeline.send())[0]
+            # The connection died while it was idle. Nothing has been done yet, so start again.
+            self._connect()
+            self._run(*statements)
+        return self._cursor.fetchall()[0]
 
     def has_changes(self) -> bool:
         return self._changed
@@ -137,14 +151,12 @@ class _Connection(Connection):
     def commit(self, reading: clock.Reading | None) -> None:
         if reading:
             clock.save(self, reading)
-        # After an error that the caller caught, COMMIT rolls back and calls that success.
-        if self._run("COMMIT", ()).command_status != b"COMMIT":
-            raise psycopg.ProgrammingError("a statement failed, so its transaction cannot commit")
+        self._run(b"COMMIT")
 
     def rollback(self) -> bool:
-        self._pipeline.drop()
+        self._pending, self._failed = [], False
         try:
-            self._run("ROLLBACK", ())
+            self._run(b"ROLLBACK")
         except psycopg.Error:
             return False
         return True
@@ -167,9 +179,6 @@ class PostgresStore(PooledStore):
         outages = (
             psycopg.errors.IdleInTransactionSessionTimeout,
             psycopg.errors.InsufficientPrivilege,
-            # From a pooler that does not keep track of prepared statements.
-            psycopg.errors.DuplicatePreparedStatement,
-            psycopg.errors.InvalidSqlStatementName,
             psycopg.errors.ReadOnlySqlTransaction,  # A standby, or a primary that has just become one.
         )
         return isinstance(error, (psycopg.OperationalError, *outages))
