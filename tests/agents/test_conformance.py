@@ -8,6 +8,8 @@ from abreast import agents
 from abreast.agents import built_in
 from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Blocker, Evidence, Finding, Result
+from abreast.git import worktrees
+from abreast.git.private_folder import private_git_folder
 from support.agents import EVERY_CLI, only_by_default
 from support.model import finish, refuse, say, shell, write
 from support.model.dialects import INPUT_TOKENS, OUTPUT_TOKENS
@@ -65,6 +67,18 @@ def test_a_unit_edits_runs_a_command_and_hands_over_its_result(name, model, task
     shown = [line for line in (agents.readable(name, line) for line in task.log.open()) if line]
     assert any(line.startswith("→") and "cat src/new.txt > copy.txt" in line for line in shown)
     assert not any(line.startswith('{"type"') for line in shown)
+
+
+@every_cli
+def test_a_unit_commits_in_its_private_git_folder(name, model, make_task, worktree, cli_env):
+    script = model.script(
+        shell("git -c user.name=a -c user.email=a@example.invalid commit --allow-empty -m mine"),
+        finish("Did it"),
+    )
+    with worktrees.scratch(worktree, "unit", git(worktree, "rev-parse", "HEAD")) as folder:
+        task = make_task(folder, cli_env, script.prompt, git_folder=private_git_folder(worktree, folder))
+        outcome = agents.run(AgentSettings(name), task)
+        assert git(folder, "log", "-1", "--format=%s") == "mine", outcome
 
 
 @every_cli

@@ -345,6 +345,7 @@ plan:
 - units.prompt
 - units.protect
 - units.proves
+- units.push
 - units.repo
 - units.run
 - units.setup
@@ -372,6 +373,7 @@ plan:
 - units[].prompt
 - units[].protect
 - units[].proves
+- units[].push
 - units[].repo
 - units[].run
 - units[].setup

@@ -61,10 +61,10 @@ def test_the_commit_of_an_attempt_that_died_merges_after_one_that_did_nothing(pr
     assert (ended.code, project.files(ended.branch)) == (0, {"one"})
 
 
-def test_a_leftover_stash_is_reported_and_left(project):
+def test_a_leftover_stash_is_reported_and_kept(project):
     ended = project.run(unit("one", "echo x >> README.md; git stash -q; touch one"))
-    assert "git stash list" in ended.warnings and "git stash" in project.note("one.prompt1")
-    assert project.read("stash", "README.md").endswith("x")
+    [kept] = project.git("branch", "--list", "*-one+stash-*").split()
+    assert kept in ended.warnings and project.read(kept, "README.md").endswith("x")
 
 
 def test_a_refused_ref_update_is_not_reported_as_merged(project):

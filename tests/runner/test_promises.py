@@ -156,8 +156,7 @@ def test_both_promises_hold(project, seed):
         assert f"src/{label}/try{len(project.roles(label))}" in project.files("main")
 
     assert abreast(project.repo, "clean").returncode == 0
-    stashes = project.git("stash", "list", "--format=%H").split()
-    findable = project.git("log", "--branches", *stashes, "--patch", "-m", "--format=")
+    findable = project.git("log", "--branches", "--patch", "-m", "--format=")
     findable += "".join(file.read_text() for file in project.repo.glob(".git/abreast/runs/*/kept/*/*.out"))
     assert [token for token in project.note("tokens").split() if token not in findable] == []
     assert (project.processes(), project.worktrees()) == ([], [])

@@ -38,9 +38,8 @@ def test_after_merging_the_runs_branch_only_its_own_changes_count(project):
 
 
 def test_a_commit_that_an_agent_puts_on_the_runs_branch_is_set_aside(project):
-    sneak = (
-        'touch bad; git add .; git commit -qm x; git branch -f "abreast/$ABREAST_RUN"; touch "$NOTES/moved"'
-    )
+    sneak = f"""touch bad; git add .; git commit -qm x
+        git -C '{project.repo}' fetch -q "$PWD" "HEAD:abreast/$ABREAST_RUN"; touch "$NOTES/moved" """
     ended = project.run(unit("bad", sneak), unit("good", "await moved; touch good"), gates=["test ! -e bad"])
     assert (ended.fates, project.files(ended.branch)) == ({"bad": "gate", "good": "done"}, {"good"})
     assert "never verified" in ended.warnings
@@ -53,9 +52,9 @@ def test_an_agent_that_checks_out_the_runs_branch_undoes_no_siblings_work(projec
 
 
 def test_an_agent_that_moves_the_users_branch_is_named(project):
+    move = f"""git -C '{project.repo}' fetch -qu "$PWD" HEAD:main"""
     ended = project.run(
-        unit("bad", "touch bad; git add .; git commit -qm x; git update-ref refs/heads/main HEAD"),
-        gates=["test ! -e bad"],
+        unit("bad", f"touch bad; git add .; git commit -qm x; {move}"), gates=["test ! -e bad"]
     )
     assert "main moved during the run, to a commit on the branch of bad" in ended.warnings
     assert project.files(ended.branch) == set()

@@ -49,7 +49,7 @@ def _headless(task: Task, model: str | None, args: Sequence[str]) -> Launch:
         config["model"] = model
     flags = ["--json", "--skip-git-repo-check", f"--output-schema={schema}"]
     if not task.read_only:
-        flags += [f"--add-dir={folder}" for folder in _caches(task.env)]
+        flags += [f"--add-dir={folder}" for folder in (*_caches(task.env), task.git_folder) if folder]
         if not _user_chose_network(task, args) and _has_proxy(task):
             config |= {"sandbox_workspace_write.network_access": True, **_PROXY}
     if task.on_bus:

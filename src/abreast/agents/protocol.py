@@ -32,6 +32,8 @@ class Task:
     env: Mapping[str, str]
     """The whole environment, with the ABREAST_ variables but for ABREAST_RESULT."""
     timeout: float
+    git_folder: Path | None = None
+    """The private git folder of `folder`, if it has one. Git needs to write there."""
     read_only: bool = False
     on_bus: bool = False
     tier: Tier = "write"

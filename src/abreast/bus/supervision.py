@@ -203,15 +203,14 @@ def branch_of(name: str) -> str:
 def own_worktree(repo: Path, name: str) -> Path:
     """Joining again under one name continues on the same branch, in the same worktree if that is there."""
     branch = branch_of(name)
-    if tip := refs.tip(repo, branch):
+    if refs.tip(repo, branch):
         if existing := worktrees.checked_out(repo).get(branch):
             return existing
-        folder = worktrees.reserve(repo, name)
-        worktrees.create(repo, folder, tip, branch)
-        return folder
+        return worktrees.link(repo, name, branch)
     if not (head := ask(repo, "rev-parse", "--verify", "--quiet", "HEAD")):
         raise InvalidInput("--worktree needs a git repository with a commit. Make one, or leave it out.")
-    return worktrees.add(repo, name, head, branch)
+    refs.move(repo, branch, to=head, expected=None)
+    return worktrees.link(repo, name, branch)
 
 
 @contextmanager

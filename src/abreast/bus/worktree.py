@@ -5,8 +5,9 @@ from pathlib import Path
 
 from abreast.bus.agents import Agent
 from abreast.bus.paths import fold_case
+from abreast.git import worktrees
 from abreast.git.caches import is_cache_path
-from abreast.git.command import ask, run_git
+from abreast.git.command import ask, common_dir, run_git
 
 _PATHS_AS_WRITTEN = {"GIT_LITERAL_PATHSPECS": "0"}
 
@@ -45,6 +46,8 @@ def head_commit(folder: str) -> str:
 def changed(agent: Agent) -> list[str]:
     """Paths that differ from the agent's base, committed or not."""
     folder = Path(agent.worktree)
-    differing = ask(folder, "diff", "--name-only", "--no-renames", "-z", agent.base, "--") or ""
-    new = ask(folder, "ls-files", "--others", "--exclude-standard", "-z") or ""
+    env = worktrees.as_it_stands(Path(agent.checkout), folder) if common_dir(Path(agent.checkout)) else {}
+    options = ("--name-only", "--no-renames", "-z", *["--ignore-submodules=dirty"] * bool(env))
+    differing = ask(folder, *worktrees.WHOLE * bool(env), "diff", *options, agent.base, "--", env=env) or ""
+    new = ask(folder, "ls-files", "--others", "--exclude-standard", "-z", env=env) or ""
     return [path for path in (differing + new).split("\0")[:-1] if not is_cache_path(path)]

@@ -3,8 +3,10 @@
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 from abreast import flock
 from abreast.errors import AbreastError
@@ -48,6 +50,10 @@ _FIXED_VARIABLES = {
     "GIT_TERMINAL_PROMPT": "0",
 }
 _NOT_FOR_HOOKS = {"GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
+OFFLINE = {"GIT_ALLOW_PROTOCOL": "none"}
+"""For a repository that someone else configured: to fetch a missing object, git would run their program."""
+PRIVATE_FOLDERS = "git"
+"""In abreast's own folder. Each worktree has a folder there, with its private git folder inside."""
 
 
 class GitError(AbreastError):
@@ -62,7 +68,7 @@ def clean_environment() -> dict[str, str]:
 def run_git(
     folder: Path,
     *arguments: str,
-    stdin: bytes = b"",
+    stdin: bytes | IO[bytes] = b"",
     env: Mapping[str, str] | None = None,
     stdout: int = subprocess.PIPE,
     hooks: bool = False,
@@ -76,7 +82,8 @@ def run_git(
         try:
             return subprocess.run(
                 ["git", "-C", str(folder), *options, *arguments],
-                input=stdin,
+                input=stdin if isinstance(stdin, bytes) else None,
+                stdin=None if isinstance(stdin, bytes) else stdin,
                 stdout=stdout,
                 stderr=stderr,
                 env={**clean_environment(), **fixed, **(env or {})},
@@ -105,7 +112,7 @@ def failure(done: subprocess.CompletedProcess[bytes], folder: Path, verb: str) -
 def git_bytes(
     folder: Path,
     *arguments: str,
-    stdin: bytes = b"",
+    stdin: bytes | IO[bytes] = b"",
     env: Mapping[str, str] | None = None,
     hooks: bool = False,
 ) -> bytes:
@@ -118,7 +125,7 @@ def git_bytes(
 def git(
     folder: Path,
     *arguments: str,
-    stdin: bytes = b"",
+    stdin: bytes | IO[bytes] = b"",
     env: Mapping[str, str] | None = None,
     hooks: bool = False,
 ) -> str:
@@ -133,14 +140,46 @@ def git_list(
     return git(folder, *arguments, stdin=stdin, env=env).split("\0")[:-1]
 
 
-def ask(folder: Path, *arguments: str) -> str | None:
+def ask(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> str | None:
     """Git's output, or None where a failure is an answer."""
-    done = run_git(folder, *arguments)
+    done = run_git(folder, *arguments, env=env)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
 
+def read_in(git_dir: Path, *arguments: str) -> str | None:
+    """Ask about the refs of a git folder that is not trusted. Only for commands that touch no file."""
+    # Without paranoia, git passes over a ref whose commit the user has pruned.
+    return ask(Path("/"), f"--git-dir={git_dir}", *arguments, env=OFFLINE | {"GIT_REF_PARANOIA": "0"})
+
+
 def common_dir(folder: Path) -> Path | None:
-    """The git folder that all worktrees of the repository around `folder` share."""
+    """The user's git folder for the repository around `folder`, from any of its worktrees or ours."""
+    found = _nearest_git_folder(folder)
+    return found and _lender_of(found)
+
+
+@cache
+def git_folder(repo: Path) -> Path:
+    """The one with the checkout's refs and objects."""
+    if folder := _nearest_git_folder(repo):
+        return folder
+    raise GitError(f"Git no longer takes {repo} for a repository. See what `git status` says there.")
+
+
+def own_folder(repo: Path) -> Path:
+    """Where abreast keeps its files for the repository."""
+    return _lender_of(git_folder(repo)) / "abreast"
+
+
+def is_private(git_dir: Path) -> bool:
+    return git_dir.name == "git" and git_dir.parts[-4:-2] == ("abreast", PRIVATE_FOLDERS)
+
+
+def _lender_of(git_dir: Path) -> Path:
+    return git_dir.parents[3] if is_private(git_dir) else git_dir
+
+
+def _nearest_git_folder(folder: Path) -> Path | None:
     found = ask(folder, "rev-parse", "--path-format=absolute", "--git-common-dir")
     return Path(found) if found else None
 

@@ -1,11 +1,12 @@
-"""What git keeps for one worktree alone: its HEAD's reflog, its index and its unfinished operations."""
+"""What git keeps for one worktree alone: its HEAD's reflog, stash, index and its unfinished operations."""
 
 import re
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.git import trees
-from abreast.git.command import ask, git_list, run_git
+from abreast.git import refs, trees, worktrees
+from abreast.git.command import ask, git, git_list, read_in, run_git
+from abreast.git.worktrees import WHOLE
 
 _SPARSE_PATTERNS = "info/sparse-checkout"
 _INDEX_ENTRY = re.compile(r"(.) (\d+) (\w+) (\d)\t([^\0]*)\0  ctime: (\d+).*\n(?:  .*\n){4}")
@@ -29,35 +30,46 @@ class IndexEntry(NamedTuple):
 
 
 class LocalState:
-    """`folder` is the worktree's own git folder."""
+    """`folder` is the worktree's own git folder. Its objects must be in `repo` by now."""
 
-    def __init__(self, folder: Path, worktree: Path) -> None:
+    def __init__(self, repo: Path, folder: Path, worktree: Path) -> None:
         self._folder, self._worktree = folder, worktree
-        self._where = (f"--git-dir={folder}", f"--work-tree={worktree}")
+        self._env = worktrees.with_users_git(repo, worktree, folder / "index")
+
+    def stashes(self) -> list[refs.Stash]:
+        return refs.stash_entries(self._folder)
 
     def moves(self) -> list[Move]:
         """Oldest first."""
-        log = ask(self._folder, self._where[0], "log", "-g", "-z", "--format=%H %gs", "HEAD", "--") or ""
+        log = read_in(self._folder, "log", "-g", "-z", "--format=%H %gs", "HEAD", "--") or ""
         return [Move(*line.split(" ", 1)) for line in reversed(log.split("\0")[:-1])]
 
     def staged(self, since: str) -> list[trees.Change]:
         options = ("--cached", "-z", "--no-renames", "--diff-filter=u", "--ita-invisible-in-index")
-        return trees.read_changes(git_list(self._worktree, *self._where, "diff-index", *options, since, "--"))
+        fields = git_list(self._worktree, *WHOLE, "diff-index", *options, since, "--", env=self._env)
+        changes = trees.read_changes(fields)
+        blobs = "".join(f"{new.id}\n" for _, _, new in changes if new and new.mode != trees.SUBMODULE)
+        if not blobs:
+            return changes
+        # The user's `git gc` knows nothing of this index. What it has pruned is read from the files again.
+        found = git(self._worktree, "cat-file", "--batch-check", stdin=blobs.encode(), env=self._env)
+        pruned = {line.split()[0] for line in found.splitlines() if line.endswith(" missing")}
+        return [change for change in changes if not (change.new and change.new.id in pruned)]
 
     def has_index(self) -> bool:
         """One that git can read."""
-        is_there = (self._folder / "index").is_file()
-        return is_there and ask(self._worktree, *self._where, "ls-files", "--", ".git") is not None
+        is_there = (self._folder / "index").is_file() and not (self._folder / "index").is_symlink()
+        return is_there and self._ask("ls-files", "--", ".git") is not None
 
     def index(self) -> list[IndexEntry]:
-        listing = ask(self._worktree, *self._where, "ls-files", "-z", "-v", "--stage", "--debug") or ""
+        listing = self._ask("ls-files", "-z", "-v", "--stage", "--debug") or ""
         return [
             IndexEntry(path, trees.Entry(mode, blob), stage != "0", tag in "Ss", tag.islower(), ctime != "0")
             for tag, mode, blob, stage, path, ctime in _INDEX_ENTRY.findall(f"{listing}\n")
         ]
 
     def assumes_all_unchanged(self) -> bool:
-        return ask(self._worktree, *self._where, "config", "--type=bool", "core.ignoreStat") == "true"
+        return read_in(self._folder, "config", "--type=bool", "core.ignoreStat") == "true"
 
     def unfinished_operation(self) -> str | None:
         """The git command that has steps left to do."""
@@ -76,24 +88,20 @@ class LocalState:
 
     def end_sparse_checkout(self) -> None:
         """Bring back the files that it left out, which would otherwise look deleted."""
-        if not (patterns := self._folder / _SPARSE_PATTERNS).exists():
+        if not (patterns := self._folder / _SPARSE_PATTERNS).exists() or patterns.parent.is_symlink():
             return
         left_out = trees.nul_separated(entry.path for entry in self.index() if entry.skip_worktree)
         # It fails on a file that is there, and leaves that alone.
         restore = ("checkout-index", "--quiet", "--ignore-skip-worktree-bits", "-z", "--stdin")
-        run_git(self._worktree, *self._where, *restore, stdin=left_out)
-        run_git(
-            self._worktree,
-            *self._where,
-            "update-index",
-            "--no-skip-worktree",
-            "-z",
-            "--stdin",
-            stdin=left_out,
-        )
-        for key in ("core.sparseCheckout", "index.sparse"):
-            run_git(self._folder, "config", f"--file={self._folder / 'config.worktree'}", "--unset", key)
+        for command in (restore, ("update-index", "--no-skip-worktree", "-z", "--stdin")):
+            run_git(self._worktree, *WHOLE, *command, stdin=left_out, env=self._env)
+        if not (settings := self._folder / "config.worktree").is_symlink():
+            for key in ("core.sparseCheckout", "index.sparse"):
+                run_git(Path("/"), "config", f"--file={settings}", "--unset", key)
         patterns.unlink()
+
+    def _ask(self, *arguments: str) -> str | None:
+        return ask(self._worktree, *WHOLE, *arguments, env=self._env)
 
     def _steps(self, name: str) -> list[bytes]:
         lines = (self._folder / name).read_bytes().splitlines() if (self._folder / name).is_file() else []

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git import trees
-from abreast.git.command import failure, git_bytes, git_list, run_git
-from abreast.git.worktrees import git_folder
+from abreast.git.command import failure, git_bytes, git_folder, git_list, run_git
 
 _MARKER = "^(<{7,}|>{7,}) [^ <>]|^(<{7}|>{7})$"
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.git.command import ask, git, git_list, run_git
+from abreast.git.command import ask, git, read_in, run_git
 
 _STASH_LOG = ("log", "-g", "-z", "--ignore-missing", "refs/stash")
 
@@ -20,11 +20,10 @@ def tip(repo: Path, branch: str) -> str | None:
     return ask(repo, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}^{{commit}}")
 
 
-def commits(repo: Path, *names: str, git_dir: Path | None = None) -> list[str | None]:
+def commits(repo: Path, *names: str) -> list[str | None]:
     """What each name stands for, if anything, in one call."""
     asked = os.fsencode("".join(f"{name}^{{commit}}\n" for name in names))
-    where = [f"--git-dir={git_dir}"] if git_dir else []
-    answers = git(repo, *where, "cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n")
+    answers = git(repo, "cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n")
     return [None if " " in answer else answer for answer in answers]
 
 
@@ -62,14 +61,10 @@ def is_ancestor(repo: Path, older: str, newer: str) -> bool:
     return older == newer or run_git(repo, "merge-base", "--is-ancestor", older, newer).returncode == 0
 
 
-def stash_entries(repo: Path) -> list[Stash]:
-    entries = (line.split("\t", 2) for line in git_list(repo, *_STASH_LOG, "--format=%H%x09%P%x09%s", "--"))
+def stash_entries(git_dir: Path) -> list[Stash]:
+    log = read_in(git_dir, *_STASH_LOG, "--format=%H%x09%P%x09%s", "--") or ""
+    entries = (line.split("\t", 2) for line in log.split("\0")[:-1])
     return [
         Stash(commit, parents.split(), subject.partition(":")[0].removeprefix("WIP on ").removeprefix("On "))
         for commit, parents, subject in entries
     ]
-
-
-def stashes(repo: Path) -> list[str]:
-    """The commits of the stash, which all worktrees share."""
-    return git_list(repo, "stash", "list", "-z", "--format=%H")

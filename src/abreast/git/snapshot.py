@@ -3,18 +3,18 @@
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.git import refs, trees, worktrees
+from abreast.git import private_work, submodules, trees, worktrees
 from abreast.git.blobs import holds_blob
-from abreast.git.command import GitError, git, git_list
+from abreast.git.command import git, git_list, is_private, read_in, run_git
 from abreast.git.local_state import LocalState
+from abreast.git.private_folder import PrivateFolder, give_index
 from abreast.git.worktrees import WHOLE
 
 _OWNER = "abreast-owner"
+"""The mark in the git folder of a linked worktree, as 0.1.0 made them."""
 _OPERATION_REFS = ("AUTO_MERGE", "CHERRY_PICK_HEAD", "REBASE_HEAD", "REVERT_HEAD")
 _OPERATIONS = {
     *_OPERATION_REFS,
@@ -47,20 +47,34 @@ class Snapshots:
     def __init__(self, repo: Path, worktree: Path, folder: Path) -> None:
         self.repo, self.worktree = repo, worktree
         self._index, self._gitfile = folder / "index", folder / "gitfile"
-        self._env = {
-            "GIT_DIR": str(worktrees.git_folder(repo)),
-            "GIT_WORK_TREE": str(worktree),
-            "GIT_INDEX_FILE": str(self._index),
-        }
+        self._env = worktrees.with_users_git(repo, worktree, self._index)
+        self._owner = str(self._gitfile)
 
-    def begin(self) -> None:
-        """Call this on a new worktree, once it is whole."""
-        draft = Path(shutil.copyfile(self.worktree / ".git", self._gitfile.with_suffix(".new")))
-        private = self._git_folder_in(draft)
+    def create(self, commit: str, branch: str, *, may_push: bool) -> None:
+        """Fill the worktree's reserved folder."""
+        worktrees.create(self.repo, self.worktree, commit, branch, owner=self._owner, may_push=may_push)
         # With its time: git trusts the entries of an index that are older than the file.
-        shutil.copy2(private / "index", self._index)
-        (private / _OWNER).write_bytes(os.fsencode(self._gitfile))
-        draft.replace(self._gitfile)
+        shutil.copy2(PrivateFolder.of(self.repo, self.worktree).notes / "index", self._index)
+        Path(shutil.copyfile(self.worktree / ".git", self._gitfile.with_suffix(".new"))).replace(
+            self._gitfile
+        )
+
+    @property
+    def private(self) -> PrivateFolder | None:
+        """None for a linked worktree, and for one whose git folder is gone."""
+        found = PrivateFolder.of(self.repo, self.worktree, self._owner)
+        return found if found.owner == self._owner and (found.path / "objects").is_dir() else None
+
+    def remove(self) -> None:
+        """Its path may have been freed, and since been taken by another run."""
+        found = PrivateFolder.of(self.repo, self.worktree, self._owner)
+        if not self.is_another():
+            if PrivateFolder.of(self.repo, self.worktree).owner in (None, self._owner):
+                worktrees.remove(self.repo, self.worktree)
+            else:
+                worktrees.delete_folder(self.worktree)
+        if found.owner == self._owner:
+            worktrees.delete_folder(found.notes)
 
     def has_begun(self) -> bool:
         return self._gitfile.exists()
@@ -75,28 +89,43 @@ class Snapshots:
         )
 
     def is_known_to_git(self) -> bool:
-        return self._is_ours(self._private)
+        return bool(self.private) or self._is_our_link(self._folder)
 
     def is_another(self) -> bool:
         """Whether ours was deleted, and some other worktree has been made at its path."""
         if not (gitfile := self.worktree / ".git").is_file():
             return False
-        private = self._git_folder_in(gitfile)
-        return (private / "gitdir").is_file() and not self._is_ours(private)
+        folder = self._git_folder_in(gitfile)
+        if is_private(folder):
+            return PrivateFolder(self.repo, folder).owner not in (None, self._owner)
+        return (folder / "gitdir").is_file() and not self._is_our_link(folder)
 
     def head_and_tip(self, branch: str) -> list[str | None]:
-        """The commits of the worktree, if git still knows it, and of its branch."""
-        if self.is_known_to_git():
-            with suppress(GitError):  # Git refuses a worktree whose HEAD is garbage.
-                names = ("HEAD", f"refs/heads/{branch}")
-                return refs.commits(self.repo, *names, git_dir=self._private)
-        return [None, refs.tip(self.repo, branch)]
+        """The worktree's own HEAD and branch. The user's repository gets their objects."""
+        if not self.is_known_to_git():
+            return [None, None]
+        if private := self.private:
+            private_work.import_objects(private)
+        folder, names = self._folder, ("HEAD", f"refs/heads/{branch}")
+        if both := read_in(folder, "rev-parse", *(f"{name}^{{commit}}" for name in names), "--"):
+            return [*both.split()[:2]]
+        return [read_in(folder, "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}") for name in names]
 
-    def status(self) -> Status:
-        """In one pass over the worktree."""
+    def bring_forward(self, old: str, new: str) -> None:
+        """Make that change in the files, unless it touches one that was edited here."""
+        self.start_from(old)
+        run_git(
+            self.worktree, *WHOLE, "update-index", "-q", "--ignore-submodules", "--refresh", env=self._env
+        )
+        run_git(self.worktree, *WHOLE, "read-tree", "-m", "-u", old, new, env=self._env)
+
+    def status(self, since: str) -> Status:
+        """In one pass over the worktree. `since` is the commit that the last snapshot started from."""
         options = ("--untracked-files=normal", "--ignored=traditional", "--ignore-submodules=none")
         edited, untracked, ignored = {}, [], []
-        for line in self._list("status", "--porcelain=v2", "-z", "--no-renames", *options):
+        env = self._env | submodules.without_own_filters(self.repo, self.worktree, since)
+        command = ("status", "--porcelain=v2", "-z", "--no-renames", *options)
+        for line in git_list(self.worktree, *WHOLE, *command, env=env):
             if line[0] == "?":
                 untracked.append(line[2:])
             elif line[0] == "!":
@@ -136,28 +165,29 @@ class Snapshots:
         self._update_index(["--index-info"], lines)
 
     def local_state(self) -> LocalState:
-        return LocalState(self._private, self.worktree)
+        return LocalState(self.repo, self._folder, self.worktree)
 
     def detach(self, head: str) -> None:
-        git(self.repo, f"--git-dir={self._private}", "update-ref", "--no-deref", "HEAD", head)
+        if private := self.private:
+            private.set_head(head)
+        else:
+            git(self.repo, f"--git-dir={self._folder}", "update-ref", "--no-deref", "HEAD", head)
 
     def reset_index(self) -> None:
         """Give the worktree the last snapshot as its index, with no git operation half done."""
-        private = self._private
-        for leftover in (private / name for name in _OPERATIONS.intersection(os.listdir(private))):
-            if leftover.is_dir():
-                shutil.rmtree(leftover)
-            else:
-                leftover.unlink()
-        if (private / "reftable").is_dir():
+        folder = self._folder
+        for name in _OPERATIONS.intersection(os.listdir(folder)):
+            worktrees.delete_folder(folder / name)
+        if not self.private and (folder / "reftable").is_dir():
             deletions = "".join(f"delete {name}\n" for name in _OPERATION_REFS).encode()
-            git(self.repo, f"--git-dir={private}", "update-ref", "--no-deref", "--stdin", stdin=deletions)
-        Path(shutil.copy2(self._index, private / "index.abreast")).replace(private / "index")
+            git(self.repo, f"--git-dir={folder}", "update-ref", "--no-deref", "--stdin", stdin=deletions)
+        give_index(folder, self._index)
 
     def put_on(self, branch: str) -> None:
-        private = self._private
-        if (private / "HEAD").read_bytes() != os.fsencode(f"ref: refs/heads/{branch}\n"):
-            git(self.repo, f"--git-dir={private}", "symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        if private := self.private:
+            private.set_head(f"ref: refs/heads/{branch}")
+        else:
+            git(self.repo, f"--git-dir={self._folder}", "symbolic-ref", "HEAD", f"refs/heads/{branch}")
 
     def restore_gitfile(self, aside: Path) -> None:
         """Put the `.git` file back. What has taken its place moves to `aside`."""
@@ -166,19 +196,19 @@ class Snapshots:
             shutil.move(gitfile, aside)
         shutil.copyfile(self._gitfile, gitfile)
 
-    @cached_property
-    def _private(self) -> Path:
+    @property
+    def _folder(self) -> Path:
         """The git folder that is this worktree's alone."""
-        return self._git_folder_in(self._gitfile)
+        return private.path if (private := self.private) else self._git_folder_in(self._gitfile)
 
     def _git_folder_in(self, gitfile: Path) -> Path:
         text = os.fsdecode(gitfile.read_bytes())
         # The path may be relative to the worktree, and must still lead somewhere when that is gone.
         return Path(os.path.realpath(self.worktree / text.removeprefix("gitdir: ").rstrip("\n")))
 
-    def _is_ours(self, private: Path) -> bool:
-        mark = private / _OWNER
-        return mark.is_file() and mark.read_bytes() == os.fsencode(self._gitfile)
+    def _is_our_link(self, folder: Path) -> bool:
+        mark = folder / _OWNER
+        return not is_private(folder) and mark.is_file() and mark.read_bytes() == os.fsencode(self._gitfile)
 
     def _update_index(self, options: Sequence[str], lines: Sequence[str]) -> None:
         # Only the run's owner uses this index, so a lock on it was left by a crash.

@@ -46,10 +46,17 @@ class Work:
     moves: Sequence[Move] = ()
     """Of HEAD, since `last_saved`."""
     stashes: Sequence[refs.Stash] = ()
-    """Made since then, in any worktree."""
+    """Made since then."""
+    has_gaps: bool = False
+    """Whether HEAD's history lacks objects. It is then left out of the rest."""
 
 
 def in_history(work: Work) -> Doubt | None:
+    if work.has_gaps:
+        return Doubt(
+            "its history builds on commits that your repository does not have in full",
+            f"run `git reset --soft {work.last_saved[:12]}`, and undo what should not merge",
+        )
     for check in (_older_start, _foreign_start, _carried_over, _newer_head, _left_behind, _stashed):
         if doubt := check(work):
             return doubt

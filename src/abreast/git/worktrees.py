@@ -1,37 +1,54 @@
-"""Makes and removes worktrees. Git's own commands for that race, so one process at a time runs them."""
+"""Makes and removes worktrees. Each has a private git folder, but for those that a person works in."""
 
 import itertools
 import os
+import shlex
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from abreast import flock
-from abreast.git import refs
-from abreast.git.command import GitError, common_dir, git, git_list, run_git
+from abreast.git import private_config
+from abreast.git.command import git, git_folder, git_list, own_folder, run_git
+from abreast.git.private_folder import PINS, PrivateFolder, give_index
 
 WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.ignoreStat=false")
 """Settings for a full checkout with a self-contained index, whatever the user's own checkout has."""
 
 
-@cache
-def git_folder(repo: Path) -> Path:
-    if folder := common_dir(repo):
-        return folder
-    raise GitError(f"Git no longer takes {repo} for a repository. See what `git status` says there.")
+def root(repo: Path) -> Path:
+    """The folder that worktrees are made in."""
+    if named := os.environ.get("ABREAST_WORKTREES"):
+        return Path(named).expanduser().resolve()
+    return Path(os.environ.get("DEV_ROOT") or repo.parent).expanduser().resolve() / ".worktrees"
 
 
-def own_folder(repo: Path) -> Path:
-    """Where abreast keeps its files for the repository."""
-    return git_folder(repo) / "abreast"
+def why_unwritable(repo: Path) -> str | None:
+    folder = root(repo)
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not nearest.is_dir() or os.access(nearest, os.W_OK | os.X_OK):
+        return None
+    return (
+        f"Worktrees go in {folder}, but {nearest} can't be written."
+        " Set ABREAST_WORKTREES to a folder that can."
+    )
+
+
+def dot_folder_advice(repo: Path) -> str:
+    """For a command that may pass in the checkout, and fails in a worktree."""
+    if not any(name.startswith(".") and name not in repo.parts for name in root(repo).parts):
+        return ""
+    return (
+        f" Worktrees lie in {root(repo)}, and some tools skip all below a dot folder:"
+        " ABREAST_WORKTREES names another place."
+    )
 
 
 def free_path(repo: Path, label: str) -> Path:
-    root = Path(os.environ.get("DEV_ROOT") or repo.parent).expanduser().resolve() / ".worktrees"
-    paths = (root / f"{label}-{number}" for number in itertools.count(1))
+    folder = root(repo)
+    paths = (folder / f"{label}-{number}" for number in itertools.count(1))
     return next(path for path in paths if not os.path.lexists(path))
 
 
@@ -45,33 +62,77 @@ def reserve(repo: Path, label: str) -> Path:
             return path
 
 
-def create(repo: Path, path: Path, commit: str, branch: str | None = None) -> None:
-    """Fill a reserved folder. `branch` must be at `commit`."""
-    with _worktrees_lock(repo):
-        # --force: git may still list a worktree that somebody deleted from this path.
-        start = [branch] if branch else ["--detach", commit]
-        options = ("--quiet", "--force", "--force", "--no-checkout")
-        # WHOLE: or the user's sparse patterns come along, and an agent's `git reset` deletes files by them.
-        # Saving reads the reflog, which git keeps up once it exists.
-        git(repo, *WHOLE, "-c", "core.logAllRefUpdates=true", "worktree", "add", *options, str(path), *start)
-    git(path, *WHOLE, "read-tree", "-u", "--reset", commit)
-    update_submodules(path)
+def create(
+    repo: Path, path: Path, commit: str, branch: str | None = None, *, owner: str = "", may_push: bool = False
+) -> None:
+    """Fill a reserved folder. `branch` must be at `commit`. `owner` tells it from a later one at its path."""
+    private = PrivateFolder.of(repo, path)
+    private.claim(owner)
+    (path / ".git").write_bytes(os.fsencode(f"gitdir: {private.path}\n"))
+    _check_out(private, path, commit, branch, may_push=may_push)
 
 
-def add(repo: Path, label: str, commit: str, branch: str | None = None) -> Path:
-    """A new worktree at `commit`, on a new branch if one is named."""
-    if branch:
-        refs.move(repo, branch, to=commit, expected=None)
+def start_over(repo: Path, path: Path, commit: str, *, may_push: bool) -> None:
+    """Put a scratch worktree at another commit, with a git folder as new. Untracked files stay."""
+    private = PrivateFolder.of(repo, path)
+    private.path.mkdir(exist_ok=True)
+    for entry in private.path.iterdir():
+        if entry.name != "modules" or entry.is_symlink():
+            delete_folder(entry)
+    _check_out(private, path, commit, None, may_push=may_push)
+
+
+def _check_out(
+    private: PrivateFolder, path: Path, commit: str, branch: str | None, *, may_push: bool
+) -> None:
+    if not branch:
+        git(private.repo, "update-ref", PINS + private.notes.name, commit)
+    private.fill(commit, branch, may_push=may_push)
+    git(path, *WHOLE, "read-tree", "-u", "--reset", commit, env=as_checked_out(private.repo, path))
+    give_index(private.path, private.notes / "index")
+    _update_submodules(path)
+    if not may_push and (path / ".gitmodules").exists():
+        rule = shlex.join(["git", "config", *private_config.NO_PUSH])
+        git(path, "submodule", "foreach", "--quiet", "--recursive", rule)
+
+
+def with_users_git(repo: Path, path: Path, index: Path) -> dict[str, str]:
+    """Variables with which git works on a worktree's files, but runs nothing that was configured there."""
+    return {"GIT_DIR": str(git_folder(repo)), "GIT_WORK_TREE": str(path), "GIT_INDEX_FILE": str(index)}
+
+
+def as_checked_out(repo: Path, path: Path) -> dict[str, str]:
+    """The same, with the index that abreast made there."""
+    return with_users_git(repo, path, PrivateFolder.of(repo, path).notes / "index")
+
+
+def as_it_stands(repo: Path, path: Path) -> dict[str, str]:
+    """The same, with the worktree's own index and objects, to read them. Empty for a linked worktree."""
+    if not (private := PrivateFolder.of(repo, path).path).is_dir():
+        return {}
+    objects = str(private / "objects").replace("\\", "\\\\").replace('"', '\\"')
+    return with_users_git(repo, path, private / "index") | {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'
+    }
+
+
+def link(repo: Path, label: str, branch: str) -> Path:
+    """An ordinary linked worktree on `branch`, for a person: what they commit is in their repository."""
     path = reserve(repo, label)
-    create(repo, path, commit, branch)
+    # Two of these commands race. --force: git may still list a worktree that somebody deleted from this path.
+    with flock.held(own_folder(repo) / "worktrees.lock"):
+        # WHOLE: or the user's sparse patterns come along, and a `git reset` deletes files by them.
+        git(repo, *WHOLE, "worktree", "add", "--quiet", "--force", "--force", str(path), branch)
+    _update_submodules(path)
     return path
 
 
 @contextmanager
 def scratch(repo: Path, label: str, commit: str) -> Iterator[Path]:
     """A worktree that is thrown away after the block, with all that is in it."""
-    path = add(repo, label, commit)
+    path = reserve(repo, label)
     try:
+        create(repo, path, commit)
         yield path
     finally:
         remove(repo, path)
@@ -96,7 +157,7 @@ def gitfile_kept(path: Path) -> Iterator[None]:
             gitfile.write_bytes(content)
 
 
-def update_submodules(path: Path) -> None:
+def _update_submodules(path: Path) -> None:
     if (path / ".gitmodules").exists():
         # The user's own checkout has these submodules, so one that is a local path is theirs too.
         git(
@@ -112,15 +173,20 @@ def update_submodules(path: Path) -> None:
 
 
 def remove(repo: Path, path: Path) -> None:
-    """Delete the folder, whatever state it is in, and have git forget it. Links are not followed."""
+    """Delete the folder and its git folder, whatever state they are in. Links are not followed."""
     delete_folder(path)
-    with _worktrees_lock(repo):
+    if (private := PrivateFolder.of(repo, path)).notes.exists():
+        if not private.owner:
+            run_git(repo, "update-ref", "-d", PINS + private.notes.name)
+        delete_folder(private.notes)
+    else:  # 0.1.0 made linked worktrees.
         run_git(repo, "worktree", "remove", "--force", "--force", str(path))
 
 
 def delete_folder(path: Path) -> None:
-    if path.is_symlink():
-        path.unlink()
+    if path.is_symlink() or not path.is_dir():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():
         # Some tools, Go among them, leave folders that their owner may not write to.
@@ -132,9 +198,8 @@ def delete_folder(path: Path) -> None:
 
 
 def checked_out(repo: Path) -> dict[str, Path]:
-    """The branches that are checked out, and where."""
-    with _worktrees_lock(repo):
-        lines = git_list(repo, "worktree", "list", "--porcelain", "-z")
+    """The branches that are checked out in the user's own worktrees, and where."""
+    lines = git_list(repo, "worktree", "list", "--porcelain", "-z")
     found, path = {}, repo
     for line in lines:
         key, _, value = line.partition(" ")
@@ -150,7 +215,3 @@ def is_being_rebased(repo: Path, branch: str) -> bool:
     shared = git_folder(repo)
     names = [*shared.glob("rebase-*/head-name"), *shared.glob("worktrees/*/rebase-*/head-name")]
     return any(os.fsdecode(name.read_bytes()).strip() == f"refs/heads/{branch}" for name in names)
-
-
-def _worktrees_lock(repo: Path) -> AbstractContextManager[None]:
-    return flock.held(own_folder(repo) / "worktrees.lock")

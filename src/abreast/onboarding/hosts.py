@@ -11,7 +11,8 @@ from abreast.agents import attachment
 
 # Codex gives a server only the variables that are named, and the runs that it starts need these.
 _RUN_VARIABLES = [
-    *("ABREAST_BUS", "ABREAST_CLONE", "ABREAST_ROLE", "ABREAST_STORE", "DEV_ROOT", "VIRTUAL_ENV"),
+    *("ABREAST_BUS", "ABREAST_CLONE", "ABREAST_ROLE", "ABREAST_STORE", "ABREAST_WORKTREES"),
+    *("DEV_ROOT", "VIRTUAL_ENV"),
     *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "CODEX_HOME"),
     *("ANTHROPIC_API_KEY", "CODEX_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY"),
 ]

@@ -15,7 +15,7 @@ from abreast import agents, templates
 from abreast.agents.protocol import AgentSettings, Task
 from abreast.errors import AbreastError, InvalidInput
 from abreast.git import worktrees
-from abreast.git.command import ask, clean_environment
+from abreast.git.command import ask, clean_environment, own_folder
 from abreast.globs.overlap import TooComplex
 from abreast.onboarding.proposal import propose, repository_around
 from abreast.onboarding.starter import settings_yaml
@@ -90,7 +90,7 @@ def independence(plan: Plan) -> str:
 
 
 def _task(prompt: str, root: Path, folder: Path, model: str | None) -> Task:
-    logs = worktrees.git_folder(root) / "abreast" / "plans"
+    logs = own_folder(root) / "plans"
     logs.mkdir(parents=True, exist_ok=True)
     env = {name: value for name, value in clean_environment().items() if name != "ABREAST_CLONE"}
     return Task(

@@ -102,6 +102,7 @@ UNIT = Record(
         "protect": Key(_NAMES, "Its protected paths, in place of the plan's."),
         "timeout": Key(Duration(), "Its time for one try, in place of `limits.timeout`."),
         "in_place": Key(Flag(), "Work in the folder itself. Nothing is committed or can be held back."),
+        "push": Key(Flag(), "Its agent may push to your remotes. A `run` command always may."),
     },
     "{label: docs, prompt: Document the API., writes: docs}",
     rules={"oneOf": [{"required": ["prompt"]}, {"required": ["run"]}]},

@@ -67,6 +67,12 @@ class Unit(Struct, frozen=True, kw_only=True):
     """The protected files that it may change: those that match, or with True any test or snapshot."""
     timeout: float = 1800
     in_place: bool = False
+    push: bool = False
+
+    @property
+    def may_push(self) -> bool:
+        """A command is the user's own."""
+        return self.push or bool(self.run)
 
 
 class Plan(Struct, frozen=True, kw_only=True, dict=True):

@@ -50,7 +50,7 @@ def draft_units(plan: Fields, limits: Limits, patterns: Patterns, review: Review
 
 
 def _unit(entry: Fields, label: str, plan: Fields, limits: Limits) -> Unit:
-    own = ("prompt", "run", "tier", "model", "writes", "needs", "proves", "changes_tests", "in_place")
+    own = ("prompt", "run", "tier", "model", "writes", "needs", "proves", "changes_tests", "in_place", "push")
     inherited = ("agent", "setup", "build", "protect")
     return Unit(
         label=label,

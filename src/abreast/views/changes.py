@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 
 from msgspec import Struct
 
-from abreast.git import caches
+from abreast.git import caches, worktrees
 from abreast.git.command import failure, git, git_list, run_git, top_level
 from abreast.git.trees import nul_separated
 from abreast.runner.state.records import RunState
@@ -79,7 +79,9 @@ class Diff:
 
     def files(self) -> list[File]:
         options = (*_PLAIN_PATCH, "--name-status", "-z", *self._revisions, "--")
-        fields = iter(git_list(self._folder, *_TOO_BIG_TO_READ, "diff", *options, env=self._env))
+        fields = iter(
+            git_list(self._folder, *_TOO_BIG_TO_READ, *worktrees.WHOLE, "diff", *options, env=self._env)
+        )
         found = []
         for letters in fields:
             old_path = next(fields) if letters[0] == "R" else None
@@ -101,7 +103,16 @@ class Diff:
             yield file
 
     def _write(self, output: int, settings: Sequence[str], form: Sequence[str], paths: Sequence[str]) -> None:
-        arguments = (*settings, "diff", *_PLAIN_PATCH, *form, *self._revisions, "--", *paths)
+        arguments = (
+            *settings,
+            *worktrees.WHOLE,
+            "diff",
+            *_PLAIN_PATCH,
+            *form,
+            *self._revisions,
+            "--",
+            *paths,
+        )
         done = run_git(self._folder, *arguments, env=self._env, stdout=output)
         if done.returncode not in (0, -signal.SIGPIPE):
             raise failure(done, self._folder, "diff")
@@ -115,9 +126,10 @@ def diff(change: Change) -> Iterator[Diff]:
     assert change.worktree
     folder = Path(change.worktree)
     with tempfile.TemporaryDirectory(prefix="abreast-") as scratch:
-        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        env = worktrees.as_it_stands(Path(change.repo), folder)
+        index = git(folder, "rev-parse", "--path-format=absolute", "--git-path", "index", env=env)
+        env["GIT_INDEX_FILE"] = f"{scratch}/index"
         with suppress(FileNotFoundError):
-            index = git(folder, "rev-parse", "--path-format=absolute", "--git-path", "index")
             shutil.copy2(index, env["GIT_INDEX_FILE"])
         _list_new_files(folder, env)
         yield Diff(folder, (change.base,), env)
@@ -127,6 +139,6 @@ def _list_new_files(folder: Path, env: dict[str, str]) -> None:
     """Enter them in our copy of the index, as empty. Git reads their contents from the worktree."""
     excluded = [f"--exclude={pattern}" for pattern in caches.PATTERNS]
     new = git_list(folder, "ls-files", "-z", "--others", "--exclude-standard", *excluded, env=env)
-    empty = git(folder, "hash-object", "--stdin")
+    empty = git(folder, "hash-object", "--stdin", env=env)
     entries = nul_separated(f"100644 {empty}\t{path}" for path in new if not path.endswith("/"))
-    git(folder, "-c", "core.splitIndex=false", "update-index", "-z", "--index-info", stdin=entries, env=env)
+    git(folder, *worktrees.WHOLE, "update-index", "-z", "--index-info", stdin=entries, env=env)

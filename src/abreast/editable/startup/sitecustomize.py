@@ -13,11 +13,14 @@ WORKTREE_VARIABLE = "ABREAST_IMPORT_ROOT"
 
 
 def repository_of(folder: str) -> str | None:
-    """The git folder that all worktrees share, if `folder` is the root of one."""
+    """The user's git folder, if `folder` is the root of one of their worktrees or of abreast's."""
     git = os.path.join(folder, ".git")
     if os.path.isfile(git):
         git = os.path.join(folder, _first_line(git).partition("gitdir: ")[2])
         git = os.path.join(git, _first_line(os.path.join(git, "commondir")))
+        parts = os.path.realpath(git).split(os.sep)
+        if parts[-4:-2] == ["abreast", "git"] and parts[-1] == "git":  # A private git folder.
+            git = os.sep.join(parts[:-4])
     return os.path.realpath(git) if os.path.isdir(git) else None
 
 

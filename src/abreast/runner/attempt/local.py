@@ -12,6 +12,7 @@ from abreast import agents, process
 from abreast.agents.protocol import Task
 from abreast.agents.result import Outcome
 from abreast.git.command import git
+from abreast.git.private_folder import private_git_folder
 from abreast.runner.attempt.workspace import Workspace
 from abreast.runner.checks.in_place import InPlace
 from abreast.runner.execution import copying
@@ -160,6 +161,9 @@ class LocalExecutor:
             folder=folder,
             scratch=scratch,
             env=env | ({"ABREAST_CLONE": spec.agent_id} if on_bus else {}),
+            git_folder=private_git_folder(Path(unit.repo), folder)
+            if spec.tip and not unit.in_place
+            else None,
             timeout=unit.timeout,
             read_only=not unit.writes and role != "probe",
             on_bus=on_bus,

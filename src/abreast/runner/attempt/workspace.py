@@ -1,5 +1,6 @@
 """A candidate's branch and worktree: prepares them, saves what was left there, and clears them away."""
 
+import dataclasses
 import os
 import shutil
 from contextlib import suppress
@@ -8,8 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast.checkout import cloning
-from abreast.git import merging, refs, trees, unclear, worktrees
-from abreast.git.command import ask, git
+from abreast.git import merging, private_work, refs, trees, unclear, worktrees
+from abreast.git.command import GitError, ask, git, git_folder
 from abreast.globs import Scope
 from abreast.runner import merge
 from abreast.runner.attempt import holding
@@ -33,6 +34,8 @@ class Workspace:
         self._label, self._repo, self._tip = spec.unit.label, Path(spec.unit.repo), spec.tip
         self.candidate, self._needed = spec.record.candidate, spec.copies
         self._needed_commits = spec.needed
+        self._users_tip: str | None = None
+        self._runs_branch = spec.branch or ""
         self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
 
     # Preparing.
@@ -54,7 +57,9 @@ class Workspace:
             self._start_afresh()
         elif self._needs_tip():
             self._move_onto_tip()
-        elif not held and self._is_ready(port):
+        elif not held and self._is_ready(port) and (private := self._worktree.snapshots.private):
+            private.refresh(may_push=self._unit.may_push)
+            private.follow(self._runs_branch, self._tip, self._tip)
             return None
         else:
             self._vacate()
@@ -124,8 +129,8 @@ class Workspace:
     def _new_worktree(self, port: int) -> Failure | None:
         unit, path = self._unit, worktrees.reserve(self._repo, self._label)
         self._keep(replace(self.candidate, worktree=str(path), port=port))
-        worktrees.create(self._repo, path, f"refs/heads/{self._branch}", self._branch)
         copies, worktree = copying.for_unit(self._repo, self._plan, self._needed), self._worktree
+        worktree.snapshots.create(self._work, self._branch, may_push=unit.may_push)
         worktree.begin(self._work, copies)
         self._keep(replace(self.candidate, checked_out=True))
 
@@ -158,26 +163,33 @@ class Workspace:
             held = self._follow_branch()
             self._abandon("abreast's notes on it were deleted")
             return SaveResult(held=held), None
-        head, branch_tip = snapshots.head_and_tip(self._branch)
+        head, branch_tip, has_gaps = self._head_and_tip(worktree)
         if not worktree.path.is_dir() or snapshots.is_another():
-            held = self._follow_branch(head, worktree)
+            held = self._follow_branch(head, branch_tip, worktree)
             self._discard()
             gone = f"its worktree {worktree.path} is gone, with whatever was not committed"
             return SaveResult(gone, held), None
 
+        is_ahead = branch_tip not in (None, head) and branch_tip == self._users_tip
+        if branch_tip and is_ahead and head == self._work and refs.is_ancestor(self._repo, head, branch_tip):
+            snapshots.bring_forward(self._work, branch_tip)  # A person committed in their own repository.
         contents, is_known = worktree.contents(self._work, head), snapshots.is_known_to_git()
         found = self._found(contents.tree, head if is_known else branch_tip, branch_tip, worktree)
+        if has_gaps:
+            found = dataclasses.replace(found, has_gaps=True, moves=(), stashes=())
         if not (held := self._hold_if_unclear(found, worktree, contents)):
             self._commit(contents.tree, [branch_tip, head, *holding.copies_of_discarded(found)])
             # Before the branch moves: beside the new commit, the old index would seem to undo it.
             if is_known:
                 snapshots.reset_index()
-            self._move_branch(branch_tip)
+        self._keep_side_work(worktree)
+        if not held:
+            self._move_branch()
         ignored = first_names(contents.in_short(contents.ignored))
         self._keep(replace(self.candidate, ignored=ignored, unsaved=first_names(contents.unsaved)))
         broken = None if snapshots.has_gitfile() else f"git no longer knew its worktree {worktree.path}"
         if not is_known:
-            self._move_branch(refs.tip(self._repo, self._branch))
+            self._move_branch()
             self._abandon("git no longer knows it")
             return SaveResult(broken, held), None
         if broken:
@@ -188,10 +200,31 @@ class Workspace:
             worktree.note_history()
         return SaveResult(broken, held), contents
 
-    def _follow_branch(self, head: str | None = None, worktree: Worktree | None = None) -> Failure | None:
+    def _head_and_tip(self, worktree: Worktree) -> tuple[str | None, str | None, bool]:
+        """The tip is the worktree's, unless the user's is new. Also says whether HEAD's history has gaps."""
+        found = worktree.snapshots.head_and_tip(self._branch)
+        whole = {c for c in set(found) if c and private_work.is_whole(self._repo, c, self._work)}
+        head, tip = (commit if commit in whole else None for commit in found)
+        users = self._look_at_users_tip()
+        if users and not refs.is_ancestor(self._repo, users, self._work):
+            tip = users
+        return head, tip, head != found[0]
+
+    def _keep_side_work(self, worktree: Worktree) -> None:
+        """Its stashes, tags and other branches would go with its git folder."""
+        private = worktree.snapshots.private
+        for side in private_work.side_work(private, self._branch, self._work) if private else ():
+            name = side.ref.split("/", 2)[2]
+            self._host.sink.record(Warned(f"{self._label} left {side.what}, which is kept as {name}."))
+            git(self._repo, "update-ref", side.ref, side.target)
+
+    def _follow_branch(
+        self, head: str | None = None, tip: str | None = None, worktree: Worktree | None = None
+    ) -> Failure | None:
         """With no worktree to look at, the work is what was last committed, by abreast or anyone."""
-        branch_tip, held = refs.tip(self._repo, self._branch), None
-        latest = head or branch_tip
+        branch_tip, held = tip or self._look_at_users_tip(), None
+        is_moved_by_user = head == self._work and branch_tip == self._users_tip
+        latest = branch_tip if is_moved_by_user else head or branch_tip
         if latest is None or refs.is_ancestor(self._repo, latest, self._work):
             latest = self._work
         # The worktree that has gone may have been all that showed why these commits were held.
@@ -203,7 +236,9 @@ class Workspace:
                 held = self._hold_if_unclear(self._found(tree, latest, branch_tip, worktree), worktree, None)
             if not held:
                 self._commit(tree, [branch_tip, latest])
-        self._move_branch(branch_tip)
+        if worktree:
+            self._keep_side_work(worktree)
+        self._move_branch()
         return held
 
     def _found(self, tree: str, head: str | None, tip: str | None, worktree: Worktree | None) -> unclear.Work:
@@ -232,9 +267,9 @@ class Workspace:
 
     def _commit_own(self, tree: str, base: str) -> None:
         """Put a tree of abreast's own making on the branch, on top of all that has been there."""
-        branch_tip = refs.tip(self._repo, self._branch)
+        branch_tip = self._look_at_users_tip()
         self._commit(tree, [branch_tip, base], own_base=base)
-        self._move_branch(branch_tip)
+        self._move_branch()
 
     def _commit(self, tree: str, history: list[str | None], own_base: str | None = None) -> None:
         """Record the tree as the work. `own_base` is given if abreast made the tree, on that commit."""
@@ -268,13 +303,26 @@ class Workspace:
         )
         return shared if shared and is_new else base
 
-    def _move_branch(self, branch_tip: str | None) -> None:
+    def _move_branch(self) -> None:
         """After the record: a branch that is ahead of it would pass for commits of the agent's."""
-        if self._work != branch_tip:
-            # Nobody works on this branch now, so a lock on it was left by a process that was killed.
-            with suppress(FileNotFoundError, NotADirectoryError):  # With reftable, refs/heads is a file.
-                (worktrees.git_folder(self._repo) / "refs/heads" / f"{self._branch}.lock").unlink()
-            refs.move(self._repo, self._branch, to=self._work, expected=branch_tip)
+        if self.candidate.worktree and (private := self._worktree.snapshots.private):
+            private.set_branch(self._branch, self._work)
+        if self._work == (found := self._users_tip):
+            return
+        checkout = worktrees.checked_out(self._repo).get(self._branch)
+        if checkout and str(checkout) != self.candidate.worktree:
+            # Moving a branch under a checkout would show there as a staged reversal.
+            raise GitError(f"{self._branch} is checked out in {checkout}. Switch to another branch there.")
+        # Nobody works on this branch now, so a lock on it was left by a process that was killed.
+        with suppress(FileNotFoundError, NotADirectoryError):  # With reftable, refs/heads is a file.
+            (git_folder(self._repo) / "refs/heads" / f"{self._branch}.lock").unlink()
+        refs.move(self._repo, self._branch, to=self._work, expected=found)
+        self._users_tip = self._work
+
+    def _look_at_users_tip(self) -> str | None:
+        """The branch only ever moves from where it was last seen, so no commit of a person's is dropped."""
+        self._users_tip = refs.tip(self._repo, self._branch)
+        return self._users_tip
 
     # Clearing away.
 
@@ -285,10 +333,8 @@ class Workspace:
             worktree = self._worktree
             if saved.held:
                 # So that the unit can go on from its last saved work without this worktree.
-                head, branch_tip = worktree.snapshots.head_and_tip(self._branch)
-                if head:
-                    worktree.snapshots.detach(head)
-                self._move_branch(branch_tip)
+                self._detach()
+                self._move_branch()
             if unsaved := [*contents.unsaved, *worktree.hidden_from_git(contents)]:
                 self._keep(replace(self.candidate, unsaved=first_names(unsaved)))
                 return
@@ -307,18 +353,23 @@ class Workspace:
         """Leave the unit without a worktree, so that its next attempt gets a new one."""
         self.clear()
         if self.candidate.worktree:
-            git(self._worktree.path, "update-ref", "--no-deref", "HEAD", "HEAD")
+            self._detach()
             self._abandon(f"{some(list(self.candidate.unsaved))} could not be committed")
+
+    def _detach(self) -> None:
+        snapshots = self._worktree.snapshots
+        if head := snapshots.head_and_tip(self._branch)[0]:
+            snapshots.detach(head)
 
     def _discard(self) -> None:
         """For a worktree that holds nothing new."""
         if self.candidate.worktree:
             # From here a crash must not take a half-deleted worktree for the unit's work.
             self._keep(replace(self.candidate, checked_out=False))
-            path, is_another = self._worktree.path, self._worktree.snapshots.is_another()
-            # The path may have been freed, and since been taken by another run.
-            if not is_another or worktrees.checked_out(self._repo).get(self._branch) == path:
-                worktrees.remove(self._repo, path)
+            # 0.1.0 may have been killed before it marked a linked worktree as its own.
+            if worktrees.checked_out(self._repo).get(self._branch) == self._worktree.path:
+                worktrees.remove(self._repo, self._worktree.path)
+            self._worktree.snapshots.remove()
             self._keep(replace(self.candidate, worktree=None, is_set_up=False, ignored=()))
 
     def _abandon(self, why: str) -> None:

@@ -58,7 +58,6 @@ class Worktree:
 
     def begin(self, commit: str, copies: list[str]) -> None:
         self._start.write_text(commit)
-        self.snapshots.begin()
         self._setup_output.unlink(missing_ok=True)
         write_json(self._copies, dict.fromkeys(copies, ""))
         self.note_history()
@@ -70,14 +69,16 @@ class Worktree:
 
     def note_history(self) -> None:
         """All that has happened to HEAD and the stash so far is accounted for."""
-        stashes = [stash.commit for stash in refs.stash_entries(self.snapshots.repo)]
-        write_json(self._seen, [len(self.snapshots.local_state().moves()), stashes])
+        state = self.snapshots.local_state()
+        write_json(self._seen, [len(state.moves()), [stash.commit for stash in state.stashes()]])
 
     def new_history(self) -> tuple[list[Move], list[refs.Stash]]:
         """Since `note_history`."""
         count, seen = json.loads(self._seen.read_text()) if self._seen.exists() else (0, [])
-        moves = self.snapshots.local_state().moves() if self.snapshots.is_known_to_git() else []
-        stashes = [stash for stash in refs.stash_entries(self.snapshots.repo) if stash.commit not in seen]
+        if not self.snapshots.is_known_to_git():
+            return [], []
+        state = self.snapshots.local_state()
+        moves, stashes = state.moves(), [stash for stash in state.stashes() if stash.commit not in seen]
         return moves[count:] if count <= len(moves) else moves, stashes
 
     def doubt(self, work: unclear.Work, contents: Contents | None) -> unclear.Doubt | None:
@@ -95,7 +96,7 @@ class Worktree:
         """All that differs from the checkout now is the doing of `copy` and `setup`."""
         paths = []
         if are_any:
-            status = self._status()
+            status = self._status(self._start.read_text())
             paths = [*status.edited, *self._untracked(status.untracked), *self._files_of(status.ignored)]
         write_json(self._setup_output, {path: file_hashes.hash_of(self.path / path) for path in paths})
 
@@ -126,7 +127,7 @@ class Worktree:
         staged = list(filter(is_its_change, self._staged(fork, head)))
         # The index alone knows of a file that is no longer tracked, or of one that is ignored but added.
         self.snapshots.set_entries({c.path: c.new for c in staged if not self._is_live_submodule(c)})
-        status = self._status()
+        status = self._status(last_saved)
         # A tracked .pyc or .DS_Store is rewritten by merely running the tests.
         edited = {
             path: is_gone
@@ -164,8 +165,8 @@ class Worktree:
         in_submodules = submodules.with_unseen_work(self.snapshots.repo, self.path, tree)
         return [*(os.path.relpath(path, self.path) for path in hidden), *in_submodules]
 
-    def _status(self) -> Status:
-        status = self.snapshots.status()
+    def _status(self, since: str) -> Status:
+        status = self.snapshots.status(since)
         if (self.path / ".gitmodules").exists():
             start = self._start.read_text()
             status.ignored.extend(submodules.ignored_in(self.snapshots.repo, self.path, start))

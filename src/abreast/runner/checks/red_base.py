@@ -54,12 +54,12 @@ def explained(failure: Failure, repo: Path, copied: Collection[str]) -> Failure:
         return replace(failure, advice=advice, offer=f"abreast resume --gate {one_line(gate, 1000)}")
     unasked = [path for path, kind in lacking.items() if kind in ("private", "large")]
     hint = f" Not copied, as they may be secret or are large: {some(unasked, 5)}. Use --copy PATH for those."
-    return replace(failure, advice=_WAYS_OUT + (hint if unasked else ""))
+    return replace(failure, advice=_WAYS_OUT + (hint if unasked else "") + worktrees.dot_folder_advice(repo))
 
 
 def _sibling(output: str, repo: Path) -> tuple[str, str] | None:
     """Advice and a command, if the output names something beside the checkout that worktrees lack."""
-    beside = worktrees.free_path(repo, "any").parent
+    beside = worktrees.root(repo)
     for name in re.findall(rf"(?:{re.escape(str(beside))}|(?<![\w.])\.\.)/(\w[\w.@-]*\w|\w)", output):
         if name != repo.name and (repo.parent / name).exists() and not (beside / name).exists():
             link = shlex.join(["ln", "-s", str(repo.parent / name), str(beside / name)])

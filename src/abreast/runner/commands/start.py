@@ -9,6 +9,7 @@ from pathlib import Path
 
 from abreast.errors import InvalidInput
 from abreast.git import refs, worktrees
+from abreast.git.command import own_folder
 from abreast.plan.model import Base, Plan
 from abreast.runner.engine.owner import OwnedRun, locked
 from abreast.runner.execution.host import Editables
@@ -73,6 +74,9 @@ def problems(plan: Plan, editables: Editables) -> list[str]:
     for base in plan.bases:
         if any(plan.gates or unit.gates or unit.proves for unit in plan.writers(base.repo)):
             found += editables[base.repo].problems
+        needs_worktrees = any(unit.repo == base.repo and not unit.in_place for unit in plan.units)
+        if needs_worktrees and (why := worktrees.why_unwritable(Path(base.repo))):
+            found.append(why)
         if (name := f"{base.repo} {base.branch}") != plain(name):
             found.append(f"The path or branch of {one_line(base.repo)} is not plain UTF-8 text. Rename it.")
         elif base.commit and refs.tip(Path(base.repo), "abreast"):
@@ -84,7 +88,7 @@ def problems(plan: Plan, editables: Editables) -> list[str]:
 
 
 def _home(base: Base) -> str:
-    return str(worktrees.own_folder(Path(base.repo))) if base.commit else state_folder(base.repo)
+    return str(own_folder(Path(base.repo))) if base.commit else state_folder(base.repo)
 
 
 def _link(tx: Transaction, home: str, run: RunRecord, store: str) -> None:

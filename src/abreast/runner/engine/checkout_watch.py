@@ -13,13 +13,12 @@ from abreast.plan.model import Base
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution import file_hashes
 from abreast.runner.state.events import Warned
-from abreast.text import count, some
+from abreast.text import some
 
 
 class _Look(NamedTuple):
     head: str | None
     branch_tip: str | None
-    stashes: list[str]
     files: file_hashes.Hashes
     ignored_files: file_hashes.Hashes | None = None
 
@@ -33,8 +32,9 @@ def note(run: OwnedRun) -> None:
 def report(run: OwnedRun) -> None:
     """Warn of all that differs from the note, if there is one."""
     if (file := _file(run)).exists():
-        for repo, before in json.loads(file.read_text()).items():
-            run.record(*map(Warned, _differences(run, run.plan.base(repo), _Look(*before))))
+        for repo, noted in json.loads(file.read_text()).items():
+            before = _Look(*(part for part in noted if not isinstance(part, list)))  # 0.1.0 listed the stash.
+            run.record(*map(Warned, _differences(run, run.plan.base(repo), before)))
         file.unlink()
 
 
@@ -48,9 +48,6 @@ def _differences(run: OwnedRun, base: Base, before: _Look) -> Iterator[str]:
     if now.branch_tip != before.branch_tip:
         culprit = _culprit(run, base.repo, now.branch_tip)
         yield f"{base.branch} moved during the run{culprit}. What is new on it is not verified."
-    if left := [stash for stash in now.stashes if stash not in before.stashes]:
-        gained = count(len(left), "item")
-        yield f"The stash of {base.repo} gained {gained} during the run. See `git stash list`."
 
 
 def _culprit(run: OwnedRun, repo: str, commit: str | None) -> str:
@@ -64,13 +61,11 @@ def _culprit(run: OwnedRun, repo: str, commit: str | None) -> str:
 def _look(run: OwnedRun, base: Base, since: str | None = None) -> _Look:
     """The files are those that differ from the commit `since`, or else from the checkout's own."""
     repo = Path(base.repo)
-    head, stash, tip = refs.commits(repo, "HEAD", "refs/stash", f"refs/heads/{base.branch or ''}")
+    head, tip = refs.commits(repo, "HEAD", f"refs/heads/{base.branch or ''}")
     in_place = any(unit.in_place and unit.repo == base.repo for unit in run.plan.units)
     start = since or head
     files = _files(repo, start, head) if start and not in_place else {}
-    return _Look(
-        head, tip, refs.stashes(repo) if stash else [], files, None if in_place else _ignored_files(repo)
-    )
+    return _Look(head, tip, files, None if in_place else _ignored_files(repo))
 
 
 def _files(repo: Path, since: str, head: str | None) -> file_hashes.Hashes:
@@ -78,13 +73,13 @@ def _files(repo: Path, since: str, head: str | None) -> file_hashes.Hashes:
         files = file_hashes.of_checkout(repo, since, head or "HEAD")
     except GitError:
         return {"(git can't read it)": ""}
-    ours = worktrees.free_path(repo, "any").parent
+    ours = worktrees.root(repo)
     return {path: digest for path, digest in files.items() if not (repo / path).is_relative_to(ours)}
 
 
 def _ignored_files(repo: Path) -> file_hashes.Hashes | None:
     try:
-        return ignored.look(repo, without=worktrees.free_path(repo, "any").parent)
+        return ignored.look(repo, without=worktrees.root(repo))
     except GitError:
         return None
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abreast.git import refs, worktrees
-from abreast.git.command import GitError, git
+from abreast.git.command import GitError
+from abreast.git.private_folder import PrivateFolder
 from abreast.runner import merge
 from abreast.runner.checks import static, verification
 from abreast.runner.checks.look_at import look_at_unit
@@ -79,9 +80,7 @@ def _move_branch(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:
     found = refs.tip(path, record.branch)
     if found and (checkout := worktrees.checked_out(path).get(record.branch)):
         # Moving a branch under a checkout would show there as a staged reversal.
-        if str(checkout) not in (unit.candidate.worktree for unit in run.state.units.values()):
-            raise GitError(f"{record.branch} is checked out in {checkout}. Switch to another branch there.")
-        git(checkout, "update-ref", "--no-deref", "HEAD", found)
+        raise GitError(f"{record.branch} is checked out in {checkout}. Switch to another branch there.")
     if found and found not in (record.tip, record.rewound_from):
         aside = f"{record.branch}+moved-{found[:8]}"
         refs.move(path, aside, to=found, expected=refs.tip(path, aside))
@@ -91,3 +90,8 @@ def _move_branch(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:
         )
         run.record(ev.Warned(warning))
     refs.move(path, record.branch, to=commit, expected=found, hooks=hooks)
+    for unit in run.plan.units:
+        if unit.repo == repo and (worktree := run.state.units[unit.label].candidate.worktree):
+            PrivateFolder.of(path, Path(worktree)).follow(
+                record.branch, record.rewound_from or record.tip, commit
+            )

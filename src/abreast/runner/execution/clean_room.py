@@ -12,7 +12,7 @@ import bracex
 from msgspec.structs import replace
 
 from abreast.checkout import cloning, ignored, leads, reads, reuse
-from abreast.git import trees, worktrees
+from abreast.git import submodules, trees, worktrees
 from abreast.git.blobs import holds_blob
 from abreast.git.caches import OWN_OUTPUT, is_cache_path
 from abreast.git.command import GitError, git, git_list
@@ -60,6 +60,8 @@ class CleanRoom(ExitStack):
         self._read: dict[Command, set[str]] = {}
         """What each step read of the watched paths, since the tree was last cleaned."""
         self._leads: tuple[leads.Lead, ...] | None = None
+        self._submodules: tuple[str, list[str]] | None = None
+        """The last commit that was checked out, and the settings that its submodules had then."""
 
     def run_gate(self, spec: GateSpec) -> CommandResult:
         """The earlier gates run first, unless their output is here already. Their results don't count."""
@@ -94,12 +96,15 @@ class CleanRoom(ExitStack):
             return ran
         assert self.path and spec.commit
         # Whatever the commands staged, only these paths may differ from the commit.
-        git(self.path, *WHOLE, "read-tree", "--reset", spec.commit)
+        env = self._git_env
+        git(self.path, *WHOLE, "read-tree", "--reset", spec.commit, env=env)
         rebuilt = Scope(list(self._host.plan.regenerate))
-        touched = git_list(self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard")
+        touched = git_list(
+            self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard", env=env
+        )
         names = trees.nul_separated(name for name in touched if rebuilt.covers(name))
-        git(self.path, *WHOLE, "update-index", "-z", "--add", "--remove", "--stdin", stdin=names)
-        return git(self.path, "write-tree")
+        git(self.path, *WHOLE, "update-index", "-z", "--add", "--remove", "--stdin", stdin=names, env=env)
+        return git(self.path, "write-tree", env=env)
 
     def _prepare(self, spec: GateSpec) -> CommandResult | None:
         """Returns the step that failed, if any."""
@@ -112,7 +117,7 @@ class CleanRoom(ExitStack):
         except GitError as error:
             if spec.is_verified:
                 raise
-            require_room(Path(self._repo), worktrees.free_path(Path(self._repo), "any").parent)
+            require_room(Path(self._repo), worktrees.root(Path(self._repo)))
             (log := self._host.new_log()).write_text(error.message)
             return CommandResult("git checkout", 1, one_line(error.message, 500), str(log))
         self._watch(spec.watched)
@@ -161,25 +166,54 @@ class CleanRoom(ExitStack):
         return ran
 
     def _check_out(self, commit: str, kept: Sequence[str], unasked: tuple[str, ...]) -> None:
+        repo = Path(self._repo)
+        if self.path and self._submodules:
+            last, settings = self._submodules
+            # Updating a submodule would run whatever a gate has configured there.
+            if submodules.own_settings(repo, self.path, last) != settings:
+                worktrees.remove(repo, self.path)
+                self.path.mkdir()
+                worktrees.create(repo, self.path, commit, may_push=True)
+                kept, self._install, self._kept = [], None, None
+        self._submodules = None
+        # Setup and gates are the user's own commands, so they may push.
         if self.path is None:
-            self.path = self.enter_context(self._host.scratch_worktree(self._repo, "verify", commit))
+            self.path = self.enter_context(
+                self._host.scratch_worktree(self._repo, "verify", commit, may_push=True)
+            )
         else:
-            git(self.path, *WHOLE, "checkout", "--quiet", "--force", "--detach", commit)
+            worktrees.start_over(repo, self.path, commit, may_push=True)
             spared = [
                 f"--exclude={rule}" for pattern in self._host.plan.cache for rule in _ignore_rules(pattern)
             ]
             if Scope(self._host.plan.cache).covers("target/debug"):
                 spared.append(f"--exclude=/{OWN_OUTPUT}")  # It stands in for that folder.
-            git(self.path, "clean", "-ffdxq", *spared, *map(ignored.excluding, kept))
+            git(
+                self.path,
+                *WHOLE,
+                "clean",
+                "-ffdxq",
+                *spared,
+                *map(ignored.excluding, kept),
+                env=self._git_env,
+            )
             if (self.path / ".gitmodules").exists():
-                worktrees.update_submodules(self.path)
                 git(self.path, "submodule", "foreach", "--quiet", "--recursive", "git clean -ffdxq")
+        self._submodules = (commit, submodules.own_settings(repo, self.path, commit))
         self._unasked = unasked
         cloning.copy(Path(self._repo), self._copies, self.path)
         if not kept and (
             copied := [path for path in self._copies if ignored.is_dependencies(self.path / path)]
         ):
             self._kept = reuse.Kept(self.path, copied)
+
+    @property
+    def _git_env(self) -> dict[str, str]:
+        assert self.path and self._commit
+        repo = Path(self._repo)
+        return worktrees.as_checked_out(repo, self.path) | submodules.without_own_filters(
+            repo, self.path, self._commit
+        )
 
     def _run_step(self, step: Command, timeout: float, also_watched: Sequence[str] = ()) -> CommandResult:
         assert self.path
@@ -235,7 +269,7 @@ class CleanRoom(ExitStack):
         """Tracked files that differ from the commit, staged or not."""
         assert self.path and self._commit
         options = ("--raw", "--no-abbrev", "--no-renames", "--diff-filter=a", "--ignore-submodules=untracked")
-        fields = git_list(self.path, "diff", "-z", *options, self._commit, "--")
+        fields = git_list(self.path, *WHOLE, "diff", "-z", *options, self._commit, "--", env=self._git_env)
         paths = [
             path
             for path, old, new in trees.read_changes(fields)
