@@ -56,3 +56,12 @@ def test_giving_up_a_revision_in_place_does_not_claim_that_the_old_version_stays
     assert (project.repo / "one").read_text() == "v2\n"
     assert "old version stays" not in ended.warnings and "None" not in ended.warnings
     assert ended.fates != {"one": "done"}
+
+
+def test_an_attempt_that_a_later_agent_resets_away_outlives_cleaning(project):
+    script = (
+        '[ $TRY = 1 ] && echo draft > draft && exit 1; git reset -q --hard "abreast/$ABREAST_RUN"; touch one'
+    )
+    project.run(unit("one", script, "**"), gates=["true"])
+    assert "+kept-" in project.abreast("resume", "--retry", "one").warnings
+    assert is_kept_after_landing(project, "draft")

@@ -3,16 +3,15 @@
 The parsers are imported where they are used: every run loads this module, and few change such a file.
 """
 
+import configparser
 import io
 import json
 import posixpath
 import re
+import tomllib
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from configparser import RawConfigParser
+from typing import Any, NamedTuple
 
 Document = dict[str, Any]
 Key = tuple[str, ...]
@@ -81,9 +80,7 @@ def _dump_json(document: Document, like: str) -> str:
     return json.dumps(document, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
 
 
-def _ini_parser() -> "RawConfigParser":
-    import configparser
-
+def _ini_parser() -> configparser.RawConfigParser:
     # No header can hold a line feed, so [DEFAULT] stays a section like any other.
     parser = configparser.RawConfigParser(default_section="\n")
     parser.optionxform = str  # type: ignore[assignment, method-assign]
@@ -91,20 +88,16 @@ def _ini_parser() -> "RawConfigParser":
 
 
 def _load_toml(text: str) -> Document:
-    import tomllib
-
     return tomllib.loads(text)
 
 
 def _dump_toml(document: Document, _: str) -> str:
-    import tomlkit
+    import tomlkit  # It takes tens of milliseconds to load, and few runs need it.
 
     return tomlkit.dumps(document)
 
 
 def _load_ini(text: str) -> Document:
-    import configparser
-
     parser = _ini_parser()
     try:
         parser.read_string(text)

@@ -86,14 +86,16 @@ class Workspace:
     def _start_from(self, base: str, commit: str) -> None:
         self._vacate()
         known = filter(None, [self.candidate.base, self._record.merged_work, commit])
-        # Its own branch goes once its next work has landed, so what never merged needs another.
-        if trees.tree_of(self._repo, self._work) not in [
-            trees.tree_of(self._repo, commit) for commit in known
-        ]:
-            aside = f"{self._branch}+kept-{self._work[:8]}"
-            refs.move(self._repo, aside, to=self._work, expected=refs.tip(self._repo, aside))
-            self._host.sink.record(Warned(f"{self._label} started over. What had not merged is on {aside}."))
+        known_trees = [trees.tree_of(self._repo, each) for each in known]
+        if trees.tree_of(self._repo, self._work) not in known_trees:
+            self._keep_aside("started over")
         self._commit_own(trees.tree_of(self._repo, commit), base)
+
+    def _keep_aside(self, why: str) -> None:
+        """The unit's own branch goes once its next work has landed, so what never merged needs another."""
+        aside = f"{self._branch}+kept-{self._work[:8]}"
+        refs.move(self._repo, aside, to=self._work, expected=refs.tip(self._repo, aside))
+        self._host.sink.record(Warned(f"{self._label} {why}. What had not merged is on {aside}."))
 
     def _needs_tip(self) -> bool:
         if (base := self.candidate.base or self._tip) == self._tip:
@@ -178,6 +180,8 @@ class Workspace:
         if has_gaps:
             found = dataclasses.replace(found, has_gaps=True, moves=(), stashes=())
         if not (held := self._hold_if_unclear(found, worktree, contents)):
+            if self._has_reset_away_saved_work(head, contents.tree):
+                self._keep_aside("reset its branch past an earlier attempt")
             self._commit(contents.tree, [branch_tip, head, *holding.copies_of_discarded(found)])
             # Before the branch moves: beside the new commit, the old index would seem to undo it.
             if is_known:
@@ -199,6 +203,15 @@ class Workspace:
             snapshots.put_on(self._branch)
             worktree.note_history()
         return SaveResult(broken, held), contents
+
+    def _has_reset_away_saved_work(self, head: str | None, tree: str) -> bool:
+        base = self.candidate.base or self._work
+        if not head or self._work in (base, head) or refs.is_ancestor(self._repo, self._work, head):
+            return False
+        before, now = (
+            {change.path for change in trees.changes(self._repo, base, to)} for to in (self._work, tree)
+        )
+        return not before <= now
 
     def _head_and_tip(self, worktree: Worktree) -> tuple[str | None, str | None, bool]:
         """The tip is the worktree's, unless the user's is new. Also says whether HEAD's history has gaps."""
