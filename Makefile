@@ -17,7 +17,7 @@ test-full: .venv/.dev $(TEST_NEEDS) $(FULL_NEEDS)
 	$(BIN)/pytest -q -n auto --dist worksteal --full --timeout 3600
 
 bench: .venv/.bench $(TEST_NEEDS) $(BENCH_NEEDS)
-	@set -e; for benchmark in bench/[a-z]*.py; do $(BIN)/python $$benchmark; done
+	@set -e; for benchmark in bench/[a-z]*.py; do PATH="$$PATH:$(CURDIR)/.tools/bubblewrap" $(BIN)/python $$benchmark; done
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

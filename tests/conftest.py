@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["support.runs", "support.agents", "support.stores"]
+pytest_plugins = ["support.runs", "support.agents", "support.stores", "support.sandbox"]
 
 # Without Python's cache, each of the thousands of commands that the tests start would compile abreast anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -55,5 +55,6 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    programs = (Path(sys.executable).parent, Path(__file__).parents[1] / ".tools/bubblewrap")
+    monkeypatch.setenv("PATH", os.pathsep.join([*map(str, programs), os.environ["PATH"]]))
     return folder

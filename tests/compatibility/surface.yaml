@@ -89,6 +89,10 @@ abreast run:
 - --model
 - --partial
 - --prompt
+- --sandbox
+- --sandbox=auto
+- --sandbox=off
+- --sandbox=strict
 - --setup
 - --store
 - --unverified
@@ -151,6 +155,10 @@ abreast resume:
 - --keep-going
 - --plan
 - --retry
+- --sandbox
+- --sandbox=auto
+- --sandbox=off
+- --sandbox=strict
 - --setup
 - --skip
 - --store
@@ -322,6 +330,10 @@ plan:
 - questions
 - regenerate
 - repo
+- sandbox
+- sandbox=auto
+- sandbox=off
+- sandbox=strict
 - schedule
 - schedule=rolling
 - schedule=waves
@@ -383,6 +395,7 @@ plan:
 - units[].tier=write
 - units[].timeout
 - units[].writes
+- writable
 an agent's result:
 - answer
 - blocker
@@ -457,6 +470,10 @@ JSON of report:
 - results[].repo
 - results[].verified
 - run
+- sandbox
+- sandbox=auto
+- sandbox=off
+- sandbox=strict
 - units
 - units[].advice
 - units[].attempts
@@ -485,6 +502,7 @@ JSON of report:
 - units[].why
 - units[].worktree
 - warnings
+- why_no_sandbox
 JSON of board:
 - alerts
 - alerts[].clone_id

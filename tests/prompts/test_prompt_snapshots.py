@@ -60,7 +60,7 @@ class Scene:
             label="csv", kind=kind, failure=failure, attempts=(attempt,), candidate=candidate, **keys
         )
 
-    def prompt(self, *units, records=(), claims=(), **keys):
+    def prompt(self, *units, records=(), claims=(), sandbox="off", **keys):
         """Of the first unit."""
         units = units or (self.unit(),)
         plan = Plan(
@@ -70,7 +70,7 @@ class Scene:
             **{"gates": (Gate("pytest"),), **keys},
         )
         known = {unit.label: UnitRecord(label=unit.label) for unit in units} | {r.label: r for r in records}
-        return returning(prompts.unit_prompt(plan, units[0], known, claims), units[0].agent)
+        return returning(prompts.unit_prompt(plan, units[0], known, claims, sandbox), units[0].agent)
 
     def three_tasks(self, overlap, **keys):
         tasks = {
@@ -127,6 +127,8 @@ def judge(_):
 
 VARIANTS = {
     "alone": lambda s: s.prompt(),
+    "sandbox-auto": lambda s: s.prompt(sandbox="auto"),
+    "sandbox-strict": lambda s: s.prompt(sandbox="strict"),
     "separate-scopes": lambda s: s.prompt(s.unit(), s.unit("docs", "Document it.", ("docs",))),
     "shared-files": lambda s: s.three_tasks("merge"),
     "shared-files-changing-tests": lambda s: s.three_tasks("merge", changes_tests=True),

@@ -169,7 +169,7 @@ def test_work_on_a_branch_that_the_user_has_pruned_is_held_and_kept(project):
     project.git("switch", "-q", "main")
     script = f"""git merge -q gone; echo work > one; {COMMIT}; cd '{project.repo}'
         git branch -D gone; git reflog expire --expire=now --all; git gc -q --prune=now"""
-    ended = project.run(command("one", script, "**"))
+    ended = project.run(command("one", script, "**"), sandbox="off")
     assert ended.fates == {"one": "unclear"}
     assert project.read(ended.units["one"]["why"].split()[-1], "one") == "work"
     project.git("fsck")

@@ -120,7 +120,7 @@ def test_a_daemon_that_a_git_hook_leaves_holds_up_neither_this_command_nor_the_n
 def test_what_changed_in_the_checkout_before_a_crash_is_still_reported(project):
     script = f"""[ -e "$NOTES/wrote" ] && touch one && exit
         echo stray >> '{project.repo}/README.md'; echo yes > "$NOTES/wrote"; sleep 60"""
-    runner = project.start("run", project.plan(command("one", script)))
+    runner = project.start("run", project.plan(command("one", script), sandbox="off"))
     project.await_note("wrote")
     runner.kill()
     assert "changed during the run: README.md" in project.abreast("resume").warnings
@@ -131,6 +131,8 @@ def test_a_killed_supervisor_and_launcher_leave_no_process_and_stop_no_other_uni
     plan = project.plan(lingers, command("two", "touch two"), limits={"writers": 1})
     runner = project.start("run", plan, "--keep-going")
     supervisor = psutil.Process(int(project.await_note("supervisor")))
+    if supervisor.name() == "bwrap":
+        supervisor = supervisor.parent()
     launcher = supervisor.parent()
     assert launcher.ppid() == runner.pid
     launcher.kill()

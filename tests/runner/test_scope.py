@@ -21,7 +21,7 @@ def test_every_way_to_change_a_path_counts(project):
 
 def test_a_write_into_the_users_checkout_is_reported_and_not_reverted(project):
     (project.repo / "typed-before").write_text("the user's")
-    ended = project.run(unit("one", f"touch one; echo stray >> '{project.repo}/README.md'"))
+    ended = project.run(unit("one", f"touch one; echo stray >> '{project.repo}/README.md'"), sandbox="off")
     [warning] = [line for line in ended.warnings.splitlines() if "changed during the run" in line]
     assert "README.md" in warning and "typed-before" not in warning
     assert (project.repo / "README.md").read_text().endswith("stray\n")
@@ -40,7 +40,9 @@ def test_after_merging_the_runs_branch_only_its_own_changes_count(project):
 def test_a_commit_that_an_agent_puts_on_the_runs_branch_is_set_aside(project):
     sneak = f"""touch bad; git add .; git commit -qm x
         git -C '{project.repo}' fetch -q "$PWD" "HEAD:abreast/$ABREAST_RUN"; touch "$NOTES/moved" """
-    ended = project.run(unit("bad", sneak), unit("good", "await moved; touch good"), gates=["test ! -e bad"])
+    ended = project.run(
+        unit("bad", sneak), unit("good", "await moved; touch good"), gates=["test ! -e bad"], sandbox="off"
+    )
     assert (ended.fates, project.files(ended.branch)) == ({"bad": "gate", "good": "done"}, {"good"})
     assert "never verified" in ended.warnings
 
@@ -54,7 +56,7 @@ def test_an_agent_that_checks_out_the_runs_branch_undoes_no_siblings_work(projec
 def test_an_agent_that_moves_the_users_branch_is_named(project):
     move = f"""git -C '{project.repo}' fetch -qu "$PWD" HEAD:main"""
     ended = project.run(
-        unit("bad", f"touch bad; git add .; git commit -qm x; {move}"), gates=["test ! -e bad"]
+        unit("bad", f"touch bad; git add .; git commit -qm x; {move}"), gates=["test ! -e bad"], sandbox="off"
     )
     assert "main moved during the run, to a commit on the branch of bad" in ended.warnings
     assert project.files(ended.branch) == set()

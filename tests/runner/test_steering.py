@@ -9,7 +9,7 @@ from support.runs import command, unit
 
 SLOW = unit("slow", "await end; touch slow")
 ASKS = unit(
-    "asks", 'grep -q sandbox "$NOTES/asks.prompt$TRY" || give_up decision "Which account?"; touch asks'
+    "asks", 'grep -q staging "$NOTES/asks.prompt$TRY" || give_up decision "Which account?"; touch asks'
 )
 
 
@@ -31,11 +31,11 @@ def end(project, runner):
 def test_an_answer_takes_effect_while_a_sibling_works(project):
     runner = start(project, SLOW, ASKS, gates=["true"])
     reach(project, asks="blocker")
-    accepted = project.abreast("resume", "--answer", "as=Use the sandbox")
+    accepted = project.abreast("resume", "--answer", "as=Use the staging account")
     assert (accepted.code, accepted.outcome) == (0, "running")
     assert accepted.fates["asks"] != "blocker"
     reach(project, asks="done", slow="running")
-    assert project.abreast("revise", "asks", "Again, with the sandbox").code == 0
+    assert project.abreast("revise", "asks", "Again, with the staging account").code == 0
     wait_until(lambda: len(project.roles("asks")) == 3)
     assert end(project, runner).fates == {"slow": "done", "asks": "done"}
 
@@ -73,7 +73,7 @@ def test_with_wait_a_blocked_run_stays_for_the_decision(project):
     runner = start(project, ASKS, command("after", "touch after", needs="asks"), options=["--wait"])
     reach(project, asks="blocker")
     wait_until(lambda: "waits for you" in runner.stderr.readline())
-    assert project.abreast("resume", "--answer", "asks=sandbox").outcome == "running"
+    assert project.abreast("resume", "--answer", "asks=staging").outcome == "running"
     assert project.finish(runner).fates == {"asks": "done", "after": "done"}
 
 
@@ -123,7 +123,7 @@ def test_a_decision_on_one_unit_leaves_your_half_done_edits_of_another(project):
     runner = start(project, SLOW, ASKS, unit("red", "echo wrong > red"), gates=["! grep -qs wrong red"])
     reach(project, asks="blocker", red="gate")
     (project.root / project.abreast("status").units["red"]["worktree"] / "red").write_text("half\n")
-    project.abreast("resume", "--answer", "asks=sandbox")
+    project.abreast("resume", "--answer", "asks=staging")
     assert end(project, runner).fates == {"slow": "done", "asks": "done", "red": "gate"}
 
 

@@ -46,7 +46,7 @@ def greeter(project):
 def test_a_variable_that_leads_to_the_checkout_holds_the_unit_until_it_is_gone(project, greeter, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", f"{project.repo}/bin:{os.environ['PATH']}")
-        ended = project.run(greeter, gates=['[ "$(PATH=$PATH:bin greet)" = hello ]'])
+        ended = project.run(greeter, gates=['[ "$(PATH=$PATH:bin greet)" = hello ]'], sandbox="off")
     assert ended.fates == {"breaks": "unread"}
     assert f"the variable PATH leads to {project.repo}/bin" in ended.units["breaks"]["why"]
     assert "the variable PATH" in ended.warnings
@@ -57,7 +57,7 @@ def test_a_link_through_dependencies_holds_the_unit_until_it_is_accepted(project
     (project.repo / "node_modules").mkdir()
     (project.repo / "node_modules/tools").symlink_to("../bin")
     setup = [f"ln -s {project.repo}/node_modules node_modules"]
-    ended = project.run(greeter, setup=setup, gates=["node_modules/tools/greet | grep hello"])
+    ended = project.run(greeter, setup=setup, gates=["node_modules/tools/greet | grep hello"], sandbox="off")
     assert ended.fates == {"breaks": "unread"}
     assert "the link node_modules" in ended.units["breaks"]["why"]
     assert ended.report["blockers"][0]["commands"][-1] == "abreast resume --accept breaks"
@@ -68,7 +68,7 @@ def test_a_link_through_dependencies_holds_the_unit_until_it_is_accepted(project
 def test_a_copied_file_that_names_the_checkout_holds_only_the_unit_with_unread_source(project, greeter):
     (project.repo / ".env").write_text(f"ROOT={project.repo}\n")
     gates = ['. ./.env; "$ROOT/bin/greet" | grep hello']
-    ended = project.run(greeter, command("docs", "echo x > docs"), copy=[".env"], gates=gates)
+    ended = project.run(greeter, command("docs", "echo x > docs"), copy=[".env"], gates=gates, sandbox="off")
     assert ended.fates == {"breaks": "unread", "docs": "done"}
     assert "a path in .env" in ended.units["breaks"]["why"]
 
@@ -76,7 +76,7 @@ def test_a_copied_file_that_names_the_checkout_holds_only_the_unit_with_unread_s
 def test_a_link_to_the_units_own_worktree_holds_it(project):
     project.commit({"config": "x"})
     moves = command("one", "mv config real; ln -s $PWD/real config", "**")
-    assert project.run(moves, gates=["test -s config"]).fates == {"one": "unread"}
+    assert project.run(moves, gates=["test -s config"], sandbox="off").fates == {"one": "unread"}
 
 
 def test_an_environment_in_the_checkout_and_an_editors_variables_hold_nothing(project, greeter, monkeypatch):
@@ -85,7 +85,7 @@ def test_an_environment_in_the_checkout_and_an_editors_variables_hold_nothing(pr
     monkeypatch.setenv("VIRTUAL_ENV", f"{project.repo}/.venv")
     for name in ("OLDPWD", "SOME_EDITORS_WORKSPACE", "PYTHONPATH"):
         monkeypatch.setenv(name, str(project.repo))
-    ended = project.run(greeter, gates=["true"])
+    ended = project.run(greeter, gates=["true"], sandbox="off")
     assert (ended.fates, ended.warnings) == ({"breaks": "done"}, "")
 
 
@@ -97,14 +97,16 @@ def test_a_copied_environment_imports_the_worktrees_code(project):
     (venv / "bin/check").write_text(f"#!{venv}/bin/python\nimport lib\nassert lib.V == 1\n")
     (venv / "bin/check").chmod(0o755)
     breaks = command("breaks", "echo V = 22 > api/src/lib.py", "api")
-    assert project.run(breaks, copy=["api/.venv"], gates=["api/.venv/bin/check"]).fates == {"breaks": "gate"}
+    assert project.run(breaks, copy=["api/.venv"], gates=["api/.venv/bin/check"], sandbox="off").fates == {
+        "breaks": "gate"
+    }
 
 
 def test_changes_to_the_checkouts_ignored_files_are_reported(project, greeter):
     (modules := project.repo / "node_modules").mkdir()
     (modules / "lib").symlink_to("../bin")
     script = f"cd {modules}; ln -sfn /gone lib; touch a ../.env; mkdir __pycache__; touch __pycache__/b.pyc"
-    ended = project.run(command("one", script))
+    ended = project.run(command("one", script), sandbox="off")
     assert "changed during the run: node_modules/lib, .env, node_modules/a." in ended.warnings
 
 

@@ -59,6 +59,7 @@ def test_a_working_machine_passes_with_notes_on_what_could_be_better(programs):
         ("store", "note"),
         ("run store", "ok"),
         ("activation", "ok"),
+        ("sandbox", "note"),
         ("claude", "ok"),
         ("codex", "note"),
         ("gemini", "note"),

@@ -40,7 +40,7 @@ def cli_env(model, home, tmp_path_factory, full):
             program = TOOLS / folder / "node_modules/.bin" / name
             assert program.exists(), f"{name} is missing: run `make .tools/{folder}/.installed`"
             (programs / name).symlink_to(program)
-    for name in ("node", "git"):
+    for name in ("node", "git", *(["bwrap"] if sys.platform == "linux" else [])):
         (programs / name).symlink_to(shutil.which(name))
     write_files(home, _user_settings(model.url))
     return {

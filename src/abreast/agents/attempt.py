@@ -33,6 +33,7 @@ def execute(
         task.log,
         stdin=None if prompt is None else task.prompt_file,
         timeout=task.timeout,
+        wrapper=task.wrapper,
     )
     return process.run(job, should_stop)
 

@@ -91,7 +91,9 @@ def _has_proxy(task: Task) -> bool:
     """Without it, `network_access` would open the whole network."""
     log = task.scratch / "codex-features.log"
     argv = ["codex", *_overrides(_PROXY), "features", "list"]
-    process.run(process.Job(argv, task.folder, task.env, log, timeout=min(30, task.timeout)))
+    process.run(
+        process.Job(argv, task.folder, task.env, log, timeout=min(30, task.timeout), wrapper=task.wrapper)
+    )
     return bool(re.search(r"(?m)^network_proxy .* true$", process.tail(log, 100_000)))
 
 

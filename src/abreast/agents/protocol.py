@@ -43,6 +43,8 @@ class Task:
     """The conversation to continue, with `prompt` as its next message. Only one `on_bus` is kept."""
     session_usage: Usage = _NO_USAGE
     """What the session's earlier attempts were counted as using. An outcome holds its own usage alone."""
+    wrapper: tuple[str, ...] = ()
+    """What the agent runs inside, such as a sandbox. It must let `scratch` be written."""
 
     @property
     def log(self) -> Path:

@@ -1,6 +1,7 @@
-"""What `abreast message`, `abreast contract` and `abreast refresh` do."""
+"""What the commands of the bus do. Their arguments are JSON values, so that a gateway can run them too."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import to_builtins
@@ -8,6 +9,8 @@ from msgspec import to_builtins
 from abreast.arguments import decode, parse
 from abreast.bus import board, contracts, messages, supervision, tools, wire
 from abreast.bus.lifecycle import write_after_reaping
+from abreast.bus.lineage import Lineage, lineage
+from abreast.bus.postmortem import Postmortem, postmortems
 from abreast.errors import InvalidInput
 from abreast.operations import Context, Json
 
@@ -59,3 +62,30 @@ def contract(
             scope[key] = supervision.from_root(agent.checkout, scope[key])
         wanted = _validated({**before, **changes, "scope": scope}, wire.Contract)
         return wire.StoredContract.of(contracts.write(tx, to_builtins(wanted))[0]), agent.run_id
+
+
+def show_board(context: Context, run: str | None) -> board.Board:
+    return board.board(context.store, _run_named(context, run))
+
+
+def show_lineage(context: Context, item: str) -> Lineage:
+    return lineage(context.store, item)
+
+
+def show_postmortems(context: Context, name: str | None, run: str | None) -> list[Postmortem]:
+    return postmortems(context.store, name, _run_named(context, run))
+
+
+def _run_named(context: Context, name: str | None) -> str | None:
+    with context.store.read() as tx:
+        return board.run_named(tx, name) if name else None
+
+
+ALL: tuple[Callable[..., object], ...] = (
+    message,
+    refresh,
+    contract,
+    show_board,
+    show_lineage,
+    show_postmortems,
+)

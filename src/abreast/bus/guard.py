@@ -164,6 +164,15 @@ def before_edit(store: Store, agent_id: str, targets: list[str], folder: str) ->
         lifecycle.record_heartbeat(tx, agent.id)
 
 
+def denial_reason(store: Store, agent_id: str, targets: list[str], folder: str) -> str | None:
+    """`before_edit`, with its refusal as text."""
+    try:
+        before_edit(store, agent_id, targets, folder)
+    except Refusal as refusal:
+        return refusal.message
+    return None
+
+
 def after_tool(store: Store, agent_id: str, folder: str) -> Updates:
     with write_after_reaping(store) as tx:
         agent = _find_or_register(tx, agent_id, folder)

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, get_type_hints
 
 import click
 
 if TYPE_CHECKING:
-    from abreast.operations import Context
     from abreast.store import Store
+
+Result = TypeVar("Result")
 
 
 def store() -> "Store":
@@ -18,28 +19,35 @@ def store() -> "Store":
     return click.get_current_context().with_resource(open_store(repository_location()))
 
 
-def caller() -> "Context":
-    """Main, unless it is an agent on the bus that runs the command."""
+def perform(command: Callable[..., Result], *arguments: object) -> Result:
+    """One of `bus.commands`, on the store or through a run's gateway."""
+    from msgspec import convert
+
+    from abreast import rpc
     from abreast.operations import Context
+    from abreast.store.location import gateway_location
 
-    return Context(store(), os.environ.get("ABREAST_CLONE") or None)
+    if location := gateway_location():
+        answer = rpc.call(location, command.__name__, *arguments)
+        result: Result = convert(answer, get_type_hints(command)["return"])
+        return result
+    # The caller is main, unless it is an agent on the bus that runs the command.
+    return command(Context(store(), os.environ.get("ABREAST_CLONE") or None), *arguments)
 
 
-def run_named(store: "Store", name: str | None) -> str | None:
-    from abreast.bus import board
-
-    with store.read() as tx:
-        return board.run_named(tx, name) if name else None
-
-
-def whole_name(store: "Store", name: str, run_id: str | None = None) -> str:
+def whole_name(name: str, run: str | None = None) -> str:
     """A name on the bus as it is, or else the one label that starts with it, in this run or the latest."""
     from abreast.bus import Refusal, board
     from abreast.runner.state import runs
+    from abreast.store.location import gateway_location
 
-    with suppress(Refusal), store.read() as tx:
-        board.agent_named(tx, name, run_id)
-        return name
+    if gateway_location():
+        return name  # The runs' records are out of reach there.
+    with store().read() as tx:
+        run_id = board.run_named(tx, run) if run else None
+        with suppress(Refusal):
+            board.agent_named(tx, name, run_id)
+            return name
     # The run's labels, not the bus's: `api` must not reach `api-docs` only because `api` has yet to start.
     link = next((link for link in runs.links() if run_id in (None, link.run_id)), None)
     if link is None:

@@ -16,7 +16,7 @@ from abreast.errors import AbreastError, InvalidInput
 from abreast.text import one_line, plain
 
 if TYPE_CHECKING:
-    from abreast.plan.model import Plan
+    from abreast.plan.model import Plan, Sandbox
     from abreast.runner.engine.owner import OwnedRun
     from abreast.runner.report import Report
     from abreast.runner.state.events import Request
@@ -34,6 +34,9 @@ wait_option = click.option(
 )
 keep_going_option = click.option(
     "--keep-going", is_flag=True, help="After a unit fails, still start those that do not need it."
+)
+sandbox_option = click.option(
+    "--sandbox", type=click.Choice(["auto", "strict", "off"]), help="In place of the plan's `sandbox`."
 )
 
 
@@ -68,6 +71,12 @@ def copying_too(plan: "Plan", patterns: Sequence[str]) -> "Plan":
                 " root of the repository. Committed files are in every worktree already."
             )
     return replace(plan, copy=tuple(dict.fromkeys((*plan.copy, *relative))))
+
+
+def with_sandbox(plan: "Plan", sandbox: "Sandbox | None") -> "Plan":
+    from msgspec.structs import replace
+
+    return replace(plan, sandbox=sandbox or plan.sandbox)
 
 
 def landing_options(command: Command) -> Command:

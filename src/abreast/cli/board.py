@@ -17,9 +17,8 @@ def command(run: str | None, as_json: bool) -> None:
     \b
     abreast board
     """
-    from abreast.bus.board import board
+    from abreast.bus import commands
     from abreast.views.text.board import board_text
 
-    store = _bus.store()
-    found = board(store, _bus.run_named(store, run))
+    found = _bus.perform(commands.show_board, run)
     _bus.show(found, as_json, lambda: board_text(found))

@@ -41,8 +41,7 @@ def command(
         scope["forbidden_paths"] = [path for path in forbid if path]
     if max_files is not None:
         scope["max_files_changed"] = None if max_files < 0 else max_files
-    caller = _bus.caller()
-    stored, run_id = commands.contract(caller, _bus.whole_name(caller.store, clone), changes, scope)
+    stored, run_id = _bus.perform(commands.contract, _bus.whole_name(clone), changes, scope)
     _bus.show({"stored": stored}, as_json, lambda: contract_text(stored))
     if scope and run_id != agents.DEFAULT_RUN:
         click.echo("abreast: a run still judges a unit's work by the `writes` of its plan.", err=True)

@@ -15,8 +15,8 @@ def command(item: str, as_json: bool) -> None:
     \b
     abreast lineage csv-export
     """
-    from abreast.bus.lineage import lineage
+    from abreast.bus import commands
     from abreast.views.text.board import lineage_text
 
-    found = lineage(_bus.store(), item)
+    found = _bus.perform(commands.show_lineage, item)
     _bus.show(found, as_json, lambda: lineage_text(found))

@@ -20,7 +20,6 @@ def command(clone: str, text: tuple[str, ...], as_json: bool) -> None:
     """
     from abreast.bus import commands
 
-    caller = _bus.caller()
-    name = clone if clone == "main" else _bus.whole_name(caller.store, clone)
-    sent = commands.message(caller, name, " ".join(text))
+    name = clone if clone == "main" else _bus.whole_name(clone)
+    sent = _bus.perform(commands.message, name, " ".join(text))
     _bus.show(sent, as_json, lambda: f"Sent to {sent.event.payload['to_clone_id']}.")

@@ -21,11 +21,9 @@ def command(clone: str | None, run: str | None, as_json: bool) -> None:
     abreast postmortem
     abreast postmortem auth --json
     """
-    from abreast.bus.postmortem import postmortems
+    from abreast.bus import commands
     from abreast.views.text.postmortem import postmortem_text
 
-    store = _bus.store()
-    run_id = _bus.run_named(store, run)
-    found = postmortems(store, clone and _bus.whole_name(store, clone, run_id), run_id)
+    found = _bus.perform(commands.show_postmortems, clone and _bus.whole_name(clone, run), run)
     texts = (postmortem_text(each, whole=clone is not None) for each in found)
     _bus.show({"clones": found}, as_json, lambda: "\n\n".join(texts) or "No agent has been on the bus.")

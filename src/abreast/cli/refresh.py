@@ -20,5 +20,5 @@ def command(text: tuple[str, ...], as_json: bool) -> None:
     """
     from abreast.bus import commands
 
-    sent = commands.refresh(_bus.caller(), " ".join(text))
+    sent = _bus.perform(commands.refresh, " ".join(text))
     _bus.show(sent, as_json, lambda: "Sent. Each live agent must ack its contract before its next edit.")

@@ -25,6 +25,7 @@ def _for_units(
 @click.option("--gate", multiple=True, metavar="CMD", help="In place of the plan's gates.")
 @click.option("--copy", multiple=True, metavar="PATH", help="One more ignored file for each worktree.")
 @click.option("--usd", type=_running.Dollars(), help="A new limit on what the run may cost.")
+@_running.sandbox_option
 @_running.keep_going_option
 @_running.wait_option
 @_running.json_option
@@ -67,6 +68,8 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
         plan = load_plan(path) if path else None
         if given["copy"]:
             plan = _running.copying_too(plan or state.plan, given["copy"])
+        if given["sandbox"]:
+            plan = _running.with_sandbox(plan or state.plan, given["sandbox"])
         gates = tuple(map(Gate, given["gate"]))
         return Decided(
             answers=answers,

@@ -32,6 +32,7 @@ _PLAN_KEYS = {
 @click.option(
     "--jobs", type=click.IntRange(1), metavar="N", help="With -p: the most tasks at once. [default: all]"
 )
+@_running.sandbox_option
 @_running.keep_going_option
 @_running.wait_option
 @click.option("--land", is_flag=True, help="If the run ends ready, move your branch to its result.")
@@ -76,12 +77,13 @@ def command(
     from abreast.runner.engine import loop
 
     with _running.refusals_as_json(as_json):
+        sandbox = options.pop("sandbox")
         if path:
             plan = load_plan(path)
         else:
             copy = options.pop("copy")
             plan = _running.copying_too(plan_from_prompts(prompts, folder=Path.cwd(), **options), copy)
-        with start.new_run(plan, keep_going=keep_going) as run:
+        with start.new_run(_running.with_sandbox(plan, sandbox), keep_going=keep_going) as run:
             with _running.shown(run, after_id=0):
                 loop.drive(run, wait=wait)
                 is_landing = land and not run.stopping.is_set()

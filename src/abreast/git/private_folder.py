@@ -66,7 +66,9 @@ class PrivateFolder:
             _copy(home / name, self.path / name)
         _copy(settings.hooks or home / "hooks", self.path / "hooks")
         self.write("objects/info/alternates", os.fsencode(f"{home / 'objects'}\n"))
-        self.write("config", settings.for_folder(self.path, is_sha256=len(commit) == 64))
+        # The sandbox makes hard links to a scratch worktree's files, which changes their ctime.
+        for_scratch = b"" if branch else b"[core]\n\ttrustctime = false\n"
+        self.write("config", settings.for_folder(self.path, is_sha256=len(commit) == 64) + for_scratch)
         self.write(private_config.PUSH_RULES, settings.push_rules(may_push=may_push))
         self._lend_refs({})
         if branch:

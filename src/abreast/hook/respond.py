@@ -24,21 +24,33 @@ def respond(cli: str, agent_id: str, call: Call) -> str:
 
 
 def _denial_reason(agent_id: str, edits: list[str], folder: str) -> str | None:
-    from abreast.bus import Refusal, guard
+    from abreast.store.location import gateway_location
+
+    if gateway := gateway_location():
+        from abreast import rpc
+
+        reason: str | None = rpc.call(gateway, "before_edit", agent_id, edits, folder)
+        return reason
+    from abreast.bus import guard
 
     with _open(folder) as store:
-        try:
-            guard.before_edit(store, agent_id, edits, folder)
-        except Refusal as refusal:
-            return refusal.message
-    return None
+        return guard.denial_reason(store, agent_id, edits, folder)
 
 
 def _updates(agent_id: str, call: Call) -> str:
-    from abreast.bus import guard
+    from abreast.store.events import Event
+    from abreast.store.location import gateway_location
 
-    with _open(call.folder) as store:
-        unread, drift_report_due = guard.after_tool(store, agent_id, call.folder)
+    if gateway := gateway_location():
+        from abreast import rpc
+
+        rows, drift_report_due = rpc.call(gateway, "after_tool", agent_id, call.folder)
+        unread = [Event(*row) for row in rows]
+    else:
+        from abreast.bus import guard
+
+        with _open(call.folder) as store:
+            unread, drift_report_due = guard.after_tool(store, agent_id, call.folder)
     # In a run, abreast watches for drift itself: it counts denied edits, and checks the diff.
     drift_report_due = drift_report_due and not os.environ.get("ABREAST_UNIT")
     if not unread and not drift_report_due:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from abreast import agents
+from abreast import agents, sandbox
 from abreast.agents.protocol import AgentSettings
 from abreast.errors import AbreastError
 from abreast.git.command import git
@@ -38,6 +38,7 @@ def check_machine() -> Iterator[Finding]:
     with ThreadPoolExecutor() as threads:
         found_agents = threads.map(_agent, agents.BUILT_IN)
         yield _finding("activation", activation.check_stdio)
+        yield _sandbox()
         yield from found_agents
 
 
@@ -70,6 +71,13 @@ def _git() -> str:
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         raise AbreastError(f"{version} is too old. Install {'.'.join(map(str, OLDEST_GIT))} or later.")
     return version
+
+
+def _sandbox() -> Finding:
+    # Runs go on without one, so that is no failure.
+    if not (found := sandbox.detect()).program:
+        return Finding("note", "sandbox", f"{found.problem} {found.advice}")
+    return Finding("ok", "sandbox", f"bubblewrap {found.version}")
 
 
 def _stores(*, in_repository: bool) -> dict[str, str]:

@@ -50,6 +50,8 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
         gates=gates_of(fields),
         regenerate={path.removeprefix("./"): fields.get("regenerate")[path] for path in paths["regenerate"]},
         limits=limits,
+        sandbox=fields.get("sandbox", "auto"),
+        writable=_writable(fields, review),
         judge=fields.get("judge", judges_by_default(drafts, declared)),
         **{
             key: fields.get(key)
@@ -65,6 +67,15 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
     _note_unverified_work(plan, review)
     _note_tests_outside_scope(plan, review)
     return replace(plan, notes=tuple(review.notes))
+
+
+def _writable(fields: Fields, review: Review) -> tuple[str, ...]:
+    paths: tuple[str, ...] = fields.get("writable", ())
+    for path in paths:
+        if any(special in path for special in "*?$"):
+            why = f"`writable` takes plain paths, and {quoted(path)} has a wildcard or a variable."
+            review.problem(fields.line_of("writable", path), why, "Name the folder, as in `~/.cache/tool`.")
+    return paths
 
 
 def _note_unverified_work(plan: Plan, review: Review) -> None:

@@ -5,7 +5,7 @@ from typing import get_args
 
 from abreast.agents.protocol import Tier
 from abreast.globs.scope import MAX_LENGTH
-from abreast.plan.model import Overlap, Schedule
+from abreast.plan.model import Overlap, Sandbox, Schedule
 from abreast.plan.shapes import FlagOr, Key, Many, Named, Record
 from abreast.plan.values import Choice, Dollars, Duration, Flag, Integer, Text
 
@@ -148,6 +148,17 @@ PLAN = Record(
             Flag(),
             "After a unit fails or is blocked, still start those that do not need it. Default: false.",
             mistaken_for="continue_on_error",
+        ),
+        "sandbox": Key(
+            Choice(*get_args(Sandbox)),
+            "With `auto` (the default), agents and gates can't write your checkout, where there is a sandbox."
+            " With `strict`, they can write little but their worktree.",
+            mistaken_for="isolation",
+        ),
+        "writable": Key(
+            _NAMES,
+            "More paths that can be written in the sandbox: absolute, or from `~` or the repository.",
+            mistaken_for="writeable allow_write",
         ),
         "limits": Key(LIMITS, "Bounds on the run."),
         "questions": Key(Many(_PROSE), "Subjects on which every unit must give a verdict."),

@@ -11,6 +11,7 @@ from abreast.globs.scope import Scope, is_wild
 
 Overlap = Literal["refuse", "serialize", "merge", "lock"]
 Schedule = Literal["waves", "rolling"]
+Sandbox = Literal["auto", "strict", "off"]
 
 
 class Gate(Struct, frozen=True):
@@ -94,6 +95,9 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     overlap: Overlap = "refuse"
     schedule: Schedule = "waves"
     keep_going: bool = False
+    sandbox: Sandbox = "auto"
+    writable: tuple[str, ...] = ()
+    """Each is absolute, or starts at `~` or at the repository."""
     limits: Limits = Limits()
     questions: tuple[str, ...] = ()
     judge: bool = False
@@ -121,7 +125,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
             u.label: (u.writes, u.gates, u.proves, u.setup, u.build, u.protect, u.changes_tests, u.timeout)
             for u in self.units
         }
-        return self.gates, self.copy, self.cache, self.regenerate, units
+        return self.gates, self.copy, self.cache, self.regenerate, self.sandbox, self.writable, units
 
     @cached_property
     def _by_label(self) -> dict[str, Unit]:

@@ -28,6 +28,8 @@ class Job:
     """Takes stdout and stderr directly, so that no output passes through our memory. One path, one job."""
     stdin: Path | None = None
     timeout: float | None = None
+    wrapper: Sequence[str] = ()
+    """A command, such as a sandbox, that finds and starts `argv`. It runs under the supervisor too."""
 
 
 class Exit(NamedTuple):
@@ -74,9 +76,10 @@ def end_strays(log: Path) -> None:
 def _supervised(job: Job) -> Iterator[BinaryIO]:
     """Gives a pipe that is readable once the job has ended. Leaving the block ends it, and waits for that."""
     env = {**job.env, "PWD": str(job.folder), supervisor.MARK: _mark(job.log)}
-    program = shutil.which(job.argv[0], path=env.get("PATH")) or job.argv[0]
+    argv = [*job.wrapper, *job.argv]
+    program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
     stdin, receipt = str(job.stdin or os.devnull), str(_receipt(job.log))
-    order = ([program, *job.argv[1:]], env, str(job.folder), stdin, receipt, sys.path)
+    order = ([program, *argv[1:]], env, str(job.folder), stdin, receipt, sys.path)
     orders, news = _start_supervisor(job.log)
     with open(news, "rb") as pipe:
         try:

@@ -37,6 +37,8 @@ class Invocation(NamedTuple):
     """Whether another program gets its output."""
     after: str
     """The operators between it and the program before, such as `&&` or `)|`."""
+    wrappers: tuple[str, ...] = ()
+    """All the words before the program."""
 
     @property
     def program(self) -> str:
@@ -100,7 +102,7 @@ def _unwrapped(folder: str, words: list[str], is_read: bool, after: str) -> Invo
         ):
             break
         at += 1
-    return Invocation(folder, words[at:], assignments, is_read, after)
+    return Invocation(folder, words[at:], assignments, is_read, after, tuple(words[:at]))
 
 
 def _inline_script(words: list[str]) -> str | None:

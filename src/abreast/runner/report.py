@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from abreast.plan.model import Unit
+from abreast.plan.model import Sandbox, Unit
 from abreast.runner.findings import Contradiction, MergedFinding, Side, reconcile, sameness
 from abreast.runner.state.records import SETTLED, STUCK, Failure, RepoRecord, RunState, UnitRecord, Unread
 from abreast.runner.state.schedule import Scheduler
@@ -96,6 +96,10 @@ class Report(Struct, kw_only=True):
     input_tokens: int
     output_tokens: int
     next: str
+    sandbox: Sandbox = "off"
+    """What is in force."""
+    why_no_sandbox: str = ""
+    """Empty unless the plan asked for one."""
 
 
 def report(state: RunState) -> Report:
@@ -130,6 +134,8 @@ def report(state: RunState) -> Report:
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         next=_next(state, outcome, blockers, doubts),
+        sandbox=state.run.sandbox,
+        why_no_sandbox=state.run.why_no_sandbox,
     )
 
 

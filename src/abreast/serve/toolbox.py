@@ -8,11 +8,12 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, Self
 
-from abreast import operations
-from abreast.errors import InvalidInput
+from abreast import operations, rpc
+from abreast.errors import AbreastError, InvalidInput
 from abreast.operations import Context, Family, Operation, Reply
 from abreast.store import Store, repository_location, user_location
 from abreast.store.lazy import LazyStore
+from abreast.store.location import is_gateway
 from abreast.text import one_line
 
 # Each is loaded when it is needed, so that `abreast call` starts quickly.
@@ -82,6 +83,12 @@ class Toolbox:
         raise InvalidInput(f"No tool is named {name!r}. {advice}")
 
     def call(self, tool: Tool, arguments: Mapping[str, Any], cancelled: threading.Event) -> Reply:
+        try:
+            if is_gateway(location := tool.store.location):
+                request = (tool.family.name, self.agent_id, tool.operation.name, dict(arguments))
+                return Reply(*rpc.call(location, *request, cancelled=cancelled.is_set))
+        except AbreastError as error:
+            return Reply(tool.family.refusal(error), failed=True)
         connection = {} if self._connection is None else self._connection
         context = Context(tool.store, self.agent_id, self.local, cancelled, connection)
         return operations.call(tool.family, tool.operation, context, arguments)

@@ -5,7 +5,7 @@ The hook imports this package on every tool call, so it loads nothing heavy.
 
 from abreast.errors import AbreastError, InvalidInput
 from abreast.store.base import Clock, Store, Transaction
-from abreast.store.location import is_postgres, repository_location, shown, user_location
+from abreast.store.location import is_gateway, is_postgres, repository_location, shown, user_location
 from abreast.store.pooled import PooledStore
 from abreast.store.schema import migrate
 
@@ -36,6 +36,11 @@ def _store_at(location: str) -> PooledStore:
                 code="extra_missing",
             ) from None
         return PostgresStore(location)
+    if is_gateway(location):
+        raise InvalidInput(
+            "That needs the store itself, and inside a run only the bus and the primitives can be reached."
+            " Do it outside the run, or name a store of your own with --store."
+        )
     if "://" in location:
         raise InvalidInput(f"{shown(location)} is not a store. Name a file, or a postgresql:// URL.")
     from abreast.store.sqlite import SqliteStore

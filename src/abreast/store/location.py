@@ -7,6 +7,17 @@ def is_postgres(location: str) -> bool:
     return location.startswith(("postgresql://", "postgres://"))
 
 
+def is_gateway(location: str) -> bool:
+    """Whether it names a run's gateway, which is called through `rpc` and cannot be opened as a store."""
+    return location.startswith("abreast://")
+
+
+def gateway_location() -> str | None:
+    """The gateway of the run that this process is in."""
+    location = os.environ.get("ABREAST_BUS", "")
+    return location if is_gateway(location) else None
+
+
 def shown(location: str) -> str:
     """A location that is safe to print: a URL without its login and parameters."""
     scheme, is_url, rest = location.partition("://")
@@ -19,7 +30,8 @@ def shown(location: str) -> str:
 
 def user_location() -> str:
     """The store of the primitives, and of everything outside a repository."""
-    return os.environ.get("ABREAST_STORE") or os.path.join(state_folder(None), "store.db")
+    named = os.environ.get("ABREAST_STORE") or gateway_location()
+    return named or os.path.join(state_folder(None), "store.db")
 
 
 def repository_location(folder: str = ".") -> str:

@@ -110,6 +110,10 @@ def verification(result: RepoReport) -> str:
     return f"{trust}; landed on {result.landed_on}" if result.landed_on else trust
 
 
+def sandbox(report: Report) -> str:
+    return f"Sandbox: {report.sandbox}" + (f". {report.why_no_sandbox}" if report.why_no_sandbox else "")
+
+
 def _scaled(number: float, space: str = "") -> str:
     for prefix, scale in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if number >= scale * 0.9995:

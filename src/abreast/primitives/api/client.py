@@ -8,9 +8,16 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from abreast.primitives.api.grant import Grant, GrantOptions
-from abreast.primitives.api.transport import NotGranted, StoreTransport, Transport, wait_intervals
+from abreast.primitives.api.transport import (
+    GatewayTransport,
+    NotGranted,
+    StoreTransport,
+    Transport,
+    wait_intervals,
+)
 from abreast.primitives.fields import MAX_TTL_SECONDS
 from abreast.store import user_location
+from abreast.store.location import is_gateway
 from abreast.text import one_line
 
 
@@ -23,6 +30,8 @@ def connect(
     ABREAST_TOKEN. Workers coordinate only if they share the store and the namespace.
     """
     where = os.fspath(location or user_location())
+    if is_gateway(where):
+        return Client(GatewayTransport(where, namespace))
     if not where.startswith(("http://", "https://")):
         return Client(StoreTransport(where, namespace))
     # httpx loads more slowly than all the rest, and would delay every start of `abreast with`.

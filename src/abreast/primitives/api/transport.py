@@ -6,7 +6,8 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from abreast.errors import AbreastError
+from abreast import rpc
+from abreast.errors import AbreastError, StoreUnavailable
 from abreast.primitives.fields import MAX_WAIT_SECONDS
 from abreast.primitives.invoke import invoke
 from abreast.primitives.primitive import Json
@@ -92,6 +93,23 @@ class StoreTransport(Transport):
     def close(self) -> None:
         super().close()
         self._store.close()
+
+
+class GatewayTransport(Transport):
+    """From inside a run, whose gateway has the store."""
+
+    def __init__(self, location: str, namespace: str):
+        super().__init__(namespace)
+        self._location = location
+
+    def _send(self, slug: str, input: Json, key: str, repeatable: bool) -> Json:
+        try:
+            result: Json = rpc.call(self._location, "invoke", slug, input, key, not repeatable)
+        except StoreUnavailable as error:
+            raise as_refusal(error) from error
+        except TypeError as error:
+            raise Refusal("INVALID_INPUT", f"The input must be JSON: {error}.") from None
+        return result
 
 
 def wait_intervals(wait: float | None) -> Iterator[float]:

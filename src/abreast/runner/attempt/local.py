@@ -29,7 +29,7 @@ from abreast.runner.execution.executor import (
 )
 from abreast.runner.execution.host import Host, port_block, require_room
 from abreast.runner.state.events import Saved
-from abreast.runner.state.records import first_names
+from abreast.runner.state.records import Failure, first_names
 
 _FIXING = ("fix", "conflict", "revise", "refuted")
 
@@ -61,13 +61,21 @@ class LocalExecutor:
                 spec, role, briefing.prompt, Path(folder), scratch, port, spec.record.share_left
             )
             task = dataclasses.replace(task, session=briefing.session, session_usage=briefing.session_usage)
+            task = host.isolation.task(task, unit, spec.agent_id)
             if unit.run:
                 outcome = agents.run_command(unit.run, task, agent.should_stop)
             else:
                 outcome = agents.run(host.plan.agents[unit.agent], task, agent.should_stop, agent.progress)
+        if task.wrapper:
+            host.isolation.report_refusals(unit.label, task.log, task.folder if outcome.failure else None)
         if outcome.failure == "agent_error":
             require_room(task.folder, scratch)
         return AttemptResult(number, outcome)
+
+    def try_setup(self, spec: AttemptSpec) -> Failure | None:
+        assert spec.tip
+        with port_block() as port, self._host.scratch_worktree(spec.unit.repo, "setup", spec.tip) as folder:
+            return self._set_up(spec, folder, port)
 
     def recover(self, spec: AttemptSpec) -> AttemptResult:
         unit, record = spec.unit, spec.record
@@ -103,6 +111,7 @@ class LocalExecutor:
         scratch = Path(tempfile.mkdtemp(prefix=f"{role}-", dir=self._host.folder("units", spec.unit.label)))
         with port_block() as port, self._copy_of_tip(spec, role, port) as folder:
             task = self._task(spec, role, prompt, folder, scratch, port, budget)
+            task = self._host.isolation.task(task, spec.unit, None)
             outcome = agents.run(
                 self._host.plan.agents[spec.unit.agent],
                 task,
@@ -131,12 +140,15 @@ class LocalExecutor:
     def _in_place(self, spec: AttemptSpec) -> InPlace:
         return InPlace(self._host.plan, spec.unit, self._host.folder("units", spec.unit.label))
 
+    def _set_up(self, spec: AttemptSpec, folder: Path, port: int) -> Failure | None:
+        copies = copying.for_unit(Path(spec.unit.repo), self._host.plan, spec.copies)
+        return Workspace(self._host, spec).set_up(folder, port, copies)
+
     @contextmanager
     def _copy_of_tip(self, spec: AttemptSpec, role: str, port: int) -> Iterator[Path]:
         if spec.tip:
             with self._host.scratch_worktree(spec.unit.repo, role, spec.tip) as folder:
-                copies = copying.for_unit(Path(spec.unit.repo), self._host.plan, spec.copies)
-                Workspace(self._host, spec).set_up(folder, port, copies)
+                self._set_up(spec, folder, port)
                 yield folder
         else:
             with tempfile.TemporaryDirectory(prefix=f"abreast-{role}-") as empty:

@@ -12,7 +12,7 @@ from abreast import agents, process, templates
 from abreast.agents.result import Result
 from abreast.git import merging
 from abreast.git.command import git
-from abreast.plan.model import Plan, Unit
+from abreast.plan.model import Plan, Sandbox, Unit
 from abreast.runner.attempt.retry_context import diff_of, retry_context
 from abreast.runner.checks.static import unresolved
 from abreast.runner.state.records import UnitRecord
@@ -30,7 +30,13 @@ def preview(plan: Plan, unit: Unit) -> str:
     return unit_prompt(plan, unit, {unit.label: UnitRecord(label=unit.label)}) if unit.prompt else ""
 
 
-def unit_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord], claims: Sequence[str] = ()) -> str:
+def unit_prompt(
+    plan: Plan,
+    unit: Unit,
+    records: Mapping[str, UnitRecord],
+    claims: Sequence[str] = (),
+    sandbox: Sandbox = "off",
+) -> str:
     record, repo = records[unit.label], Path(unit.repo)
     results = {
         label: result for label in unit.needs if label in records and (result := records[label].whole_result)
@@ -58,6 +64,7 @@ def unit_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord], claim
         merged_diff=diff_of(repo, record.commits) if is_revision else "",
         has_summary=bool(finished),
         claims=claims,
+        sandbox=sandbox,
         may_change_anything=_EVERYTHING in unit.writes,
         shares_files=shares_files,
         siblings=_siblings(plan, unit, with_tasks=shares_files),

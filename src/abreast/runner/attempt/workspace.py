@@ -166,7 +166,8 @@ class Workspace:
             self._abandon("abreast's notes on it were deleted")
             return SaveResult(held=held), None
         head, branch_tip, has_gaps = self._head_and_tip(worktree)
-        if not worktree.path.is_dir() or snapshots.is_another():
+        # In the sandbox it is a mount point, so deleting it leaves an empty folder.
+        if not (worktree.path.is_dir() and os.listdir(worktree.path)) or snapshots.is_another():
             held = self._follow_branch(head, branch_tip, worktree)
             self._discard()
             gone = f"its worktree {worktree.path} is gone, with whatever was not committed"

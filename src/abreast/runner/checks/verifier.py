@@ -206,6 +206,8 @@ class Verifier:
             entries = copying.for_unit(Path(self.repo), plan, self.copies)
             digests[self.copies] = copying.digest(Path(self.repo), entries)
         facts = [self.repo, tree, suite.before, _steps(suite, gate), plan.cache, digests[self.copies]]
+        if self.state.run.sandbox != "off":
+            facts += [self.state.run.sandbox, plan.writable]
         return hashlib.sha256(json.encode(facts)).hexdigest()
 
     def _recall(

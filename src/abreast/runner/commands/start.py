@@ -4,14 +4,14 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from abreast.errors import InvalidInput
 from abreast.git import refs, worktrees
 from abreast.git.command import own_folder
 from abreast.plan.model import Base, Plan
-from abreast.runner.engine.owner import OwnedRun, locked
+from abreast.runner.engine.owner import OwnedRun, available_sandbox, locked
 from abreast.runner.execution.host import Editables
 from abreast.runner.state import ledger, runs
 from abreast.runner.state.events import Told
@@ -25,6 +25,7 @@ from abreast.text import count, one_line, plain
 def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
     """The run is kept with its repository, or with the current folder's if it has several."""
     editables = preflight(plan)
+    sandbox, why_no_sandbox = available_sandbox(plan)
     homes = [_home(base) for base in plan.bases]
     here = homes[0] if plan.bases[0].repo == os.getcwd() else state_folder(".")
     home = homes[0] if len(homes) == 1 else here
@@ -38,6 +39,8 @@ def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
                 created_at=tx.now,
                 machine=os.uname().nodename,
                 keep_going=keep_going,
+                sandbox=sandbox,
+                why_no_sandbox=why_no_sandbox,
             )
         repos = {
             base.repo: RepoRecord(repo=base.repo, branch=f"abreast/{run_id}", tip=base.commit)
@@ -56,9 +59,9 @@ def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
                 location = runs.home_store(other)
                 with open_store(location) as elsewhere, elsewhere.write() as tx:
                     _link(tx, other, record, "" if location == runs.home_store(home) else store.location)
-            run = OwnedRun(store, state, editables)
-            _begin(run)
-            yield run
+            with closing(OwnedRun(store, state, editables)) as run:
+                _begin(run)
+                yield run
 
 
 def preflight(plan: Plan) -> Editables:
@@ -71,6 +74,10 @@ def preflight(plan: Plan) -> Editables:
 def problems(plan: Plan, editables: Editables) -> list[str]:
     """What would stop a run on this machine, or make its verdicts false."""
     found = []
+    try:
+        available_sandbox(plan)
+    except InvalidInput as error:
+        found.append(error.message)
     for base in plan.bases:
         if any(plan.gates or unit.gates or unit.proves for unit in plan.writers(base.repo)):
             found += editables[base.repo].problems

@@ -28,11 +28,8 @@ def drive(run: OwnedRun, *, wait: bool = False) -> None:
         checkout_watch.note(run)
         # Before any agent starts, since one may point an install at its worktree.
         installs = [run.editables[repo] for repo in run.state.repos]
-        try:
-            with Inbox(run) as inbox:
-                _Loop(run, inbox, wait).until_idle()
-        finally:
-            run.executor.close()
+        with run.working(), Inbox(run) as inbox:
+            _Loop(run, inbox, wait).until_idle()
         with suppress(Stopped):
             if not run.stopping.is_set():
                 judge.judge(run)

@@ -9,13 +9,14 @@ from abreast.git.private_folder import PrivateFolder
 from abreast.runner import merge
 from abreast.runner.checks import static, verification
 from abreast.runner.checks.look_at import look_at_unit
+from abreast.runner.engine import sandbox_choice
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import events as ev
 from abreast.runner.state.records import PendingMerge, Verdict
 
 
 def check_base(run: OwnedRun, repo: str) -> None:
-    verdict = verification.check_base(run.verifier(repo))
+    verdict = sandbox_choice.check_base(run, repo)
     if (failure := verdict.failure) and failure.reason == "base_red":
         run.record(ev.RepoBlocked(repo, failure))
     else:

@@ -1,23 +1,31 @@
 """A run, as held by the one process that may change it."""
 
+import dataclasses
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import get_args
+
+from msgspec.structs import replace
 
 from abreast import flock
 from abreast.bus.supervision import agent_id_of
 from abreast.errors import AbreastError, InvalidInput
-from abreast.plan.model import Plan
+from abreast.gateway import Gateway
+from abreast.plan.model import Plan, Sandbox
 from abreast.runner.attempt.local import LocalExecutor
 from abreast.runner.checks.verifier import Memory, Verifier
 from abreast.runner.execution.executor import AttemptSpec, Executor, RunInfo
-from abreast.runner.execution.host import Editables, Host
+from abreast.runner.execution.host import Editables, Host, ports_folder
+from abreast.runner.execution.isolation import Isolation, support
 from abreast.runner.state import runs
+from abreast.runner.state.events import SandboxChosen
 from abreast.runner.state.ledger import Ledger
 from abreast.runner.state.records import RunRecord, RunState
 from abreast.store import Store
+from abreast.store.location import is_postgres, state_folder
 from abreast.text import one_line
 
 
@@ -43,6 +51,8 @@ class OwnedRun:
         self.stopping = threading.Event()
         self.cancelled: set[str] = set()
         """The repositories whose verification is to end now."""
+        self._gateway: Gateway | None = None
+        self._resources, self._gateway_lock = ExitStack(), threading.Lock()
         self.use_plan(Editables(state.plan) if editables is None else editables)
 
     @property
@@ -55,13 +65,34 @@ class OwnedRun:
 
     @property
     def info(self) -> RunInfo:
-        return RunInfo(self.id, str(self.folder), self.plan, self.store.location)
+        # The store's folder may be the user's home, so only its files are named.
+        location = self.store.location
+        files = () if is_postgres(location) else (location, f"{location}-wal", f"{location}-shm")
+        records, shared = (state_folder(None), str(self.folder.parents[1]), *files), (str(ports_folder()),)
+        return RunInfo(
+            self.id, str(self.folder), self.plan, location, self.state.run.sandbox, records, shared
+        )
 
     def use_plan(self, editables: Editables) -> None:
         """At the start, and when the plan has been corrected. No work may be under way."""
         self.editables = editables
-        self.executor: Executor = LocalExecutor(Host(self.info, self, editables))
-        self._memory: dict[str, Memory] = defaultdict(lambda: Memory(self.ledger))
+        self._memory: dict[tuple[str, Sandbox], Memory] = defaultdict(lambda: Memory(self.ledger))
+        self._isolations: dict[Sandbox, Isolation] = {}
+        self._executors: dict[Sandbox, Executor] = {}
+        for mode in get_args(Sandbox):
+            info = replace(self.info, sandbox=mode)
+            self._isolations[mode] = Isolation(info, self, self._through_gateway)
+            self._executors[mode] = LocalExecutor(Host(info, self, editables, self._isolations[mode]))
+
+    @property
+    def executor(self) -> Executor:
+        return self._executors[self.state.run.sandbox]
+
+    def executor_under(self, sandbox: Sandbox) -> Executor:
+        return self._executors[sandbox]
+
+    def isolation(self, sandbox: Sandbox) -> Isolation:
+        return self._isolations[sandbox]
 
     def spec(self, label: str) -> AttemptSpec:
         state = self.state
@@ -72,12 +103,41 @@ class OwnedRun:
         needed = tuple(commit for need in needs for commit in state.units[need].commits[:1])
         return AttemptSpec(unit, state.units[label], branch, tip, needed, agent_id_of(self.id, label), copies)
 
-    def verifier(self, repo: str) -> Verifier:
-        return Verifier(self.state, repo, self.executor, self._memory[repo])
+    def verifier(self, repo: str, sandbox: Sandbox | None = None) -> Verifier:
+        """Under the sandbox that is in force, unless another is named."""
+        state = self.state
+        sandbox = sandbox or state.run.sandbox
+        state = dataclasses.replace(state, run=replace(state.run, sandbox=sandbox))
+        return Verifier(state, repo, self._executors[sandbox], self._memory[repo, sandbox])
 
-    def working(self) -> closing[Executor]:
+    @contextmanager
+    def working(self) -> Iterator[None]:
         """Around all that may verify, so that no worktree of that is left."""
-        return closing(self.executor)
+        if self.state.run.sandbox != "off" and not support().program:
+            self.record(available_sandbox(self.plan))
+        try:
+            yield
+        finally:
+            self.close_executors()
+
+    def update_executors(self) -> None:
+        """When the plan has changed, but not its commands."""
+        for mode, executor in self._executors.items():
+            executor.update(replace(self.info, sandbox=mode))
+
+    def close_executors(self) -> None:
+        with ExitStack() as stack:
+            for executor in self._executors.values():
+                stack.callback(executor.close)
+
+    def close(self) -> None:
+        with self._resources:
+            self._isolations["strict"].close()
+
+    def _through_gateway(self, env: Mapping[str, str], agent_id: str | None) -> dict[str, str]:
+        with self._gateway_lock:
+            self._gateway = self._gateway or self._resources.enter_context(Gateway(self.store))
+        return self._gateway.environment(env, agent_id)
 
     def should_stop(self, task: str | None = None) -> bool:
         """After a signal or `abreast stop`; or for one task, when a request needs it to end."""
@@ -90,6 +150,18 @@ class OwnedRun:
     def now(self) -> int:
         with self.store.read() as tx:
             return tx.now
+
+
+def available_sandbox(plan: Plan) -> SandboxChosen:
+    """What this machine has of that which the plan asks for. Nothing less will do for `strict`."""
+    if plan.sandbox == "off" or (found := support()).program:
+        return SandboxChosen(plan.sandbox)
+    if plan.sandbox == "strict":
+        raise InvalidInput(
+            f"`sandbox: strict` needs a sandbox. {found.problem} {found.advice} Or use `--sandbox auto`.",
+            code="no_sandbox",
+        )
+    return SandboxChosen("off", f"{found.problem} `abreast doctor` says how to get one.")
 
 
 @contextmanager
@@ -127,4 +199,5 @@ def owning(store: Store, run_id: str) -> Iterator[OwnedRun]:
                 f"Run {run_id} works in {gone[0]}, which is gone. Put it back, or start a new run."
             )
         runs.stop_flag(state.run).unlink(missing_ok=True)
-        yield OwnedRun(store, state)
+        with closing(OwnedRun(store, state)) as run:
+            yield run

@@ -8,7 +8,7 @@ from abreast.errors import InvalidInput
 from abreast.git import refs, trees
 from abreast.git.command import GitError, ask
 from abreast.runner.engine import merge_queue, units
-from abreast.runner.engine.owner import OwnedRun, RunIsLive, in_use
+from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
 from abreast.runner.execution.host import Editables
 from abreast.runner.state import events as ev
 from abreast.runner.state import refusals, runs
@@ -53,6 +53,9 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
     match request:
         case ev.Decided():
             events = [_with_edits_saved(run, request, is_live=bool(request_id))]
+            old, new = before.plan, request.plan or before.plan
+            if (old.sandbox, old.writable) != (new.sandbox, new.writable):
+                events.append(available_sandbox(new))
         case ev.Halted(halt="drop"):
             labels = labels_of(before, request)
             events = [*_rewinds(run, labels), *(ev.Halted(label, "drop") for label in labels)]
@@ -61,10 +64,10 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
                 run.executor.clear(run.spec(request.label))
     run.record(*also, *events, ev.Accepted(request_id or before.run.last_request))
     if isinstance(request, ev.Decided) and _changes_commands(before, request):
-        run.executor.close()
+        run.close_executors()
         run.use_plan(Editables(run.plan))
     elif run.plan is not before.plan:
-        run.executor.update(run.info)
+        run.update_executors()
     for rewound in events:
         if isinstance(rewound, ev.Rewound):
             merge_queue.restore_branch(run, rewound.repo)

@@ -13,6 +13,7 @@ from abreast.git import trees
 from abreast.runner.attempt import prompts
 from abreast.runner.checks import static
 from abreast.runner.checks.in_place import InPlace
+from abreast.runner.engine import sandbox_choice
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import Briefing, Stopped
@@ -72,7 +73,7 @@ def _advance(run: OwnedRun, bus: BusLink, label: str) -> None:
 
 def _attempt(run: OwnedRun, bus: BusLink, label: str) -> None:
     monitor = _Monitor(run, bus, label)
-    result = run.executor.attempt(run.spec(label), monitor)
+    result = sandbox_choice.attempt(run, run.spec(label), monitor)
     if not isinstance(result.outcome, Failure):
         halted = monitor.halt_reason(was_stopped=result.outcome.failure == "stopped")
         run.record(ev.AgentEnded(label, result.number, run.now(), result.outcome, halted))
@@ -159,7 +160,10 @@ class _Monitor:
             session = replace(earlier, continues=earlier.id, used_before=used)
             briefing = Briefing(prompts.follow_up_prompt(run.plan, unit, run.state.units), earlier.id, used)
         else:
-            briefing = Briefing(unit.run or prompts.unit_prompt(run.plan, unit, run.state.units, claims))
+            sandbox = run.state.run.sandbox
+            briefing = Briefing(
+                unit.run or prompts.unit_prompt(run.plan, unit, run.state.units, claims, sandbox)
+            )
         owed = tuple(static.evidence_commands(run.plan, unit))
         run.record(
             ev.AgentStarted(unit.label, scratch, run.now(), port, owed, session if unit.prompt else None)

@@ -22,6 +22,7 @@ from abreast.runner.execution import copying, file_hashes
 from abreast.runner.execution.commands import Command, CommandResult, fault
 from abreast.runner.execution.executor import GateSpec
 from abreast.runner.execution.host import Host, port_block, require_room
+from abreast.runner.execution.isolation import Verified
 from abreast.runner.state.events import CheckStarted, Warned
 from abreast.text import one_line, some
 
@@ -216,12 +217,13 @@ class CleanRoom(ExitStack):
         )
 
     def _run_step(self, step: Command, timeout: float, also_watched: Sequence[str] = ()) -> CommandResult:
-        assert self.path
+        assert self.path and self._commit
+        verified = Verified(self._commit, self._copies)
         self._host.sink.record(CheckStarted(self._repo, step.command))
         watched = self._present.union(also_watched)
         # Around the command alone, since abreast's own git and hashing read files too.
         with worktrees.gitfile_kept(self.path), reads.watching(self.path, watched) as self._read[step]:
-            return self._host.run(step, self._repo, self.path, self._port, timeout)
+            return self._host.run(step, self._repo, self.path, self._port, timeout, verified=verified)
 
     def _watch(self, paths: tuple[str, ...]) -> None:
         assert self.path

@@ -5,7 +5,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from abreast.agents.result import Outcome, Progress, Usage
-from abreast.plan.model import Plan, Unit
+from abreast.plan.model import Plan, Sandbox, Unit
 from abreast.runner.execution.commands import Command, CommandResult
 from abreast.runner.state.events import Event
 from abreast.runner.state.records import Failure, UnitRecord
@@ -23,6 +23,11 @@ class RunInfo(Struct, frozen=True):
     plan: Plan
     bus: str
     """Where agents reach the bus."""
+    sandbox: Sandbox = "off"
+    records: tuple[str, ...] = ()
+    """abreast's own files and folders, which nothing in the sandbox may write."""
+    shared: tuple[str, ...] = ()
+    """The exceptions among those."""
 
 
 class AttemptSpec(Struct, frozen=True):
@@ -105,6 +110,9 @@ class Executor(Protocol):
 
     def attempt(self, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
         """Prepare a worktree, and run the unit's agent or command there."""
+
+    def try_setup(self, spec: AttemptSpec) -> Failure | None:
+        """Run the unit's setup in a copy of `spec.tip`, which is thrown away."""
 
     def recover(self, spec: AttemptSpec) -> AttemptResult:
         """End the attempt that a killed runner left. If its agent had finished, that result stands."""

@@ -19,8 +19,10 @@ from abreast.plan.model import Plan
 from abreast.runner.execution import junit
 from abreast.runner.execution.commands import Command, CommandResult
 from abreast.runner.execution.executor import RunInfo, Sink, Stopped
+from abreast.runner.execution.isolation import Isolation, Verified, view_folder
 from abreast.runner.state.events import ScratchWorktree
 from abreast.store.location import state_folder
+from abreast.text import one_line
 
 _OF_A_UNIT = ("BUS", "CLONE", "ITEM", "PORT", "RESULT", "ROLE", "RUN", "UNIT", "MODEL", "TIER", "BUDGET_USD")
 _FULL_DISK_BYTES = 256 * 1024
@@ -46,8 +48,8 @@ class Editables(dict[str, editable.Editable]):
 
 
 class Host:
-    def __init__(self, info: RunInfo, sink: Sink, editables: Editables) -> None:
-        self.info, self.sink, self.editables = info, sink, editables
+    def __init__(self, info: RunInfo, sink: Sink, editables: Editables, isolation: Isolation) -> None:
+        self.info, self.sink, self.editables, self.isolation = info, sink, editables, isolation
 
     @property
     def plan(self) -> Plan:
@@ -71,7 +73,14 @@ class Host:
         return env if item is None else env | {"ABREAST_ITEM": item}
 
     def run(
-        self, step: Command, repo: str, folder: Path, port: int, timeout: float, label: str | None = None
+        self,
+        step: Command,
+        repo: str,
+        folder: Path,
+        port: int,
+        timeout: float,
+        label: str | None = None,
+        verified: Verified | None = None,
     ) -> CommandResult:
         """Raises Stopped if the run is, and OSError if the step failed on a full disk."""
         report = folder / step.junit if step.junit else None
@@ -81,8 +90,11 @@ class Host:
         log = self.new_log()
         env = self.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
         job = process.Job(process.shell(step.command), folder, env, log, timeout=timeout)
-        if (ended := process.run(job, lambda: self.sink.should_stop(label or repo))).stopped:
-            raise Stopped
+        with self.isolation.job(job, repo, verified) as job:
+            if (ended := process.run(job, lambda: self.sink.should_stop(label or repo))).stopped:
+                raise Stopped
+        if ended.code and job.wrapper:
+            self.isolation.report_refusals(f"`{one_line(step.command, 80)}`", log)
         if ended.code:
             require_room(folder, log.parent)
         tests = unreadable = None
@@ -112,6 +124,7 @@ class Host:
 
 
 def remove_scratch(sink: Sink, repo: str, path: str) -> None:
+    worktrees.delete_folder(view_folder(Path(path)))
     worktrees.remove(Path(repo), Path(path))
     sink.record(ScratchWorktree(repo, path, exists=False))
 
@@ -123,13 +136,17 @@ def require_room(*folders: Path) -> None:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
+def ports_folder() -> Path:
+    return Path(state_folder(None), "ports")
+
+
 @contextmanager
 def port_block(wanted: int | None = None) -> Iterator[int]:
     """The first of ten ports that no other unit or verification of this user has, in any run.
 
     `wanted` is one that setup may have written into a worktree.
     """
-    folder, start = Path(state_folder(None), "ports"), random.randrange(len(_FIRST_PORTS))
+    folder, start = ports_folder(), random.randrange(len(_FIRST_PORTS))
     for first in [*([wanted] if wanted else []), *_FIRST_PORTS[start:], *_FIRST_PORTS[:start]]:
         with ExitStack() as stack:
             try:

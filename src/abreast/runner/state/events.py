@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from abreast.agents.result import Outcome, Usage
-from abreast.plan.model import Plan
+from abreast.plan.model import Plan, Sandbox
 from abreast.runner.state.records import (
     Candidate,
     Check,
@@ -259,6 +259,11 @@ class Judged(NamedTuple):
     judgement: Judgement
 
 
+class SandboxChosen(NamedTuple):
+    sandbox: Sandbox
+    why_not: str = ""
+
+
 class Resumed(NamedTuple):
     pass
 
@@ -281,5 +286,5 @@ _OfChecks = (
     Blocked | BaseChecked | RepoBlocked | BatchTaken | CheckStarted | Requeued | Rejected | PassedInPlace
 )
 _OfBranch = Passed | Merged | MergeRefused | ScratchWorktree | Rewound | Landed | BranchDeleted
-_OfRun = Accepted | Told | Warned | Alerted | Judged | Resumed | Recovered | Ended
+_OfRun = Accepted | Told | Warned | Alerted | Judged | SandboxChosen | Resumed | Recovered | Ended
 Event = Request | _OfAttempt | _OfChecks | _OfBranch | _OfRun

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from abreast.agents.result import Blocker, Finding, Result, Usage
 from abreast.checkout.leads import Lead
-from abreast.plan.model import Plan
+from abreast.plan.model import Plan, Sandbox
 from abreast.runner.state.reasons import RULES, Reason, Rule
 from abreast.text import one_line
 
@@ -374,8 +374,10 @@ class RunRecord(Struct, kw_only=True):
     judgement: Judgement | None = None
     last_request: str = ""
     """The id of the latest request that was accepted, so that none applies twice."""
-    sandbox: Literal["auto", "strict", "off"] = "off"
+    sandbox: Sandbox = "off"
     """What is in force, which may be less than the plan asked for."""
+    why_no_sandbox: str = ""
+    """Empty unless the plan asked for one."""
 
 
 @dataclass

@@ -14,7 +14,7 @@ from abreast.errors import InvalidInput
 from abreast.plan.model import Plan
 from abreast.runner.state.records import Candidate, RepoRecord, RunRecord, RunState, UnitRecord
 from abreast.store import Store, open_store
-from abreast.store.location import is_postgres, state_folder
+from abreast.store.location import gateway_location, is_postgres, state_folder
 from abreast.text import one_line, some
 
 
@@ -32,7 +32,7 @@ def home_store(home: str) -> str:
 def links(folder: str = ".") -> list[Link]:
     """The runs that concern the repository around `folder`, newest first."""
     home = state_folder(folder)
-    location = os.environ.get("ABREAST_BUS") or home_store(home)
+    location = (not gateway_location() and os.environ.get("ABREAST_BUS")) or home_store(home)
     if not is_postgres(location) and not os.path.exists(location):
         return []
     with open_store(location) as store, store.read() as tx:

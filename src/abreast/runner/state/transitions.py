@@ -122,6 +122,8 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
             draft.tell("alert", event.text, event.label, kind=event.kind)
         case ev.Judged():
             draft.run.judgement = event.judgement
+        case ev.SandboxChosen():
+            _choose_sandbox(draft, event)
         case ev.Resumed():
             draft.run.ended_at, draft.run.interrupted = None, False
             draft.tell("run_resumed", f"run {state.run.id} goes on")
@@ -418,6 +420,15 @@ def _block_repo(draft: Draft, repo: RepoRecord, failure: Failure) -> None:
     theirs = Failure(failure.reason, failure.why, failure.log, resume_at="queued")
     for record in draft.state.units_in(repo.repo, *IN_QUEUE):
         draft.block(draft.unit(record.label), theirs)
+
+
+def _choose_sandbox(draft: Draft, event: ev.SandboxChosen) -> None:
+    if event.sandbox not in ("off", draft.run.sandbox):
+        for path in draft.state.repos:
+            draft.repo(path).checked = False
+    draft.run.sandbox, draft.run.why_no_sandbox = event.sandbox, one_line(event.why_not, 2000)
+    if event.why_not:
+        draft.tell("notice", f"the run goes on without a sandbox. {event.why_not}")
 
 
 def _recover(draft: Draft) -> None:

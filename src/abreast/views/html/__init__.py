@@ -38,6 +38,7 @@ def environment(*packages: str) -> Environment:
         place=words.place,
         some=text.some,
         spending=words.spending,
+        sandbox=words.sandbox,
         verification=words.verification,
         visible=patch.visible,
     )

@@ -152,6 +152,7 @@ def _verification(state: RunState, report: Report) -> Iterator[str]:
 
 
 def _notes(report: Report) -> Iterator[str]:
+    yield f"- {text(words.sandbox(report), 2000)}"
     yield from (f"- {text(warning, 1000)}" for warning in report.warnings)
     for unit in report.units:
         yield from (f"- {code(unit.label)}: {text(note, 1000)}" for note in unit.other_notes)

@@ -117,5 +117,6 @@ def _results(report: Report) -> Iterator[str]:
     for result in changed:
         where = f"{result.repo}: " if len(report.results) > 1 else ""
         yield one_line(f"{where}{result.branch} at {result.commit[:10]} — {words.verification(result)}", 5000)
+    yield one_line(words.sandbox(report), 2000)
     if spent := words.spending(Usage(report.input_tokens, report.output_tokens, report.cost_usd)):
         yield f"Spent: {spent}"

@@ -1,0 +1,85 @@
+"""Gives up the sandbox where the base can't do with it. No unit's work has a say in that."""
+
+import time
+
+from msgspec.structs import replace
+
+from abreast.errors import AbreastError
+from abreast.plan.model import Unit
+from abreast.runner.checks import verification
+from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.execution.executor import AgentSink, AttemptResult, AttemptSpec
+from abreast.runner.execution.isolation import WAY_OUT
+from abreast.runner.state.events import SandboxChosen
+from abreast.runner.state.records import Failure, Verdict
+from abreast.text import some
+
+_POLL_SECONDS = 0.05
+
+
+def check_base(run: OwnedRun, repo: str) -> Verdict:
+    """A base that is red inside the sandbox is tried without it, under `auto`."""
+    verifier = run.verifier(repo)
+    mode, is_base = verifier.state.run.sandbox, _is_at_base(run, repo)
+    try:
+        verdict = verification.check_base(verifier)
+    except AbreastError as error:
+        if error.code != "no_sandbox":
+            raise
+        verdict = Verdict(failure=Failure("base_red", error.message))
+    if mode == "off" or not (failure := verdict.failure) or failure.reason != "base_red":
+        return verdict
+    withheld = run.isolation(mode).withheld.get(repo)
+    hint = (
+        f" In the sandbox, gates do not see the checkout's build output: {some(withheld)}."
+        if withheld
+        else ""
+    )
+    if mode == "strict" or not is_base:
+        return Verdict(failure=replace(failure, advice=f"{failure.advice}{hint} {WAY_OUT}".strip()))
+    outside = verification.check_base(run.verifier(repo, "off"))
+    if outside.failure and outside.failure.reason == "base_red":
+        return outside
+    _give_up(run, "The base passes only without it.", failure, hint)
+    return outside
+
+
+def attempt(run: OwnedRun, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
+    """Units start while the base is checked, so one may fail for a sandbox that is about to be given up."""
+    mode, repo = run.state.run.sandbox, spec.unit.repo
+    result = run.executor_under(mode).attempt(spec, agent)
+    outcome = result.outcome
+    if mode != "auto" or repo not in run.state.repos:
+        return result
+    if not isinstance(outcome, Failure):
+        is_stuck = outcome.failure == "agent_error" or (outcome.result and outcome.result.status == "blocked")
+        if is_stuck and _is_given_up(run, spec.unit):
+            return replace(result, outcome=replace(outcome, failure="stopped", result=None))
+        return result
+    if outcome.reason != "agent_error" or run.state.units[spec.unit.label].phase != "preparing":
+        return result
+    # Its setup failed. The check of the base may not have run that, so it is tried here too.
+    if not _is_given_up(run, spec.unit):
+        base = run.plan.base(repo).commit
+        is_base = spec.tip == base and not run.state.units[spec.unit.label].candidate.changed_count
+        if not is_base or run.executor_under("off").try_setup(spec):
+            return result
+        _give_up(run, f"The setup of {spec.unit.label} works only without it.", outcome)
+    return run.executor.attempt(run.spec(spec.unit.label), agent)
+
+
+def _is_at_base(run: OwnedRun, repo: str) -> bool:
+    return run.state.repos[repo].tip == run.plan.base(repo).commit
+
+
+def _is_given_up(run: OwnedRun, unit: Unit) -> bool:
+    """Waits until the base has been checked."""
+    repo = unit.repo
+    while not (run.state.repos[repo].checked or run.state.repos[repo].failure or run.should_stop(unit.label)):
+        time.sleep(_POLL_SECONDS)
+    return run.state.run.sandbox == "off"
+
+
+def _give_up(run: OwnedRun, why: str, failure: Failure, hint: str = "") -> None:
+    log = f" (log: {failure.log})" if failure.log else ""
+    run.record(SandboxChosen("off", f"{why} Inside: {failure.why.rstrip('.')}{log}.{hint}"))
