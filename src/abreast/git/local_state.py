@@ -1,6 +1,7 @@
 """What git keeps for one worktree alone: its HEAD's reflog, stash, index and its unfinished operations."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,12 +38,16 @@ class LocalState:
         self._env = worktrees.with_users_git(repo, worktree, folder / "index")
 
     def stashes(self) -> list[refs.Stash]:
-        return refs.stash_entries(self._folder)
+        # A private folder keeps its refs in files. A linked worktree, as 0.1.0 made them, shares the user's.
+        may_have_any = any((self._folder / name).exists() for name in ("logs/refs/stash", "commondir"))
+        return refs.stash_entries(self._folder) if may_have_any else []
 
     def moves(self) -> list[Move]:
         """Oldest first."""
-        log = read_in(self._folder, "log", "-g", "-z", "--format=%H %gs", "HEAD", "--") or ""
-        return [Move(*line.split(" ", 1)) for line in reversed(log.split("\0")[:-1])]
+        log = self._folder / "logs/HEAD"
+        return list(
+            _remembered_moves(self._folder, log.read_bytes()) if log.is_file() else _moves(self._folder)
+        )
 
     def staged(self, since: str) -> list[trees.Change]:
         options = ("--cached", "-z", "--no-renames", "--diff-filter=u", "--ita-invisible-in-index")
@@ -106,3 +111,12 @@ class LocalState:
     def _steps(self, name: str) -> list[bytes]:
         lines = (self._folder / name).read_bytes().splitlines() if (self._folder / name).is_file() else []
         return [line for line in lines if line[:1].isalpha() and line not in (b"break", b"noop")]
+
+
+def _moves(folder: Path, _reflog: bytes = b"") -> list[Move]:
+    log = read_in(folder, "log", "-g", "-z", "--format=%H %gs", "HEAD", "--") or ""
+    return [Move(*line.split(" ", 1)) for line in reversed(log.split("\0")[:-1])]
+
+
+# Each save asks twice, and most agents never move HEAD.
+_remembered_moves = lru_cache(maxsize=32)(_moves)

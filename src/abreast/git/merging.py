@@ -21,8 +21,8 @@ class Merge(NamedTuple):
 
 def merge(repo: Path, base: str, ours: str, theirs: str) -> Merge:
     """Merge what `theirs` changed since `base` into `ours`, under the merge attributes of `ours`."""
-    # With this one parent, history has no say in the merge: an agent may have made it, or a drop undone it.
-    ours, theirs = (trees.as_child(repo, side, base) for side in (ours, theirs))
+    # With `base` as the only fork, history has no say: an agent may have made it, or a drop undone it.
+    ours, theirs = trees.as_descendant(repo, ours, base), trees.as_child(repo, theirs, base)
     done = _merge_tree(repo, ours, theirs, {})
     # Attributes matter only where both sides changed one file, and finding them reads the whole tree.
     if (done.returncode or b"Auto-merging" in done.stdout) and (attributes := _attributes(repo, ours)):

@@ -80,6 +80,18 @@ def commit(repo: Path, tree: str, parents: Sequence[str], message: str) -> str:
     return made
 
 
+def parent_of(repo: Path, commit: str) -> str:
+    return _PARENTS[commit][0] if _PARENTS.get(commit) else git(repo, "rev-parse", f"{commit}^")
+
+
+def as_descendant(repo: Path, like: str, ancestor: str) -> str:
+    """A commit with the tree of `like`, whose history is one line that goes through `ancestor`."""
+    at = like
+    while at != ancestor and len(_PARENTS.get(at, ())) == 1:
+        at = _PARENTS[at][0]
+    return like if at == ancestor else as_child(repo, like, ancestor)
+
+
 def as_child(repo: Path, like: str, parent: str) -> str:
     """A commit with the tree of `like`, and only this parent."""
     if _PARENTS.get(like) == (parent,):

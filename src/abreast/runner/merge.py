@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abreast.git import editing, merging, trees
-from abreast.git.command import git
 from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
 from abreast.runner.execution.commands import Command, CommandResult, fault
@@ -64,7 +63,7 @@ def on_top(state: RunState, executor: Executor, unit: Unit, onto: str) -> str | 
 
 def as_one_change(repo: Path, commits: Sequence[str]) -> tuple[str, str]:
     """Two commits that differ by these, without the siblings' commits that lie between them."""
-    parents = git(repo, "rev-parse", *(f"{commit}^" for commit in commits)).split()
+    parents = [trees.parent_of(repo, commit) for commit in commits]
     whole = commits[0]
     for parent, commit in zip(parents[1:], commits[1:], strict=True):
         tree, conflicts = merging.merge(repo, parent, trees.as_child(repo, whole, parent), commit)

@@ -381,7 +381,8 @@ class Workspace:
             # From here a crash must not take a half-deleted worktree for the unit's work.
             self._keep(replace(self.candidate, checked_out=False))
             # 0.1.0 may have been killed before it marked a linked worktree as its own.
-            if worktrees.checked_out(self._repo).get(self._branch) == self._worktree.path:
+            is_linked = not self._worktree.snapshots.private
+            if is_linked and worktrees.checked_out(self._repo).get(self._branch) == self._worktree.path:
                 worktrees.remove(self._repo, self._worktree.path)
             self._worktree.snapshots.remove()
             self._keep(replace(self.candidate, worktree=None, is_set_up=False, ignored=()))

@@ -24,13 +24,14 @@ class Contents(NamedTuple):
     ignored: list[str]
     """Files that the unit wrote, and that are never committed."""
     unsaved: list[str]
-    """What git cannot hold."""
+    """What could not be committed."""
     ignored_entries: list[str]
     """All that git ignores, whoever made it. A folder that is ignored as a whole is one entry."""
     fork: str
     """The latest commit that both HEAD and the last saved work have."""
     staged: list[trees.Change]
     """How the worktree's own index differs from `fork`, in paths that can be work."""
+    has_index: bool
 
     def in_short(self, ignored: list[str]) -> list[str]:
         """Names for these ignored files, where a folder stands for many: a build must not hide the rest."""
@@ -86,7 +87,7 @@ class Worktree:
         state = self.snapshots.local_state() if self.snapshots.is_known_to_git() else None
         if doubt := (state and unclear.in_operation(state)) or unclear.in_history(work):
             return doubt
-        if contents and state and state.has_index():
+        if contents and state and contents.has_index:
             # After `git rm`, a generator may write the very same file again. `git rm --cached` writes none.
             staged = [change for change in contents.staged if change.new or not self._was_written(change)]
             return unclear.in_index(work, state, staged, contents.fork)
@@ -124,7 +125,8 @@ class Worktree:
             saved = trees.changes(repo, start, last_saved)
             self.snapshots.set_entries({path: old for path, old, _ in saved if is_from_setup(path)})
         fork = (head and head != last_saved and ask(repo, "merge-base", head, last_saved)) or last_saved
-        staged = list(filter(is_its_change, self._staged(fork, head)))
+        has_index = self.snapshots.is_known_to_git() and self.snapshots.local_state().has_index()
+        staged = list(filter(is_its_change, self._staged(fork, head, has_index)))
         # The index alone knows of a file that is no longer tracked, or of one that is ignored but added.
         self.snapshots.set_entries({c.path: c.new for c in staged if not self._is_live_submodule(c)})
         status = self._status(last_saved)
@@ -137,13 +139,13 @@ class Worktree:
         new = list(filter(is_its_own, self._untracked(status.untracked)))
         present = [path for path, is_gone in edited.items() if not is_gone]
         present += [path for path in dict.fromkeys(new) if path not in copies]
-        unsaved = dict.fromkeys(path for path in present if not self._can_be_held(path))
-        held = [path for path in present if path not in unsaved]
-        tree = self.snapshots.take(held, [path for path, is_gone in edited.items() if is_gone])
+        unsaved = dict.fromkeys(path for path in present if not self._can_be_committed(path))
+        committable = [path for path in present if path not in unsaved]
+        tree = self.snapshots.take(committable, [path for path, is_gone in edited.items() if is_gone])
         staged = [change for change in staged if change.path not in unsaved]
         copied = (path for path in new if path in copies)
         ignored = dict.fromkeys([*copied, *filter(is_its_own, self._files_of(status.ignored))])
-        return Contents(tree, list(ignored), list(unsaved), status.ignored, fork, staged)
+        return Contents(tree, list(ignored), list(unsaved), status.ignored, fork, staged, has_index)
 
     def hidden_from_git(self, contents: Contents) -> list[str]:
         """Folders that can't be read, repositories made inside tracked folders, and work in submodules."""
@@ -184,9 +186,10 @@ class Worktree:
                 )
         return [path for path in paths if self._scope.covers(path) or not self._cache.covers(path)]
 
-    def _staged(self, fork: str, head: str | None) -> list[trees.Change]:
+    def _staged(self, fork: str, head: str | None, has_index: bool) -> list[trees.Change]:
         """Without caches, unless they are removed."""
-        if self.snapshots.is_known_to_git() and (state := self.snapshots.local_state()).has_index():
+        if has_index:
+            state = self.snapshots.local_state()
             state.end_sparse_checkout()
             changes = state.staged(fork)
         else:
@@ -217,7 +220,7 @@ class Worktree:
     def _is_cache_path(self, path: str) -> bool:
         return any(caches.is_cache_path(part) and part not in self._named for part in path.split("/"))
 
-    def _can_be_held(self, path: str) -> bool:
+    def _can_be_committed(self, path: str) -> bool:
         file = self.path / path
         if file.is_symlink():
             return True
