@@ -291,3 +291,23 @@ def test_writable_takes_no_patterns(project):
     ended = project.run(command("a", "true"), writable="$HOME/*")
 
     assert ended.code == 2 and "plain paths" in ended.report["error"]
+
+
+def test_a_link_beside_the_worktrees_reaches_a_gate(project):
+    write_files(project.root, {"shared/lib": "x"})
+    (project.root / ".worktrees").mkdir()
+    (project.root / ".worktrees/shared").symlink_to(project.root / "shared")
+    assert (
+        project.run(command("one", "touch one"), gates=["test -s ../shared/lib"], sandbox="strict").code == 0
+    )
+
+
+def test_a_setup_that_fails_once_keeps_the_sandbox(project):
+    once = 'test -e "$NOTES/failed" || { touch "$NOTES/failed"; false; }'
+    ended = project.run(command("one", "touch one", setup=[once]), command("two", "touch two"))
+    assert (ended.code, ended.report["sandbox"]) == (0, "auto")
+
+
+def test_worktrees_need_a_folder_of_their_own(project, monkeypatch):
+    monkeypatch.setenv("ABREAST_WORKTREES", str(project.root))
+    assert "for them alone" in project.run(command("one", "touch one")).report["error"]

@@ -7,9 +7,9 @@ import os
 from itertools import islice
 from pathlib import Path
 
+from abreast.checkout.ignored import is_dependencies
 from abreast.git.caches import is_cache_path
 
-_DEPENDENCIES = {"bower_components", "deps", "node_modules", "Pods", "third_party", "vendor"}
 _OUTPUT = {"_build", "build", "coverage", "dist", "gen", "generated", "obj", "out", "target"}
 _OUTPUT |= {".build", ".next", ".nuxt", ".nx", ".output", ".svelte-kit"}
 _CODE: tuple[str, ...] = (
@@ -17,11 +17,6 @@ _CODE: tuple[str, ...] = (
     *(".node", ".o", ".pb.go", ".so", ".ts", ".wasm", ".whl", "_pb2.py"),
 )
 _SAMPLE = 200
-
-
-def is_dependencies(path: Path) -> bool:
-    markers = ("pyvenv.cfg", "conda-meta")
-    return path.name in _DEPENDENCIES or any(os.path.exists(path / marker) for marker in markers)
 
 
 def is_build_output(path: Path) -> bool:

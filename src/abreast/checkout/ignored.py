@@ -8,6 +8,8 @@ from abreast.checkout import walking
 from abreast.git import caches
 from abreast.git.command import git_list
 
+_DEPENDENCIES = {"bower_components", "deps", "node_modules", "Pods", "third_party", "vendor"}
+
 
 def entries(checkout: Path) -> list[str]:
     """A folder that is ignored as a whole is one entry. Other checkouts within this one are left out."""
@@ -19,14 +21,21 @@ def entries(checkout: Path) -> list[str]:
 
 
 def is_dependencies(path: Path) -> bool:
-    """Whether a package manager installed this folder."""
-    return path.name == "node_modules" or os.path.exists(path / "pyvenv.cfg")
+    """Whether a package manager installed this ignored folder."""
+    return path.name in _DEPENDENCIES or _is_environment(path)
 
 
 def dependencies(checkout: Path) -> list[str]:
     # A virtual environment may ignore itself, and then git lists what is in it.
-    places = (place for path in entries(checkout) for place in (path, os.path.dirname(path)) if place)
+    places = (
+        up if (up := os.path.dirname(path)) and _is_environment(checkout / up) else path
+        for path in entries(checkout)
+    )
     return [path for path in dict.fromkeys(places) if is_dependencies(checkout / path)]
+
+
+def _is_environment(path: Path) -> bool:
+    return any(os.path.exists(path / marker) for marker in ("pyvenv.cfg", "conda-meta"))
 
 
 def excluding(path: str) -> str:

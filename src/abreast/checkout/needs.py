@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import Literal
 
 from abreast.checkout import ignored
-from abreast.checkout.build_output import is_build_output, is_dependencies
+from abreast.checkout.build_output import is_build_output
 from abreast.checkout.walking import below, start_of
 from abreast.git.command import git_list
 
@@ -57,8 +57,6 @@ def _holds_own_code(checkout: Path, installed: str) -> bool:
 
 
 def _kind(checkout: Path, entry: str, tracked: set[PurePath]) -> Kind:
-    if is_dependencies(checkout / entry):
-        return "dependencies"
     if is_build_output(checkout / entry):
         return "output"
     listed = list(islice(below(checkout, entry, ignored.is_tool_cache), _MOST_FILES + 1))

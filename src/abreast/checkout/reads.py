@@ -37,4 +37,4 @@ def watching(root: Path, entries: Iterable[str]) -> Iterator[set[str]]:
             if entry not in read and os.lstat(file).st_atime_ns != _LONG_AGO:
                 read.add(entry)
         except OSError:
-            read.add(entry)  # Whatever moved it has taken the evidence along.
+            read.add(entry)  # It was moved or deleted, so it counts as read.

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,6 +28,14 @@ def root(repo: Path) -> Path:
 
 def why_unwritable(repo: Path) -> str | None:
     folder = root(repo)
+    # The sandbox makes it read-only for agents, and hides it from gates.
+    if any(
+        Path(path).resolve().is_relative_to(folder) for path in (repo, Path.home(), tempfile.gettempdir())
+    ):
+        return (
+            f"Worktrees would go in {folder}, which holds other things."
+            " Set ABREAST_WORKTREES to a folder for them alone."
+        )
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     if not nearest.is_dir() or os.access(nearest, os.W_OK | os.X_OK):
         return None

@@ -75,6 +75,11 @@ class Unit(Struct, frozen=True, kw_only=True):
         """A command is the user's own."""
         return self.push or bool(self.run)
 
+    @property
+    def checks(self) -> list[str]:
+        """The commands of its own gates, and its proofs."""
+        return [*(gate.run for gate in self.gates), *self.proves]
+
 
 class Plan(Struct, frozen=True, kw_only=True, dict=True):
     goal: str = ""
@@ -113,6 +118,14 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     def writers(self, repo: str) -> list[Unit]:
         """The units whose work is merged in this repository."""
         return [unit for unit in self.units if unit.repo == repo and unit.writes and not unit.in_place]
+
+    def commands(self, repo: str) -> list[str]:
+        """All that prepare or judge work in this repository."""
+        commands = [*self.setup, *self.build, *(gate.run for gate in self.gates)]
+        for unit in self.units:
+            if unit.repo == repo:
+                commands += [*unit.setup, *unit.build, *unit.checks]
+        return list(dict.fromkeys(commands))
 
     def is_report(self, path: str) -> bool:
         """Whether a `junit` gate writes this file. An agent that runs such a gate changes nothing by that."""

@@ -113,7 +113,14 @@ def _mounts(policy: Policy) -> Iterator[tuple[str, list[str]]]:
             os.makedirs(path, mode=0o700)
         yield path, ["--dev-bind-try", path, path]
     for path in filter(os.path.exists, _real(policy.hidden)):
-        yield path, ["--tmpfs", path] if os.path.isdir(path) else ["--ro-bind", os.devnull, path]
+        if not os.path.isdir(path):
+            yield path, ["--ro-bind", os.devnull, path]
+            continue
+        links = [link for link in Path(path).iterdir() if link.is_symlink()]
+        yield (
+            path,
+            ["--tmpfs", path, *(w for link in links for w in ("--symlink", os.readlink(link), str(link)))],
+        )
 
 
 def _private_tmp(policy: Policy, env: Mapping[str, str]) -> list[str]:

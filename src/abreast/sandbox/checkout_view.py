@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from abreast.checkout.build_output import is_build_output, is_dependencies
+from abreast.checkout.build_output import is_build_output
+from abreast.checkout.ignored import is_dependencies
 from abreast.errors import AbreastError
 from abreast.git.command import run_git
 from abreast.sandbox.bubblewrap import Support

@@ -1,22 +1,24 @@
 """What tools and agent CLIs must be able to write outside a worktree, under `strict`."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-# Each is a variable that moves a folder, its default in the home, and what may be written in it.
+# Each is a program, a variable that moves its folder, the default in the home, and what it writes there.
 # Folders of programs and settings, such as ~/.cargo/bin, are left out: they would run outside the sandbox.
 _CACHES = (
-    ("XDG_CACHE_HOME", ".cache", [""]),
-    ("npm_config_cache", ".npm", [""]),
-    ("XDG_DATA_HOME", ".local/share", ["pnpm/store"]),
-    ("YARN_GLOBAL_FOLDER", ".yarn/berry", [""]),
-    ("BUN_INSTALL", ".bun", ["install/cache"]),
-    ("CARGO_HOME", ".cargo", ["registry", "git", ".package-cache", ".package-cache-mutate", ".global-cache"]),
-    ("GOPATH", "go", ["pkg"]),
-    ("GRADLE_USER_HOME", ".gradle", ["caches", "daemon", "native", "wrapper", ".tmp"]),
-    ("", ".m2", ["repository"]),
-    ("NUGET_PACKAGES", ".nuget/packages", [""]),
+    ("sh", "XDG_CACHE_HOME", ".cache", [""]),
+    ("npm", "npm_config_cache", ".npm", [""]),
+    ("pnpm", "XDG_DATA_HOME", ".local/share", ["pnpm/store"]),
+    ("yarn", "YARN_GLOBAL_FOLDER", ".yarn/berry", [""]),
+    ("bun", "BUN_INSTALL", ".bun", ["install/cache"]),
+    ("cargo", "CARGO_HOME", ".cargo", ["registry", "git"]),
+    ("", "CARGO_HOME", ".cargo", [".package-cache", ".package-cache-mutate", ".global-cache"]),
+    ("go", "GOPATH", "go", ["pkg"]),
+    ("gradle", "GRADLE_USER_HOME", ".gradle", ["caches", "daemon", "native", "wrapper", ".tmp"]),
+    ("mvn", "", ".m2", ["repository"]),
+    ("dotnet", "NUGET_PACKAGES", ".nuget/packages", [""]),
 )
 _CACHE_VARIABLES = (
     "CCACHE_DIR",
@@ -40,9 +42,13 @@ _STATE = {
 
 
 def tool_caches(env: Mapping[str, str]) -> tuple[str, ...]:
-    """Those that exist, and the two that most tools would make at their first use."""
-    known = [_folder(env, variable, usual) / name for variable, usual, names in _CACHES for name in names]
-    caches = [str(path) for index, path in enumerate(known) if index < 2 or os.path.exists(path)]
+    """Those that exist, and those that an installed program would make at its first use."""
+    caches = [
+        str(path)
+        for program, variable, usual, names in _CACHES
+        for path in (_folder(env, variable, usual) / name for name in names)
+        if os.path.exists(path) or (program and shutil.which(program, path=env.get("PATH")))
+    ]
     return (*caches, *(env[name] for name in _CACHE_VARIABLES if os.path.isabs(env.get(name, ""))))
 
 

@@ -14,7 +14,7 @@ class Mount(Struct, frozen=True):
 
 
 class Policy(Struct, frozen=True, kw_only=True):
-    """Paths are absolute. The innermost decides, and of two that are the same, the later field."""
+    """Paths are absolute. The deepest path wins; on a tie, the later field."""
 
     mode: Literal["auto", "strict"]
     """What no path covers can be written under `auto`, and only read under `strict`."""
@@ -25,6 +25,6 @@ class Policy(Struct, frozen=True, kw_only=True):
     writable: tuple[str, ...] = ()
     """One that is missing is made, as a folder."""
     hidden: tuple[str, ...] = ()
-    """Folders that look empty, and files that cannot be opened."""
+    """Folders that look empty but for their links, and files that cannot be opened."""
     temporary: str | None = None
     """Under `strict`, the folder that stands for /tmp. Without one, /tmp is in memory."""

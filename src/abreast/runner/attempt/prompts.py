@@ -132,21 +132,17 @@ def _item_path(unit: Unit) -> str | None:
 
 def _commands(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) -> list[str]:
     """All that will judge its work: its own commands, the plan's, and those of the work that it starts on."""
-    commands = _own_commands(unit)
+    commands = unit.checks
     if unit.writes:
         theirs = [
             command
             if other.item in (None, unit.item)
             else f"(export ABREAST_ITEM={shlex.quote(other.item or '')}; {command})"
             for other in _merged_before(plan, unit, records)
-            for command in _own_commands(other)
+            for command in other.checks
         ]
         commands += [*(gate.run for gate in plan.gates), *[*dict.fromkeys(theirs)][:_SIBLINGS_COMMANDS_SHOWN]]
     return list(dict.fromkeys(commands))
-
-
-def _own_commands(unit: Unit) -> list[str]:
-    return [*(gate.run for gate in unit.gates), *unit.proves]
 
 
 def _merged_before(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) -> list[Unit]:
@@ -155,7 +151,7 @@ def _merged_before(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) ->
     merged = {
         records[other.label].commits[0]: other
         for other in plan.writers(unit.repo)
-        if other.label != unit.label and _own_commands(other)
+        if other.label != unit.label and other.checks
         if other.label in records and records[other.label].commits
     }
     if not merged or not record.candidate.base:

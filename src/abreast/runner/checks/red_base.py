@@ -42,7 +42,7 @@ def explained(failure: Failure, repo: Path, copied: Collection[str]) -> Failure:
     )
     named = [path for path in lacking if _is_named(repo, path, said)]
     if wanted := [path for path in named if lacking[path] != "output"]:
-        advice = f"It seems to need {some(wanted)}, which git ignores. A worktree gets that if you ask."
+        advice = f"It seems to need {some(wanted)}, which git ignores. Copy it with `--copy`."
         options = [word for path in wanted[:3] for word in ("--copy", path)]
         return replace(failure, advice=advice, offer=shlex.join(["abreast", "resume", *options]))
     if named:

@@ -22,8 +22,7 @@ def evidence_commands(plan: Plan, unit: Unit) -> list[str]:
     """The commands whose last lines its agent must paste."""
     if not unit.writes:
         return []
-    own = [*(gate.run for gate in unit.gates), *unit.proves]
-    return list(dict.fromkeys(own or [gate.run for gate in plan.gates]))
+    return list(dict.fromkeys(unit.checks or [gate.run for gate in plan.gates]))
 
 
 def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:

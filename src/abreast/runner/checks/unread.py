@@ -15,8 +15,9 @@ _EMPTY = (
 )
 """The ids of a file with nothing to read, under SHA-1 and SHA-256."""
 _ADVICE = (
-    "Remove that way to the checkout, and verify again with --retry. If no gate is meant to read those"
-    " files, use --accept. `abreast doctor` says whether this machine can have the sandbox, which closes it."
+    "Remove the link, variable or path that points to your checkout, and verify again with --retry. If no"
+    " gate is meant to read those files, use --accept. With the sandbox this can't happen: see"
+    " `abreast doctor`."
 )
 
 

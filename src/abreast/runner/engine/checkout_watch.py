@@ -12,6 +12,7 @@ from abreast.git.command import GitError
 from abreast.plan.model import Base
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution import file_hashes
+from abreast.runner.execution.isolation import support
 from abreast.runner.state.events import Warned
 from abreast.text import some
 
@@ -20,13 +21,22 @@ class _Look(NamedTuple):
     head: str | None
     branch_tip: str | None
     files: file_hashes.Hashes
-    ignored_files: file_hashes.Hashes | None = None
 
 
 def note(run: OwnedRun) -> None:
     """A note that a killed runner left stands, so that what happened before the crash is reported too."""
     if not (file := _file(run)).exists():
         write_json(file, {base.repo: _look(run, base) for base in run.plan.bases if base.commit})
+    # A `run` unit may have to go outside the sandbox.
+    if run.state.run.sandbox == "off" or not support().program or any(unit.run for unit in run.plan.units):
+        note_ignored(run)
+
+
+def note_ignored(run: OwnedRun) -> None:
+    """Before anything runs outside the sandbox. This looks at every file of node_modules and the like."""
+    if not (file := _ignored_file(run)).exists():
+        repos = (repo for repo in run.state.repos if not _works_in_place(run, repo))
+        write_json(file, {repo: _ignored_files(Path(repo)) for repo in repos})
 
 
 def report(run: OwnedRun) -> None:
@@ -36,15 +46,21 @@ def report(run: OwnedRun) -> None:
             before = _Look(*(part for part in noted if not isinstance(part, list)))  # 0.1.0 listed the stash.
             run.record(*map(Warned, _differences(run, run.plan.base(repo), before)))
         file.unlink()
+    if (file := _ignored_file(run)).exists():
+        for repo, files in json.loads(file.read_text()).items():
+            if changed := ignored.changed(files, _ignored_files(Path(repo))):
+                run.record(
+                    Warned(
+                        f"Ignored files in your checkout {repo} changed during the run: {some(changed, 8)}."
+                    )
+                )
+        file.unlink()
 
 
 def _differences(run: OwnedRun, base: Base, before: _Look) -> Iterator[str]:
     now = _look(run, base, since=before.head)
     if changed := file_hashes.differing(before.files, now.files):
         yield f"Your checkout {base.repo} changed during the run: {some(changed, 8)}. That has not merged."
-    is_open = run.state.run.sandbox == "off" and before.ignored_files is not None
-    if is_open and (changed := ignored.changed(before.ignored_files or {}, now.ignored_files or {})):
-        yield f"Ignored files in your checkout {base.repo} changed during the run: {some(changed, 8)}."
     if now.branch_tip != before.branch_tip:
         culprit = _culprit(run, base.repo, now.branch_tip)
         yield f"{base.branch} moved during the run{culprit}. What is new on it is not verified."
@@ -62,10 +78,13 @@ def _look(run: OwnedRun, base: Base, since: str | None = None) -> _Look:
     """The files are those that differ from the commit `since`, or else from the checkout's own."""
     repo = Path(base.repo)
     head, tip = refs.commits(repo, "HEAD", f"refs/heads/{base.branch or ''}")
-    in_place = any(unit.in_place and unit.repo == base.repo for unit in run.plan.units)
     start = since or head
-    files = _files(repo, start, head) if start and not in_place else {}
-    return _Look(head, tip, files, None if in_place else _ignored_files(repo))
+    files = _files(repo, start, head) if start and not _works_in_place(run, base.repo) else {}
+    return _Look(head, tip, files)
+
+
+def _works_in_place(run: OwnedRun, repo: str) -> bool:
+    return any(unit.in_place and unit.repo == repo for unit in run.plan.units)
 
 
 def _files(repo: Path, since: str, head: str | None) -> file_hashes.Hashes:
@@ -77,12 +96,16 @@ def _files(repo: Path, since: str, head: str | None) -> file_hashes.Hashes:
     return {path: digest for path, digest in files.items() if not (repo / path).is_relative_to(ours)}
 
 
-def _ignored_files(repo: Path) -> file_hashes.Hashes | None:
+def _ignored_files(repo: Path) -> file_hashes.Hashes:
     try:
         return ignored.look(repo, without=worktrees.root(repo))
     except GitError:
-        return None
+        return {}
 
 
 def _file(run: OwnedRun) -> Path:
     return run.folder / "surroundings.json"
+
+
+def _ignored_file(run: OwnedRun) -> Path:
+    return run.folder / "ignored.json"

@@ -1,4 +1,4 @@
-"""Gives up the sandbox where the base can't do with it. No unit's work has a say in that."""
+"""Turns the sandbox off if the base fails only inside it. No unit's work has a say in that."""
 
 import time
 
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from abreast.errors import AbreastError
 from abreast.plan.model import Unit
 from abreast.runner.checks import verification
+from abreast.runner.engine import checkout_watch
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import AgentSink, AttemptResult, AttemptSpec
 from abreast.runner.execution.isolation import WAY_OUT
@@ -37,6 +38,7 @@ def check_base(run: OwnedRun, repo: str) -> Verdict:
     )
     if mode == "strict" or not is_base:
         return Verdict(failure=replace(failure, advice=f"{failure.advice}{hint} {WAY_OUT}".strip()))
+    checkout_watch.note_ignored(run)
     outside = verification.check_base(run.verifier(repo, "off"))
     if outside.failure and outside.failure.reason == "base_red":
         return outside
@@ -62,9 +64,14 @@ def attempt(run: OwnedRun, spec: AttemptSpec, agent: AgentSink) -> AttemptResult
     if not _is_given_up(run, spec.unit):
         base = run.plan.base(repo).commit
         is_base = spec.tip == base and not run.state.units[spec.unit.label].candidate.changed_count
-        if not is_base or run.executor_under("off").try_setup(spec):
+        if not is_base:
             return result
-        _give_up(run, f"The setup of {spec.unit.label} works only without it.", outcome)
+        checkout_watch.note_ignored(run)
+        if run.executor_under("off").try_setup(spec):
+            return result
+        # It may only have been the network.
+        if failure := run.executor_under(mode).try_setup(spec):
+            _give_up(run, f"The setup of {spec.unit.label} works only without it.", failure)
     return run.executor.attempt(run.spec(spec.unit.label), agent)
 
 

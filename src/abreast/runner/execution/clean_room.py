@@ -22,7 +22,7 @@ from abreast.runner.execution import copying, file_hashes
 from abreast.runner.execution.commands import Command, CommandResult, fault
 from abreast.runner.execution.executor import GateSpec
 from abreast.runner.execution.host import Host, port_block, require_room
-from abreast.runner.execution.isolation import Verified
+from abreast.runner.execution.isolation import UnderTest
 from abreast.runner.state.events import CheckStarted, Warned
 from abreast.text import one_line, some
 
@@ -218,7 +218,7 @@ class CleanRoom(ExitStack):
 
     def _run_step(self, step: Command, timeout: float, also_watched: Sequence[str] = ()) -> CommandResult:
         assert self.path and self._commit
-        verified = Verified(self._commit, self._copies)
+        verified = UnderTest(self._commit, self._copies)
         self._host.sink.record(CheckStarted(self._repo, step.command))
         watched = self._present.union(also_watched)
         # Around the command alone, since abreast's own git and hashing read files too.
@@ -247,12 +247,8 @@ class CleanRoom(ExitStack):
     def _find_leads(self, spec: GateSpec) -> tuple[leads.Lead, ...]:
         assert self.path
         env = self._host.environment(self._repo, self.path, self._port, None)
-        gates = [
-            *self._host.plan.gates,
-            *(gate for unit in self._host.plan.writers(self._repo) for gate in unit.gates),
-        ]
         files = [path for path in (*self._copies, *spec.watched) if not is_cache_path(path)]
-        found = leads.find(self.path, spec.checkouts, env, [gate.run for gate in gates], files)
+        found = leads.find(self.path, spec.checkouts, env, self._host.plan.commands(self._repo), files)
         if found and spec.is_verified:
             ways = some(list(map(str, found)))
             text = f"Gates may test your checkout in place of a unit's work, as there is no sandbox: {ways}."

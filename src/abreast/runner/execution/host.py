@@ -19,7 +19,7 @@ from abreast.plan.model import Plan
 from abreast.runner.execution import junit
 from abreast.runner.execution.commands import Command, CommandResult
 from abreast.runner.execution.executor import RunInfo, Sink, Stopped
-from abreast.runner.execution.isolation import Isolation, Verified, view_folder
+from abreast.runner.execution.isolation import Isolation, UnderTest, view_folder
 from abreast.runner.state.events import ScratchWorktree
 from abreast.store.location import state_folder
 from abreast.text import one_line
@@ -38,12 +38,7 @@ class Editables(dict[str, editable.Editable]):
         self._plan = plan
 
     def __missing__(self, repo: str) -> editable.Editable:
-        plan = self._plan
-        commands = [*plan.setup, *plan.build, *(gate.run for gate in plan.gates)]
-        for unit in plan.units:
-            if unit.repo == repo:
-                commands += [*unit.setup, *unit.build, *unit.proves, *(gate.run for gate in unit.gates)]
-        self[repo] = editable.find(Path(repo), _inherited_environment(), list(dict.fromkeys(commands)))
+        self[repo] = editable.find(Path(repo), _inherited_environment(), self._plan.commands(repo))
         return self[repo]
 
 
@@ -80,7 +75,7 @@ class Host:
         port: int,
         timeout: float,
         label: str | None = None,
-        verified: Verified | None = None,
+        verified: UnderTest | None = None,
     ) -> CommandResult:
         """Raises Stopped if the run is, and OSError if the step failed on a full disk."""
         report = folder / step.junit if step.junit else None
@@ -94,7 +89,7 @@ class Host:
             if (ended := process.run(job, lambda: self.sink.should_stop(label or repo))).stopped:
                 raise Stopped
         if ended.code and job.wrapper:
-            self.isolation.report_refusals(f"`{one_line(step.command, 80)}`", log)
+            self.isolation.report_refusals(f"`{one_line(step.command, 80)}`", log, folder)
         if ended.code:
             require_room(folder, log.parent)
         tests = unreadable = None

@@ -1,10 +1,10 @@
 """What each process of a run may write and see. `abreast.sandbox` enforces it."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace as changed
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from abreast import process, sandbox
 from abreast.agents.protocol import Task
+from abreast.checkout.walking import start_of
 from abreast.git import trees, worktrees
 from abreast.git.caches import is_cache_path
 from abreast.git.command import git_folder, git_list, own_folder
@@ -27,13 +28,13 @@ ThroughGateway = Callable[[Mapping[str, str], str | None], dict[str, str]]
 
 WAY_OUT = "To go on without the sandbox: abreast resume --sandbox off."
 # No program gains privileges inside, and ssh distrusts root's files there, which seem to be nobody's.
-_NEEDS_OUTSIDE = {"sudo", "doas", "pkexec", "ssh", "scp", "git push"}
+_NEEDS_OUTSIDE = {"sudo", "doas", "su", "pkexec", "ssh", "scp", "sftp", "rsync", "git push"}
 _READ_BYTES = 2**18
 
 support = cache(sandbox.detect)
 
 
-class Verified(NamedTuple):
+class UnderTest(NamedTuple):
     """What is in the worktree of a verification."""
 
     commit: str
@@ -57,10 +58,10 @@ class Isolation:
         state = () if unit.run else sandbox.agent_state(unit.agent, env)
         policy = self._policy(unit.repo, task.folder, env, state, may_install=bool(unit.run))
         policy = replace(policy, writable=(*policy.writable, str(task.scratch)))
-        return changed(task, env=env, wrapper=sandbox.wrapper(support(), policy, env))
+        return dataclasses.replace(task, env=env, wrapper=sandbox.wrapper(support(), policy, env))
 
     @contextmanager
-    def job(self, job: process.Job, repo: str, verified: Verified | None) -> Iterator[process.Job]:
+    def job(self, job: process.Job, repo: str, verified: UnderTest | None) -> Iterator[process.Job]:
         """A setup, build or gate command, inside the sandbox."""
         is_in_place = job.folder == Path(repo)
         if self._info.sandbox == "off" or (is_in_place and self._must_be_outside(job.argv[-1], repo)):
@@ -69,7 +70,7 @@ class Isolation:
         env = self._through_gateway(job.env, None)
         policy = self._policy(repo, job.folder, env)
         if not verified:
-            yield changed(job, env=env, wrapper=sandbox.wrapper(support(), policy, env))
+            yield dataclasses.replace(job, env=env, wrapper=sandbox.wrapper(support(), policy, env))
             return
         changes = trees.changes(Path(repo), self._plan.base(repo).commit or "", verified.commit)
         with sandbox.checkout_view(
@@ -82,11 +83,13 @@ class Isolation:
             deleted=[change.path for change in changes if not change.new],
         ) as view:
             self.withheld[repo] = [path for path in view.withheld if not is_cache_path(Path(path).name)]
-            yield changed(job, env=env, wrapper=sandbox.wrapper(support(), view.policy, env))
+            yield dataclasses.replace(job, env=env, wrapper=sandbox.wrapper(support(), view.policy, env))
 
     def report_refusals(self, who: str, log: Path, failed_in: Path | None = None) -> None:
-        """Of a process that ran inside."""
-        if paths := sandbox.refused_paths(log) or self._named_links(log, failed_in):
+        """Warn about writes that the sandbox refused."""
+        if paths := [*filter(self._may_refuse, sandbox.refused_paths(log))] or self._named_links(
+            log, failed_in
+        ):
             advice = "If that is needed, list the path under `writable` in the plan."
             self._sink.record(Warned(f"The sandbox kept {who} from writing {some(paths, 5)}. {advice}"))
         elif '"no new privileges" flag' in process.tail(log):
@@ -94,6 +97,13 @@ class Isolation:
 
     def close(self) -> None:
         worktrees.delete_folder(self._temporary)
+
+    def _may_refuse(self, path: str) -> bool:
+        """An agent's own sandbox refuses writes in the same words, and `writable` won't help there."""
+        if self._info.sandbox == "strict" or not os.path.isabs(path):
+            return True
+        environments = _virtual_environments("", os.environ)
+        return any(map(Path(os.path.realpath(path)).is_relative_to, (*self._protected, *environments)))
 
     def _named_links(self, log: Path, folder: Path | None) -> list[str]:
         """Node reports a folder that it can't make as missing, so a link that an error names is a suspect."""
@@ -145,11 +155,11 @@ class Isolation:
         return private if (private := private_git_folder(Path(repo), folder)).is_dir() else None
 
     def _must_be_outside(self, command: str, repo: str) -> bool:
-        """For the user's own commands where no base can show what they need. Scripts are the checkout's."""
+        """Whether a command of the user's, or a script in the checkout that it calls, needs sudo or ssh."""
         if self._info.sandbox != "auto":
             return False
         programs = set[str]()
-        for step in Reach([command], partial(_script, repo)).steps:
+        for step in Reach([command], lambda path: start_of(Path(repo, path), _READ_BYTES)).steps:
             is_push = step.program == "git" and "push" in step.words and "stash" not in step.words
             programs |= {"git push" if is_push else step.program, *map(os.path.basename, step.wrappers)}
         if found := programs & _NEEDS_OUTSIDE:
@@ -203,11 +213,3 @@ def _virtual_environments(repo: str, env: Mapping[str, str]) -> list[str]:
     places += [os.path.join(repo, name) for name in (".venv", "venv")]
     found = (place for place in places if os.path.isabs(place) and os.path.exists(f"{place}/pyvenv.cfg"))
     return list(dict.fromkeys(map(os.path.realpath, found)))
-
-
-def _script(repo: str, path: str) -> str:
-    file = Path(repo, path)
-    if not (os.path.isfile(file) and os.access(file, os.R_OK)):
-        return ""
-    with file.open(errors="replace") as text:
-        return text.read(_READ_BYTES)
