@@ -6,6 +6,7 @@ programs:
 abreast:
 - --store
 - --version
+- add
 - admin
 - board
 - call
@@ -87,6 +88,7 @@ abreast run:
 - --keep-going
 - --land
 - --model
+- --notify
 - --partial
 - --prompt
 - --sandbox
@@ -146,6 +148,16 @@ abreast report:
 - --store
 - -o
 - 1:RUN
+abreast add:
+- --agent
+- --allow-test-changes
+- --json
+- --model
+- --prompt
+- --run
+- --store
+- -p
+- 1:PATH
 abreast resume:
 - --accept
 - --answer
@@ -321,6 +333,7 @@ plan:
 - limits.usd
 - limits.wait
 - limits.writers
+- notify
 - overlap
 - overlap=lock
 - overlap=merge
@@ -561,10 +574,13 @@ JSON of postmortem:
 - timeline[].ts
 - timeline[].type
 tools:
+- abreast.add
 - abreast.check
 - abreast.collect
 - abreast.dispatch
+- abreast.drop
 - abreast.resume
+- abreast.revise
 - abreast.stop
 - barrier-bell
 - exactly-once-baton
@@ -634,6 +650,9 @@ abreast.check gives:
 - writers
 abreast.dispatch takes:
 - plan
+- wait
+abreast.dispatch can do without:
+- wait
 abreast.dispatch gives:
 - run
 abreast.collect takes:
@@ -656,6 +675,8 @@ abreast.resume takes:
 - setup
 - skip
 - usd
+- verify
+- wait
 abreast.resume can do without:
 - accept
 - answer
@@ -668,12 +689,40 @@ abreast.resume can do without:
 - setup
 - skip
 - usd
+- verify
+- wait
 abreast.resume gives:
+- run
+abreast.add takes:
+- plan
+- run
+abreast.add can do without:
+- run
+abreast.add gives:
+- run
+abreast.revise takes:
+- feedback
+- label
+- run
+abreast.revise can do without:
+- run
+abreast.revise gives:
+- run
+abreast.drop takes:
+- cascade
+- label
+- run
+abreast.drop can do without:
+- cascade
+- run
+abreast.drop gives:
 - run
 abreast.stop takes:
 - run
+- unit
 abreast.stop can do without:
 - run
+- unit
 abreast.stop gives:
 - the JSON of report
 manta.register takes:

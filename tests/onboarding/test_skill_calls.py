@@ -17,7 +17,7 @@ AGENT = """
 if [ $ABREAST_UNIT = usage ] && ! grep -q 'deprecated commands'; then
   echo '{"status": "blocked", "summary": "Unsure", "blocker": {"kind": "decision", "claim": "Which?"}}'
 else
-  mkdir -p docs && echo Text > docs/$ABREAST_UNIT.md
+  mkdir -p docs && echo Text >> docs/$ABREAST_UNIT.md
   echo '{"status": "done", "summary": "Wrote it", "evidence": [{"command": "git diff --check"}]}'
 fi > "$ABREAST_RESULT"
 """
@@ -61,6 +61,9 @@ def test_every_example_call_runs(tmp_path, examples):
             assert (await collect(run))["outcome"] == "blocked"
             await call("resume", run)
             assert (await collect(run))["outcome"] == "ready"
+            for tool in ("add", "revise", "drop"):
+                await call(tool, run)
+                assert (await collect(run))["outcome"] == "ready"
             return await call("stop", run)
 
     (result,) = anyio.run(follow_the_skill)["results"]

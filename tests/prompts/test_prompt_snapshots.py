@@ -72,6 +72,12 @@ class Scene:
         known = {unit.label: UnitRecord(label=unit.label) for unit in units} | {r.label: r for r in records}
         return returning(prompts.unit_prompt(plan, units[0], known, claims, sandbox), units[0].agent)
 
+    def follow_up(self, why, failure=None, in_place=False, **keys):
+        unit = self.unit(in_place=in_place, proves=("pytest tests/test_csv.py",))
+        plan = Plan(bases=(Base(str(self.repo), self.base, "main"),), units=(unit,), gates=(Gate("pytest"),))
+        record = self.tried("continue", failure, follow_up=why, **keys)
+        return returning(prompts.follow_up_prompt(plan, unit, {"csv": record}))
+
     def three_tasks(self, overlap, **keys):
         tasks = {
             "rename": "Rename `dump` to `export`.",
@@ -165,6 +171,14 @@ VARIANTS = {
     "after-unclear": lambda s: s.after("retry", "unclear", "it switched to an older commit"),
     "after-timeout": lambda s: s.after("retry", "timeout", FOR_THE_USER, None),
     "after-agent-error": lambda s: s.after("retry", "agent_error", FOR_THE_USER, None),
+    "follow-up-answer": lambda s: s.follow_up("answer", guidance=("Commas.\nQuote every field.",)),
+    "follow-up-answer-after-edits": lambda s: s.follow_up("answer", guidance=("Commas.",), by_hand=True),
+    "follow-up-interruption": lambda s: s.follow_up("interruption"),
+    "follow-up-in-place": lambda s: s.follow_up("interruption", in_place=True),
+    "follow-up-evidence": lambda s: s.follow_up(
+        "evidence", Failure("no_evidence", "it gave no evidence for `pytest`")
+    ),
+    "follow-up-result": lambda s: s.follow_up("result"),
     "probe": lambda s: returning(templates.render("probe.md", unit=s.unit(), claim="csv cannot stream")),
     "judge": judge,
     "planner": lambda s: planner(draft="", refusal=""),

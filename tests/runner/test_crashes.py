@@ -1,5 +1,6 @@
 """The runner is killed with SIGKILL, and resumed."""
 
+import json
 import random
 import subprocess
 import sys
@@ -132,6 +133,7 @@ REQUESTS = [
     ["drop", "gone"],
     ["resume", "--answer", "asks=Yes, once"],
     ["revise", "plain", "More, once"],
+    ["add", "../more.json"],
     ["stop", "--unit", "late"],
     ["resume", "--retry", "late"],
 ]
@@ -149,6 +151,8 @@ def test_killed_around_requests_each_that_was_accepted_applies_once(tmp_path, mo
         plan = project.plan(
             *units, gates=["true"], schedule="rolling", keep_going=True, limits={"writers": 4}
         )
+        more = {"units": [{"label": "more", "run": "touch more", "writes": "more"}]}
+        (project.root / "more.json").write_text(json.dumps(more))
         runner = project.start("run", plan, "--wait")
         wait_until(lambda project=project: project.note("late.roles"))
         ready = {"gone": "done", "plain": "done", "asks": "blocker", "late": "running"}
@@ -166,7 +170,10 @@ def test_killed_around_requests_each_that_was_accepted_applies_once(tmp_path, mo
             assert any("goes on" in line for line in runner.stderr)
         (project.notes / "end").touch()
         ended = project.finish(runner)
-        assert (ended.code, ended.fates) == (0, dict.fromkeys(scripts, "done") | {"gone": "dropped"})
+        assert (ended.code, ended.fates) == (
+            0,
+            dict.fromkeys([*scripts, "more"], "done") | {"gone": "dropped"},
+        )
         kept = project.files(ended.branch) | project.files(ended.units["gone"]["branch"])
         assert set(project.note("written").split()) <= kept, "work was lost"
         assert not [name for name in project.files(ended.branch) if name.startswith("gone")]

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import anyio
 from mcp import Client, StdioServerParameters
 
-from support.runs import unit
+from support.runs import command, unit
 
 
 @asynccontextmanager
@@ -49,6 +49,43 @@ def test_a_run_outlives_its_connection_and_is_collected_resumed_and_stopped(proj
     stopped = anyio.run(drive)
     assert (stopped["outcome"], project.files(stopped["units"][1]["branch"])) == ("interrupted", {"asks"})
     assert "That one" in project.note("asks.prompt2")
+
+
+def test_a_main_agent_steers_a_run_that_waits_for_it(project):
+    half = 'echo half > slow; echo on > "$NOTES/on"; sleep 600'
+    plan = json.loads(project.plan(unit("slow", half), unit("one", "echo $TRY > one")).read_text())
+
+    async def drive():
+        async with connected(project) as call:
+
+            async def reach(**wanted):
+                while True:
+                    news = await call("collect", wait_seconds=1)
+                    if (
+                        wanted.items()
+                        <= {u["label"]: u["reason"] or u["status"] for u in news["units"]}.items()
+                    ):
+                        return news
+
+            await call("dispatch", plan=plan, wait=True)
+            await reach(one="done")
+            project.await_note("on")
+            await call("stop", unit="sl")
+            assert (await reach(slow="stopped"))["next"].startswith("waits for you")
+            assert "NUL" in (await call("revise", label="one", feedback="\0"))["message"]
+            await call("revise", label="one", feedback="--help")
+            await call("add", plan={"units": [command("two", "cp one two", needs="one")]})
+            await reach(two="done")
+            assert "needed by two" in (await call("drop", label="one"))["message"]
+            await call("drop", label="two")
+            await call("resume", verify=["slow"])
+            while (news := await call("collect"))["outcome"] == "running":
+                pass
+            return news
+
+    result = anyio.run(drive)["results"][0]["commit"]
+    assert (project.files(result), project.read(result, "one")) == ({"slow", "one"}, "2")
+    assert "- --help" in project.note("one.prompt2")
 
 
 def test_a_unit_cannot_start_runs(project):

@@ -134,7 +134,8 @@ class Model:
             unit = self.plan.unit(start.label)
             if start.label not in self.begun:
                 assert all(self.state.units[need].phase == "done" for need in unit.needs), "needs"
-                assert keeps_going or not stuck or self.plan.schedule == "waves", "a blocker stops new work"
+                goes_ahead = keeps_going or unit.is_added or self.plan.schedule == "waves"
+                assert goes_ahead or not stuck, "a blocker stops new work"
             self.record(start)
             if self.state.units[start.label].phase != "preparing":
                 continue
@@ -344,6 +345,7 @@ class Model:
             prompt="More.",
             writes=("a/**",),
             needs=(record.label,)[: choice % 2],
+            is_added=True,
         )
         requests = [
             ev.Decided(retry=tuple(record.label for record in self.in_phase(*STUCK))),

@@ -23,6 +23,11 @@ class Terminal:
     def wait_for(self, text):
         wait_until(lambda: text in self.shown)
 
+    def type(self, text):
+        # Its program may have ended this very moment.
+        with suppress(OSError):
+            os.write(self._descriptor, text.encode())
+
     def finish(self):
         self.process.wait()
         self._reader.join()
@@ -33,7 +38,8 @@ class Terminal:
         with suppress(OSError):
             while chunk := os.read(self._descriptor, 65536):
                 self._bytes += chunk
-        os.close(self._descriptor)
+        descriptor, self._descriptor = self._descriptor, -1
+        os.close(descriptor)
 
 
 @contextmanager

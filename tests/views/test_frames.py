@@ -8,9 +8,18 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from abreast.plan.model import Base, Plan, Unit
-from abreast.runner.state.records import Candidate, Failure, Phase, RunRecord, RunState, UnitRecord
+from abreast.runner.report import report
+from abreast.runner.state.records import (
+    TAKEN_OVER,
+    Candidate,
+    Failure,
+    Phase,
+    RunRecord,
+    RunState,
+    UnitRecord,
+)
 from abreast.store.events import Event
-from abreast.text import plain
+from abreast.text import clock_time, plain
 from abreast.views import words
 from abreast.views.live import table as live_table
 from abreast.views.timeline import Span, Timeline
@@ -60,8 +69,12 @@ def test_of_fifty_units_those_at_work_keep_their_rows_and_trouble_is_on_top():
     assert [line.split()[1:3] for line in lines[4:8]] == [
         *(["unit-20", "failed"], ["unit-21", "verifying"], ["unit-22", "queued"], ["unit-23", "working"])
     ]
-    assert lines[8:] == ["  … 46 more: 26 waiting, 20 done", "Merge queue: verifying unit-21 · next unit-22"]
-    assert len(frame(state, height=60)) == 55
+    assert lines[8:] == [
+        "  … 46 more: 26 waiting, 20 done",
+        "Merge queue: verifying unit-21 · next unit-22",
+        "From another terminal: abreast resume --retry unit-20",
+    ]
+    assert len(frame(state, height=60)) == 56
 
 
 def test_files_count_from_the_first_edit_that_a_hook_sees():
@@ -103,3 +116,23 @@ def test_figures_keep_to_their_columns():
     ]
     assert [words.size(n) for n in (999, 1234, 999_999, 10**9)] == ["999 B", "1.23 kB", "1 MB", "1 GB"]
     assert [words.money(usd) for usd in (0, 0.001, 1234.5)] == ["$0.00", "<$0.01", "$1,234.50"]
+
+
+def test_what_a_person_did_to_a_unit_is_named_and_a_waiting_run_offers_its_command():
+    state = run_in(["blocked", "blocked", "skipped"], label="u")
+    failures = [Failure("stopped", "stopped by you"), Failure("stopped", TAKEN_OVER), Failure("dropped", "")]
+    for unit, failure in zip(state.units.values(), failures, strict=True):
+        unit.failure = failure
+    headline, *rows, last = (line.plain for line in frame(state))
+    assert [row.split()[2] for row in rows[-3:]] == ["stopped", "opened", "dropped"]
+    assert "waits for you" in headline and last.endswith("abreast resume --retry u-0")
+    assert report(state).next == "waits for you; blocked on u-0, u-1 — abreast resume --retry u-0"
+    assert report(state).blockers[0].commands == ["abreast resume --retry u-0", "abreast resume --skip u-0"]
+
+
+def test_a_sleeping_run_says_when_it_goes_on():
+    state = run_in(["waiting"])
+    state.units["unit-0"].wakes_at = 10**12
+    headline, _, row = (line.plain for line in frame(state, width=120))
+    assert "asleep" in row
+    assert all(f"until {clock_time(10**12)}" in text for text in (headline, row, report(state).next))

@@ -15,6 +15,7 @@ _PLAN_KEYS = {
     "allow_test_changes": ("--allow-test-changes", "changes_tests"),
     "usd": ("--usd", "limits.usd"),
     "jobs": ("--jobs", "limits.writers"),
+    "notify": ("--notify", "notify"),
 }
 
 
@@ -31,6 +32,9 @@ _PLAN_KEYS = {
 @click.option("--usd", type=_running.Dollars(), help="With -p: the most that the run may cost.")
 @click.option(
     "--jobs", type=click.IntRange(1), metavar="N", help="With -p: the most tasks at once. [default: all]"
+)
+@click.option(
+    "--notify", metavar="CMD", help="With -p: gets JSON on stdin when you are needed, and at the end."
 )
 @_running.sandbox_option
 @_running.keep_going_option

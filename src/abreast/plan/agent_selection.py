@@ -51,10 +51,12 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
             named.setdefault(draft.unit.agent, owner.line_of("agent"))
             used.add(draft.unit.agent)
     declared = fields.get("agents", {})
+    custom = [name for name, settings in plan.agents.items() if settings.command]
+    known = [*dict.fromkeys([*agents.BUILT_IN, *declared, *custom])]
     for name, line in named.items():
-        if name not in declared and name not in agents.BUILT_IN:
+        if name not in known:
             if "agents" not in fields.invalid:
-                _unknown(name, [*dict.fromkeys([*agents.BUILT_IN, *declared])], line, review)
+                _unknown(name, known, line, review)
         elif name in used and (plan.agents[name].command or name in agents.BUILT_IN):
             line = declared[name].line_of("command") if name in declared else line
             for text in agents.problems(plan.agents[name]):

@@ -52,6 +52,8 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
         limits=limits,
         sandbox=fields.get("sandbox", "auto"),
         writable=_writable(fields, review),
+        protect=fields.get("protect"),
+        notify=fields.get("notify"),
         judge=fields.get("judge", judges_by_default(drafts, declared)),
         **{
             key: fields.get(key)
@@ -64,9 +66,13 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
     if "overlap" not in fields.invalid:
         check_scopes(plan, drafts, review)
     review.refuse_if_any()
+    note_risks(plan, review)
+    return replace(plan, notes=tuple(review.notes))
+
+
+def note_risks(plan: Plan, review: Review) -> None:
     _note_unverified_work(plan, review)
     _note_tests_outside_scope(plan, review)
-    return replace(plan, notes=tuple(review.notes))
 
 
 def _writable(fields: Fields, review: Review) -> tuple[str, ...]:

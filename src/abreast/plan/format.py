@@ -161,6 +161,11 @@ PLAN = Record(
             mistaken_for="writeable allow_write",
         ),
         "limits": Key(LIMITS, "Bounds on the run."),
+        "notify": Key(
+            _COMMAND,
+            "A command that gets one JSON object on stdin when you are needed, and when the run ends.",
+            mistaken_for="notification webhook",
+        ),
         "questions": Key(Many(_PROSE), "Subjects on which every unit must give a verdict."),
         "judge": Key(Flag(), "Whether a critic looks for contradictions in free text."),
         "units": Key(Many(UNIT), "The pieces of work.", required=True, mistaken_for="tasks jobs steps"),

@@ -1,7 +1,7 @@
 """Checks that units which may run together do not write the same paths."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from abreast.globs.overlap import TooComplex
 from abreast.plan.model import Plan, Unit
@@ -18,7 +18,15 @@ _LOCK_FILES = (".lock", ".lockb", "-lock.json", "-lock.yaml", "npm-shrinkwrap.js
 _USUAL_FIXES = "narrow `writes`, add `needs` to one of them, or set `overlap` to serialize, merge or lock."
 
 
-def check_scopes(plan: Plan, drafts: list[Draft], review: Review) -> None:
+def check_scopes(
+    plan: Plan,
+    drafts: list[Draft],
+    review: Review,
+    *,
+    earlier: Set[str] = frozenset(),
+    exempt: Set[str] = frozenset(),
+) -> None:
+    """`earlier` are the units of a run that the others are to join. Any unit may overlap the `exempt`."""
     by_label = {draft.unit.label: draft for draft in drafts}
     # A repeated label is a problem already, and leaves it unclear which unit is needed.
     if plan.overlap == "merge" or len(by_label) < len(drafts):
@@ -29,13 +37,18 @@ def check_scopes(plan: Plan, drafts: list[Draft], review: Review) -> None:
             return
         for first, second in _unordered_overlaps(plan):
             one, other = by_label[first], by_label[second]
+            if second in earlier or first in exempt:
+                continue
             if "needs" not in one.entry.invalid | other.entry.invalid:
                 path = example_path(plan, one.unit, other.unit) or ""
                 names = f"{quoted(one.unit.label)} and {quoted(other.unit.label)}"
                 message = f"{names} may both write {quoted(path)}, and neither needs the other."
-                review.problem(
-                    other.entry.line_of("writes"), message, _way_out(path, one.entry is other.entry)
-                )
+                way_out = _way_out(path, one.entry is other.entry)
+                if first in earlier:
+                    way_out = f"Narrow `writes`, add `needs: {first}`, or wait until that unit is done."
+                elif earlier:
+                    way_out = "Narrow `writes`, or add `needs` to one of them."
+                review.problem(other.entry.line_of("writes"), message, way_out)
     except TooComplex as error:
         way_out = "Start more of them with a folder's name, or set `overlap: merge`."
         review.problem(drafts[0].entry.line, error.message, way_out)
@@ -92,5 +105,7 @@ def check_in_place(plan: Plan, drafts: list[Draft], review: Review) -> None:
             review.problem(
                 in_place.entry.line_of("in_place"),
                 f"{quoted(in_place.unit.label)} works in place, but shares {base.repo} with {others}.",
-                "Drop `in_place`, so that each unit gets a worktree.",
+                "Drop `in_place`, so that each unit gets a worktree."
+                if in_place.entry.has("in_place")
+                else "Start a new run for this work.",
             )

@@ -38,7 +38,7 @@ def for_items(label: str, items: Sequence[str]) -> list[str]:
     return _distinct(f"{label}-{name or number}" for number, name in enumerate(names, 1))
 
 
-def for_prompts(prompts: Sequence[str]) -> list[str]:
+def for_prompts(prompts: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
     """`Fix the login timeout` gives `fix-login-timeout`. Prompts that start alike add where they differ."""
     worded = [_words(prompt) for prompt in prompts]
     alike = defaultdict(list)
@@ -50,7 +50,7 @@ def for_prompts(prompts: Sequence[str]) -> list[str]:
         start = _joined(words[:_WORDS])
         at = shared.get(start, len(words))
         labels.append("-".join([start, *words[at : at + 1]]).strip("_-") or f"unit-{number}")
-    return _distinct(labels)
+    return _distinct([*taken, *labels])[len(taken) :]
 
 
 def _words(prompt: str) -> list[str]:

@@ -68,6 +68,8 @@ class Unit(Struct, frozen=True, kw_only=True):
     """The protected files that it may change: those that match, or with True any test or snapshot."""
     timeout: float = 1800
     in_place: bool = False
+    is_added: bool = False
+    """Whether it joined a run that had begun. It is no plan key."""
     push: bool = False
 
     @property
@@ -95,6 +97,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     setup: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
     gates: tuple[Gate, ...] = ()
+    protect: tuple[str, ...] | None = None
     cache: tuple[str, ...] = ()
     regenerate: dict[str, str] = field(default_factory=dict)
     overlap: Overlap = "refuse"
@@ -104,6 +107,9 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     writable: tuple[str, ...] = ()
     """Each is absolute, or starts at `~` or at the repository."""
     limits: Limits = Limits()
+    starts_all: bool = False
+    """Whether `limits.writers` grows with each unit that is added. It is no plan key."""
+    notify: str | None = None
     questions: tuple[str, ...] = ()
     judge: bool = False
     notes: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast.git.command import GitError, ask, common_dir, git, git_list, run_git
-from abreast.plan.model import Base
+from abreast.plan.model import Base, Plan
 from abreast.plan.problems import Review, nearest, quoted
 from abreast.plan.scopes import file_patterns
 from abreast.plan.shapes import Fields
@@ -31,6 +31,51 @@ def pin_bases(
     """Sets each unit's `repo`, or leaves it empty after a problem. Typed paths start at `folder`."""
     if not _git_is_usable(review):
         return ()
+    roots, repositories = _find_roots(plan, drafts, folder, current, review)
+    if len(repositories) > 1:
+        _check_distinct(repositories, review)
+    return tuple(
+        _pin(root, plan, drafts, review) if root in repositories else Base(str(root), None, None)
+        for root, drafts in roots.items()
+    )
+
+
+def join_bases(
+    run: Plan, plan: Fields, drafts: list[Draft], folder: Path, review: Review
+) -> tuple[Base, ...]:
+    """The same for units that join a run, whose bases are pinned already."""
+    bases = {base.repo: base for base in run.bases}
+    current = Path(run.bases[0].repo) if len(bases) == 1 else Path.cwd()
+    for root, theirs in _find_roots(plan, drafts, folder, current, review)[0].items():
+        if (base := bases.get(str(root))) is None:
+            line = (theirs[0].entry if theirs[0].repo else plan).line_of("repo")
+            message = f"The run works in {some(list(bases))}, and can't take on {root}."
+            review.problem(line, message, "Correct `repo`, or start a new run there.")
+        elif base.commit:
+            if (name := plan.get("base")) and name != base.branch and _commit(root, name) != base.commit:
+                message = (
+                    f"The run started from {base.branch or base.commit[:10]}, and not from {quoted(name)}."
+                )
+                review.problem(plan.line_of("base"), message, "Leave `base` out, or start a new run.")
+            for draft in theirs:
+                _check_unit(draft, root, True, review)
+            _note_uncommitted(root, review)
+            units = [
+                *(unit for unit in run.units if unit.repo == base.repo),
+                *(draft.unit for draft in theirs),
+            ]
+            patterns = [pattern for unit in units for pattern in unit.writes]
+            bases[base.repo] = replace(base, files=file_patterns(patterns, set(tracked_files(base))))
+        elif not all(draft.unit.in_place and not draft.unit.writes for draft in theirs):
+            message = f"The run has {root} as a plain folder, where units only read."
+            review.problem(theirs[0].entry.line, message, "Start a new run for this work.")
+    return tuple(bases.values())
+
+
+def _find_roots(
+    plan: Fields, drafts: list[Draft], folder: Path, current: Path, review: Review
+) -> tuple[dict[Path, list[Draft]], dict[Path, list[Draft]]]:
+    """The units of each folder, and the same for those folders that are repositories."""
     locate = cache(lambda path, line, in_place: _locate(path, line, in_place, review))
     roots: dict[Path, list[Draft]] = {}
     repositories: dict[Path, list[Draft]] = {}
@@ -49,12 +94,7 @@ def pin_bases(
                 repositories[root] = roots[root]
             if root != path and any(draft.unit.writes):
                 review.note(f"The repository is {root}, and every pattern and command starts there.")
-    if len(repositories) > 1:
-        _check_distinct(repositories, review)
-    return tuple(
-        _pin(root, plan, drafts, review) if root in repositories else Base(str(root), None, None)
-        for root, drafts in roots.items()
-    )
+    return roots, repositories
 
 
 def _git_is_usable(review: Review) -> bool:

@@ -5,11 +5,21 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from abreast import agents
 from abreast.plan.model import Sandbox, Unit
 from abreast.runner.findings import Contradiction, MergedFinding, Side, reconcile, sameness
-from abreast.runner.state.records import SETTLED, STUCK, Failure, RepoRecord, RunState, UnitRecord, Unread
+from abreast.runner.state.records import (
+    ACTIVE,
+    SETTLED,
+    STUCK,
+    Failure,
+    RepoRecord,
+    RunState,
+    UnitRecord,
+    Unread,
+)
 from abreast.runner.state.schedule import Scheduler
-from abreast.text import some
+from abreast.text import clock_time, some
 
 RunOutcome = Literal["ready", "blocked", "review", "interrupted", "running"]
 Status = Literal["done", "failed", "blocked", "waiting", "skipped", "running"]
@@ -110,7 +120,7 @@ def report(state: RunState) -> Report:
     ]
     findings, contradictions = reconcile(answers)
     contradictions += _judged(state, contradictions)
-    blockers, doubts = _blockers(state), _doubts(state, contradictions)
+    blockers, doubts = blockers_of(state), _doubts(state, contradictions)
     outcome = _outcome(state, blockers, doubts)
     usage, judgement = state.usage, state.run.judgement
     return Report(
@@ -261,13 +271,31 @@ def _changed_nothing(unit: Unit, record: UnitRecord) -> bool:
     return bool(is_finished and unit.writes and not record.candidate.changed_count)
 
 
-def _blockers(state: RunState) -> list[RunBlocker]:
+def blockers_of(state: RunState) -> list[RunBlocker]:
     blockers = [_blocker(None, repo.failure) for repo in state.repos.values() if repo.failure]
     shared = {blocker.reason for blocker in blockers}
     for record in state.units.values():
         if record.phase in STUCK and (failure := record.failure) and failure.reason not in shared:
-            blockers.append(_blocker(record.label, failure))
+            blockers.append(blocker := _blocker(record.label, failure))
+            if failure.reason == "stopped":
+                blocker.commands += _for_stopped(state, record)
     return blockers
+
+
+def _for_stopped(state: RunState, record: UnitRecord) -> list[str]:
+    can_open = record.session and agents.has_hooks(state.plan.agents[record.session.agent])
+    commands = {"resume --verify": record.attempts, "open": can_open, "resume --skip": True}
+    return [f"abreast {command} {record.label}" for command, applies in commands.items() if applies]
+
+
+def at_rest(state: RunState) -> str:
+    """Why a live run has nothing at work, in a few words. Empty if it has."""
+    records = state.units.values()
+    if not state.live or any(record.phase in ACTIVE for record in records):
+        return ""
+    if times := [record.wakes_at for record in records if record.wakes_at]:
+        return f"asleep until {clock_time(min(times))}"
+    return "waits for you" if blockers_of(state) and not any(Scheduler(state.plan).due(state)) else ""
 
 
 def _blocker(label: str | None, failure: Failure) -> RunBlocker:
@@ -319,13 +347,16 @@ def _outcome(state: RunState, blockers: list[RunBlocker], doubts: list[str]) -> 
 def _next(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], doubts: list[str]) -> str:
     unlanded = [repo for repo in state.repos.values() if _has_unlanded_work(state, repo)]
     land = "abreast land" + ("" if all(is_gated(state, repo) for repo in unlanded) else " --unverified")
+    names = some([blocker.unit or blocker.reason for blocker in blockers])
     if outcome == "running":
-        return "running — abreast status --watch"
+        doing = at_rest(state) or "running"
+        if blockers:
+            return f"{doing}; blocked on {names} — {blockers[0].commands[0]}"
+        return f"{doing} — abreast status --watch"
     if outcome == "interrupted" or (outcome == "blocked" and not blockers):
         return f"{outcome} — abreast resume"
     if outcome == "blocked":
-        names = [blocker.unit or blocker.reason for blocker in blockers]
-        return f"blocked on {some(names)} — {blockers[0].commands[0]}"
+        return f"blocked on {names} — {blockers[0].commands[0]}"
     if outcome == "review":
         return f"review {' and '.join(doubts)}" + (f" — then {land} --partial" if unlanded else "")
     if unlanded:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field, json
 
 from abreast import templates
-from abreast.errors import AbreastError, InvalidInput
+from abreast.errors import AbreastError
 from abreast.operations import Context, Family, Json, Operation
 from abreast.plan.load import plan_from_object
 from abreast.plan.outline import Outline, outline
@@ -24,10 +24,16 @@ _POLL_SECONDS = 0.2
 
 RunName = Annotated[str, Meta(description="The id that `dispatch` gave. Without it, the latest run.")]
 Labels = Annotated[tuple[str, ...], Meta(description="Labels of units, or their unique starts.")]
+Label = Annotated[str, Meta(description="A unit's label, or its unique start.")]
+Wait = Annotated[bool, Meta(description="With only blocked units left, wait for a decision and do not end.")]
 
 
 class PlanInput(Struct, forbid_unknown_fields=True):
     plan: Annotated[dict[str, Any], Meta(description=templates.render("plan-format.md"))]
+
+
+class Dispatch(PlanInput):
+    wait: Wait = False
 
 
 class RunInput(Struct, forbid_unknown_fields=True):
@@ -45,12 +51,36 @@ class Resume(RunInput):
     retry: Labels = ()
     skip: Labels = ()
     accept: Labels = ()
+    verify: Annotated[
+        tuple[str, ...], Meta(description="Units that were finished by hand: no agent starts.")
+    ] = ()
     plan: Annotated[dict[str, Any], Meta(description="A corrected plan, with the same units.")] | None = None
     setup: Annotated[tuple[str, ...], Meta(description="Commands in place of the plan's setup.")] = ()
     gate: Annotated[tuple[str, ...], Meta(description="Commands in place of the plan's gates.")] = ()
     copy: Annotated[tuple[str, ...], Meta(description="More ignored files for each worktree.")] = ()
     usd: Annotated[float, Meta(gt=0, description="A new limit on spending.")] | None = None
     keep_going: bool = False
+    wait: Wait = False
+
+
+class Add(RunInput, kw_only=True):
+    plan: Annotated[
+        dict[str, Any], Meta(description="Just `units`, as for `dispatch`. They may need the run's.")
+    ]
+
+
+class Revise(RunInput, kw_only=True):
+    label: Label
+    feedback: str
+
+
+class Drop(RunInput, kw_only=True):
+    label: Label
+    cascade: Annotated[bool, Meta(description="Also drop the units that need it.")] = False
+
+
+class Stop(RunInput):
+    unit: Annotated[str, Meta(description="A label, to stop only that unit.")] | None = None
 
 
 class Started(Struct):
@@ -63,24 +93,41 @@ def _check(_context: Context, given: PlanInput) -> Outline:
     return outline(plan)
 
 
-def _dispatch(_context: Context, given: PlanInput) -> Started:
+def _dispatch(_context: Context, given: Dispatch) -> Started:
     with start.new_run(plan_from_object(given.plan, Path.cwd())) as run:
         run_id = run.id
-    detached(run_id, ["resume", run_id])
+    detached(run_id, ["resume", run_id, *["--wait"] * given.wait])
     return Started(run_id)
 
 
 def _resume(_context: Context, given: Resume) -> Started:
     options = [f"--answer={label}={text}" for label, text in given.answer.items()]
-    for name in ("retry", "skip", "accept", "setup", "gate", "copy"):
+    for name in ("retry", "skip", "accept", "verify", "setup", "gate", "copy"):
         options += [f"--{name}={value}" for value in getattr(given, name)]
     options += [f"--usd={given.usd}"] * (given.usd is not None) + ["--keep-going"] * given.keep_going
-    if any("\0" in option for option in options):
-        raise InvalidInput("The input holds a NUL character. Leave it out.")
+    options += ["--wait"] * given.wait
     run_id = runs.find(given.run).run_id
     if given.plan is not None:
         options.append("--plan=-")
     detached(run_id, ["resume", run_id, *options], json.encode(given.plan) if given.plan is not None else b"")
+    return Started(run_id)
+
+
+def _add(_context: Context, given: Add) -> Started:
+    return _ask(given, "add", ["-"], json.encode(given.plan))
+
+
+def _revise(_context: Context, given: Revise) -> Started:
+    return _ask(given, "revise", ["--", given.label, given.feedback])
+
+
+def _drop(_context: Context, given: Drop) -> Started:
+    return _ask(given, "drop", [*["--cascade"] * given.cascade, "--", given.label])
+
+
+def _ask(given: RunInput, command: str, arguments: list[str], stdin: bytes = b"") -> Started:
+    run_id = runs.find(given.run).run_id
+    detached(run_id, [command, f"--run={run_id}", *arguments], stdin)
     return Started(run_id)
 
 
@@ -110,9 +157,12 @@ def _is_news(event: events.Event, state: RunState) -> bool:
     return event.source == "run" and event.type in ("alert", "blocker")
 
 
-def _stop(_context: Context, given: RunInput) -> Report:
+def _stop(_context: Context, given: Stop) -> Report:
     with runs.opened(given.run) as (store, run_id):
-        stop_run(store, run_id)
+        if given.unit is None:
+            stop_run(store, run_id)
+        else:
+            detached(run_id, ["stop", run_id, f"--unit={given.unit}"])
         return report(runs.load(store, run_id))
 
 
@@ -141,7 +191,7 @@ FAMILY = Family(
         _tool(
             "abreast.dispatch",
             "Start all the units of a plan. Answers at once; the run goes on even if you disconnect.",
-            PlanInput,
+            Dispatch,
             Started,
             _dispatch,
         ),
@@ -156,15 +206,38 @@ FAMILY = Family(
         ),
         _tool(
             "abreast.resume",
-            "Continue a run that is blocked or interrupted, as the user has decided. Then collect.",
+            "Pass on the user's decision, at once if the run is still going; or continue an interrupted run."
+            " Then collect.",
             Resume,
             Started,
             _resume,
         ),
         _tool(
+            "abreast.add",
+            "Add units to a run, going or ended, under its gates. Then collect.",
+            Add,
+            Started,
+            _add,
+        ),
+        _tool(
+            "abreast.revise",
+            "Have a fresh agent change a unit that is done, as the feedback says. Then collect.",
+            Revise,
+            Started,
+            _revise,
+        ),
+        _tool(
+            "abreast.drop",
+            "Take a unit out of a run, merged or not, if the user says so. The rest is verified again."
+            " Then collect.",
+            Drop,
+            Started,
+            _drop,
+        ),
+        _tool(
             "abreast.stop",
-            "End a run's agents and save their work. Gives the report.",
-            RunInput,
+            "End a run's agents, or one unit's, and save their work. Gives the report.",
+            Stop,
             Report,
             _stop,
         ),

@@ -1,7 +1,7 @@
 """What a unit is doing now, in a line."""
 
 from abreast.runner.state.records import SETTLED, RunState, UnitRecord
-from abreast.text import one_line, some
+from abreast.text import clock_time, one_line, some
 from abreast.views.words import activity
 
 
@@ -31,6 +31,8 @@ def _latest(state: RunState, unit: UnitRecord, last_event: str) -> str:
             return unit.failure.why if unit.failure else ""
         case "done":
             return summary
+        case "waiting" if unit.wakes_at and state.live:
+            return f"sleeps through a usage limit until {clock_time(unit.wakes_at)}"
         case "waiting":
             needs = next(each.needs for each in state.plan.units if each.label == unit.label)
             awaited = [*unit.waits_for, *(label for label in needs if state.units[label].phase != "done")]

@@ -17,8 +17,9 @@ class Span(NamedTuple):
 
 
 def run_events(tx: Transaction, run_id: str, after_id: int = 0) -> list[Event]:
-    """Without the bus's, which share the run's id and far outnumber them."""
-    return events.select(tx, "cast_id = ? AND id > ? AND source = 'run'", run_id, after_id)
+    """Those for people: not the bus's, which far outnumber them, nor the receipts for requests."""
+    condition = "cast_id = ? AND id > ? AND source = 'run' AND type != 'request_accepted'"
+    return events.select(tx, condition, run_id, after_id)
 
 
 class Timeline:

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from abreast.agents.result import Usage
 from abreast.runner.report import RepoReport, Report, UnitReport
-from abreast.runner.state.records import AttemptKind, Phase
+from abreast.runner.state.records import TAKEN_OVER, AttemptKind, Phase, UnitRecord
 from abreast.text import count, one_line
 
 MARKS = {"done": "✓", "failed": "✗", "blocked": "!", "skipped": "-", "waiting": "·", "running": "…"}
@@ -51,6 +51,15 @@ def gist(report: Report, unit: UnitReport) -> str:
 
 def activity(phase: Phase, kind: AttemptKind) -> str:
     return _WORK.get(kind, phase) if phase == "working" else phase
+
+
+def standing(unit: UnitRecord) -> str | None:
+    """A closer word than its phase, for a unit that sleeps or that a person has halted."""
+    if unit.wakes_at:
+        return "asleep"
+    if unit.phase == "blocked" and unit.failure and unit.reason == "stopped":
+        return "opened" if unit.failure.why == TAKEN_OVER else "stopped"
+    return "dropped" if unit.phase == "skipped" and unit.reason == "dropped" else None
 
 
 def duration(milliseconds: int) -> str:

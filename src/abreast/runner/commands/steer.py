@@ -13,6 +13,8 @@ from msgspec.structs import replace
 
 from abreast import process
 from abreast.errors import InvalidInput
+from abreast.plan.adding import with_added_units
+from abreast.plan.format import MAX_COMMAND
 from abreast.plan.gates import notes_on_gates
 from abreast.plan.model import Gate, Plan
 from abreast.runner.commands import start
@@ -72,12 +74,13 @@ def corrected(
     """The run's plan with other commands. Its units and bases stay: their work was begun from those."""
     plan = old
     if new:
+        new = with_added_units(old, new)
         before, now = ({(u.label, u.repo, u.in_place, bool(u.run)) for u in p.units} for p in (old, new))
         if before != now:
             raise InvalidInput(
                 f"That plan differs in its units ({some(sorted({unit[0] for unit in before ^ now}))})."
-                " A resumed run keeps its units, their kinds and their repositories. To drop one, use --skip;"
-                " for new ones, start a new run."
+                " A resumed run keeps its units, their kinds and their repositories."
+                " To change which it has, use `abreast add` or `abreast drop`."
             )
         plan = replace(new, bases=old.bases)
     if setup:
@@ -95,6 +98,10 @@ def corrected(
 
 def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"") -> None:
     """Run an `abreast` command that may outlive this process. Returns once its request has been accepted."""
+    if any("\0" in word or len(word) > MAX_COMMAND for word in arguments):
+        raise InvalidInput(
+            f"A text holds a NUL character, or more than {MAX_COMMAND:,} characters. Correct it."
+        )
     with runs.opened(run_id) as (store, _):
         before = runs.last_event(store, run_id)
         descriptor, log = tempfile.mkstemp(".log", "runner-", runs.record(store, run_id).folder)

@@ -12,6 +12,7 @@ from abreast.errors import AbreastError, StoreUnavailable
 from abreast.runner.engine import checkout_watch, judge, merge_queue, recovery, requests, units
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.inbox import Inbox
+from abreast.runner.engine.notifier import Notifier
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.engine.units import cause_of
 from abreast.runner.execution.executor import Stopped
@@ -24,33 +25,37 @@ _TICK_SECONDS = 0.1
 
 def drive(run: OwnedRun, *, wait: bool = False) -> None:
     """Run a new or a resumed run to its end, or until it is stopped. With `wait`, a blocker is no end."""
+    notifier, failure = Notifier(run), None
     try:
         checkout_watch.note(run)
         # Before any agent starts, since one may point an install at its worktree.
         installs = [run.editables[repo] for repo in run.state.repos]
         with run.working(), Inbox(run) as inbox:
-            _Loop(run, inbox, wait).until_idle()
+            _Loop(run, inbox, notifier, wait).until_idle()
         with suppress(Stopped):
             if not run.stopping.is_set():
                 judge.judge(run)
         run.record(*(ev.Warned(sentence) for install in installs for sentence in install.repointed()))
         recovery.end(run)
     except (OSError, StoreUnavailable) as error:
-        raise AbreastError(
+        failure = (
             f"The run can't continue: {cause_of(error)} The units' work is in their worktrees and on the"
             f" branches abreast/{run.id}-*. Fix that, then run `abreast resume`."
-        ) from None
+        )
+        raise AbreastError(failure) from None
+    finally:
+        notifier.end(failure)
 
 
 class _Loop:
     """A thread for each unit that has an agent, and one for each repository's queue."""
 
-    def __init__(self, run: OwnedRun, inbox: Inbox, waits: bool) -> None:
+    def __init__(self, run: OwnedRun, inbox: Inbox, notifier: Notifier, waits: bool) -> None:
         self._run, self._bus, self._scheduler = run, BusLink(run), schedule.Scheduler(run.plan)
         self._busy: dict[str, threading.Thread] = {}
         """By label, or by the path of a repository."""
         self._ended: list[str] = []
-        self._inbox, self._waits = inbox, waits
+        self._inbox, self._notifier, self._waits = inbox, notifier, waits
         self._waiting_for: list[str] | None = None
         self._cleared: set[str] = set()
         self._clearing: set[str] = set()
@@ -71,6 +76,8 @@ class _Loop:
         if self._failure:
             raise self._failure
         self._bus.poll(is_last=True)
+        if not run.stopping.is_set():
+            self._notifier.look()
 
     def _advance(self) -> bool:
         """Whether anything is still going on, or to be waited for."""
@@ -84,6 +91,7 @@ class _Loop:
         self._bus.poll()
         if run.should_stop():
             return bool(self._busy)
+        self._notifier.look()
         is_request_waiting = self._inbox.serve(self._make_way)
         self._start_units()
         for repo in run.state.repos.keys() - self._busy.keys() if not is_request_waiting else ():

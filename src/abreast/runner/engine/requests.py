@@ -67,6 +67,7 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
         run.close_executors()
         run.use_plan(Editables(run.plan))
     elif run.plan is not before.plan:
+        run.editables.follow(run.plan)
         run.update_executors()
     for rewound in events:
         if isinstance(rewound, ev.Rewound):

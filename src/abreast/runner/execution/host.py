@@ -41,6 +41,12 @@ class Editables(dict[str, editable.Editable]):
         self[repo] = editable.find(Path(repo), _inherited_environment(), self._plan.commands(repo))
         return self[repo]
 
+    def follow(self, plan: Plan) -> None:
+        """The commands of an added unit may use another Python."""
+        old, self._plan = self._plan, plan
+        for repo in [repo for repo in self if old.commands(repo) != plan.commands(repo)]:
+            self.__missing__(repo)
+
 
 class Host:
     def __init__(self, info: RunInfo, sink: Sink, editables: Editables, isolation: Isolation) -> None:

@@ -8,6 +8,7 @@ from abreast.runner.state import events as ev
 from abreast.runner.state.draft import Draft, amend
 from abreast.runner.state.records import (
     STUCK,
+    TAKEN_OVER,
     WITH_AGENT,
     AttemptKind,
     Failure,
@@ -16,12 +17,13 @@ from abreast.runner.state.records import (
     RunState,
     UnitRecord,
 )
-from abreast.text import some
+from abreast.text import one_line, some
 
 
 def revise(draft: Draft, record: UnitRecord, feedback: str) -> None:
     record.guidance += (feedback,)
     _begin_round(record)
+    draft.tell("notice", f"to be revised: {one_line(feedback)}", record.label)
     draft.try_again(record, "revise")
 
 
@@ -42,9 +44,16 @@ def _renew(record: UnitRecord) -> None:
 
 def add(draft: Draft, plan: Plan) -> None:
     labels = [unit.label for unit in plan.units if unit.label not in draft.state.units]
-    draft.state.plan = plan
+    old, draft.state.plan = draft.state.plan, plan
     draft.state.units |= {label: UnitRecord(label=label) for label in labels}
     draft.tell("notice", f"added {some(labels, 8)}")
+    for note in plan.notes:
+        if note not in old.notes:
+            draft.tell("notice", note)
+    for path in draft.state.repos:
+        # With nothing to merge, the gates were not run on the base.
+        if plan.writers(path) and not old.writers(path):
+            draft.repo(path).checked = False
 
 
 def halt(draft: Draft, record: UnitRecord, wanted: Halt) -> None:
@@ -72,9 +81,13 @@ def carry_out_halt(draft: Draft, record: UnitRecord) -> None:
         _skip(draft, record)
         _skip_dependants(draft)
     elif record.phase not in STUCK and (wanted == "open" or record.phase != "done"):
-        advice = f"If you finish it by hand, run `abreast resume --verify {label}`."
-        why = "taken over by you" if wanted == "open" else "stopped by you"
+        advice = (
+            f"If you finish it by hand, run `abreast resume --verify {label}`." if record.attempts else ""
+        )
+        why = TAKEN_OVER if wanted == "open" else "stopped by you"
         draft.block(record, Failure("stopped", why, advice=advice))
+    elif wanted == "open":
+        draft.tell("notice", TAKEN_OVER, label)
 
 
 def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
@@ -116,6 +129,7 @@ def decide(draft: Draft, event: ev.Decided) -> None:
         failure = record.failure if record.phase in (*STUCK, "skipped") else None
         if label in event.answers:
             record.guidance += (event.answers[label],)
+            draft.tell("notice", f"answered by you: {one_line(event.answers[label])}", label)
         if label in event.verify:
             _verify(draft, record)
         elif failure and (label in event.answers or label in event.retry):

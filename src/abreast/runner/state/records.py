@@ -41,6 +41,8 @@ FollowUp = Literal["answer", "interruption", "evidence", "result"]
 """Why an attempt continues its agent's session, where there is one."""
 Halt = Literal["stop", "skip", "drop", "open"]
 """What the person wants of a unit, in place of its next step."""
+TAKEN_OVER = "taken over by you"
+"""Why a unit is `stopped`, if that was for `open`."""
 
 
 class Failure(Struct, frozen=True):

@@ -38,7 +38,14 @@ class Scheduler:
         return [record.label for record in self.due(state, keep_going=True) if record.label not in due]
 
     def due(self, state: RunState, keep_going: bool = False) -> Iterator[UnitRecord]:
-        """Waiting units that have begun before, then those whose turn it is, if they have what they need."""
+        """Waiting units that have what they need. One that a person added waits for no wave or blocker."""
+        in_turn = {record.label: record for record in self._in_turn(state, keep_going)}
+        yield from in_turn.values()
+        added = (state.units[u.label] for u in self.plan.units if u.is_added and u.label not in in_turn)
+        yield from (record for record in added if self._can(state, record))
+
+    def _in_turn(self, state: RunState, keep_going: bool) -> Iterator[UnitRecord]:
+        """Those that have begun before, then those whose turn it is."""
         stops = not (keep_going or state.run.keep_going or self.plan.keep_going)
         due = [record for record in state.units.values() if _has_begun(record) and self._can(state, record)]
         yield from due

@@ -56,7 +56,8 @@ class RunView:
             Lane(
                 unit=unit,
                 status=brief.status,
-                activity=words.activity(unit.phase, unit.kind) if brief.status == "running" else brief.status,
+                activity=words.standing(unit)
+                or (words.activity(unit.phase, unit.kind) if brief.status == "running" else brief.status),
                 latest=progress.latest(self.state, unit, news.get(unit.label, "")),
                 files=progress.files_touched(unit),
                 busy=self.timeline.busy(unit.label),

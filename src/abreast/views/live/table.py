@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
+from abreast.runner.report import at_rest, blockers_of
 from abreast.runner.state.records import IN_QUEUE, SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
 from abreast.text import clip, one_line, some
 from abreast.views import words
@@ -34,7 +35,7 @@ def draw(
 ) -> list[Text]:
     """At most `height` lines of at most `width` cells. `news` has each unit's last event."""
     top = [_headline(state, timeline), *_needs(state, max(2, height // 4))]
-    queue = _merge_queue(state)
+    queue = [*_merge_queue(state), *_next_step(state)]
     units = list(state.units.values())
     shown = _most_urgent(units, height - len(top) - len(queue) - 1)
     columns = _Columns(width, max(len(unit.label) for unit in units), bool(words.cost(state.usage)))
@@ -72,16 +73,16 @@ class _Columns:
 def _row(
     columns: _Columns, state: RunState, unit: UnitRecord, busy: int, news: Mapping[str, str], frame: int
 ) -> Text:
-    at_rest = "·" if unit.phase == "queued" or not state.live else _SPINNER[frame % len(_SPINNER)]
+    mark = "·" if unit.phase == "queued" or not state.live else _SPINNER[frame % len(_SPINNER)]
     figures = (
         words.duration(busy) if busy else "",
         f"{files:,}" if (files := files_touched(unit)) else "",
         words.cost(unit.usage),
     )
     return columns.row(
-        words.MARKS.get(unit.phase, at_rest),
+        words.MARKS.get(unit.phase, mark),
         unit.label,
-        words.activity(unit.phase, unit.kind),
+        words.standing(unit) or words.activity(unit.phase, unit.kind),
         figures,
         latest(state, unit, news.get(unit.label, "")),
         _STYLES[unit.phase],
@@ -107,7 +108,7 @@ def _headline(state: RunState, timeline: Timeline) -> Text:
     settled = max(stuck, _BAR * sum(phases[phase] for phase in SETTLED) // total)
     facts = [f"{phases['done']}/{total} done"]
     facts += [f"{phases[phase]} {phase}" for phase in STUCK if phases[phase]]
-    facts += filter(None, [words.duration(timeline.elapsed), words.cost(state.usage)])
+    facts += filter(None, [at_rest(state), words.duration(timeline.elapsed), words.cost(state.usage)])
     return Text.assemble(
         ("━" * (settled - stuck), "green"),
         ("━" * stuck, "red"),
@@ -135,6 +136,13 @@ def _needs(state: RunState, room: int) -> list[Text]:
     kept = alerts[: room - 1]
     kept = blockers[: room - 1 - len(kept)] + kept
     return [*kept, Text(f"  … {len(blockers) + len(alerts) - len(kept)} more: abreast status", "red")]
+
+
+def _next_step(state: RunState) -> list[Text]:
+    blockers = blockers_of(state) if state.live else []
+    return [
+        Text.assemble(("From another terminal: ", "yellow"), one_line(b.commands[0])) for b in blockers[:1]
+    ]
 
 
 def _merge_queue(state: RunState) -> list[Text]:

@@ -68,9 +68,7 @@ def _blockers(report: Report) -> Iterator[str]:
         log = faint(f" (log: {one_line(blocker.log, 4096)})") if blocker.log else ""
         yield f"{name}: {one_line(words.cause(blocker.why, blocker.log), 2000)}{log}"
         yield from (f"  {line}" for line in explanation(blocker.advice, blocker.details))
-        if report.outcome == "running":
-            yield from (f"  → when the run has ended: {command}" for command in blocker.commands)
-        elif len(report.blockers) > 1 or not report.next.endswith(blocker.command):
+        if len(report.blockers) > 1 or len(blocker.commands) > 1 or not report.next.endswith(blocker.command):
             yield from (f"  → {command}" for command in blocker.commands)
 
 

@@ -1,0 +1,66 @@
+import click
+
+from abreast.cli import _running
+
+
+@click.command("add")
+@click.argument("path", metavar="[PLAN]", required=False, type=click.Path(readable=False, allow_dash=True))
+@click.option("-p", "--prompt", "prompts", multiple=True, metavar="TEXT", help="A task, in place of a plan.")
+@click.option("--agent", metavar="NAME", help="With -p: an agent in place of the run's.")
+@click.option("--model", metavar="NAME", help="With -p: the model that the agent uses.")
+@click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
+@_running.run_option
+@_running.json_option
+def command(
+    path: str | None,
+    prompts: tuple[str, ...],
+    agent: str | None,
+    model: str | None,
+    allow_test_changes: bool,
+    run: str | None,
+    as_json: bool,
+) -> None:
+    """Add units to a run, while it works or after it has ended.
+
+    They get the run's gates, setup and agent, and start on top of what has merged. Those of a plan may need
+    units that the run has.
+
+    \b
+    Examples:
+      abreast add -p "document the CSV export"
+      abreast add more.yaml
+    """
+    if bool(path) == bool(prompts):
+        raise click.UsageError(
+            'Give either a plan, as in `abreast add more.yaml`, or each task as -p "TEXT".'
+        )
+    if path and (agent or model or allow_test_changes):
+        raise click.UsageError(
+            "--agent, --model and --allow-test-changes go with -p."
+            " In a plan, use the keys `agent`, `model` and `changes_tests`."
+        )
+
+    from abreast.plan.load import add_plan, add_prompts, read_plan
+    from abreast.runner.state.events import Added
+    from abreast.runner.state.records import RunState
+    from abreast.text import some
+
+    said: list[str] = []
+
+    def addition(state: RunState) -> Added:
+        if file:
+            finished = {label for label, record in state.units.items() if record.phase in ("done", "skipped")}
+            plan = add_plan(state.plan, file, finished)
+        else:
+            plan = add_prompts(
+                state.plan, prompts, agent=agent, model=model, allow_test_changes=allow_test_changes
+            )
+        said.append(f"Added {some([unit.label for unit in plan.units[len(state.units) :]], 12)}.")
+        if prompts and plan.overlap in ("refuse", "serialize"):
+            said.append("A task may write anywhere, so it waits until no other unit of this run is writing.")
+        return Added(plan)
+
+    with _running.refusals_as_json(as_json):
+        file = read_plan(path) if path else None
+        _running.ask(run, addition, as_json)
+    click.echo(" ".join(said), err=as_json)

@@ -1,0 +1,122 @@
+"""Checks more units against the plan of a run that has begun, and builds the plan with all of them."""
+
+from collections.abc import Set
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from abreast.agents.protocol import AgentSettings
+from abreast.plan import format
+from abreast.plan.agent_selection import check_agents, declared_agents
+from abreast.plan.check import note_risks
+from abreast.plan.gates import notes_on_gates
+from abreast.plan.independence import check_in_place, check_scopes
+from abreast.plan.model import Plan
+from abreast.plan.needs import resolve_needs
+from abreast.plan.parse import Node
+from abreast.plan.patterns import Patterns
+from abreast.plan.problems import PlanRefused, Review, quoted
+from abreast.plan.repos import join_bases
+from abreast.plan.shapes import Fields
+from abreast.plan.units import MAX_UNITS, Draft, draft_units, gates_of
+
+_CHECKED_APART = ("$schema", "goal", "repo", "base", "agent", "agents", "limits", "units")
+_ALSO_OF_A_UNIT = ("gates", "setup", "build", "protect", "timeout")
+
+
+def extended(run: Plan, tree: Node, review: Review, *, folder: Path, may_overlap: Set[str]) -> Plan:
+    """`may_overlap` are the run's units whose scopes are no reason to refuse a new one."""
+    fields = format.PLAN.read(tree, "", review)
+    if fields is None:
+        raise PlanRefused(review.problems)
+    _check_same_settings(run, fields, review)
+    inherited = {"agent": run.agent, "setup": run.setup, "build": run.build, "protect": run.protect}
+    fields.values = inherited | fields.values
+    drafts = draft_units(fields, replace(run.limits, units=MAX_UNITS), Patterns(review), review)
+    _check_free_labels(run, drafts, review)
+    everything = [*(Draft(unit, Fields(), None) for unit in run.units), *drafts]
+    resolve_needs(everything, review)
+    bases = join_bases(run, fields, drafts, folder, review)
+    units = (*run.units, *(replace(draft.unit, is_added=True) for draft in drafts))
+    writers = len(units) if run.starts_all else run.limits.writers
+    plan = replace(
+        run,
+        bases=bases,
+        units=units,
+        agents=_agents(run, fields, drafts, review),
+        limits=replace(run.limits, units=max(run.limits.units, len(units)), writers=writers),
+    )
+    check_agents(plan, fields, drafts, review)
+    check_in_place(plan, everything, review)
+    check_scopes(plan, everything, review, earlier={unit.label for unit in run.units}, exempt=may_overlap)
+    review.refuse_if_any()
+    note_risks(plan, review)
+    still_true = [note for note in run.notes if note not in notes_on_gates(run)]
+    return replace(plan, notes=tuple(dict.fromkeys([*still_true, *review.notes])))
+
+
+def _check_same_settings(run: Plan, fields: Fields, review: Review) -> None:
+    """So that the file which started a run can be added to it again, with other units."""
+    given = {key: value for key, value in fields.values.items() if key not in _CHECKED_APART}
+    if "gates" in given:
+        given["gates"] = gates_of(fields)
+    if "copy" in given:
+        given["copy"] = tuple(path.lstrip("/") or "**" for path in given["copy"])
+    if "regenerate" in given:
+        given["regenerate"] = {path.removeprefix("./"): how for path, how in given["regenerate"].items()}
+    for key, value in given.items():
+        if value != getattr(run, key):
+            _refuse_change(key, fields.line_of(key), review)
+    limits = fields.get("limits", Fields())
+    for key, value in limits.values.items():
+        if key != "units" and value != getattr(run.limits, key):
+            _refuse_change(f"limits.{key}", limits.line_of(key), review)
+    if fields.get("goal", run.goal) != run.goal:
+        review.note("The run keeps its goal, so no agent sees that of the added plan.")
+
+
+def _refuse_change(key: str, line: int | None, review: Review) -> None:
+    own = key.removeprefix("limits.")
+    way_out = (
+        f"Leave it out, or give each unit its own `{own}`." if own in _ALSO_OF_A_UNIT else "Leave it out."
+    )
+    review.problem(
+        line,
+        f"{quoted(key)} differs from the run's, and added units can't change that.",
+        f"{way_out} To change it for the whole run, use `abreast resume --plan FILE`.",
+    )
+
+
+def _check_free_labels(run: Plan, drafts: list[Draft], review: Review) -> None:
+    taken = {unit.label.lower(): unit.label for unit in run.units}
+    for draft in drafts:
+        if other := taken.get(draft.unit.label.lower()):
+            case = "" if other == draft.unit.label else ", and some file systems ignore letter case"
+            message = f"The run has a unit {quoted(other)} already{case}."
+            review.problem(draft.entry.line_of("label"), message, "Choose another label.")
+
+
+def _agents(run: Plan, fields: Fields, drafts: list[Draft], review: Review) -> dict[str, AgentSettings]:
+    declared = declared_agents(fields, review)
+    for name, settings in declared.items():
+        if run.agents.get(name, settings) != settings:
+            message = f"The run has an agent {quoted(name)} already, with other settings."
+            review.problem(fields.line_of("agents", name), message, "Leave it out, or give it another name.")
+    in_use = {draft.unit.agent: AgentSettings(draft.unit.agent) for draft in drafts if draft.unit.prompt}
+    return in_use | declared | run.agents
+
+
+def with_added_units(old: Plan, new: Plan) -> Plan:
+    """A corrected plan, with the units that were added to the old one and that it does not list."""
+    added = {unit.label: unit for unit in old.units if unit.is_added}
+    listed = [replace(unit, is_added=added.pop(unit.label, None) is not None) for unit in new.units]
+    before, after = (
+        {"setup": p.setup, "build": p.build, "protect": p.protect, "timeout": p.limits.timeout}
+        for p in (old, new)
+    )
+    kept = [
+        replace(unit, **{key: after[key] for key in before if getattr(unit, key) == before[key]})
+        for unit in added.values()
+    ]
+    agents = {unit.agent: old.agents[unit.agent] for unit in kept if unit.prompt}
+    return replace(new, units=(*listed, *kept), agents=agents | new.agents)
