@@ -121,3 +121,28 @@ def test_the_html_report_is_one_file_that_needs_no_script(browser, audit, tmp_pa
         first, second = (side.bounding_box() for side in page.locator("#contradictions .side").all())
         assert (first["y"] == second["y"]) == (look == "light"), "side by side where there is room"
         assert_usable(page)
+
+
+def test_a_unit_that_is_added_stopped_or_dropped_shows_on_an_open_page(browser, tmp_path):
+    project = Project(tmp_path)
+    plan = project.plan(
+        [{"label": "slow", "run": "sleep 600", "writes": ["src/slow.txt"]}],
+        goal="Steer me",
+        limits={"writers": 2},
+    )
+    (tmp_path / "more.yaml").write_text("units: [{label: more, run: touch more, writes: more}]")
+    with Server(project.store) as server, watched_page(browser, server.url) as page:
+        page.goto(server.url)
+        with project.started("run", plan, "--wait", stderr=subprocess.DEVNULL) as run:
+            page.get_by_role("link", name="Steer me").click()
+            expect(page.locator("#lane-slow rect.work")).to_be_visible()
+            project.output("add", tmp_path / "more.yaml")
+            expect(page.locator("#lane-more .state")).to_have_text("done")
+            project.output("drop", "more")
+            expect(page.locator("#lane-more .state")).to_have_text("dropped")
+            project.output("stop", "--unit", "slow")
+            expect(page.locator("#lane-slow .state")).to_have_text("stopped")
+            expect(page.locator("#next")).to_contain_text("waits for you", ignore_case=True)
+            expect(page.locator("#needs")).to_contain_text("--verify slow")
+            project.output("resume", "--skip", "slow")
+            assert run.wait() == 0

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from abreast.runner.report import report
+from abreast.runner.report import at_rest, report
 from abreast.runner.state import runs
 from abreast.runner.state.records import UnitRecord
 from abreast.store import Store
@@ -46,6 +46,7 @@ class RunView:
         self.id = run_id
         self.title = one_line(self.report.goal, 300) or some(list(self.state.units))
         self.next_step, self.next_command = commands.split_next(self.report)
+        self.at_rest = at_rest(self.state)
         self.done = sum(unit.status == "done" for unit in self.report.units)
         self.findings = audit.by_repository(self.report)
         self.repository_names = audit.repository_names(self.report)
