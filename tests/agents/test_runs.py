@@ -187,7 +187,7 @@ def test_a_refusal_is_a_blocker_that_resume_continues(
 ):
     cli_env["CLAUDE_CODE_MAX_RETRIES"] = "2"
     script = model.script(write("src/a/early.txt", "kept\n"), refuse(status, "Refused"))
-    script.then(write("src/a/late.txt", "fine\n"), done())
+    script.continued(write("src/a/late.txt", "fine\n"), done())
 
     report = run(unit("a", script, agent=agent), code=1)
 

@@ -4,6 +4,7 @@ from abreast.plan.load import PlanRefused, Problem, load_plan
 from abreast.plan.outline import Outline, outline
 from abreast.runner.attempt import prompts
 from abreast.runner.commands import start
+from abreast.runner.engine.owner import available_sandbox
 from abreast.runner.execution.host import Editables
 
 
@@ -14,5 +15,5 @@ def preview(path: str, *, with_prompts: bool) -> Outline:
     shown = outline(plan)
     for unit, described in zip(plan.units, shown.units, strict=True):
         if with_prompts and unit.prompt:
-            described.prompt = prompts.preview(plan, unit)
+            described.prompt = prompts.preview(plan, unit, available_sandbox(plan).sandbox)
     return shown

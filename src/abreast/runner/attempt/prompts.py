@@ -25,9 +25,9 @@ _OUTPUT_BYTES = 100_000
 _EVERYTHING = "**"
 
 
-def preview(plan: Plan, unit: Unit) -> str:
+def preview(plan: Plan, unit: Unit, sandbox: Sandbox) -> str:
     """A unit's first prompt, without the results that it will have by then."""
-    return unit_prompt(plan, unit, {unit.label: UnitRecord(label=unit.label)}) if unit.prompt else ""
+    return unit_prompt(plan, unit, {unit.label: UnitRecord(label=unit.label)}, sandbox=sandbox)
 
 
 def unit_prompt(
