@@ -123,9 +123,9 @@ def test_a_link_to_output_that_lies_elsewhere_is_withheld_too(gate, checkout):
     gate('test ! -e "$ROOT/compiled/deep/index.js"')
 
 
-def test_the_caller_can_show_or_remove_an_ignored_path(gate):
-    command = 'cat "$ROOT/src/fast.so"; test ! -e "$ROOT/.env"'
-    assert gate(command, show=["src/fast.so"], deleted=[".env"]) == ["stale"]
+def test_the_caller_can_replace_or_remove_an_ignored_path(gate):
+    command = 'echo own > src/_version.py; cat "$ROOT/src/_version.py"; test ! -e "$ROOT/.env"'
+    assert gate(command, built=["src/_version.py"], deleted=[".env"]) == ["own"]
 
 
 def test_a_file_that_the_candidate_adds_to_an_ignored_folder_joins_the_others(gate, candidate):

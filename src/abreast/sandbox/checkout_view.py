@@ -8,13 +8,14 @@ not record which files were read.
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from abreast.checkout import walking
 from abreast.checkout.build_output import is_build_output
 from abreast.checkout.ignored import is_dependencies
 from abreast.errors import AbreastError
@@ -30,6 +31,19 @@ class View(NamedTuple):
     policy: Policy
     withheld: tuple[str, ...]
     """The checkouts' build output. The candidate's own stands at each of these paths, once it is built."""
+    lent: tuple[tuple[Path, Path], ...]
+    """Each checkout with each ignored path that it shows, other than dependencies."""
+
+    def also_made_in(self, candidate: Path) -> set[str]:
+        """Those of the lent paths where the candidate has a file that is no mere copy: output, after all."""
+        candidate, made = candidate.resolve(), set()
+        for root, path in self.lent:
+            if (own := candidate / path).exists() and own.resolve() == own:
+                ours = walking.stats(candidate, [str(path)])
+                files = [name for name, stats in ours.items() if not stats.startswith(walking.LINK)]
+                if not walking.stats(root, files).items() <= ours.items():
+                    made.add(str(path))
+        return made
 
 
 @contextmanager
@@ -40,13 +54,13 @@ def checkout_view(
     checkouts: Sequence[Path],
     scratch: Path,
     *,
-    show: Sequence[str] = (),
+    built: Collection[str] = (),
     deleted: Sequence[str] = (),
 ) -> Iterator[View]:
     """The policy with the view added, for one command. `scratch` is best on the candidate's file system.
 
-    `show` are ignored paths to show though they look like build output, and `deleted` are those that the
-    candidate removed. Both are relative to the repository's root.
+    `built` are ignored paths that are build output though they don't look it, and `deleted` are those that
+    the candidate removed. Both are relative to the repository's root.
     """
     candidate = candidate.resolve()
     roots = sorted({path.resolve() for path in checkouts if (path / ".git").exists()} - {candidate})
@@ -56,12 +70,15 @@ def checkout_view(
     try:
         mounts: list[Mount] = []
         withheld: list[str] = []
+        lent: list[tuple[Path, Path]] = []
         for number, root in enumerate(roots):
             opened = _inside(root, policy.writable)
             nested = _inside(root, [candidate, *roots, *policy.hidden])
             ignored = [path for path in _ignored(root, tracked) if str(path) not in deleted]
-            wanted = _with_parents([*map(Path, show), *opened, *nested])
-            output = {path for path in ignored if path not in wanted and is_build_output(root / path)}
+            wanted = _with_parents([*opened, *nested])
+            optional = [path for path in ignored if path not in wanted and not is_dependencies(root / path)]
+            output = {path for path in optional if str(path) in built or is_build_output(root / path)}
+            lent += [(root, path) for path in optional if path not in output]
             shown = {Path(".git"), *ignored} - output
             builder = _Builder(support, candidate, root, folder / str(number))
             builder.build(shown, output, nested)
@@ -74,7 +91,7 @@ def checkout_view(
                 read_only=_without(policy.read_only, root, kept),
                 writable=_without(policy.writable, root, kept),
             )
-        yield View(replace(policy, mounts=(*policy.mounts, *mounts)), tuple(withheld))
+        yield View(replace(policy, mounts=(*policy.mounts, *mounts)), tuple(withheld), tuple(lent))
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -94,10 +111,11 @@ class _Builder:
         for parent in sorted(rebuilt):
             (self._folder / parent).mkdir()
             for path in _children(self._candidate, parent):
-                if path not in rebuilt and path not in shown:
+                if path not in rebuilt and path not in shown and path not in output:
                     self._from_candidate(path)
         for path in sorted(shown, key=lambda path: (len(path.parts), path)):
             self._from_checkout(path)
+        # No hard link, which a build that replaces the file would leave with the old content.
         for path in output:
             if path.parent in rebuilt and not os.path.lexists(self._folder / path):
                 (self._folder / path).symlink_to(self._candidate / path)

@@ -30,7 +30,12 @@ def work_off(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:
     if not commits:
         return
     state, batch = run.state, list(commits)
-    verdict = verification.examine(run.verifier(repo), commits, commit)
+    verifier = run.verifier(repo)
+    verdict = verification.examine(verifier, commits, commit)
+    if verdict.failure and len(batch) == 1:
+        unit, mode = run.plan.unit(batch[0]), verifier.state.run.sandbox
+        if sandbox_choice.is_given_up_for(run, unit, verdict.failure, mode):
+            verdict = verification.examine(run.verifier(repo), commits, commit)
     if verdict.failure and len(batch) > 1:
         run.record(ev.Told(f"{len(batch)} units fail together, so the batch is split"))
         work_off(run, repo, batch[: len(batch) // 2])
@@ -68,7 +73,10 @@ def _stack(run: OwnedRun, repo: str, labels: Sequence[str]) -> tuple[str, dict[s
     tip = commit = run.state.repos[repo].tip
     commits: dict[str, str | None] = {}
     for label in labels:
-        built = merge.on_top(run.state, run.executor, run.plan.unit(label), commit)
+        unit, mode = run.plan.unit(label), run.state.run.sandbox
+        built = merge.on_top(run.state, run.executor_under(mode), unit, commit)
+        if not isinstance(built, str) and sandbox_choice.is_given_up_for(run, unit, built, mode):
+            built = merge.on_top(run.state, run.executor, unit, commit)
         if isinstance(built, str):
             commits[label], commit = (built if built != commit else None), built
         else:

@@ -111,6 +111,14 @@ class OwnedRun:
         return Verifier(state, repo, self._executors[sandbox], self._memory[repo, sandbox])
 
     @contextmanager
+    def fresh_verifier(self, repo: str, sandbox: Sandbox) -> Iterator[Verifier]:
+        """With a worktree of its own, in which no candidate has left a cache."""
+        host = Host(replace(self.info, sandbox=sandbox), self, self.editables, self._isolations[sandbox])
+        with closing(LocalExecutor(host)) as executor:
+            state = self.verifier(repo, sandbox).state
+            yield Verifier(state, repo, executor, self._memory[repo, sandbox])
+
+    @contextmanager
     def working(self) -> Iterator[None]:
         """Around all that may verify, so that no worktree of that is left."""
         if self.state.run.sandbox != "off" and not support().program:

@@ -1,19 +1,23 @@
 """Turns the sandbox off if the base fails only inside it. No unit's work has a say in that."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
 from abreast.errors import AbreastError
-from abreast.plan.model import Unit
+from abreast.plan.model import Sandbox, Unit
 from abreast.runner.checks import verification
+from abreast.runner.checks.suites import merged_units, suite_for, suites_at
 from abreast.runner.engine import checkout_watch
 from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.execution.commands import Command, fault
 from abreast.runner.execution.executor import AgentSink, AttemptResult, AttemptSpec
-from abreast.runner.execution.isolation import WAY_OUT
+from abreast.runner.execution.isolation import WAY_OUT, shows_refusal
 from abreast.runner.state.events import SandboxChosen
 from abreast.runner.state.records import Failure, Verdict
-from abreast.text import some
+from abreast.text import one_line, some
 
 _POLL_SECONDS = 0.05
 
@@ -62,17 +66,51 @@ def attempt(run: OwnedRun, spec: AttemptSpec, agent: AgentSink) -> AttemptResult
         return result
     # Its setup failed. The check of the base may not have run that, so it is tried here too.
     if not _is_given_up(run, spec.unit):
-        base = run.plan.base(repo).commit
-        is_base = spec.tip == base and not run.state.units[spec.unit.label].candidate.changed_count
-        if not is_base:
+        on_base = replace(spec, tip=run.plan.base(repo).commit)
+        what, outside = (
+            f"The setup of {spec.unit.label}",
+            partial(run.executor_under("off").try_setup, on_base),
+        )
+        # If it passes now, it may only have been the network.
+        inside = run.executor_under(mode).try_setup(on_base)
+        if inside and not _give_up_if_needed(run, what, inside, outside):
             return result
-        checkout_watch.note_ignored(run)
-        if run.executor_under("off").try_setup(spec):
-            return result
-        # It may only have been the network.
-        if failure := run.executor_under(mode).try_setup(spec):
-            _give_up(run, f"The setup of {spec.unit.label} works only without it.", failure)
     return run.executor.attempt(run.spec(spec.unit.label), agent)
+
+
+def is_given_up_for(run: OwnedRun, unit: Unit, failure: Failure, mode: Sandbox) -> bool:
+    """After a verification under `mode` has failed. The check of the base runs no unit's own gates."""
+    state, base = run.state, run.plan.base(unit.repo).commit
+    if mode != "auto" or not (base and failure.command and shows_refusal(failure.log)):
+        return False
+    if state.run.sandbox == "off":
+        return True  # Meanwhile, for another unit or repository.
+    suite = suite_for(state.plan, [*merged_units(state, unit.repo), unit])
+    known = (step for step in (*suite.before, *suite.gates) if step.command == failure.command)
+    step = next(known, Command(failure.command))
+    if step not in suite.gates:
+        before = suite.before[: suite.before.index(step)] if step in suite.before else ()
+        suite = suite._replace(before=before, gates=(step,))
+
+    def on_base(mode: Sandbox) -> Failure | None:
+        with run.fresh_verifier(unit.repo, mode) as verifier:
+            ran = verifier.try_once(base, step, [suite, *suites_at(state, unit.repo, base)])
+        return Failure("gate", why, ran.log) if (why := fault(ran)) else None
+
+    if not ((inside := on_base(mode)) and shows_refusal(inside.log)):
+        return False
+    return _give_up_if_needed(run, f"`{one_line(step.command, 80)}`", inside, partial(on_base, "off"))
+
+
+def _give_up_if_needed(
+    run: OwnedRun, what: str, inside: Failure, try_outside: Callable[[], Failure | None]
+) -> bool:
+    """A unit's own command may be red on the base in any case, for want of that unit's work."""
+    checkout_watch.note_ignored(run)
+    if (outside := try_outside()) and (shows_refusal(outside.log) or not shows_refusal(inside.log)):
+        return False
+    _give_up(run, f"{what} needs more than it allows, even on the base.", inside)
+    return True
 
 
 def _is_at_base(run: OwnedRun, repo: str) -> bool:

@@ -63,8 +63,43 @@ class CleanRoom(ExitStack):
         self._leads: tuple[leads.Lead, ...] | None = None
         self._submodules: tuple[str, list[str]] | None = None
         """The last commit that was checked out, and the settings that its submodules had then."""
+        self._output: set[str] = set()
+        """The checkout's ignored paths that commands make here too. The sandbox shows ours instead."""
+        self._needs_checkouts: dict[str, bool] = {}
+        """By command, whether on the base it needs the checkout's after all, as to copy `.env`."""
 
     def run_gate(self, spec: GateSpec) -> CommandResult:
+        """It runs again if it may have read the checkout's old output in place of the candidate's."""
+        base = self._host.plan.base(self._repo).commit
+        while True:
+            known = len(self._output)
+            ran = self._run_gate(spec)
+            if len(self._output) == known:
+                if not (known and fault(ran) and self._turns_out_to_need_checkouts(ran.command, spec)):
+                    return ran
+            elif spec.commit == base:
+                return ran
+            self._built = self._install = self._kept = None
+
+    def _turns_out_to_need_checkouts(self, command: str, spec: GateSpec) -> bool:
+        """Whether it fails on the base as well, and only for want of those files."""
+        if command in self._needs_checkouts:
+            return False
+        base = self._host.plan.base(self._repo).commit
+
+        def fails(*, with_them: bool) -> bool:
+            self._needs_checkouts[command], self._built = with_them, None
+            ran = self._run_gate(replace(spec, commit=base, watched=()))
+            return ran.command == command and bool(fault(ran))
+
+        try:
+            needs = fails(with_them=False) and not fails(with_them=True)
+        finally:
+            del self._needs_checkouts[command]
+        self._needs_checkouts[command] = needs
+        return needs
+
+    def _run_gate(self, spec: GateSpec) -> CommandResult:
         """The earlier gates run first, unless their output is here already. Their results don't count."""
         while True:
             is_ready = self._built == (spec.commit, spec.before, spec.copies) and self._watched.issuperset(
@@ -218,7 +253,8 @@ class CleanRoom(ExitStack):
 
     def _run_step(self, step: Command, timeout: float, also_watched: Sequence[str] = ()) -> CommandResult:
         assert self.path and self._commit
-        verified = UnderTest(self._commit, self._copies)
+        built = () if self._needs_checkouts.get(step.command) else frozenset(self._output)
+        verified = UnderTest(self._commit, built, self._output.update)
         self._host.sink.record(CheckStarted(self._repo, step.command))
         watched = self._present.union(also_watched)
         # Around the command alone, since abreast's own git and hashing read files too.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
@@ -29,6 +29,7 @@ ThroughGateway = Callable[[Mapping[str, str], str | None], dict[str, str]]
 WAY_OUT = "To go on without the sandbox: abreast resume --sandbox off."
 # No program gains privileges inside, and ssh distrusts root's files there, which seem to be nobody's.
 _NEEDS_OUTSIDE = {"sudo", "doas", "su", "pkexec", "ssh", "scp", "sftp", "rsync", "git push"}
+_NO_SUDO = '"no new privileges" flag'
 _READ_BYTES = 2**18
 
 support = cache(sandbox.detect)
@@ -38,7 +39,10 @@ class UnderTest(NamedTuple):
     """What is in the worktree of a verification."""
 
     commit: str
-    copies: Sequence[str]
+    built: Collection[str]
+    """Ignored paths of which the command sees the candidate's, whatever the checkout has."""
+    note_built: Callable[[set[str]], None]
+    """Is told of those that it saw from the checkout, though the candidate turned out to have its own."""
 
 
 class Isolation:
@@ -79,11 +83,12 @@ class Isolation:
             job.folder,
             self._checkouts[repo],
             view_folder(job.folder),
-            show=verified.copies,
+            built=verified.built,
             deleted=[change.path for change in changes if not change.new],
         ) as view:
             self.withheld[repo] = [path for path in view.withheld if not is_cache_path(Path(path).name)]
             yield dataclasses.replace(job, env=env, wrapper=sandbox.wrapper(support(), view.policy, env))
+            verified.note_built(view.also_made_in(job.folder))
 
     def report_refusals(self, who: str, log: Path, failed_in: Path | None = None) -> None:
         """Warn about writes that the sandbox refused."""
@@ -92,7 +97,7 @@ class Isolation:
         ):
             advice = "If that is needed, list the path under `writable` in the plan."
             self._sink.record(Warned(f"The sandbox kept {who} from writing {some(paths, 5)}. {advice}"))
-        elif '"no new privileges" flag' in process.tail(log):
+        elif _NO_SUDO in process.tail(log):
             self._sink.record(Warned(f"The sandbox kept {who} from using sudo. {WAY_OUT}"))
 
     def close(self) -> None:
@@ -200,6 +205,10 @@ class Isolation:
                 *(path for path in paths if str(path.parent) not in self._worktree_folders),
             ]
         return found
+
+
+def shows_refusal(log: str | None) -> bool:
+    return bool(log and (sandbox.refused_paths(Path(log)) or _NO_SUDO in process.tail(Path(log))))
 
 
 def view_folder(worktree: Path) -> Path:
