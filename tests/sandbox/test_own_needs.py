@@ -1,7 +1,10 @@
 """Commands that the check of the base does not run, and that need a write which the sandbox refuses."""
 
+import signal
+
 import pytest
 
+from support.repos import wait_until
 from support.runs import command
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -40,3 +43,21 @@ def test_what_only_a_units_work_needs_keeps_the_sandbox_even_from_a_cache(projec
 
     assert (ended.fates["b"] != "done", ended.report["sandbox"]) == (True, "auto")
     assert not (project.repo / ".git/stamp").exists()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_a_unit_starts_again_though_the_run_ended_while_the_sandbox_was_being_chosen(project, ending):
+    needs = f"touch {project.repo}/.git/stamp"
+    gate = f"until [ -e $NOTES/go ]; do sleep 0.05; done; {needs}"
+    work = command("a", f"echo > $NOTES/started; {needs} && echo > a")
+    runner = project.start("run", project.plan(work, gates=[gate]))
+    project.await_note("started")
+    wait_until(lambda: "kept a from writing" in project.abreast("report").warnings)
+    runner.send_signal(ending)
+    runner.communicate()
+    (project.notes / "go").touch()
+
+    ended = project.abreast("resume")
+
+    assert (ended.fates, ended.report["sandbox"]) == ({"a": "done"}, "off")

@@ -1,7 +1,7 @@
 """Recovers interrupted steps and saves all work, so that nothing is in progress."""
 
 from abreast.git.command import GitError
-from abreast.runner.engine import checkout_watch, merge_queue, units
+from abreast.runner.engine import checkout_watch, merge_queue, sandbox_choice, units
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.host import remove_scratch
@@ -31,7 +31,8 @@ def _recover_unit(run: OwnedRun, bus: BusLink, label: str) -> None:
     if run.state.units[label].phase == "working":
         result = run.executor.recover(run.spec(label))
         assert not isinstance(result.outcome, Failure)
-        run.record(ev.AgentEnded(label, result.number, run.now(), result.outcome))
+        outcome = sandbox_choice.unless_undecided(run, run.plan.unit(label), result.outcome)
+        run.record(ev.AgentEnded(label, result.number, run.now(), outcome))
     if (record := run.state.units[label]).phase == "saving":
         was_stopped = (
             record.attempt.failure and record.attempt.failure.reason == "stopped" and not record.by_hand

@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from abreast.agents.result import Outcome
 from abreast.errors import AbreastError
 from abreast.plan.model import Sandbox, Unit
 from abreast.runner.checks import verification
@@ -58,24 +59,29 @@ def attempt(run: OwnedRun, spec: AttemptSpec, agent: AgentSink) -> AttemptResult
     if mode != "auto" or repo not in run.state.repos:
         return result
     if not isinstance(outcome, Failure):
-        is_stuck = outcome.failure == "agent_error" or (outcome.result and outcome.result.status == "blocked")
-        if is_stuck and _is_given_up(run, spec.unit):
-            return replace(result, outcome=replace(outcome, failure="stopped", result=None))
-        return result
+        if _is_stuck(outcome) and _is_given_up(run, spec.unit):
+            return replace(result, outcome=_as_stopped(outcome))
+        return replace(result, outcome=unless_undecided(run, spec.unit, outcome))
     if outcome.reason != "agent_error" or run.state.units[spec.unit.label].phase != "preparing":
         return result
     # Its setup failed. The check of the base may not have run that, so it is tried here too.
     if not _is_given_up(run, spec.unit):
         on_base = replace(spec, tip=run.plan.base(repo).commit)
-        what, outside = (
-            f"The setup of {spec.unit.label}",
-            partial(run.executor_under("off").try_setup, on_base),
-        )
+        outside = partial(run.executor_under("off").try_setup, on_base)
         # If it passes now, it may only have been the network.
         inside = run.executor_under(mode).try_setup(on_base)
-        if inside and not _give_up_if_needed(run, what, inside, outside):
+        if inside and not _give_up_if_needed(run, f"The setup of {spec.unit.label}", inside, outside):
             return result
     return run.executor.attempt(run.spec(spec.unit.label), agent)
+
+
+def unless_undecided(run: OwnedRun, unit: Unit, outcome: Outcome) -> Outcome:
+    """A refused write is no failure yet, if the run ended before the base could show a need for it."""
+    repo = run.state.repos.get(unit.repo)
+    if run.plan.sandbox != "auto" or not repo or repo.checked or repo.failure or not _is_stuck(outcome):
+        return outcome
+    log = f"{run.state.units[unit.label].attempt.folder}/output.log"
+    return _as_stopped(outcome) if shows_refusal(log) else outcome
 
 
 def is_given_up_for(run: OwnedRun, unit: Unit, failure: Failure, mode: Sandbox) -> bool:
@@ -111,6 +117,14 @@ def _give_up_if_needed(
         return False
     _give_up(run, f"{what} needs more than it allows, even on the base.", inside)
     return True
+
+
+def _is_stuck(outcome: Outcome) -> bool:
+    return outcome.failure == "agent_error" or bool(outcome.result and outcome.result.status == "blocked")
+
+
+def _as_stopped(outcome: Outcome) -> Outcome:
+    return replace(outcome, failure="stopped", result=None)
 
 
 def _is_at_base(run: OwnedRun, repo: str) -> bool:
