@@ -191,3 +191,9 @@ def test_a_remembered_result_depends_on_the_copied_files(project, change):
         (project.repo / ".env").write_text("")
         plan = project.plan(one, gates=[*gates, "true"], copy=[".env"])
     assert project.abreast("resume", "--plan", plan).outcome == "blocked"
+
+
+def test_a_last_line_that_says_nothing_comes_with_a_failing_test_where_none_are_counted(project):
+    gate = "echo '  FAIL  adds'; echo '  FAIL  joins'; echo 'Passed: 6'; echo 'Duration: 4ms'; false"
+    why = project.run(command("one", "touch one", gates=[gate])).units["one"]["why"]
+    assert why.endswith('ends "Duration: 4ms", after "FAIL adds"')

@@ -85,8 +85,11 @@ def tests_lost(sentences: list[str]) -> Failure:
 def _ending(ran: CommandResult) -> str:
     if not ran.last_line:
         return f"exits with {ran.code}"
-    # Some test runners end with a timing or a hint, and count their failures a little above that.
+    ends = f'ends "{ran.last_line}"'
+    if _FAILURE_COUNT.search(ran.last_line):
+        return ends
+    # Some test runners end with a timing or a hint. Above that they count or name what failed.
     lines = process.tail(Path(ran.log), 2_000).splitlines()
     counts = [line for line in map(one_line, lines) if _FAILURE_COUNT.search(line)]
-    is_telling = not counts or _FAILURE_COUNT.search(ran.last_line)
-    return f'ends "{ran.last_line}"' + ("" if is_telling else f', after "{counts[-1]}"')
+    telling = counts[-1] if counts else gate_output.first_failing(Path(ran.log))
+    return ends if telling in ran.last_line else f'{ends}, after "{telling}"'

@@ -31,6 +31,12 @@ def failing(log: Path) -> list[str]:
     return list(dict.fromkeys(filter(_FAILING.match, lines))) or lines[-3:]
 
 
+def first_failing(log: Path) -> str:
+    """The first line that names a failing test, if any does."""
+    lines = (one_line(line, 200) for line in process.tail(log, _TAIL_BYTES).splitlines())
+    return next(filter(_FAILING.match, lines), "")
+
+
 def errors(log: Path) -> list[str]:
     """The lines that state an error, where a test runner's last line only counts them."""
     lines = (one_line(line, 300) for line in process.tail(log, _TAIL_BYTES).splitlines())
