@@ -47,6 +47,7 @@ class Outline(Struct, kw_only=True):
     setup: tuple[str, ...]
     build: tuple[str, ...]
     gates: tuple[str, ...]
+    notify: str | None
     schedule: Schedule
     keep_going: bool
     writers: int
@@ -69,6 +70,7 @@ def outline(plan: Plan) -> Outline:
         setup=plan.setup,
         build=plan.build,
         gates=tuple(gate.run for gate in plan.gates),
+        notify=plan.notify,
         schedule=plan.schedule,
         keep_going=plan.keep_going,
         writers=plan.limits.writers,
@@ -126,6 +128,7 @@ def _lines(shown: Outline) -> Iterator[str]:
         "", goal=[one_line(shown.goal)] if shown.goal else [], base=list(map(_base, shown.bases))
     )
     yield from _rows("", setup=shown.setup, build=shown.build, gates=shown.gates)
+    yield from _rows("", notify=[shown.notify] if shown.notify else [])
     units = {unit.label: unit for unit in shown.units}
     is_rolling = shown.schedule == "rolling"
     if is_rolling:
