@@ -121,7 +121,7 @@ def test_a_run_sleeps_through_a_usage_limit_for_as_long_as_it_may(lifts, model, 
     (unit,) = runs.ask("run", runs.plan(script, wait="1s"), code=0 if lifts else 1)["units"]
 
     assert (unit["reason"], unit["attempts"]) == (None if lifts else "usage_limit", 2)
-    assert "It sleeps until" in runs.said.stderr
+    assert "sleeps until" in runs.said.stderr
     assert "42nd-street" in script.requests[-1].text
 
 

@@ -1,5 +1,7 @@
 """`abreast drop` takes a unit out, and what lands has no trace of it."""
 
+import pytest
+
 from support.repos import abreast, wait_until
 from support.runs import command, unit
 
@@ -99,3 +101,27 @@ def test_a_drop_cancels_the_verification_under_way(project):
     ended = project.finish(runner)
     assert (ended.outcome, project.files(ended.branch)) == ("ready", {"next"})
     wait_until(lambda: not project.processes())
+
+
+def test_a_unit_does_not_merge_again_without_one_that_it_needs(project):
+    units = [
+        command("gone", "touch gone", "**"),
+        unit("red", "if [ $TRY = 1 ]; then touch uses; else rm uses; touch red; fi", "**"),
+        command("later", "touch later", "**", needs="red"),
+    ]
+    one_by_one(project, *units, gates=["test ! -e uses || test -e gone"])
+    assert project.abreast("drop", "gone").fates == {
+        "gone": "dropped",
+        "red": "gate",
+        "later": "needs_unmerged",
+    }
+    ended = project.abreast("resume", "--retry", "red")
+    assert (ended.outcome, project.files(ended.branch)) == ("ready", {"red", "later"})
+
+
+@pytest.mark.full
+def test_a_drop_is_refused_while_the_runs_branch_is_checked_out(project):
+    ended = project.run(command("one", "touch one"), gates=["true"])
+    project.git("switch", "-q", ended.branch)
+    assert "is checked out" in project.abreast("drop", "one").report["error"]
+    assert project.abreast("status").report == ended.report

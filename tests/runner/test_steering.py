@@ -66,7 +66,7 @@ def test_no_unit_or_gate_may_steer_its_run(project):
     script = f'{tries} (cd {project.repo}; abreast $words; echo $?) >> "$NOTES/said" 2>&1; done'
     ended = project.run(unit("one", f"{script}; touch one"), gates=[f"test ! -e one || {{ {script}; }}"])
     assert ended.fates == {"one": "done"}
-    assert project.note("said").splitlines().count("2") == project.note("said").count("Only a person") == 10
+    assert project.note("said").splitlines().count("2") == project.note("said").count("can't steer") == 10
 
 
 def test_with_wait_a_blocked_run_stays_for_the_decision(project):

@@ -17,6 +17,7 @@ def command(run: str | None, unit: str | None, as_json: bool) -> None:
       abreast stop
       abreast stop --unit search
     """
+    from abreast.runner.commands.steer import refuse_inside
     from abreast.runner.commands.stop import stop
     from abreast.runner.report import report
     from abreast.runner.state import runs
@@ -28,5 +29,6 @@ def command(run: str | None, unit: str | None, as_json: bool) -> None:
             _running.ask(run, lambda state: Halted(runs.whole_label(state, unit), "stop"), as_json)
         return
     with _running.refusals_as_json(as_json), runs.opened(run) as (store, run_id):
+        refuse_inside(run_id)
         stop(store, run_id)
         print_report(report(runs.load(store, run_id)), as_json=as_json)

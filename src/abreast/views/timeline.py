@@ -17,8 +17,8 @@ class Span(NamedTuple):
 
 
 def run_events(tx: Transaction, run_id: str, after_id: int = 0) -> list[Event]:
-    """Those for people: not the bus's, which far outnumber them, nor the receipts for requests."""
-    condition = "cast_id = ? AND id > ? AND source = 'run' AND type != 'request_accepted'"
+    """Those for people: not the bus's, which far outnumber them."""
+    condition = "cast_id = ? AND id > ? AND source = 'run'"
     return events.select(tx, condition, run_id, after_id)
 
 

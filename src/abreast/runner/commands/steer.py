@@ -1,12 +1,11 @@
 """Takes a person's request to a run's owner. If it has none, this process becomes the owner."""
 
 import os
-import select
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,13 +20,14 @@ from abreast.runner.commands import start
 from abreast.runner.engine import inbox, recovery, requests, units
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun, local_record, owning
-from abreast.runner.state import refusals, runs
+from abreast.runner.state import runs
 from abreast.runner.state.events import Added, Decided, Halted, Request, Resumed
 from abreast.runner.state.records import RunState
-from abreast.store import Store, events
+from abreast.store import Store
 from abreast.text import some
 
-_POLL_SECONDS = 0.05
+_TELL_STARTER = "ABREAST_ACCEPTED_FD"
+"""A pipe to the process that started this command with `detached`."""
 
 
 @contextmanager
@@ -47,21 +47,24 @@ def asking(
                 None if inbox.deliver(store, record, request) else stack.enter_context(owning(store, run_id))
             )
             goes_on = run and _apply_as_owner(run, request)
+        if descriptor := os.environ.pop(_TELL_STARTER, None):
+            with suppress(OSError), open(int(descriptor), "wb") as pipe:
+                pipe.write(b"accepted")
         yield run if goes_on else None
 
 
 def refuse_inside(run_id: str) -> None:
     if os.environ.get("ABREAST_RUN") == run_id:
-        raise InvalidInput(f"This is a unit or a gate of run {run_id}. Only a person may steer that run.")
+        raise InvalidInput(f"A unit or a gate can't steer its own run, {run_id}.")
 
 
 def _apply_as_owner(run: OwnedRun, request: Request) -> bool:
     """Returns whether the run is to go on. Stopping or opening one unit starts no other."""
     goes_on = not isinstance(request, Halted) or request.halt == "drop"
-    refusals.check(run.state, request, is_live=False)
+    requests.check(run.state, request, is_live=False)
     recovery.recover(run)
     # A merge that a killed runner had all but recorded may have changed the answer.
-    refusals.check(run.state, request, is_live=False)
+    requests.check(run.state, request, is_live=False)
     requests.apply(run, request, *([Resumed()] if goes_on else []))
     if isinstance(request, Halted) and not goes_on:
         units.advance(run, BusLink(run), request.label)
@@ -103,9 +106,7 @@ def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"") -> None:
             f"A text holds a NUL character, or more than {MAX_COMMAND:,} characters. Correct it."
         )
     with runs.opened(run_id) as (store, _):
-        before = runs.last_event(store, run_id)
         descriptor, log = tempfile.mkstemp(".log", "runner-", runs.record(store, run_id).folder)
-        # The runner holds the other end of this pipe for as long as it lives.
         ended, alive = os.pipe()
         try:
             command = [sys.executable, "-P", "-m", "abreast", *arguments]
@@ -115,6 +116,7 @@ def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"") -> None:
                 input=stdin,
                 stdout=descriptor,
                 stderr=descriptor,
+                env={**os.environ, _TELL_STARTER: str(alive)},
                 pass_fds=[alive],
                 start_new_session=True,
                 check=True,
@@ -123,10 +125,5 @@ def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"") -> None:
             os.close(alive)
             os.close(descriptor)
         with open(ended, "rb") as pipe:
-            while True:
-                has_ended = select.select([pipe], [], [], _POLL_SECONDS)[0]
-                with store.read() as tx:
-                    if any(event.type == "request_accepted" for event in events.since(tx, run_id, before)):
-                        return
-                if has_ended:
-                    raise InvalidInput(process.tail(Path(log)).strip().removeprefix("abreast: "))
+            if not pipe.read(1):
+                raise InvalidInput(process.tail(Path(log)).strip().removeprefix("abreast: "))

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from abreast import agents, flock
+from abreast.agents.protocol import AgentSettings
 from abreast.errors import AbreastError, InvalidInput
 from abreast.runner.commands import steer
+from abreast.runner.engine.owner import local_record
 from abreast.runner.execution import file_hashes
 from abreast.runner.state import runs
 from abreast.runner.state.events import Decided, Halted
@@ -29,21 +31,36 @@ def take_over(store: Store, run_id: str, label: str, say: Callable[[str], None])
             f"{label} has no conversation to open: only a built-in agent that has begun keeps one."
             f" To work on it yourself, edit its worktree and run `abreast resume --verify {label}`."
         )
-    state = _halted(store, run_id, label)
+    steer.refuse_inside(run_id)
+    try:
+        with flock.held(runs.open_lock(local_record(store, run_id), label), patience=0.5):
+            state = _halted(store, run_id, label)
+            is_changed = _converse(state, label, settings, say)
+    except flock.Held:
+        raise InvalidInput(f"{label} is open in another terminal.") from None
     record = state.units[label]
-    if not (folder := unit.repo if unit.in_place else record.candidate.worktree):
+    was_done = not record.round and len(record.guidance) == record.attempt.guidance_seen
+    if was_done and not (is_changed or unit.in_place):
+        return Decided(skip=(label,))
+    was_finished = was_done or (record.reason == "stopped" and record.round and record.is_submitted)
+    return Decided(verify=(label,)) if is_changed or was_finished else None
+
+
+def _converse(state: RunState, label: str, settings: AgentSettings, say: Callable[[str], None]) -> bool:
+    """Returns whether any file changed."""
+    unit, record = state.plan.unit(label), state.units[label]
+    if not (folder := unit.repo if unit.in_place else record.candidate.worktree) or not record.session:
         raise AbreastError(
-            f"{label} got no worktree: {record.failure.why if record.failure else record.phase}"
+            f"{label} can't be opened: {record.failure.why if record.failure else record.phase}"
         )
     say(f"This is the conversation of {label}, in {folder}. What you change is verified when you leave.")
     start = record.candidate.work or state.plan.base(unit.repo).commit
-    with flock.held(runs.open_lock(state.run, label)), tempfile.TemporaryDirectory() as scratch:
-        files = start and file_hashes.of_checkout(Path(folder), start)
-        argv, env = agents.reopen(settings, (record.session or session).id or "", Path(scratch))
-        _interact(argv, folder, {**os.environ, **env, "PWD": folder})
-        if start and files != file_hashes.of_checkout(Path(folder), start):
-            return Decided(verify=(label,))
-    return Decided(skip=(label,)) if before.units[label].phase == "done" and not unit.in_place else None
+    files = start and file_hashes.of_checkout(Path(folder), start)
+    with tempfile.TemporaryDirectory() as scratch:
+        argv, env = agents.reopen(settings, record.session.id or "", Path(scratch))
+        if code := _interact(argv, folder, {**os.environ, **env, "PWD": folder}):
+            say(f"{argv[0]} exited with {code}.")
+    return bool(start) and files != file_hashes.of_checkout(Path(folder), start or "")
 
 
 def _halted(store: Store, run_id: str, label: str) -> RunState:
@@ -57,10 +74,10 @@ def _halted(store: Store, run_id: str, label: str) -> RunState:
             return state
 
 
-def _interact(argv: list[str], folder: str, env: dict[str, str]) -> None:
+def _interact(argv: list[str], folder: str, env: dict[str, str]) -> int:
     # Ctrl-C is for the agent. A handler, unlike ignoring it, is not passed on.
     before = signal.signal(signal.SIGINT, lambda *_: None)
     try:
-        subprocess.run(argv, cwd=folder, env=env, check=False)
+        return subprocess.run(argv, cwd=folder, env=env, check=False).returncode
     finally:
         signal.signal(signal.SIGINT, before)

@@ -19,7 +19,7 @@ from abreast.files import write_atomically, write_json
 from abreast.runner.engine import requests
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, in_use
 from abreast.runner.engine.units import cause_of
-from abreast.runner.state import refusals, runs
+from abreast.runner.state import runs
 from abreast.runner.state.events import Request
 from abreast.runner.state.records import RunRecord
 from abreast.store import Store
@@ -36,26 +36,31 @@ def turn(run: RunRecord) -> AbstractContextManager[None]:
 
 def deliver(store: Store, run: RunRecord, request: Request) -> bool:
     """During a `turn`. False if the run has no owner, and nothing was done. Raises the owner's refusal."""
-    request_id, file, refusal = secrets.token_hex(8), _file(run), _refusal(run)
-    refusal.unlink(missing_ok=True)
+    request_id, file = secrets.token_hex(8), _file(run)
     write_atomically(file, json.encode([request_id, type(request).__name__, request]))
-    deadline = time.monotonic() + _PATIENCE_SECONDS
     try:
-        while True:
-            has_owner = flock.is_held(runs.owner_lock(run))
-            if runs.record(store, run.id).last_request == request_id:
-                return True
-            if refusal.exists() and (answer := json.decode(refusal.read_bytes()))[0] == request_id:
-                raise (RunIsLive if answer[1] == RunIsLive.code else InvalidInput)(answer[2])
-            if not has_owner:
-                return False
-            if flock.is_held(_listening(run)):
-                deadline = time.monotonic() + _PATIENCE_SECONDS
-            elif time.monotonic() > deadline:
-                raise in_use(run.id)
-            time.sleep(_POLL_SECONDS)
+        # Only now: a file that a killed sender left must never look like a request.
+        with flock.held(_sending(run)):
+            return _await_answer(store, run, request_id)
     finally:
         file.unlink(missing_ok=True)
+
+
+def _await_answer(store: Store, run: RunRecord, request_id: str) -> bool:
+    deadline, refusal = time.monotonic() + _PATIENCE_SECONDS, _refusal(run)
+    while True:
+        has_owner = flock.is_held(runs.owner_lock(run))
+        if runs.record(store, run.id).last_request == request_id:
+            return True
+        if refusal.exists() and (answer := json.decode(refusal.read_bytes()))[0] == request_id:
+            raise (RunIsLive if answer[1] == RunIsLive.code else InvalidInput)(answer[2])
+        if not has_owner:
+            return False
+        if flock.is_held(_listening(run)):
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+        elif time.monotonic() > deadline:
+            raise in_use(run.id)
+        time.sleep(_POLL_SECONDS)
 
 
 class Inbox(ExitStack):
@@ -72,16 +77,17 @@ class Inbox(ExitStack):
     def serve(self, make_way: Callable[[Request], bool]) -> bool:
         """Returns whether a request has to wait for work that `make_way` is ending."""
         run, record = self._run, self._run.state.run
+        if not flock.is_held(_sending(record)):
+            return False
         try:
             request_id, kind, fields = json.decode(_file(record).read_bytes())
         except FileNotFoundError:
             return False
-        # Without its sender, nobody would learn that it had been accepted.
-        if request_id == self._answered or not flock.is_held(Path(record.folder, "request.lock")):
+        if request_id == self._answered:
             return False
         try:
             request = convert(fields, _KINDS[kind])
-            refusals.check(run.state, request, is_live=True)
+            requests.check(run.state, request, is_live=True)
             if not make_way(request):
                 return True
             requests.apply(run, request, request_id=request_id)
@@ -103,3 +109,7 @@ def _refusal(run: RunRecord) -> Path:
 
 def _listening(run: RunRecord) -> Path:
     return Path(run.folder, "inbox.lock")
+
+
+def _sending(run: RunRecord) -> Path:
+    return Path(run.folder, "sending.lock")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from abreast import flock
 from abreast.errors import InvalidInput
-from abreast.git import refs, trees
+from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask
 from abreast.runner.engine import merge_queue, units
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
@@ -31,9 +31,7 @@ def labels_of(state: RunState, request: ev.Request) -> list[str]:
 def tasks_in_the_way(state: RunState, request: ev.Request, busy: Set[str]) -> set[str]:
     """Of the labels and repositories that are `busy`, those that must end before the request can apply."""
     if isinstance(request, ev.Decided) and busy and _changes_commands(state, request):
-        raise RunIsLive(
-            f"Run {state.run.id} is at work under its present commands. First run `abreast stop`."
-        )
+        raise RunIsLive("Gates, setup and scopes can't change while units run. First run `abreast stop`.")
     found, is_drop = set(), isinstance(request, ev.Halted) and request.halt == "drop"
     for label in labels_of(state, request):
         unit, record = state.plan.unit(label), state.units[label]
@@ -44,11 +42,19 @@ def tasks_in_the_way(state: RunState, request: ev.Request, busy: Set[str]) -> se
     return found & busy
 
 
-def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str = "") -> None:
-    """It has passed `refusals.check`. A live run's requests have an id."""
-    before = run.state
-    if opened := [label for label in labels_of(before, request) if _is_open(before, label)]:
+def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
+    """The pure refusals, and those that need git or a lock. Nothing is changed."""
+    refusals.check(state, request, is_live=is_live)
+    labels, halt = labels_of(state, request), request.halt if isinstance(request, ev.Halted) else None
+    if halt != "open" and (opened := [label for label in labels if _is_open(state, label)]):
         raise InvalidInput(f"{some(opened)} is open in a terminal. Leave that conversation first.")
+    if halt == "drop":
+        _rewinds(state, labels)
+
+
+def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str = "") -> None:
+    """It has passed `check`. A live run's requests have an id."""
+    before = run.state
     events: list[ev.Event] = [request]
     match request:
         case ev.Decided():
@@ -58,7 +64,9 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
                 events.append(available_sandbox(new))
         case ev.Halted(halt="drop"):
             labels = labels_of(before, request)
-            events = [*_rewinds(run, labels), *(ev.Halted(label, "drop") for label in labels)]
+            for rewind in (rewinds := _rewinds(before, labels)):
+                _squash_undone(run, rewind)
+            events = [*rewinds, *(ev.Halted(label, "drop") for label in labels)]
         case ev.Halted(halt="open") | ev.Revised():
             if before.units[request.label].phase == "done" and not before.plan.unit(request.label).in_place:
                 run.executor.clear(run.spec(request.label))
@@ -92,8 +100,11 @@ def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> e
         if (is_live and named) or (state.units[label].phase in STUCK and _is_open(state, label))
     }
     for label, record in state.units.items():
-        is_idle = record.phase in STUCK or (not is_live and record.phase == "queued")
-        if label not in spared and (is_idle or (not is_live and record.phase == "saving" and label in named)):
+        if is_live:
+            is_due = record.phase in STUCK and label in named
+        else:
+            is_due = record.phase in (*STUCK, "queued") or (record.phase == "saving" and label in named)
+        if is_due and label not in spared:
             try:
                 run.executor.save(run.spec(label))
             except (GitError, OSError) as error:
@@ -109,21 +120,24 @@ def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> e
     return decided
 
 
-def _rewinds(run: OwnedRun, dropped: list[str]) -> list[ev.Rewound]:
-    """Back to the base, or to what has landed. All is checked before any candidate is restated."""
-    state = run.state
+def _rewinds(state: RunState, dropped: list[str]) -> list[ev.Rewound]:
+    """Each goes back to the base, or to the last commit that has landed."""
     repos = dict.fromkeys(state.plan.unit(label).repo for label in dropped if state.units[label].commits)
-    rewinds = [_rewind(state, repo, dropped) for repo in repos]
-    for rewind in rewinds:
-        for record in state.units_in(rewind.repo, "done"):
-            undone = tuple(commit for commit in record.commits if commit in rewind.undone)
-            if undone and (len(undone) > 1 or record.candidate.work != record.merged_work):
-                run.executor.restate(run.spec(record.label), undone)
-    return rewinds
+    return [_rewind(state, repo, dropped) for repo in repos]
+
+
+def _squash_undone(run: OwnedRun, rewind: ev.Rewound) -> None:
+    """So that each unit's candidate holds all of its change that must merge again."""
+    for record in run.state.units_in(rewind.repo, "done"):
+        undone = tuple(commit for commit in record.commits if commit in rewind.undone)
+        if undone and (len(undone) > 1 or record.candidate.work != record.merged_work):
+            run.executor.restate(run.spec(record.label), undone)
 
 
 def _rewind(state: RunState, repo: str, dropped: list[str]) -> ev.Rewound:
     path, base, result = Path(repo), state.plan.base(repo), state.repos[repo]
+    if checkout := worktrees.checked_out(path).get(result.branch):
+        raise InvalidInput(f"{result.branch} is checked out in {checkout}. Switch to another branch there.")
     floor = base.commit or ""
     # The person may also have merged the run's branch with git.
     for name in filter(

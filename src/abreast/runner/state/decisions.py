@@ -210,7 +210,7 @@ def _check_again(draft: Draft, record: UnitRecord, text: str) -> None:
 def _skip(draft: Draft, record: UnitRecord, need: str | None = None) -> None:
     unit = draft.state.plan.unit(record.label)
     if (record.commits or record.revised_at) and not (unit.in_place and unit.writes):
-        # Only its revision is given up. What had merged stays, but in place no old version does.
+        # Only its revision goes. An in-place unit has no earlier version to go back to.
         _give_up_round(record)
         record.failure, record.accepted = None, ()
         draft.move(record, "done", "its revision is given up")
@@ -222,11 +222,13 @@ def _skip(draft: Draft, record: UnitRecord, need: str | None = None) -> None:
 
 
 def _skip_dependants(draft: Draft) -> None:
-    """After all decisions, since a corrected plan or a resume may also leave one waiting in vain."""
+    """After all decisions, since a corrected plan may also leave one waiting for a skipped unit."""
     state = draft.state
     for unit in in_order(state.plan.units):
         skipped = [need for need in state.lacking(unit.label) if state.units[need].phase == "skipped"]
-        if skipped and state.units[unit.label].phase == "waiting":
+        record = state.units[unit.label]
+        is_held = record.phase == "blocked" and record.reason == "needs_unmerged"
+        if skipped and (record.phase == "waiting" or is_held):
             _skip(draft, draft.unit(unit.label), skipped[0])
 
 

@@ -1,6 +1,6 @@
 """What the store holds of a run. Stores outlive releases, so fields only grow, each with a default.
 
-Only `transitions` writes to a record, and only to its own copy. A `name` is the key in the stored form.
+Only a transition writes to a record, and only to its own copy. A `name` is the key in the stored form.
 """
 
 from collections.abc import Iterable, Mapping

@@ -23,7 +23,7 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
             for unit in request.plan.units[len(state.units) :]:
                 for need in filter(None, map(state.units.get, unit.needs)):
                     if need.phase == "skipped" or need.halt in ("skip", "drop"):
-                        raise InvalidInput(f"{unit.label} needs {need.label}, which is out of the run.")
+                        raise InvalidInput(f"{unit.label} needs {need.label}, which was skipped or dropped.")
 
 
 def with_dependants(state: RunState, label: str) -> list[str]:
@@ -88,9 +88,11 @@ def _check_revision(state: RunState, request: ev.Revised) -> None:
 def _check_halt(state: RunState, request: ev.Halted) -> None:
     record, label = unit_named(state, request.label), request.label
     if record.halt in ("skip", "drop") or (request.halt == "drop" and record.reason == "dropped"):
-        raise InvalidInput(f"{label} is out of the run already.")
+        raise InvalidInput(f"{label} was skipped or dropped already.")
     if request.halt == "stop" and record.phase not in (*ACTIVE, "waiting"):
         raise InvalidInput(f"{label} is {record.phase}, so there is nothing to stop.")
+    if request.halt == "open" and record.phase == "skipped":
+        raise InvalidInput(f"{label} was {record.reason}. To bring it back: abreast resume --retry {label}")
     if request.halt != "drop":
         return
     _, *dependants = labels = with_dependants(state, label)

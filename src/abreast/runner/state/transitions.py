@@ -101,7 +101,6 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
             decisions.rewind(draft, draft.repo(event.repo), event)
         case ev.Accepted():
             draft.run.last_request = event.request_id
-            draft.tell("request_accepted", "")
         case ev.Revised():
             decisions.revise(draft, draft.unit(event.label, "done"), event.feedback)
         case ev.Landed():
@@ -261,7 +260,7 @@ def _after_failure(draft: Draft, record: UnitRecord, failure: Failure) -> None:
         _go_on(draft, record, "has spent its share of the budget, and goes on with what is left")
     elif failure.reason == "usage_limit" and (sleep := _sleep_for(record, draft.state.plan.limits.wait)):
         wakes_at = (record.attempt.ended_at or 0) + sleep
-        _go_on(draft, record, f"{failure.why} It sleeps until {clock_time(wakes_at)}")
+        _go_on(draft, record, f"met a usage limit or an overload, and sleeps until {clock_time(wakes_at)}")
         record.wakes_at, record.slept = wakes_at, record.slept + sleep
     else:
         draft.block(record, failure)
@@ -404,6 +403,9 @@ def _merge(draft: Draft, repo: RepoRecord) -> None:
             if record.accepted:
                 record.merged_despite = record.merged_despite | {commit: record.accepted}
         draft.finish(record, "merged" if commit else "done")
+    for record in [record for record in draft.state.units.values() if record.reason == "needs_unmerged"]:
+        if record.phase == "blocked" and not draft.state.lacking(record.label):
+            draft.move(draft.unit(record.label), "queued", "has what it needs again")
 
 
 def _refuse_merge(draft: Draft, repo: RepoRecord, cause: str) -> None:
