@@ -53,6 +53,14 @@ def test_old_build_output_never_stands_in_for_a_change(project):
     assert blocker["command"].startswith("abreast resume --gate 'BUILD && grep")
 
 
+def test_a_red_base_names_the_build_output_that_it_lacks_even_if_the_error_does_not(project):
+    check = "test -e core/dist/index.js || { echo 'Error: no entry for the package'; exit 1; }\n"
+    project.commit({".gitignore": "dist\n", "check.sh": check, "core/index.ts": "1\n"})
+    write(project, {"core/dist/index.js": "1\n"})
+    [blocker] = run_prompt(project, "echo 2 > core/index.ts", "sh check.sh").report["blockers"]
+    assert "Not copied, as it looks like build output: core/dist." in blocker["advice"]
+
+
 def test_an_environment_with_a_copy_of_the_project_counts_as_build_output(project):
     project.commit({".gitignore": ".venv\n", "src/lib.py": "ok\n"})
     origin = json.dumps({"url": project.repo.as_uri(), "dir_info": {}})

@@ -54,7 +54,14 @@ def explained(failure: Failure, repo: Path, copied: Collection[str]) -> Failure:
         return replace(failure, advice=advice, offer=f"abreast resume --gate {one_line(gate, 1000)}")
     unasked = [path for path, kind in lacking.items() if kind in ("private", "large")]
     hint = f" Not copied, as they may be secret or are large: {some(unasked, 5)}. Use --copy PATH for those."
-    return replace(failure, advice=_WAYS_OUT + (hint if unasked else "") + worktrees.dot_folder_advice(repo))
+    advice = _WAYS_OUT + (hint if unasked else "")
+    # An error often names a package, and not the file that its build makes.
+    if output := [path for path, kind in lacking.items() if kind == "output"]:
+        advice += (
+            f" Not copied, as it looks like build output: {some(output, 5)}."
+            " If that is needed, have the gate build it first."
+        )
+    return replace(failure, advice=advice + worktrees.dot_folder_advice(repo))
 
 
 def _sibling(output: str, repo: Path) -> tuple[str, str] | None:
