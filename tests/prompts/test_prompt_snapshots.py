@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from abreast import templates
 from abreast.agents.protocol import AgentSettings
-from abreast.agents.result import Finding, Result
+from abreast.agents.result import Blocker, Finding, Result
 from abreast.plan.model import Base, Gate, Plan, Unit
 from abreast.runner.attempt import prompts
 from abreast.runner.state.records import Attempt, Candidate, Failure, UnitRecord
@@ -92,6 +92,19 @@ class Scene:
         return self.prompt(records=[self.tried(kind, failure, result)])
 
 
+def answered_twice(s):
+    """And then its session was lost."""
+    questions = ("Commas or tabs?", "Quote every field,\nor only where needed?")
+    results = [*(Result("blocked", "Unsure", blocker=Blocker("decision", q)) for q in questions), None]
+    attempts = tuple(
+        Attempt(kind="retry", folder="", started_at=0, result=result, guidance_seen=seen)
+        for seen, result in enumerate(results)
+    )
+    failure = Failure("blocker", "Quote every field, or only where needed? (decision)")
+    record = s.tried("retry", failure, guidance=("The second.", "The first."))
+    return s.prompt(records=[replace(record, attempts=attempts)])
+
+
 def builds_on_another(s):
     scaffold = s.unit(
         "scaffold", "Add the registry.", ("src/registry.py",), proves=("pytest tests/registry",)
@@ -167,6 +180,7 @@ VARIANTS = {
         ],
         claims=["ticket-7"],
     ),
+    "answered-twice": answered_twice,
     "after-red-base": lambda s: s.after("continue", "base_red", FOR_THE_USER, None, resume_at="waiting"),
     "after-unclear": lambda s: s.after("retry", "unclear", "it switched to an older commit"),
     "after-timeout": lambda s: s.after("retry", "timeout", FOR_THE_USER, None),

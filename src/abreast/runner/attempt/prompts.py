@@ -22,6 +22,7 @@ _SIBLINGS_SHOWN = 20
 _SIBLINGS_COMMANDS_SHOWN = 10
 _ROOM_FOR_RESULTS = 60_000
 _OUTPUT_BYTES = 100_000
+_QUESTION_LENGTH = 4_000
 _EVERYTHING = "**"
 
 
@@ -63,6 +64,7 @@ def unit_prompt(
         earlier_result=quoted({unit.label: record.whole_result or finished[-1]})[0] if is_revision else "",
         merged_diff=diff_of(repo, record.commits) if is_revision else "",
         has_summary=bool(finished),
+        guidance=_guidance(record),
         claims=claims,
         sandbox=sandbox,
         may_change_anything=_EVERYTHING in unit.writes,
@@ -97,6 +99,19 @@ def quoted(results: Mapping[str, Result]) -> list[str]:
         text = json.dumps({key: part for key, part in parts.items() if part}, ensure_ascii=False)
         lines.append(f"{label}: {clip(text, room)}")
     return lines
+
+
+def _guidance(record: UnitRecord) -> list[tuple[str, str]]:
+    """Each text of the user's, with any blocker that it followed: "the second" means nothing alone."""
+    pairs = []
+    for position, text in enumerate(record.guidance):
+        results = [a.result for a in record.attempts if a.result and a.guidance_seen <= position]
+        question = ""
+        if results and (last := results[-1]).status == "blocked":
+            claim = last.blocker.claim if last.blocker else last.summary
+            question = json.dumps(clip(claim, _QUESTION_LENGTH), ensure_ascii=False)
+        pairs.append((question, text))
+    return pairs
 
 
 def _cause(record: UnitRecord) -> tuple[str, str]:
