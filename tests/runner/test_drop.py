@@ -82,7 +82,9 @@ def test_on_a_live_run_a_unit_that_started_on_the_dropped_work_brings_none_of_it
     ]
     runner = project.start("run", project.plan(*units, overlap="serialize", gates=["true"]))
     project.await_note("on")
-    assert project.abreast("drop", "gone").outcome == "running"
+    dropped = project.abreast("drop", "gone")
+    assert dropped.outcome == "running"
+    assert f"Dropped gone. Its work stays on {dropped.report['units'][0]['branch']}." in dropped.stderr
     (project.notes / "end").touch()
     ended = project.finish(runner)
     assert (ended.outcome, project.files(ended.branch), "moved" in ended.warnings) == (

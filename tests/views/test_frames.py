@@ -7,10 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from abreast.agents.result import Result
 from abreast.plan.model import Base, Plan, Unit
 from abreast.runner.report import report
 from abreast.runner.state.records import (
     TAKEN_OVER,
+    Attempt,
     Candidate,
     Failure,
     Phase,
@@ -128,6 +130,31 @@ def test_what_a_person_did_to_a_unit_is_named_and_a_waiting_run_offers_its_comma
     assert "waits for you" in headline and last.endswith("abreast resume --retry u-0")
     assert report(state).next == "waits for you; blocked on u-0, u-1 — abreast resume --retry u-0"
     assert report(state).blockers[0].commands == ["abreast resume --retry u-0", "abreast resume --skip u-0"]
+
+
+def test_an_opened_unit_is_not_the_next_step_while_another_needs_a_decision():
+    state = run_in(["blocked", "blocked"], label="u")
+    state.units["u-0"].failure = Failure("stopped", TAKEN_OVER, advice="Take your time.")
+    lines = [line.plain for line in frame(state)]
+    assert "✗ u-0: taken over by you. Take your time." in lines
+    assert lines[-1] == "From another terminal: abreast resume --retry u-1"
+    state.units["u-1"].phase = "done"
+    assert frame(state)[-1].plain == "If you leave it unchanged: abreast resume --retry u-0"
+
+
+def test_a_waiting_run_names_the_units_that_a_blocker_holds_back():
+    state = run_in(["blocked", "waiting"], label="u")
+    state.plan, state.units["u-1"].failure = replace(state.plan, schedule="rolling"), None
+    assert frame(state)[-1].plain == "To start u-1 meanwhile: abreast resume --keep-going"
+    assert any("Not started: u-1" in warning for warning in report(state).warnings)
+
+
+def test_work_that_a_person_finished_is_not_summed_up_by_the_agent_that_gave_up():
+    state = run_in(["done"], label="u")
+    attempt = Attempt(kind="first", folder="", started_at=0, result=Result("blocked", "Unsure"))
+    state.units["u-0"].attempts, state.units["u-0"].by_hand = (attempt,), True
+    assert report(state).units[0].summary == "finished by hand"
+    assert frame(state)[-1].plain.endswith("finished by hand")
 
 
 def test_a_sleeping_run_says_when_it_goes_on():

@@ -18,8 +18,19 @@ def command(label: str, cascade: bool, run: str | None, as_json: bool) -> None:
     Example:
       abreast drop invoices
     """
-    from abreast.runner.state import runs
+    from abreast.runner.state import refusals, runs
     from abreast.runner.state.events import Halted
+    from abreast.runner.state.records import RunState
+
+    said: list[str] = []
+
+    def removal(state: RunState) -> Halted:
+        whole = runs.whole_label(state, label)
+        for each in refusals.with_dependants(state, whole):
+            branch = state.units[each].candidate.branch
+            said.append(f"Dropped {each}." + (f" Its work stays on {branch}." if branch else ""))
+        return Halted(whole, "drop", cascade)
 
     with _running.refusals_as_json(as_json):
-        _running.ask(run, lambda state: Halted(runs.whole_label(state, label), "drop", cascade), as_json)
+        _running.ask(run, removal, as_json)
+    click.echo("\n".join(said), err=as_json)

@@ -137,7 +137,7 @@ def report(state: RunState) -> Report:
         warnings=[
             *state.plan.notes,
             *state.run.warnings,
-            *(_held_back(state) if outcome == "blocked" else ()),
+            *(_held_back(state) if outcome == "blocked" or at_rest(state) else ()),
             *([judgement.failure] if judgement and judgement.failure else []),
         ],
         cost_usd=usage.cost_usd,
@@ -169,7 +169,7 @@ def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
         repo=unit.repo,
         status=_status(state, record),
         reason=failure.reason if failure else None,
-        summary=result.summary if result else "",
+        summary=record.summary,
         branch=record.candidate.branch,
         attempts=len(record.attempts),
         cost_usd=usage.cost_usd,
@@ -274,7 +274,8 @@ def _changed_nothing(unit: Unit, record: UnitRecord) -> bool:
 def blockers_of(state: RunState) -> list[RunBlocker]:
     blockers = [_blocker(None, repo.failure) for repo in state.repos.values() if repo.failure]
     shared = {blocker.reason for blocker in blockers}
-    for record in state.units.values():
+    # The person is busy with those that they have opened, so the next step is another's.
+    for record in sorted(state.units.values(), key=lambda record: record.is_taken_over):
         if record.phase in STUCK and (failure := record.failure) and failure.reason not in shared:
             blockers.append(blocker := _blocker(record.label, failure))
             if failure.reason == "stopped":
@@ -369,5 +370,6 @@ def _held_back(state: RunState) -> list[str]:
     if not any(record.phase == "waiting" for record in state.units.values()):
         return []
     labels = Scheduler(state.plan).held_back(state)
-    advice = "Nothing new starts after a blocker, unless you add --keep-going."
+    way = "run `abreast resume --keep-going`" if state.live else "add --keep-going"
+    advice = f"Nothing new starts after a blocker, unless you {way}."
     return [f"Not started: {some(labels, 8)}. {advice}"] if labels else []

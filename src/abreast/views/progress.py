@@ -25,12 +25,11 @@ def latest(state: RunState, unit: UnitRecord, last_event: str = "") -> str:
 
 
 def _latest(state: RunState, unit: UnitRecord, last_event: str) -> str:
-    summary = result.summary if (result := unit.whole_result) else ""
     match unit.phase:
         case "failed" | "blocked" | "skipped":
             return unit.failure.why if unit.failure else ""
         case "done":
-            return summary
+            return unit.summary
         case "waiting" if unit.wakes_at and state.live:
             return f"sleeps through a usage limit until {clock_time(unit.wakes_at)}"
         case "waiting":
@@ -38,5 +37,5 @@ def _latest(state: RunState, unit: UnitRecord, last_event: str) -> str:
             awaited = [*unit.waits_for, *(label for label in needs if state.units[label].phase != "done")]
             return f"for {some(awaited)}" if awaited else ""
         case "queued" | "verifying":
-            return unit.action or summary or last_event
+            return unit.action or unit.summary or last_event
     return unit.action or last_event

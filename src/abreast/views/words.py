@@ -4,7 +4,7 @@ from typing import Protocol
 
 from abreast.agents.result import Usage
 from abreast.runner.report import RepoReport, Report, UnitReport
-from abreast.runner.state.records import TAKEN_OVER, AttemptKind, Phase, UnitRecord
+from abreast.runner.state.records import AttemptKind, Phase, UnitRecord
 from abreast.text import count, one_line
 
 MARKS = {"done": "✓", "failed": "✗", "blocked": "!", "skipped": "-", "waiting": "·", "running": "…"}
@@ -57,9 +57,15 @@ def standing(unit: UnitRecord) -> str | None:
     """A closer word than its phase, for a unit that sleeps or that a person has halted."""
     if unit.wakes_at:
         return "asleep"
-    if unit.phase == "blocked" and unit.failure and unit.reason == "stopped":
-        return "opened" if unit.failure.why == TAKEN_OVER else "stopped"
+    if unit.phase == "blocked" and unit.reason == "stopped":
+        return "opened" if unit.is_taken_over else "stopped"
     return "dropped" if unit.phase == "skipped" and unit.reason == "dropped" else None
+
+
+def with_advice(why: str, advice: str) -> str:
+    """On one line. A cause need not end as a sentence does."""
+    stop = "." if advice and not why.rstrip().endswith((".", "?", "!")) else ""
+    return f"{why.rstrip()}{stop} {advice}".rstrip()
 
 
 def duration(milliseconds: int) -> str:

@@ -16,7 +16,7 @@ from abreast.runner.engine.owner import local_record
 from abreast.runner.execution import file_hashes
 from abreast.runner.state import runs
 from abreast.runner.state.events import Decided, Halted
-from abreast.runner.state.records import STUCK, RunState
+from abreast.runner.state.records import ACTIVE, STUCK, RunState
 from abreast.store import Store
 
 _POLL_SECONDS = 0.1
@@ -27,10 +27,8 @@ def take_over(store: Store, run_id: str, label: str, say: Callable[[str], None])
     before = runs.load(store, run_id)
     unit, session = before.plan.unit(label), before.units[label].session
     if not session or not agents.has_hooks(settings := before.plan.agents[session.agent]):
-        raise InvalidInput(
-            f"{label} has no conversation to open: only a built-in agent that has begun keeps one."
-            f" To work on it yourself, edit its worktree and run `abreast resume --verify {label}`."
-        )
+        problem = f"{label} has no conversation to open: only a built-in agent that has begun keeps one."
+        raise InvalidInput(f"{problem} {_other_way(before, label)}".rstrip())
     steer.refuse_inside(run_id)
     try:
         with flock.held(runs.open_lock(local_record(store, run_id), label), patience=0.5):
@@ -61,6 +59,18 @@ def _converse(state: RunState, label: str, settings: AgentSettings, say: Callabl
         if code := _interact(argv, folder, {**os.environ, **env, "PWD": folder}):
             say(f"{argv[0]} exited with {code}.")
     return bool(start) and files != file_hashes.of_checkout(Path(folder), start or "")
+
+
+def _other_way(state: RunState, label: str) -> str:
+    record = state.units[label]
+    if record.phase == "done":
+        return (
+            f'To change its work, run: abreast revise {label} "TEXT"' if state.plan.unit(label).prompt else ""
+        )
+    if not record.attempts:
+        return ""
+    stop = f"run `abreast stop --unit {label}`, " if state.live and record.phase in ACTIVE else ""
+    return f"To work on it yourself, {stop}edit its worktree and run `abreast resume --verify {label}`."
 
 
 def _halted(store: Store, run_id: str, label: str) -> RunState:

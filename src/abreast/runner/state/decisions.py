@@ -81,11 +81,14 @@ def carry_out_halt(draft: Draft, record: UnitRecord) -> None:
         _skip(draft, record)
         _skip_dependants(draft)
     elif record.phase not in STUCK and (wanted == "open" or record.phase != "done"):
-        advice = (
-            f"If you finish it by hand, run `abreast resume --verify {label}`." if record.attempts else ""
-        )
-        why = TAKEN_OVER if wanted == "open" else "stopped by you"
-        draft.block(record, Failure("stopped", why, advice=advice))
+        if wanted == "open":
+            why, advice = TAKEN_OVER, "What you change in its conversation is verified when you leave."
+        else:
+            why, advice = (
+                "stopped by you",
+                f"If you finish it by hand, run `abreast resume --verify {label}`.",
+            )
+        draft.block(record, Failure("stopped", why, advice=advice if record.attempts else ""))
     elif wanted == "open":
         draft.tell("notice", TAKEN_OVER, label)
 

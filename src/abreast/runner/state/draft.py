@@ -64,7 +64,7 @@ class Draft:
 
     def finish(self, record: UnitRecord, text: str) -> None:
         record.failure, record.clashes_with, record.hold_if_red = None, (), False
-        self.move(record, "done", text + (f": {result.summary}" if (result := record.whole_result) else ""))
+        self.move(record, "done", text + (f": {record.summary}" if record.summary else ""))
 
     def block(self, record: UnitRecord, failure: Failure) -> None:
         is_put_off = (

@@ -288,6 +288,18 @@ class UnitRecord(Struct, kw_only=True):
         )
 
     @property
+    def summary(self) -> str:
+        """Of the unit. What its agent said on giving up does not describe work that the person finished."""
+        result = self.whole_result
+        if self.by_hand and self.phase in (*IN_QUEUE, "done") and not (result and result.status == "done"):
+            return "finished by hand"
+        return result.summary if result else ""
+
+    @property
+    def is_taken_over(self) -> bool:
+        return self.phase == "blocked" and bool(self.failure and self.failure.why == TAKEN_OVER)
+
+    @property
     def round(self) -> tuple[Attempt, ...]:
         """The attempts at its task, or at the latest review feedback. Together they make one commit."""
         return self.attempts[self.revised_at :]

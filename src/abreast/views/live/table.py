@@ -7,6 +7,7 @@ from rich.text import Text
 
 from abreast.runner.report import at_rest, blockers_of
 from abreast.runner.state.records import IN_QUEUE, SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
+from abreast.runner.state.schedule import Scheduler
 from abreast.text import clip, one_line, some
 from abreast.views import words
 from abreast.views.progress import files_touched, latest
@@ -126,7 +127,7 @@ def _needs(state: RunState, room: int) -> list[Text]:
         if unit.phase in STUCK and unit.failure and unit.failure.reason not in shared:
             blocked.append((unit.label, unit.failure))
     blockers = [
-        Text(f"✗ {name}: {one_line(f'{failure.why} {failure.advice}', 400)}", "red")
+        Text(f"✗ {name}: {one_line(words.with_advice(failure.why, failure.advice), 400)}", "red")
         for name, failure in blocked
     ]
     alerts = [Text(f"▲ {one_line(alert, 400)}", "yellow") for alert in reversed(state.run.alerts.values())]
@@ -139,10 +140,14 @@ def _needs(state: RunState, room: int) -> list[Text]:
 
 
 def _next_step(state: RunState) -> list[Text]:
-    blockers = blockers_of(state) if state.live else []
-    return [
-        Text.assemble(("From another terminal: ", "yellow"), one_line(b.commands[0])) for b in blockers[:1]
-    ]
+    if not state.live or not (blockers := blockers_of(state)):
+        return []
+    first = blockers[0]
+    is_open = first.unit and state.units[first.unit].is_taken_over
+    steps = {"If you leave it unchanged" if is_open else "From another terminal": first.commands[0]}
+    if at_rest(state) and (labels := Scheduler(state.plan).held_back(state)):
+        steps[f"To start {some(labels)} meanwhile"] = "abreast resume --keep-going"
+    return [Text.assemble((f"{when}: ", "yellow"), one_line(command)) for when, command in steps.items()]
 
 
 def _merge_queue(state: RunState) -> list[Text]:

@@ -77,7 +77,7 @@ def _blockers(report: Report) -> Iterator[str]:
         name = (
             f"**{text(blocker.unit)}** ({blocker.reason})" if blocker.unit else f"**{text(blocker.reason)}**"
         )
-        why = text(f"{words.cause(blocker.why, blocker.log)} {blocker.advice}", 2000)
+        why = text(words.with_advice(words.cause(blocker.why, blocker.log), blocker.advice), 2000)
         yield f"- {name}: {why} — {' · '.join(map(code, blocker.commands))}"
         yield from (f"  - {code(line)}" for line in blocker.details if line.strip())
 
