@@ -1,5 +1,7 @@
 """`abreast drop` takes a unit out, and what lands has no trace of it."""
 
+import json
+
 import pytest
 
 from support.repos import abreast, wait_until
@@ -105,25 +107,82 @@ def test_a_drop_cancels_the_verification_under_way(project):
     wait_until(lambda: not project.processes())
 
 
-def test_a_unit_does_not_merge_again_without_one_that_it_needs(project):
-    units = [
-        command("gone", "touch gone", "**"),
-        unit("red", "if [ $TRY = 1 ]; then touch uses; else rm uses; touch red; fi", "**"),
-        command("later", "touch later", "**", needs="red"),
-    ]
+@pytest.mark.full
+@pytest.mark.parametrize("merges_again", [False, True])
+def test_a_unit_that_merged_the_dropped_work_into_its_own_brings_none_of_it_back(project, merges_again):
+    merge = 'git merge -q --no-edit "abreast/$ABREAST_RUN"'
+    script = f"""touch mine; git add -A; git commit -qm mine; touch "$NOTES/began"
+        await_merge gone; {merge}; echo on > "$NOTES/on"; await end"""
+    script += f"; await_merge late; {merge}" if merges_again else ""
+    units = [unit("gone", "await began; touch gone"), unit("late", "await end; touch late")]
+    plan = project.plan(*units, unit("mine", script, ["mine", "gone"]), overlap="merge", gates=["true"])
+    runner = project.start("run", plan)
+    project.await_note("on")
+    assert project.abreast("drop", "gone").outcome == "running"
+    (project.notes / "end").touch()
+    ended = project.finish(runner)
+    assert (ended.outcome, project.files(ended.branch)) == ("ready", {"mine", "late"})
+
+
+@pytest.mark.full
+def test_a_revision_that_is_entangled_with_the_dropped_work_is_held(project):
+    project.commit({"list": "one\ntwo\n"})
+    script = "case $TRY in 1) set A two;; 2) set AA gone;; *) set AA two;; esac; printf '%s\\n' $1 $2"
+    units = [unit("a", f"{script} > list", "list"), unit("gone", "printf 'A\\ngone\\n' > list", "list")]
+    one_by_one(project, *units)
+    project.abreast("revise", "a", "More")
+    ended = project.abreast("drop", "gone")
+    assert (ended.fates["a"], project.read(ended.branch, "list")) == ("conflict", "one\ntwo")
+    assert project.abreast("resume", "--verify", "a").fates["a"] == "conflict"
+    ended = project.abreast("resume", "--retry", "a")
+    assert (ended.outcome, project.read(ended.branch, "list")) == ("ready", "AA\ntwo")
+
+
+@pytest.mark.parametrize(
+    ("decision", "files"),
+    [("--retry", {"lib", "app"}), pytest.param("--skip", set(), marks=pytest.mark.full)],
+)
+def test_a_unit_merges_again_only_after_what_it_needs(project, decision, files):
+    lib = unit("lib", "if [ $TRY = 1 ]; then touch lib uses; else rm uses; fi", "**")
+    units = [command("gone", "touch gone", "**"), lib, command("app", "touch app", "**", needs="lib")]
     one_by_one(project, *units, gates=["test ! -e uses || test -e gone"])
-    assert project.abreast("drop", "gone").fates == {
-        "gone": "dropped",
-        "red": "gate",
-        "later": "needs_unmerged",
-    }
-    ended = project.abreast("resume", "--retry", "red")
-    assert (ended.outcome, project.files(ended.branch)) == ("ready", {"red", "later"})
+    ended = project.abreast("drop", "gone")
+    assert (ended.fates["lib"], ended.fates["app"], project.files(ended.branch)) == ("gate", "waiting", set())
+    ended = project.abreast("resume", decision, "lib")
+    assert (ended.outcome, project.files(ended.branch)) == ("ready", files)
 
 
 @pytest.mark.full
 def test_a_drop_is_refused_while_the_runs_branch_is_checked_out(project):
-    ended = project.run(command("one", "touch one"), gates=["true"])
-    project.git("switch", "-q", ended.branch)
-    assert "is checked out" in project.abreast("drop", "one").report["error"]
-    assert project.abreast("status").report == ended.report
+    before = project.run(command("a", "touch a"), command("b", "touch b"), gates=["true"])
+    project.git("switch", "-q", before.branch)
+    assert "is checked out" in project.abreast("drop", "a").report["error"]
+    assert project.abreast("status").report == before.report
+
+
+@pytest.mark.full
+def test_a_revision_that_was_given_up_does_not_merge_after_a_drop(project):
+    idle = unit("idle", "[ $TRY = 1 ] || { touch idle; give_up decision Really; }", gates=["true"])
+    project.run(command("gone", "touch gone"), idle, gates=["true"])
+    project.abreast("revise", "idle", "More")
+    project.abreast("resume", "--skip", "idle")
+    assert project.files(project.abreast("drop", "gone").branch) == set()
+
+
+@pytest.mark.full
+def test_the_gates_of_a_dropped_unit_that_changed_nothing_go_with_it(project):
+    project.run(unit("idle", "true", gates=["test ! -e new"]), gates=["true"])
+    project.abreast("drop", "idle")
+    (more := project.root / "more.json").write_text(json.dumps({"units": [command("new", "touch new")]}))
+    assert project.abreast("add", more).fates == {"idle": "dropped", "new": "done"}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("decision", ["--retry", "--verify"])
+def test_a_unit_that_was_dropped_during_its_revision_comes_back_whole(project, decision):
+    script = "case $TRY in 1) touch first;; 2) touch second; give_up decision Really;; esac"
+    project.run(unit("a", script, "**"), gates=["true"])
+    project.abreast("revise", "a", "More")
+    project.abreast("drop", "a")
+    ended = project.abreast("resume", decision, "a")
+    assert (ended.outcome, project.files(ended.branch)) == ("ready", {"first", "second"})

@@ -1,9 +1,13 @@
 """Requests to a run that is still going, from another process."""
 
 import json
+import os
+import signal
 
 import pytest
 
+from abreast import flock
+from abreast.runner.state import runs
 from support.repos import abreast, wait_until
 from support.runs import command, unit
 
@@ -169,3 +173,28 @@ def test_an_interrupted_agent_goes_on_in_its_session(project):
     project.abreast("stop")
     project.finish(runner)
     assert (project.abreast("resume").code, project.note("sessions").split()) == (0, ["[]", "[talk]"])
+
+
+@pytest.mark.full
+def test_the_request_of_a_killed_sender_does_not_apply_with_the_next_one(project):
+    runner = start(project, SLOW)
+    project.await_note("slow.roles")
+    runner.send_signal(signal.SIGSTOP)
+    sender = project.start("drop", "slow")
+    wait_until(lambda: list(project.root.rglob("request.json")))
+    sender.kill()
+    sender.wait()
+    os.mkfifo(plan := project.root / "slow-to-read.json")
+    project.start("resume", "--plan", plan)
+    with plan.open("w"):  # The next sender now has its turn, and has sent nothing yet.
+        runner.send_signal(signal.SIGCONT)
+        assert end(project, runner).fates == {"slow": "done"}
+
+
+@pytest.mark.full
+def test_clean_leaves_the_worktree_of_a_conversation_that_is_open(project, monkeypatch):
+    worktree = project.root / project.run(ASKS).units["asks"]["worktree"]
+    monkeypatch.chdir(project.repo)
+    with runs.opened(None) as (store, run_id), flock.held(runs.open_lock(runs.record(store, run_id), "asks")):
+        assert "is open in a terminal" in abreast(project.repo, "clean").stdout
+    assert worktree.is_dir()

@@ -143,7 +143,8 @@ class Model:
                 self.offers[start.label] = start.share
                 assert self.spent + sum(self.offers.values()) <= self.plan.limits.usd + 1e-4, "budget"
             if unit.writes:
-                writers = [u for r in self.in_phase(*AT_WORK) if (u := self.plan.unit(r.label)).writes]
+                placed = [r for r in self.in_phase(*AT_WORK) if not self.state.is_parked(r.label)]
+                writers = [u for r in placed if (u := self.plan.unit(r.label)).writes]
                 assert len(writers) <= self.plan.limits.writers, "capacity"
                 others = [other.writes for other in writers if other != unit]
                 assert self.plan.overlap != "serialize" or unit.writes not in others, "overlap"
@@ -243,6 +244,7 @@ class Model:
             self.record(ev.Requeued(batch[-1]))
         else:
             assert not self.dropped.intersection(batch), "dropped work stays out"
+            assert not any(map(self.state.lacking, batch)), "nothing merges before what it needs"
             self.passed |= {label: self.state.units[label].candidate.work for label in batch}
             self.record(
                 ev.Passed(
@@ -317,7 +319,8 @@ class Model:
                 {k: v for k, v in self.passed.items() if self.plan.unit(k).in_place},
             )
             undone = tuple(commit for record in units.values() for commit in record.commits)
-            self.record(ev.Rewound(REPO, "base", undone, tuple(labels)))
+            entangled = {label: ["file"] for label in units if self.clock % 4 == 0}
+            self.record(ev.Rewound(REPO, "base", undone, tuple(labels), entangled=entangled))
             assert not [r for r in self.in_phase("done") if r.commits], "all merges again after a drop"
             self.kept_from_agents |= {
                 r.label for r in self.in_phase("queued") if units[r.label].phase == "done"

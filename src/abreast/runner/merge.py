@@ -61,15 +61,22 @@ def on_top(state: RunState, executor: Executor, unit: Unit, onto: str) -> str | 
     return onto if isinstance(commit, str) and tree == trees.tree_of(repo, onto) else commit
 
 
-def as_one_change(repo: Path, commits: Sequence[str]) -> tuple[str, str]:
-    """Two commits that differ by these, without the siblings' commits that lie between them."""
+def as_one_change(
+    plan: Plan, repo: Path, commits: Sequence[str], *, settle: bool
+) -> tuple[str, str, list[str]]:
+    """Two commits that differ by these, without the siblings' commits between them, and the conflicts.
+
+    To `settle` one is to take the latest file, siblings' lines and all. That is fit only for reading.
+    """
     parents = [trees.parent_of(repo, commit) for commit in commits]
-    whole = commits[0]
+    whole, entangled = commits[0], list[str]()
     for parent, commit in zip(parents[1:], commits[1:], strict=True):
-        tree, conflicts = merging.merge(repo, parent, trees.as_child(repo, whole, parent), commit)
-        latest = {path: trees.entry_at(repo, commit, path) for path in conflicts if path != "."}
+        ours = trees.as_child(repo, whole, parent)
+        tree, conflicts = around_regenerated(plan, repo, parent, ours, commit)
+        latest = {path: trees.entry_at(repo, commit, path) for path in conflicts if settle and path != "."}
         whole = trees.commit(repo, editing.edited(repo, tree, latest), [parents[0]], "All of a unit's work")
-    return parents[0], whole
+        entangled += [path for path in conflicts if path not in entangled]
+    return parents[0], whole, entangled
 
 
 def _message(state: RunState, unit: Unit) -> str:

@@ -158,7 +158,7 @@ def _status(state: RunState, record: UnitRecord) -> Status:
     match record.phase:
         case "done" | "failed" | "blocked" | "skipped" | "waiting" as phase:
             return phase
-    return "running" if state.live else "waiting"
+    return "running" if state.live and not state.is_parked(record.label) else "waiting"
 
 
 def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
@@ -292,7 +292,7 @@ def _for_stopped(state: RunState, record: UnitRecord) -> list[str]:
 def at_rest(state: RunState) -> str:
     """Why a live run has nothing at work, in a few words. Empty if it has."""
     records = state.units.values()
-    if not state.live or any(record.phase in ACTIVE for record in records):
+    if not state.live or any(r.phase in ACTIVE and not state.is_parked(r.label) for r in records):
         return ""
     if times := [record.wakes_at for record in records if record.wakes_at]:
         return f"asleep until {clock_time(min(times))}"

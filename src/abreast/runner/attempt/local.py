@@ -104,8 +104,8 @@ class LocalExecutor:
     def clear(self, spec: AttemptSpec) -> None:
         Workspace(self._host, spec).clear(self._rooms[spec.unit.repo].path)
 
-    def restate(self, spec: AttemptSpec, commits: tuple[str, ...]) -> None:
-        Workspace(self._host, spec).restate(commits)
+    def restate(self, spec: AttemptSpec, commits: tuple[str, ...]) -> list[str]:
+        return Workspace(self._host, spec).restate(commits)
 
     def consult(self, spec: AttemptSpec, role: str, prompt: str, budget: float | None) -> tuple[Outcome, str]:
         scratch = Path(tempfile.mkdtemp(prefix=f"{role}-", dir=self._host.folder("units", spec.unit.label)))

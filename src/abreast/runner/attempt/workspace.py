@@ -33,7 +33,7 @@ class Workspace:
         self._host, self._plan, self._unit, self._record = host, host.plan, spec.unit, spec.record
         self._label, self._repo, self._tip = spec.unit.label, Path(spec.unit.repo), spec.tip
         self.candidate, self._needed = spec.record.candidate, spec.copies
-        self._needed_commits = spec.needed
+        self._needed_commits, self._former_tips = spec.needed, spec.former_tips
         self._users_tip: str | None = None
         self._runs_branch = spec.branch or ""
         self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
@@ -80,8 +80,17 @@ class Workspace:
         """From the run's result, as a revision or a command does."""
         self._start_from(self._tip, self._tip)
 
-    def restate(self, commits: tuple[str, ...]) -> None:
-        self._start_from(*merge.as_one_change(self._repo, commits))
+    def restate(self, commits: tuple[str, ...]) -> list[str]:
+        if self._record.undone:
+            self._vacate()
+            start = self.candidate.base or self._tip
+            if start == trees.parent_of(self._repo, commits[0]):
+                return []  # It is whole already.
+            if refs.is_ancestor(self._repo, commits[-1], start):
+                commits += (trees.as_child(self._repo, self._work, start),)
+        base, whole, conflicts = merge.as_one_change(self._plan, self._repo, commits, settle=False)
+        self._start_from(base, whole)
+        return conflicts
 
     def _start_from(self, base: str, commit: str) -> None:
         self._vacate()
@@ -291,31 +300,40 @@ class Workspace:
         parents = list(dict.fromkeys(filter(None, [self._work, *history])))
         if len(parents) > 1:
             parents = (ask(repo, "merge-base", "--independent", *parents) or " ".join(parents)).split()
+        message = f"Save the work of {self._label}\n\nAs it was left, not verified.\n"
         if len(parents) == 1 and trees.tree_of(repo, parents[0]) == tree:
             work = parents[0]
         else:
-            message = f"Save the work of {self._label}\n\nAs it was left, not verified.\n"
             work = trees.commit(repo, tree, parents, message)
         if work == self._work and own_base in (None, self.candidate.base):
             return
         candidate = replace(self.candidate, work=work)
         if own_base or self._record.phase != "done":
             base = own_base or self._base_of(work)
+            if base not in (own_base, self.candidate.base) and not refs.is_ancestor(repo, base, work):
+                work = trees.commit(repo, tree, [work, base], message)
             changed = [change.path for change in trees.changes(repo, base, work)]
             candidate = replace(
-                candidate, base=base, changed=first_names(changed), changed_count=len(changed)
+                candidate, work=work, base=base, changed=first_names(changed), changed_count=len(changed)
             )
         self._keep(candidate, is_edited=not own_base and trees.tree_of(repo, self._work) != tree)
 
     def _base_of(self, work: str) -> str:
         """If it has now merged the run's branch into its own, only what it did beyond that is its change."""
         repo, base = self._repo, self.candidate.base or self._tip
-        shared = ask(repo, "merge-base", work, self._tip) if base != self._tip else None
-        # After a drop, its history has commits that the run's branch has lost, and that must stay out.
-        is_new = (
-            shared and refs.is_ancestor(repo, base, shared) and not refs.is_ancestor(repo, shared, self._work)
-        )
-        return shared if shared and is_new else base
+        for tip in (*self._former_tips, self._tip):
+            shared = ask(repo, "merge-base", work, tip) if base != tip else None
+            # After a drop, its history has commits that the run's branch has lost, and that must stay out.
+            if shared and not refs.is_ancestor(repo, shared, self._work):
+                base = self._joined(base, shared)
+        return base
+
+    def _joined(self, base: str, shared: str) -> str:
+        """One commit with both, which lie on two lines if a drop came between them."""
+        if (fork := ask(self._repo, "merge-base", base, shared)) == base:
+            return shared
+        tree, conflicts = merging.merge(self._repo, fork or base, base, shared)
+        return base if conflicts else trees.commit(self._repo, tree, [base, shared], "What it has merged in")
 
     def _move_branch(self) -> None:
         """After the record: a branch that is ahead of it would pass for commits of the agent's."""

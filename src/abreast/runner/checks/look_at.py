@@ -26,7 +26,7 @@ def look_at_unit(state: RunState, label: str, commit: str) -> tuple[str, ...]:
     unit, commits = state.plan.unit(label), (*state.units[label].commits, commit)
     try:
         gates = suite_for(state.plan, [*merged_units(state, unit.repo), unit]).gates
-        old, new = merge.as_one_change(Path(unit.repo), commits)
+        old, new, _ = merge.as_one_change(state.plan, Path(unit.repo), commits, settle=True)
         return look_at(Path(unit.repo), old, new, unit.protect, [gate.command for gate in gates])
     except (GitError, OSError, ValueError) as error:
         return (one_line(f"Its changes to tests could not be listed, so read its diff: {error}", 500),)

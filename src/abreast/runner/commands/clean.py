@@ -59,6 +59,9 @@ def _clean_run(run: OwnedRun, cleaned: Cleaned) -> None:
     for label, record in run.state.units.items():
         if not (worktree := record.candidate.worktree):
             continue
+        if runs.is_open(run.state.run, label):
+            cleaned.kept.append(f"{label} is open in a terminal, so {worktree} stays.")
+            continue
         run.executor.clear(run.spec(label))
         now = run.state.units[label].candidate
         if Path(worktree).exists():

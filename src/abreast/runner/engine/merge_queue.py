@@ -12,8 +12,7 @@ from abreast.runner.checks.look_at import look_at_unit
 from abreast.runner.engine import sandbox_choice
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Failure, PendingMerge, Verdict
-from abreast.text import some
+from abreast.runner.state.records import PendingMerge, Verdict
 
 
 def check_base(run: OwnedRun, repo: str) -> None:
@@ -74,10 +73,6 @@ def _stack(run: OwnedRun, repo: str, labels: Sequence[str]) -> tuple[str, dict[s
     tip = commit = run.state.repos[repo].tip
     commits: dict[str, str | None] = {}
     for label in labels:
-        if lacking := [need for need in run.state.lacking(label) if need not in commits]:
-            why = f"it needs {some(lacking)}, which has not merged. It merges when that has."
-            run.record(ev.Blocked(label, Failure("needs_unmerged", why, resume_at="queued")))
-            continue
         unit, mode = run.plan.unit(label), run.state.run.sandbox
         built = merge.on_top(run.state, run.executor_under(mode), unit, commit)
         if not isinstance(built, str) and sandbox_choice.is_given_up_for(run, unit, built, mode):

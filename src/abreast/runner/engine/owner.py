@@ -101,7 +101,8 @@ class OwnedRun:
         copies = repo.copies if repo else ()
         needs = (need for need in unit.needs if state.plan.unit(need).repo == unit.repo)
         needed = tuple(commit for need in needs for commit in state.units[need].commits[:1])
-        return AttemptSpec(unit, state.units[label], branch, tip, needed, agent_id_of(self.id, label), copies)
+        agent_id, former_tips = agent_id_of(self.id, label), repo.former_tips if repo else ()
+        return AttemptSpec(unit, state.units[label], branch, tip, needed, agent_id, copies, former_tips)
 
     def verifier(self, repo: str, sandbox: Sandbox | None = None) -> Verifier:
         """Under the sandbox that is in force, unless another is named."""

@@ -3,7 +3,6 @@
 from collections.abc import Set
 from pathlib import Path
 
-from abreast import flock
 from abreast.errors import InvalidInput
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask
@@ -46,7 +45,7 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
     """The pure refusals, and those that need git or a lock. Nothing is changed."""
     refusals.check(state, request, is_live=is_live)
     labels, halt = labels_of(state, request), request.halt if isinstance(request, ev.Halted) else None
-    if halt != "open" and (opened := [label for label in labels if _is_open(state, label)]):
+    if halt != "open" and (opened := [label for label in labels if runs.is_open(state.run, label)]):
         raise InvalidInput(f"{some(opened)} is open in a terminal. Leave that conversation first.")
     if halt == "drop":
         _rewinds(state, labels)
@@ -59,13 +58,15 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
     match request:
         case ev.Decided():
             events = [_with_edits_saved(run, request, is_live=bool(request_id))]
+            for record in (before.units[label] for label in request.named if label not in request.skip):
+                if record.undone:
+                    run.executor.restate(run.spec(record.label), record.undone)
             old, new = before.plan, request.plan or before.plan
             if (old.sandbox, old.writable) != (new.sandbox, new.writable):
                 events.append(available_sandbox(new))
         case ev.Halted(halt="drop"):
             labels = labels_of(before, request)
-            for rewind in (rewinds := _rewinds(before, labels)):
-                _squash_undone(run, rewind)
+            rewinds = [r._replace(entangled=_squash_undone(run, r)) for r in _rewinds(before, labels)]
             events = [*rewinds, *(ev.Halted(label, "drop") for label in labels)]
         case ev.Halted(halt="open") | ev.Revised():
             if before.units[request.label].phase == "done" and not before.plan.unit(request.label).in_place:
@@ -86,10 +87,6 @@ def _changes_commands(state: RunState, decided: ev.Decided) -> bool:
     return bool(decided.plan and decided.plan.standards != state.plan.standards)
 
 
-def _is_open(state: RunState, label: str) -> bool:
-    return flock.is_held(runs.open_lock(state.run, label))
-
-
 def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> ev.Decided:
     """The person may be halfway through editing a unit that they did not name, so a live run spares those."""
     state, named = run.state, set(decided.named)
@@ -97,7 +94,7 @@ def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> e
     spared = {
         label
         for label in others
-        if (is_live and named) or (state.units[label].phase in STUCK and _is_open(state, label))
+        if (is_live and named) or (state.units[label].phase in STUCK and runs.is_open(state.run, label))
     }
     for label, record in state.units.items():
         if is_live:
@@ -126,12 +123,14 @@ def _rewinds(state: RunState, dropped: list[str]) -> list[ev.Rewound]:
     return [_rewind(state, repo, dropped) for repo in repos]
 
 
-def _squash_undone(run: OwnedRun, rewind: ev.Rewound) -> None:
-    """So that each unit's candidate holds all of its change that must merge again."""
+def _squash_undone(run: OwnedRun, rewind: ev.Rewound) -> dict[str, list[str]]:
+    """So that each unit's candidate holds all of its change that must merge again. Returns the conflicts."""
+    conflicts = {}
     for record in run.state.units_in(rewind.repo, "done"):
         undone = tuple(commit for commit in record.commits if commit in rewind.undone)
         if undone and (len(undone) > 1 or record.candidate.work != record.merged_work):
-            run.executor.restate(run.spec(record.label), undone)
+            conflicts[record.label] = run.executor.restate(run.spec(record.label), undone)
+    return conflicts
 
 
 def _rewind(state: RunState, repo: str, dropped: list[str]) -> ev.Rewound:

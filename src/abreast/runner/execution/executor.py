@@ -42,6 +42,8 @@ class AttemptSpec(Struct, frozen=True):
     """Its name on the bus."""
     copies: tuple[str, ...] | None = ()
     """The ignored files that the base needs, beside the plan's `copy`. None while that is not known."""
+    former_tips: tuple[str, ...] = ()
+    """Where the run's branch was before each drop."""
 
 
 class AttemptResult(Struct, frozen=True):
@@ -123,8 +125,8 @@ class Executor(Protocol):
     def clear(self, spec: AttemptSpec) -> None:
         """Save, and remove the worktree unless it holds what could not be committed."""
 
-    def restate(self, spec: AttemptSpec, commits: tuple[str, ...]) -> None:
-        """Make the change of these merged commits its candidate's, so that it can merge again."""
+    def restate(self, spec: AttemptSpec, commits: tuple[str, ...]) -> list[str]:
+        """Make the change of these merged commits its candidate's. Returns the paths left in conflict."""
 
     def consult(self, spec: AttemptSpec, role: str, prompt: str, budget: float | None) -> tuple[Outcome, str]:
         """Run an agent whose edits are thrown away, in a copy of `spec.tip`. Also returns its log."""

@@ -77,6 +77,9 @@ def carry_out_halt(draft: Draft, record: UnitRecord) -> None:
     if wanted == "drop":
         record.failure, record.skipped_with = Failure("dropped", "dropped by you"), None
         draft.move(record, "skipped", "dropped by you")
+        # One that changed nothing needs no rewind, but its gates still count while it is listed.
+        for repo in [draft.repo(path) for path, repo in draft.state.repos.items() if label in repo.merged]:
+            repo.merged = tuple(other for other in repo.merged if other != label)
     elif wanted == "skip" and record.phase != "done":
         _skip(draft, record)
         _skip_dependants(draft)
@@ -95,13 +98,18 @@ def carry_out_halt(draft: Draft, record: UnitRecord) -> None:
 
 def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
     """Each unit's candidate already holds the whole of its change that is undone."""
-    repo.rewound_from, repo.tip, repo.checked, repo.replaying = repo.tip, event.tip, False, repo.merged
+    repo.former_tips += (repo.tip,)
+    repo.rewound_from, repo.tip, repo.checked = repo.tip, event.tip, False
+    repo.replaying = tuple(dict.fromkeys([*repo.merged, *repo.replaying]))
     for label in event.built_on:
         draft.unit(label).hold_if_red = True
     for record in map(draft.unit, repo.merged):
         undone = [commit for commit in record.commits if commit in event.undone]
-        if record.commits and not undone:
+        # Of one that changed nothing, the candidate may now be a revision that is not to merge.
+        if not undone and (record.commits or record.phase != "done" or record.attempt.given_up):
             continue
+        if record.phase != "done":
+            record.undone = tuple(undone)
         record.commits = record.commits[: len(record.commits) - len(undone)]
         if not record.commits:
             repo.merged = tuple(label for label in repo.merged if label != record.label)
@@ -110,7 +118,11 @@ def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
             waived = (reason for commit in undone for reason in record.merged_despite.get(commit, ()))
             # It has passed its static checks once, and no agent is asked again.
             record.accepted, record.by_hand, record.hold_if_red = tuple(dict.fromkeys(waived)), True, True
-            draft.move(record, "queued", f"is verified again without {some(list(event.dropped))}")
+            if paths := event.entangled.get(record.label):
+                why = f"its revision builds on other units' lines in {some(list(paths))}"
+                draft.block(record, Failure("conflict", why))
+            else:
+                draft.move(record, "queued", f"is verified again without {some(list(event.dropped))}")
         record.merged_despite = {
             c: reasons for c, reasons in record.merged_despite.items() if c not in undone
         }
@@ -130,6 +142,8 @@ def decide(draft: Draft, event: ev.Decided) -> None:
         record = draft.unit(label)
         record.wakes_at = None
         failure = record.failure if record.phase in (*STUCK, "skipped") else None
+        if label in event.named:
+            record.undone = ()
         if label in event.answers:
             record.guidance += (event.answers[label],)
             draft.tell("notice", f"answered by you: {one_line(event.answers[label])}", label)
@@ -229,9 +243,7 @@ def _skip_dependants(draft: Draft) -> None:
     state = draft.state
     for unit in in_order(state.plan.units):
         skipped = [need for need in state.lacking(unit.label) if state.units[need].phase == "skipped"]
-        record = state.units[unit.label]
-        is_held = record.phase == "blocked" and record.reason == "needs_unmerged"
-        if skipped and (record.phase == "waiting" or is_held):
+        if skipped and state.units[unit.label].phase in ("waiting", "queued"):
             _skip(draft, draft.unit(unit.label), skipped[0])
 
 

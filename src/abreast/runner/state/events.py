@@ -1,6 +1,6 @@
 """All that can happen to a run. An event states facts; `transitions` says what follows from them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from abreast.agents.result import Outcome, Usage
@@ -212,6 +212,8 @@ class Rewound(NamedTuple):
     dropped: tuple[str, ...]
     built_on: tuple[str, ...] = ()
     """The unfinished units that started on top of dropped work."""
+    entangled: Mapping[str, Sequence[str]] = {}
+    """By label: the paths in which a revision can't be told apart from the work that merged before it."""
 
 
 class Accepted(NamedTuple):

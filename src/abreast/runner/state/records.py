@@ -230,6 +230,8 @@ class UnitRecord(Struct, kw_only=True):
     """On the run's branch: one, and one more for each revision."""
     merged_work: str | None = None
     """Its candidate's `work` as it was when that last merged."""
+    undone: tuple[str, ...] = ()
+    """Its `commits` when it was dropped during a revision. Its candidate lacks them until it comes back."""
     merged_despite: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """What was `accepted`, for those of `commits` that needed it."""
     look_at: tuple[str, ...] = ()
@@ -351,6 +353,8 @@ class RepoRecord(Struct, kw_only=True):
     merging: PendingMerge | None = field(default=None, name="publishing")
     rewound_from: str | None = None
     """The `tip` before a unit was dropped. The branch may still be there."""
+    former_tips: tuple[str, ...] = ()
+    """The `tip` before each drop. A unit may have merged any of their commits into its own work."""
     replaying: tuple[str, ...] = ()
     """The order in which the other units had merged by then."""
     scratch: tuple[str, ...] = ()
@@ -433,6 +437,10 @@ class RunState:
         return [
             r.label for r in needs if r.phase != "done" and not (has_begun and (r.commits or r.revised_at))
         ]
+
+    def is_parked(self, label: str) -> bool:
+        """Whether it is queued, but what it needs has yet to merge again. It then takes nobody's place."""
+        return self.units[label].phase == "queued" and bool(self.lacking(label))
 
     def units_in(self, repo: str, *phases: Phase) -> list[UnitRecord]:
         """Those that work in a worktree of this repository, and are in one of these phases."""

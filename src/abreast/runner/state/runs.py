@@ -120,6 +120,11 @@ def owner_lock(run: RunRecord) -> Path:
     return Path(run.folder, "owner.lock")
 
 
+def is_open(run: RunRecord, label: str) -> bool:
+    """Whether a person is in the unit's conversation."""
+    return flock.is_held(open_lock(run, label))
+
+
 def open_lock(run: RunRecord, label: str) -> Path:
     """Held while a person is in the unit's conversation."""
     return Path(run.folder, "units", label, "open.lock")

@@ -24,7 +24,7 @@ class Scheduler:
 
     def ready(self, state: RunState, now: int = 0) -> list[Started]:
         due = list(self.due(state))
-        active = [record for record in state.units.values() if record.phase in ACTIVE]
+        active = [r for r in state.units.values() if r.phase in ACTIVE and not state.is_parked(r.label)]
         awake = [record for record in due if (record.wakes_at or 0) <= now]
         free = [r for r in awake if all(state.units[label].phase in SETTLED for label in r.waits_for)]
         is_idle = not active and len(awake) == len(due)
@@ -118,7 +118,7 @@ def batch(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
     if not state.repos[repo].checked or (waited < GATHER_SECONDS and state.units_in(repo, *expected)):
         return ()
     queued = sorted(state.units_in(repo, "queued"), key=lambda record: record.attempt.ended_at or 0)
-    labels = dict.fromkeys(record.label for record in queued)
+    labels = dict.fromkeys(record.label for record in queued if not state.is_parked(record.label))
     # Those that had merged before a drop go first, since later ones may build on them.
     return tuple(
         dict.fromkeys([*(label for label in state.repos[repo].replaying if label in labels), *labels])

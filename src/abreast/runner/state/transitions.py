@@ -403,9 +403,6 @@ def _merge(draft: Draft, repo: RepoRecord) -> None:
             if record.accepted:
                 record.merged_despite = record.merged_despite | {commit: record.accepted}
         draft.finish(record, "merged" if commit else "done")
-    for record in [record for record in draft.state.units.values() if record.reason == "needs_unmerged"]:
-        if record.phase == "blocked" and not draft.state.lacking(record.label):
-            draft.move(draft.unit(record.label), "queued", "has what it needs again")
 
 
 def _refuse_merge(draft: Draft, repo: RepoRecord, cause: str) -> None:
