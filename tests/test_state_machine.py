@@ -28,7 +28,7 @@ PLANTED = {
         "len(others) > self.plan.limits.writers",
     ),
     "budget": (schedule, "free = left - offered", "free = left"),
-    "a blocker stops new work": (schedule, 'is_stopped and self.plan.schedule == "rolling"', "False"),
+    "a blocker stops new work": (schedule, 'record.reason != "stopped"', "False"),
     "fixes": (transitions, "record.fixes_spent += 1", "pass"),
     "only verified work is done": (transitions, "(unit.writes and candidate.changed_count) or ", ""),
     "nothing is left in progress": (transitions, 'elif phase == "verifying":', "elif False:"),

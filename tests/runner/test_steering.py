@@ -198,3 +198,11 @@ def test_clean_leaves_the_worktree_of_a_conversation_that_is_open(project, monke
     with runs.opened(None) as (store, run_id), flock.held(runs.open_lock(runs.record(store, run_id), "asks")):
         assert "is open in a terminal" in abreast(project.repo, "clean").stdout
     assert worktree.is_dir()
+
+
+@pytest.mark.full
+def test_a_unit_that_is_stopped_gives_up_its_place_in_a_rolling_plan(project):
+    runner = start(project, SLOW, command("next", "touch next"), schedule="rolling", limits={"writers": 1})
+    project.await_note("slow.roles")
+    project.abreast("stop", "--unit", "slow")
+    assert project.finish(runner).fates == {"slow": "stopped", "next": "done"}

@@ -129,7 +129,8 @@ class Model:
 
     def start(self):
         keeps_going = self.plan.keep_going or self.state.run.keep_going
-        stuck, at_work = self.in_phase(*STUCK), self.in_phase(*AT_WORK)
+        stuck = [record for record in self.in_phase(*STUCK) if record.reason != "stopped"]
+        at_work = self.in_phase(*AT_WORK)
         for start in self.scheduler.ready(self.state, now=self.clock * 1000):
             unit = self.plan.unit(start.label)
             if start.label not in self.begun:

@@ -52,12 +52,13 @@ class Scheduler:
         begun = {record.label for record in due}
         for wave in self._waves:
             records = [state.units[label] for label in wave]
-            is_stopped = stops and any(record.phase in STUCK for record in records)
-            if is_stopped and self.plan.schedule == "rolling":
+            stuck = [record for record in records if stops and record.phase in STUCK]
+            # A unit that the person stopped or opened is no surprise to them.
+            if self.plan.schedule == "rolling" and any(record.reason != "stopped" for record in stuck):
                 return
             new = [record for record in records if record.label not in begun and self._can(state, record)]
             yield from new
-            if is_stopped or new or any(r.phase in ACTIVE or r.label in begun for r in records):
+            if stuck or new or any(r.phase in ACTIVE or r.label in begun for r in records):
                 return
 
     def _can(self, state: RunState, record: UnitRecord) -> bool:
