@@ -127,7 +127,7 @@ def model_of(*units, **keys):
 def test_the_end_of_an_earlier_attempt_is_refused():
     model = model_of({"label": "a"})
     model.step(0)
-    with pytest.raises(transitions.OutOfTurn):
+    with pytest.raises(transitions.InvalidTransition):
         model.record(events.AgentEnded("a", 0, 0, Outcome(failure="timeout")))
 
 

@@ -30,7 +30,7 @@ def test_two_repositories_neither_merge_nor_contradict():
     assert ({finding.repo: finding.verdict for finding in findings}, contradictions) == (verdicts, [])
 
 
-def test_the_gravest_come_first():
+def test_the_most_severe_come_first():
     severities = [None, "odd", "low", "Critical", "medium", "high"]
     findings, _ = reconcile([("a", "api", [Finding(str(s), "yes", severity=s) for s in severities])])
     assert [finding.severity for finding in findings] == ["Critical", "high", "medium", "low", "odd", None]

@@ -6,7 +6,7 @@ import pytest
 
 from abreast.agents.result import Evidence, Result
 from abreast.plan.model import Unit
-from abreast.runner.checks.static import beside_claims, names
+from abreast.runner.checks.static import names, with_agent_claims
 from abreast.runner.state.records import Attempt, Failure, UnitRecord, Verdict
 from support.runs import command, unit
 
@@ -70,4 +70,4 @@ def test_another_duration_is_no_false_claim():
     said = Result("done", "Tried.", evidence=(Evidence("pytest", "1 failed in 0.92s"),))
     record = UnitRecord(label="one", attempts=(Attempt(kind="first", folder="", started_at=0, result=said),))
     failure = Failure("gate", '`pytest` ends "1 failed in 0.73s"', command="pytest")
-    assert beside_claims(Unit(label="one", repo=""), record, Verdict(failure=failure)).failure == failure
+    assert with_agent_claims(Unit(label="one", repo=""), record, Verdict(failure=failure)).failure == failure

@@ -51,7 +51,7 @@ def test_a_claim_that_abreast_did_not_check_is_marked_so(feature):
     ]
 
 
-def test_show_has_an_audits_long_answer_and_its_gravest_finding_first(audit):
+def test_show_has_an_audits_long_answer_and_its_most_severe_finding_first(audit):
     assert (
         "Answer:\n  The long form.\n\n  Its last paragraph.\n\n"
         "Findings:\n  [high] login: SQL injection — yes\n      src/login.py:40\n"

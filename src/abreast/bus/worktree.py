@@ -46,7 +46,11 @@ def head_commit(folder: str) -> str:
 def changed(agent: Agent) -> list[str]:
     """Paths that differ from the agent's base, committed or not."""
     folder = Path(agent.worktree)
-    env = worktrees.as_it_stands(Path(agent.checkout), folder) if common_dir(Path(agent.checkout)) else {}
+    env = (
+        worktrees.env_with_worktree_index(Path(agent.checkout), folder)
+        if common_dir(Path(agent.checkout))
+        else {}
+    )
     options = ("--name-only", "--no-renames", "-z", *["--ignore-submodules=dirty"] * bool(env))
     differing = ask(folder, *worktrees.WHOLE * bool(env), "diff", *options, agent.base, "--", env=env) or ""
     new = ask(folder, "ls-files", "--others", "--exclude-standard", "-z", env=env) or ""

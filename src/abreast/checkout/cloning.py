@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from abreast.checkout.leads import paths_into
-from abreast.checkout.walking import below, start_of
+from abreast.checkout.walking import below, read_text_start
 from abreast.git.worktrees import delete_folder
 
 # Both share blocks with the original where the file system can, and copy them where it can't.
@@ -77,7 +77,7 @@ def _move_paths(checkout: Path, file: Path, worktree: Path) -> None:
         return own if os.path.lexists(own := f"{worktree}{found[1]}") else found[0]
 
     info = file.stat()
-    text = start_of(file, _SMALL_BYTES) if info.st_size <= _SMALL_BYTES else ""
+    text = read_text_start(file, _SMALL_BYTES) if info.st_size <= _SMALL_BYTES else ""
     if str(checkout) in text and (new := paths_into([str(checkout)]).sub(moved, text)) != text:
         file.unlink()  # It may be read-only.
         file.write_bytes(os.fsencode(new))

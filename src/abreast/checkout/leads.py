@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.checkout.walking import below, start_of
+from abreast.checkout.walking import below, read_text_start
 from abreast.git.command import ask, git_list
 from abreast.text import one_line
 
@@ -51,7 +51,7 @@ def find(
             found += search.follow(f"the link {path}", f"{worktree}/{path}")
     for path in files:
         if not (worktree / path).is_symlink():
-            found += search.in_text(f"a path in {path}", start_of(worktree / path))
+            found += search.in_text(f"a path in {path}", read_text_start(worktree / path))
     for command in commands:
         found += search.in_text(f"the command `{one_line(command, 80)}`", command)
     for name, value in env.items():

@@ -9,7 +9,7 @@ from typing import Literal
 
 from abreast.checkout import ignored
 from abreast.checkout.build_output import is_build_output
-from abreast.checkout.walking import below, start_of
+from abreast.checkout.walking import below, read_text_start
 from abreast.git.command import git_list
 
 Kind = Literal["dependencies", "plain", "private", "output", "large"]
@@ -47,12 +47,14 @@ def survey(checkout: Path) -> dict[str, Kind]:
 def _holds_own_code(checkout: Path, installed: str) -> bool:
     """Whether a package of the checkout was installed there as a copy, rather than as a link."""
     folder = checkout / installed
-    origins = map(start_of, folder.glob("lib/*/site-packages/*.dist-info/direct_url.json"))
+    origins = map(read_text_start, folder.glob("lib/*/site-packages/*.dist-info/direct_url.json"))
     if any(
         checkout.as_uri() in text and '"dir_info"' in text and not _EDITABLE.search(text) for text in origins
     ):
         return True
-    locks = (start_of(folder / name, _MOST_BYTES) for name in (".package-lock.json", ".pnpm/lock.yaml"))
+    locks = (
+        read_text_start(folder / name, _MOST_BYTES) for name in (".package-lock.json", ".pnpm/lock.yaml")
+    )
     return any(map(_COPIED_FOLDER.search, locks))
 
 
@@ -68,7 +70,7 @@ def _kind(checkout: Path, entry: str, tracked: set[PurePath]) -> Kind:
         return "private"
     if len(files) > _MOST_FILES or sum((checkout / path).stat().st_size for path in files) > _MOST_BYTES:
         return "large"
-    texts = [start_of(checkout / path, _MOST_BYTES) for path in files]
+    texts = [read_text_start(checkout / path, _MOST_BYTES) for path in files]
     if any(map(_PRIVATE_TEXT.search, texts)):
         return "private"
     # A lone file is made from one beside it. A folder may mirror any other.

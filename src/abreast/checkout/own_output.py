@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from abreast.checkout.walking import start_of
+from abreast.checkout.walking import read_text_start
 from abreast.git.caches import OWN_OUTPUT
 from abreast.git.command import ask
 
@@ -25,8 +25,8 @@ def _for_cargo(worktree: Path, env: Mapping[str, str]) -> dict[str, str]:
     home = Path(env.get("CARGO_HOME") or Path(env.get("HOME", "/"), ".cargo"))
     names = ("config.toml", "config")
     outer = [home, *(folder / ".cargo" for folder in worktree.parents)]
-    shared = "\n".join(start_of(folder / name) for folder in outer for name in names)
-    own = "\n".join(start_of(worktree / ".cargo" / name) for name in names)
+    shared = "\n".join(read_text_start(folder / name) for folder in outer for name in names)
+    own = "\n".join(read_text_start(worktree / ".cargo" / name) for name in names)
     found = {
         variables[0]: str(worktree / OWN_OUTPUT / key)
         for key, variables in _CARGO_FOLDERS.items()

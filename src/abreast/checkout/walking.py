@@ -44,7 +44,7 @@ def stats(root: Path, entries: Iterable[str], skip: Callable[[str], bool] = lamb
     return found
 
 
-def start_of(file: Path, size: int = 2**16) -> str:
+def read_text_start(file: Path, size: int = 2**16) -> str:
     """Empty for all but a text file."""
     with suppress(OSError):
         if file.is_file():

@@ -127,7 +127,7 @@ def ask(
 
     with runs.opened(name) as (store, run_id):
         seen = runs.last_event(store, run_id)
-        with steer.asking(store, run_id, request_for) as run:
+        with steer.sending(store, run_id, request_for) as run:
             if run:
                 with shown(run, after_id=seen):
                     loop.drive(run, wait=wait)

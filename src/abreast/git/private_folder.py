@@ -70,7 +70,7 @@ class PrivateFolder:
         for_scratch = b"" if branch else b"[core]\n\ttrustctime = false\n"
         self.write("config", settings.for_folder(self.path, is_sha256=len(commit) == 64) + for_scratch)
         self.write(private_config.PUSH_RULES, settings.push_rules(may_push=may_push))
-        self._lend_refs({})
+        self._copy_refs({})
         if branch:
             self.set_branch(branch, commit)
         self.set_head(f"ref: refs/heads/{branch}" if branch else commit)
@@ -82,7 +82,7 @@ class PrivateFolder:
         self.write(
             private_config.PUSH_RULES, private_config.Settings(self.repo).push_rules(may_push=may_push)
         )
-        self._lend_refs(self.own_refs())
+        self._copy_refs(self.own_refs())
 
     def own_refs(self) -> dict[str, str]:
         """Those that were made or moved here, and their objects."""
@@ -119,7 +119,7 @@ class PrivateFolder:
         file = self.path / name
         return os.fsdecode(file.read_bytes()).strip() if file.is_file() else None
 
-    def _lend_refs(self, own: Mapping[str, str]) -> None:
+    def _copy_refs(self, own: Mapping[str, str]) -> None:
         """As one file, so that many refs cost little more than a few."""
         lent = {}
         listed = git(self.repo, "for-each-ref", "--format=%(objectname) %(refname) %(symref)")

@@ -53,7 +53,7 @@ def import_objects(private: PrivateFolder) -> None:
         _import_large_file(file, home / file.relative_to(private.path))
 
 
-def is_whole(repo: Path, commit: str, known: str) -> bool:
+def has_all_objects(repo: Path, commit: str, known: str) -> bool:
     """Not so after a shallow fetch in the worktree, or if the user pruned a branch that it built on."""
     options = ("--quiet", "--objects", "--missing=allow-promisor")
     return commit == known or ask(repo, "rev-list", *options, commit, "--not", known, "--") is not None
@@ -79,9 +79,9 @@ def side_work(private: PrivateFolder, branch: str, saved: str) -> Iterator[Side]
         ref = f"refs/{kind}/{branch}+{word}-{target[:8]}"
         if ask(repo, "show-ref", "--verify", ref):
             continue
-        if is_whole(repo, target, saved) and (kind == "tags" or refs.commits(repo, target)[0]):
+        if has_all_objects(repo, target, saved) and (kind == "tags" or refs.commits(repo, target)[0]):
             yield Side(what, ref, target)
-        elif (tree := ask(repo, "rev-parse", f"{target}^{{tree}}")) and is_whole(repo, tree, saved):
+        elif (tree := ask(repo, "rev-parse", f"{target}^{{tree}}")) and has_all_objects(repo, tree, saved):
             # A ref to a history with gaps would break the user's `git gc`.
             yield Side(what, ref, trees.commit(repo, tree, [saved], f"Keep the files of {target}\n"))
 

@@ -97,7 +97,7 @@ def _check_out(
     if not branch:
         git(private.repo, "update-ref", PINS + private.notes.name, commit)
     private.fill(commit, branch, may_push=may_push)
-    git(path, *WHOLE, "read-tree", "-u", "--reset", commit, env=as_checked_out(private.repo, path))
+    git(path, *WHOLE, "read-tree", "-u", "--reset", commit, env=env_with_checkout_index(private.repo, path))
     give_index(private.path, private.notes / "index")
     _update_submodules(path)
     if not may_push and (path / ".gitmodules").exists():
@@ -110,12 +110,12 @@ def with_users_git(repo: Path, path: Path, index: Path) -> dict[str, str]:
     return {"GIT_DIR": str(git_folder(repo)), "GIT_WORK_TREE": str(path), "GIT_INDEX_FILE": str(index)}
 
 
-def as_checked_out(repo: Path, path: Path) -> dict[str, str]:
+def env_with_checkout_index(repo: Path, path: Path) -> dict[str, str]:
     """The same, with the index that abreast made there."""
     return with_users_git(repo, path, PrivateFolder.of(repo, path).notes / "index")
 
 
-def as_it_stands(repo: Path, path: Path) -> dict[str, str]:
+def env_with_worktree_index(repo: Path, path: Path) -> dict[str, str]:
     """The same, with the worktree's own index and objects, to read them. Empty for a linked worktree."""
     if not (private := PrivateFolder.of(repo, path).path).is_dir():
         return {}

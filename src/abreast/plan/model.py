@@ -138,7 +138,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
         return any(names_report(junit, path) for junit in self._reports)
 
     @property
-    def standards(self) -> object:
+    def check_settings(self) -> object:
         """All that work is judged by, to compare with another plan's."""
         units = {
             u.label: (u.writes, u.gates, u.proves, u.setup, u.build, u.protect, u.changes_tests, u.timeout)

@@ -28,7 +28,7 @@ class MergedFinding(Struct, frozen=True):
     detail: str | None = None
     """Every distinct detail, one a line, each with its place if that is not `path` and `line`."""
     severity: str | None = None
-    """The gravest that any unit gave."""
+    """The most severe that any unit gave."""
     path: str | None = None
     line: int | None = None
 
@@ -50,7 +50,7 @@ class Contradiction(Struct, frozen=True):
 def reconcile(
     reports: Sequence[tuple[str, str, Sequence[Finding]]],
 ) -> tuple[list[MergedFinding], list[Contradiction]]:
-    """From (unit label, repository, findings): the findings, gravest first, and the contradictions."""
+    """From (unit label, repository, findings): the findings, most severe first, and the contradictions."""
     subjects: dict[tuple[str, str], _Said] = {}
     for unit, repo, findings in reports:
         for finding in findings:

@@ -321,7 +321,7 @@ def _next_command(label: str | None, failure: Failure) -> str:
         return failure.offer
     if label and not failure.resume_at:
         return (failure.rule.command or "abreast resume --retry {label}").format(label=label)
-    return (failure.rule.is_outside and failure.rule.command) or "abreast resume"
+    return (failure.rule.is_external and failure.rule.command) or "abreast resume"
 
 
 def _doubts(state: RunState, contradictions: list[Contradiction]) -> list[str]:
@@ -369,7 +369,7 @@ def _next(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], doub
 def _held_back(state: RunState) -> list[str]:
     if not any(record.phase == "waiting" for record in state.units.values()):
         return []
-    labels = Scheduler(state.plan).held_back(state)
+    labels = Scheduler(state.plan).not_started(state)
     way = "run `abreast resume --keep-going`" if state.live else "add --keep-going"
     advice = f"Nothing new starts after a blocker, unless you {way}."
     return [f"Not started: {some(labels, 8)}. {advice}"] if labels else []

@@ -126,7 +126,7 @@ def diff(change: Change) -> Iterator[Diff]:
     assert change.worktree
     folder = Path(change.worktree)
     with tempfile.TemporaryDirectory(prefix="abreast-") as scratch:
-        env = worktrees.as_it_stands(Path(change.repo), folder)
+        env = worktrees.env_with_worktree_index(Path(change.repo), folder)
         index = git(folder, "rev-parse", "--path-format=absolute", "--git-path", "index", env=env)
         env["GIT_INDEX_FILE"] = f"{scratch}/index"
         with suppress(FileNotFoundError):

@@ -104,10 +104,12 @@ class LocalExecutor:
     def clear(self, spec: AttemptSpec) -> None:
         Workspace(self._host, spec).clear(self._rooms[spec.unit.repo].path)
 
-    def restate(self, spec: AttemptSpec, commits: tuple[str, ...]) -> list[str]:
-        return Workspace(self._host, spec).restate(commits)
+    def squash(self, spec: AttemptSpec, commits: tuple[str, ...]) -> list[str]:
+        return Workspace(self._host, spec).squash(commits)
 
-    def consult(self, spec: AttemptSpec, role: str, prompt: str, budget: float | None) -> tuple[Outcome, str]:
+    def run_throwaway_agent(
+        self, spec: AttemptSpec, role: str, prompt: str, budget: float | None
+    ) -> tuple[Outcome, str]:
         scratch = Path(tempfile.mkdtemp(prefix=f"{role}-", dir=self._host.folder("units", spec.unit.label)))
         with port_block() as port, self._copy_of_tip(spec, role, port) as folder:
             task = self._task(spec, role, prompt, folder, scratch, port, budget)

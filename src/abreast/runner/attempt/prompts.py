@@ -117,7 +117,7 @@ def _guidance(record: UnitRecord) -> list[tuple[str, str]]:
 def _cause(record: UnitRecord) -> tuple[str, str]:
     """What was wrong with the earlier work, and how its output ended. Nothing, if the cause lay elsewhere."""
     failure, is_fix = record.failure, record.kind in ("fix", "conflict")
-    if not failure or failure.resume_at or not (is_fix or failure.rule.suits_agent):
+    if not failure or failure.resume_at or not (is_fix or failure.rule.is_shown_to_agent):
         return "", ""
     output = process.tail(Path(failure.log)) if is_fix and failure.log else ""
     return "\n".join([failure.why, *failure.details]), output and json.dumps(output, ensure_ascii=False)

@@ -20,7 +20,7 @@ from abreast.runner.execution import copying, file_hashes
 from abreast.runner.execution.commands import Command, fault
 from abreast.runner.execution.executor import AttemptSpec, SaveResult
 from abreast.runner.execution.host import Host
-from abreast.runner.state.events import Event, Held, Saved, Told, Warned
+from abreast.runner.state.events import Event, Held, Noticed, Saved, Warned
 from abreast.runner.state.records import Candidate, Failure, first_names
 from abreast.text import some
 
@@ -44,7 +44,9 @@ class Workspace:
         """Setup only ever runs in a new worktree."""
         record = self._record
         if self.candidate.base is None:
-            self._keep(replace(self.candidate, branch=self._branch, base=self._tip, work=self._tip))
+            self._record_candidate(
+                replace(self.candidate, branch=self._branch, base=self._tip, work=self._tip)
+            )
             refs.move(self._repo, self._branch, to=self._tip, expected=None)
             return self._new_worktree(port)
 
@@ -80,7 +82,7 @@ class Workspace:
         """From the run's result, as a revision or a command does."""
         self._start_from(self._tip, self._tip)
 
-    def restate(self, commits: tuple[str, ...]) -> list[str]:
+    def squash(self, commits: tuple[str, ...]) -> list[str]:
         if self._record.undone:
             self._vacate()
             start = self.candidate.base or self._tip
@@ -109,7 +111,7 @@ class Workspace:
     def _needs_tip(self) -> bool:
         if (base := self.candidate.base or self._tip) == self._tip:
             return False
-        if self._record.failure and self._record.failure.rule.needs_tip:
+        if self._record.failure and self._record.failure.rule.restarts_on_tip:
             return True
         if not refs.is_ancestor(self._repo, base, self._tip):
             return True  # It started on work that has been dropped since.
@@ -134,16 +136,16 @@ class Workspace:
         # In a binary file, or one that a side deleted, git leaves no markers but simply takes a side.
         paths = (*static.unresolved(self._repo, self.candidate), *conflicts)
         unmarked = {path: tree for path in paths if path not in marked and path.isprintable()}
-        self._keep(replace(self.candidate, unmarked_conflicts=unmarked))
+        self._record_candidate(replace(self.candidate, unmarked_conflicts=unmarked))
         self._commit_own(tree, self._tip)
 
     def _new_worktree(self, port: int) -> Failure | None:
         unit, path = self._unit, worktrees.reserve(self._repo, self._label)
-        self._keep(replace(self.candidate, worktree=str(path), port=port))
+        self._record_candidate(replace(self.candidate, worktree=str(path), port=port))
         copies, worktree = copying.for_unit(self._repo, self._plan, self._needed), self._worktree
         worktree.snapshots.create(self._work, self._branch, may_push=unit.may_push)
         worktree.begin(self._work, copies)
-        self._keep(replace(self.candidate, checked_out=True))
+        self._record_candidate(replace(self.candidate, checked_out=True))
 
         # Merging may have put a lock file out of step with what the unit added.
         regenerate = dict.fromkeys(self._plan.regenerate.values() if self.candidate.changed_count else ())
@@ -154,7 +156,7 @@ class Workspace:
         # Setup can fail on the unit's own half-done work, and then an agent is what it needs.
         if failure and not (unit.prompt and self.candidate.changed_count):
             return failure
-        self._keep(replace(self.candidate, is_set_up=True))
+        self._record_candidate(replace(self.candidate, is_set_up=True))
         return None
 
     # Saving.
@@ -200,7 +202,9 @@ class Workspace:
         if not held:
             self._move_branch()
         ignored = first_names(contents.in_short(contents.ignored))
-        self._keep(replace(self.candidate, ignored=ignored, unsaved=first_names(contents.unsaved)))
+        self._record_candidate(
+            replace(self.candidate, ignored=ignored, unsaved=first_names(contents.unsaved))
+        )
         broken = None if snapshots.has_gitfile() else f"git no longer knew its worktree {worktree.path}"
         if not is_known:
             self._move_branch()
@@ -226,7 +230,7 @@ class Workspace:
     def _head_and_tip(self, worktree: Worktree) -> tuple[str | None, str | None, bool]:
         """The tip is the worktree's, unless the user's is new. Also says whether HEAD's history has gaps."""
         found = worktree.snapshots.head_and_tip(self._branch)
-        whole = {c for c in set(found) if c and private_work.is_whole(self._repo, c, self._work)}
+        whole = {c for c in set(found) if c and private_work.has_all_objects(self._repo, c, self._work)}
         head, tip = (commit if commit in whole else None for commit in found)
         users = self._look_at_users_tip()
         if users and not refs.is_ancestor(self._repo, users, self._work):
@@ -316,7 +320,7 @@ class Workspace:
             candidate = replace(
                 candidate, work=work, base=base, changed=first_names(changed), changed_count=len(changed)
             )
-        self._keep(candidate, is_edited=not own_base and trees.tree_of(repo, self._work) != tree)
+        self._record_candidate(candidate, is_edited=not own_base and trees.tree_of(repo, self._work) != tree)
 
     def _base_of(self, work: str) -> str:
         """If it has now merged the run's branch into its own, only what it did beyond that is its change."""
@@ -368,16 +372,16 @@ class Workspace:
                 self._detach()
                 self._move_branch()
             if unsaved := [*contents.unsaved, *worktree.hidden_from_git(contents)]:
-                self._keep(replace(self.candidate, unsaved=first_names(unsaved)))
+                self._record_candidate(replace(self.candidate, unsaved=first_names(unsaved)))
                 return
             if kept := [path for path in contents.ignored if not _was_built(path, worktree.path, built_in)]:
                 folder, names = self._host.folder("kept", self._label), contents.in_short(kept)
                 listed = first_names([*self.candidate.kept, *names])
-                self._keep(replace(self.candidate, kept=listed, kept_in=str(folder)))
+                self._record_candidate(replace(self.candidate, kept=listed, kept_in=str(folder)))
                 for path in kept:
                     _move_beside(worktree.path / path, folder / path)
                 self._host.sink.record(
-                    Told(f"kept its ignored files in {folder}: {some(names)}", self._label)
+                    Noticed(f"kept its ignored files in {folder}: {some(names)}", self._label)
                 )
         self._discard()
 
@@ -397,21 +401,21 @@ class Workspace:
         """For a worktree that holds nothing new."""
         if self.candidate.worktree:
             # From here a crash must not take a half-deleted worktree for the unit's work.
-            self._keep(replace(self.candidate, checked_out=False))
+            self._record_candidate(replace(self.candidate, checked_out=False))
             # 0.1.0 may have been killed before it marked a linked worktree as its own.
             is_linked = not self._worktree.snapshots.private
             if is_linked and worktrees.checked_out(self._repo).get(self._branch) == self._worktree.path:
                 worktrees.remove(self._repo, self._worktree.path)
             self._worktree.snapshots.remove()
-            self._keep(replace(self.candidate, worktree=None, is_set_up=False, ignored=()))
+            self._record_candidate(replace(self.candidate, worktree=None, is_set_up=False, ignored=()))
 
     def _abandon(self, why: str) -> None:
         """Leave it on disk for the person, and never use it again."""
         warning = Warned(f"{self.candidate.worktree}, a worktree of {self._label}, is left as it is: {why}.")
         without = replace(self.candidate, worktree=None, checked_out=False, is_set_up=False)
-        self._keep(replace(without, unsaved=(), ignored=()), warning)
+        self._record_candidate(replace(without, unsaved=(), ignored=()), warning)
 
-    def _keep(self, candidate: Candidate, *also: Event, is_edited: bool = False) -> None:
+    def _record_candidate(self, candidate: Candidate, *also: Event, is_edited: bool = False) -> None:
         self._host.sink.record(Saved(self._label, candidate, is_edited), *also)
         self.candidate = candidate
 

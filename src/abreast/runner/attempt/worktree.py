@@ -176,8 +176,8 @@ class Worktree:
 
     def _untracked(self, entries: list[str]) -> list[str]:
         rules = [rule for rule in caches.PATTERNS if rule not in self._named]
-        is_whole = not any(entry.endswith("/") or self._is_cache_path(entry) for entry in entries)
-        paths = [path.rstrip("/") for path in (entries if is_whole else self.snapshots.untracked(rules))]
+        is_complete = not any(entry.endswith("/") or self._is_cache_path(entry) for entry in entries)
+        paths = [path.rstrip("/") for path in (entries if is_complete else self.snapshots.untracked(rules))]
         # Where the project tracks files in a folder with a cache's name, new ones there are work too.
         for entry in (entry.rstrip("/") for entry in entries):
             if self._is_cache_path(os.path.dirname(entry)) and self._scope.covers(entry):

@@ -167,7 +167,9 @@ class OldTests:
     ) -> Verdict:
         tree = restored(changes, commit, subjects=subjects)
         put_back = trees.commit(Path(first.unit.repo), tree, [commit], "With the tests put back")
-        return self._gates.recheck(put_back, self._suite.forgiving(gates), self._beside or first.verified)
+        return self._gates.recheck(
+            put_back, self._suite.allowing_flaky(gates), self._beside or first.verified
+        )
 
     def _unpermitted(self, merge: Merge) -> Protection:
         return (merge._replace(accepted=True) if merge in self._forgiven else merge).unpermitted

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from abreast import process
 from abreast.checkout import needs
 from abreast.checkout.leads import paths_into
-from abreast.checkout.walking import start_of
+from abreast.checkout.walking import read_text_start
 from abreast.git import worktrees
 from abreast.protect.defaults import CODE
 from abreast.runner.execution import gate_output
@@ -78,5 +78,9 @@ def _sibling(output: str, repo: Path) -> tuple[str, str] | None:
 def _is_named(repo: Path, path: str, text: str) -> bool:
     """As a file, as a module, or by one of the variables that it sets."""
     name = PurePath(path)
-    words = [name.name, *([name.stem] if CODE.search(path) else []), *_SETTING.findall(start_of(repo / path))]
+    words = [
+        name.name,
+        *([name.stem] if CODE.search(path) else []),
+        *_SETTING.findall(read_text_start(repo / path)),
+    ]
     return any(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text) for word in words)

@@ -32,7 +32,7 @@ def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:
     changes = trees.changes(repo, base, work) if record.candidate.changed_count else []
     # A read-only unit may leave scratch files.
     paths = [change.path for change in changes if unit.writes or change.old]
-    if failure := of_claims(plan, unit, record, paths):
+    if failure := check_scope_and_result(plan, unit, record, paths):
         return failure
     if paths and (marked := merging.new_markers(repo, base, work)):
         return Failure("conflict", f"it left conflict markers in {some(marked)}")
@@ -43,7 +43,7 @@ def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:
     return None
 
 
-def beside_claims(unit: Unit, record: UnitRecord, verdict: Verdict) -> Verdict:
+def with_agent_claims(unit: Unit, record: UnitRecord, verdict: Verdict) -> Verdict:
     """With what the agent said of each command beside what abreast saw."""
     said = record.result.evidence if record.result else ()
     checks = [replace(c, claim=evidence.claim_for(said, c.command, unit.item)) for c in verdict.checks]
@@ -68,7 +68,9 @@ def unresolved(repo: Path, candidate: Candidate) -> list[str]:
     return [path for path, tree in candidate.unmarked_conflicts.items() if path not in edited[tree]]
 
 
-def of_claims(plan: Plan, unit: Unit, record: UnitRecord, changed: Sequence[str]) -> Failure | None:
+def check_scope_and_result(
+    plan: Plan, unit: Unit, record: UnitRecord, changed: Sequence[str]
+) -> Failure | None:
     scope = Scope([*unit.writes, *plan.regenerate] if unit.writes else [])
     if outside := [path for path in changed if not scope.covers(path)]:
         allowed = f"outside its scope ({some(list(unit.writes))})" if unit.writes else "but it is read-only"

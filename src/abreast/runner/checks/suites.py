@@ -28,7 +28,7 @@ class Suite(NamedTuple):
             step for step in earlier if step.item in (None, gate.item) and step.command not in self.proofs
         ]
 
-    def forgiving(self, gates: Iterable[Command]) -> "Suite":
+    def allowing_flaky(self, gates: Iterable[Command]) -> "Suite":
         """With these gates, each of which may pass at its second run."""
         return self._replace(gates=tuple(gate._replace(flaky=True) for gate in gates))
 

@@ -45,7 +45,7 @@ def check_base(verifier: Verifier) -> Verdict:
 def _with_ignored_files(verifier: Verifier) -> Verdict | None:
     """With all that may be copied unasked, and then with only those that were read, if they are enough."""
     offered = tuple(
-        dict.fromkeys([*verifier.copies, *copying.on_offer(Path(verifier.repo), verifier.state.plan)])
+        dict.fromkeys([*verifier.copies, *copying.safe_to_copy(Path(verifier.repo), verifier.state.plan)])
     )
     if offered == verifier.copies:
         return None
@@ -68,7 +68,7 @@ def _on_tip(verifier: Verifier, watched: tuple[str, ...] = ()) -> Verdict:
     return verdict._replace(copies=verifier.copies)
 
 
-def examine(verifier: Verifier, commits: Mapping[str, str | None], commit: str) -> Verdict:
+def verify_batch(verifier: Verifier, commits: Mapping[str, str | None], commit: str) -> Verdict:
     """Of the units together. Only a verdict on one unit alone says who is at fault.
 
     `commits` has each unit's commit on the way to `commit`, or None if it changed nothing.
@@ -84,8 +84,8 @@ def _examine(
     units, tip = [state.plan.unit(label) for label in commits], state.repos[verifier.repo].tip
     suite = suite_for(state.plan, [*merged_units(state, verifier.repo), *units])
     if all("flaky" in state.units[label].accepted for label in commits):
-        suite = suite.forgiving(suite.gates)
-    verdict = verifier.run_gates(commit, suite, beside=tip, blaming=alone, watched=watched)
+        suite = suite.allowing_flaky(suite.gates)
+    verdict = verifier.run_gates(commit, suite, beside=tip, rerun_if_red=alone, watched=watched)
     if verdict.failure:
         return _as_clash(verifier, units[0], verdict) if alone else verdict
     for unit in units:
@@ -152,7 +152,8 @@ def _passes_alone(verifier: Verifier, unit: Unit, base: str) -> bool:
     commit = merge.on_top(state, verifier.executor, unit, base)
     suite = suite_for(state.plan, [*merged_units(state, unit.repo, base), unit])
     return (
-        isinstance(commit, str) and not verifier.run_gates(commit, suite, beside=base, blaming=False).failure
+        isinstance(commit, str)
+        and not verifier.run_gates(commit, suite, beside=base, rerun_if_red=False).failure
     )
 
 

@@ -34,7 +34,7 @@ class PassedGates(Protocol):
 
 
 @dataclass
-class Memory:
+class GateCache:
     """What is known of one repository's gates, from one verification to the next."""
 
     passed: PassedGates
@@ -48,7 +48,7 @@ class Memory:
 class Verifier:
     """For one repository, as the run is in `state`."""
 
-    def __init__(self, state: RunState, repo: str, executor: Executor, memory: Memory) -> None:
+    def __init__(self, state: RunState, repo: str, executor: Executor, memory: GateCache) -> None:
         self.state, self.repo, self.executor, self._memory = state, repo, executor, memory
         self.copies = (repo in state.repos and state.repos[repo].copies) or ()
         """The checkout's ignored files that gates get, beside the plan's `copy`."""
@@ -84,7 +84,7 @@ class Verifier:
         suite: Suite,
         *,
         beside: str | None,
-        blaming: bool = True,
+        rerun_if_red: bool = True,
         watched: tuple[str, ...] = (),
     ) -> Verdict:
         """Stops at the first red gate, which runs once more first if someone is to be blamed for it.
@@ -94,14 +94,14 @@ class Verifier:
         baselines = {
             gate: self._baseline(beside, suite, gate) for gate in suite.gates if gate.junit and beside
         }
-        return self._run_gates(commit, suite, baselines, blaming, watched)
+        return self._run_gates(commit, suite, baselines, rerun_if_red, watched)
 
     def run_in_place(
         self, suite: Suite, baselines: Mapping[Command, CommandResult], *, is_flaky_accepted: bool
     ) -> Verdict:
         """The same in the user's own folder, where no result can be reused."""
         return self._run_gates(
-            None, suite.forgiving(suite.gates) if is_flaky_accepted else suite, baselines, True
+            None, suite.allowing_flaky(suite.gates) if is_flaky_accepted else suite, baselines, True
         )
 
     def _run_gates(
@@ -109,7 +109,7 @@ class Verifier:
         commit: str | None,
         suite: Suite,
         baselines: Mapping[Command, CommandResult],
-        blaming: bool,
+        rerun_if_red: bool,
         watched: tuple[str, ...] = (),
     ) -> Verdict:
         checks, excused, seen_red = [], 0, self._memory.seen_red if commit else {}
@@ -121,7 +121,7 @@ class Verifier:
             key = self._fingerprint(commit, suite, gate) if commit else ""
             first_red = seen_red.pop(key, None)
             ran = self._recall(key, baseline, watched) or self._run(commit, suite, gate, watched)
-            if fault(ran, baseline) and (gate.flaky or (blaming and not first_red)):
+            if fault(ran, baseline) and (gate.flaky or (rerun_if_red and not first_red)):
                 first_red, ran = ran, self._run(commit, suite, gate, watched)
             why = fault(ran, baseline)
             checks.append(Check(ran.command, not why, ran.last_line, ran.log))

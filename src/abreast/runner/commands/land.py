@@ -13,7 +13,7 @@ from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.engine import checkout_watch, recovery
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.report import is_gated, report
-from abreast.runner.state.events import Landed, Told, Warned
+from abreast.runner.state.events import Landed, Noticed, Warned
 from abreast.runner.state.records import RepoRecord
 from abreast.text import count, one_line, some
 
@@ -120,7 +120,7 @@ def _verified_move(run: OwnedRun, repo: RepoRecord, branch: str) -> _Move:
     with run.working():
         new, beside = repo.tip, run.plan.base(repo.repo).commit
         if old and has_moved:
-            run.record(Told(f"{branch} has moved, so the result is merged with it and verified again"))
+            run.record(Noticed(f"{branch} has moved, so the result is merged with it and verified again"))
             new, beside = _merge(run, repo, branch, old), old
         suite = suite_for(run.plan, merged_units(run.state, repo.repo))
         if failure := run.verifier(repo.repo).verify(new, suite, beside=beside).failure:

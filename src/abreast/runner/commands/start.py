@@ -14,7 +14,7 @@ from abreast.plan.model import Base, Plan
 from abreast.runner.engine.owner import OwnedRun, available_sandbox, locked
 from abreast.runner.execution.host import Editables
 from abreast.runner.state import ledger, runs
-from abreast.runner.state.events import Told
+from abreast.runner.state.events import Noticed
 from abreast.runner.state.records import RepoRecord, RunRecord, RunState, UnitRecord
 from abreast.store import Transaction, open_store
 from abreast.store.location import state_folder
@@ -107,7 +107,7 @@ def _begin(run: OwnedRun) -> None:
         refs.move(Path(repo.repo), repo.branch, to=repo.tip, expected=None)
     bases = [b for b in run.plan.bases if b.commit]
     run.record(
-        Told(f"run {run.id}: {count(len(run.plan.units), 'unit')}", type="run_started"),
-        *(Told(f"base: {b.branch or 'no branch'} at {b.commit:.10} in {b.repo}") for b in bases),
-        *map(Told, run.plan.notes),
+        Noticed(f"run {run.id}: {count(len(run.plan.units), 'unit')}", type="run_started"),
+        *(Noticed(f"base: {b.branch or 'no branch'} at {b.commit:.10} in {b.repo}") for b in bases),
+        *map(Noticed, run.plan.notes),
     )

@@ -31,7 +31,7 @@ _TELL_STARTER = "ABREAST_ACCEPTED_FD"
 
 
 @contextmanager
-def asking(
+def sending(
     store: Store, run_id: str, request_for: Callable[[RunState], Request]
 ) -> Iterator[OwnedRun | None]:
     """The request has been accepted when the block starts. That gets the run, if it has to drive it."""

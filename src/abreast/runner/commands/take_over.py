@@ -75,7 +75,7 @@ def _other_way(state: RunState, label: str) -> str:
 
 def _halted(store: Store, run_id: str, label: str) -> RunState:
     while True:
-        with steer.asking(store, run_id, lambda _: Halted(label, "open")):
+        with steer.sending(store, run_id, lambda _: Halted(label, "open")):
             pass
         while (state := runs.load(store, run_id)).live and state.units[label].halt:
             time.sleep(_POLL_SECONDS)

@@ -74,8 +74,8 @@ class Inbox(ExitStack):
         self.enter_context(flock.held(_listening(self._run.state.run)))
         return self
 
-    def serve(self, make_way: Callable[[Request], bool]) -> bool:
-        """Returns whether a request has to wait for work that `make_way` is ending."""
+    def serve(self, cancel_conflicting: Callable[[Request], bool]) -> bool:
+        """Returns whether a request has to wait for work that `cancel_conflicting` is ending."""
         run, record = self._run, self._run.state.run
         if not flock.is_held(_sending(record)):
             return False
@@ -88,7 +88,7 @@ class Inbox(ExitStack):
         try:
             request = convert(fields, _KINDS[kind])
             requests.check(run.state, request, is_live=True)
-            if not make_way(request):
+            if not cancel_conflicting(request):
                 return True
             requests.apply(run, request, request_id=request_id)
         except StoreUnavailable:

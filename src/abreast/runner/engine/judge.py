@@ -8,7 +8,7 @@ from abreast.plan.model import Unit
 from abreast.runner.attempt import prompts
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import AttemptSpec, Stopped
-from abreast.runner.state.events import Judged, Told
+from abreast.runner.state.events import Judged, Noticed
 from abreast.runner.state.records import Judgement, UnitRecord, total
 
 
@@ -32,12 +32,12 @@ def judge(run: OwnedRun) -> None:
         run.record(Judged(Judgement(digest, failure=failure, usage=before.usage if before else Usage())))
         return
 
-    run.record(Told("a judge looks for contradictions in the results"))
+    run.record(Noticed("a judge looks for contradictions in the results"))
     unit = Unit(
         label="judge", repo="", agent=state.plan.agent, tier="critic", timeout=state.plan.limits.timeout
     )
     spec = AttemptSpec(unit, UnitRecord(label=unit.label), branch=None, tip=None)  # It needs no code.
-    outcome, _ = run.executor.consult(spec, "judge", prompt, state.budget_left)
+    outcome, _ = run.executor.run_throwaway_agent(spec, "judge", prompt, state.budget_left)
     if outcome.failure == "stopped":
         raise Stopped
     usage, result = total([outcome.usage, *([before.usage] if before else [])]), outcome.result

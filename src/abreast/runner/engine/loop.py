@@ -100,7 +100,7 @@ class _Loop:
 
     def _make_way(self, request: ev.Request) -> bool:
         """Whether the request can apply now. If not, what is in its way is ending."""
-        in_the_way = requests.tasks_in_the_way(self._run.state, request, self._busy.keys())
+        in_the_way = requests.conflicting_threads(self._run.state, request, self._busy.keys())
         self._run.cancelled |= in_the_way & self._run.state.repos.keys()
         is_clearing = any(label in self._clearing for label in requests.labels_of(self._run.state, request))
         return not in_the_way and not is_clearing
@@ -115,7 +115,7 @@ class _Loop:
         ]
         is_blocked = bool(unfinished) or any(repo.failure for repo in state.repos.values())
         if self._waits and is_blocked and unfinished != self._waiting_for:
-            self._run.record(ev.Told("waits for you: decide with `abreast resume`, from any terminal"))
+            self._run.record(ev.Noticed("waits for you: decide with `abreast resume`, from any terminal"))
         self._waiting_for = unfinished
         return self._waits and is_blocked
 
@@ -152,7 +152,7 @@ class _Loop:
             for label in batch:
                 del self._queued_at[label]
             run.record(ev.BatchTaken(batch))
-            self._spawn(repo, partial(merge_queue.work_off, run, repo, batch))
+            self._spawn(repo, partial(merge_queue.verify_and_merge, run, repo, batch))
 
     def _clear(self, labels: list[str]) -> None:
         def clear(label: str) -> None:

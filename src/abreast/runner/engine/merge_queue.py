@@ -24,24 +24,26 @@ def check_base(run: OwnedRun, repo: str) -> None:
         run.record(*flaky, ev.BaseChecked(repo, verdict.excused, verdict.copies))
 
 
-def work_off(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:
+def verify_and_merge(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:
     """Together, and apart only when that is red. Each ends up merged, rejected or back in the queue."""
     commit, commits = _stack(run, repo, labels)
     if not commits:
         return
     state, batch = run.state, list(commits)
     verifier = run.verifier(repo)
-    verdict = verification.examine(verifier, commits, commit)
+    verdict = verification.verify_batch(verifier, commits, commit)
     if verdict.failure and len(batch) == 1:
         unit, mode = run.plan.unit(batch[0]), verifier.state.run.sandbox
         if sandbox_choice.is_given_up_for(run, unit, verdict.failure, mode):
-            verdict = verification.examine(run.verifier(repo), commits, commit)
+            verdict = verification.verify_batch(run.verifier(repo), commits, commit)
     if verdict.failure and len(batch) > 1:
-        run.record(ev.Told(f"{len(batch)} units fail together, so the batch is split"))
-        work_off(run, repo, batch[: len(batch) // 2])
-        work_off(run, repo, batch[len(batch) // 2 :])
+        run.record(ev.Noticed(f"{len(batch)} units fail together, so the batch is split"))
+        verify_and_merge(run, repo, batch[: len(batch) // 2])
+        verify_and_merge(run, repo, batch[len(batch) // 2 :])
         return
-    each = {label: static.beside_claims(run.plan.unit(label), state.units[label], verdict) for label in batch}
+    each = {
+        label: static.with_agent_claims(run.plan.unit(label), state.units[label], verdict) for label in batch
+    }
     if verdict.failure:
         run.record(ev.Rejected(batch[0], each[batch[0]]))
         return

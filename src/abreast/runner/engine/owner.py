@@ -16,7 +16,7 @@ from abreast.errors import AbreastError, InvalidInput
 from abreast.gateway import Gateway
 from abreast.plan.model import Plan, Sandbox
 from abreast.runner.attempt.local import LocalExecutor
-from abreast.runner.checks.verifier import Memory, Verifier
+from abreast.runner.checks.verifier import GateCache, Verifier
 from abreast.runner.execution.executor import AttemptSpec, Executor, RunInfo
 from abreast.runner.execution.host import Editables, Host, ports_folder
 from abreast.runner.execution.isolation import Isolation, support
@@ -76,7 +76,7 @@ class OwnedRun:
     def use_plan(self, editables: Editables) -> None:
         """At the start, and when the plan has been corrected. No work may be under way."""
         self.editables = editables
-        self._memory: dict[tuple[str, Sandbox], Memory] = defaultdict(lambda: Memory(self.ledger))
+        self._memory: dict[tuple[str, Sandbox], GateCache] = defaultdict(lambda: GateCache(self.ledger))
         self._isolations: dict[Sandbox, Isolation] = {}
         self._executors: dict[Sandbox, Executor] = {}
         for mode in get_args(Sandbox):

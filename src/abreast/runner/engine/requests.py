@@ -27,7 +27,7 @@ def labels_of(state: RunState, request: ev.Request) -> list[str]:
     return []
 
 
-def tasks_in_the_way(state: RunState, request: ev.Request, busy: Set[str]) -> set[str]:
+def conflicting_threads(state: RunState, request: ev.Request, busy: Set[str]) -> set[str]:
     """Of the labels and repositories that are `busy`, those that must end before the request can apply."""
     if isinstance(request, ev.Decided) and busy and _changes_commands(state, request):
         raise RunIsLive("Gates, setup and scopes can't change while units run. First run `abreast stop`.")
@@ -60,7 +60,7 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
             events = [_with_edits_saved(run, request, is_live=bool(request_id))]
             for record in (before.units[label] for label in request.named if label not in request.skip):
                 if record.undone:
-                    run.executor.restate(run.spec(record.label), record.undone)
+                    run.executor.squash(run.spec(record.label), record.undone)
             old, new = before.plan, request.plan or before.plan
             if (old.sandbox, old.writable) != (new.sandbox, new.writable):
                 events.append(available_sandbox(new))
@@ -71,7 +71,7 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
         case ev.Halted(halt="open") | ev.Revised():
             if before.units[request.label].phase == "done" and not before.plan.unit(request.label).in_place:
                 run.executor.clear(run.spec(request.label))
-    run.record(*also, *events, ev.Accepted(request_id or before.run.last_request))
+    run.record(*also, *events, ev.RequestApplied(request_id or before.run.last_request))
     if isinstance(request, ev.Decided) and _changes_commands(before, request):
         run.close_executors()
         run.use_plan(Editables(run.plan))
@@ -84,14 +84,14 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
 
 
 def _changes_commands(state: RunState, decided: ev.Decided) -> bool:
-    return bool(decided.plan and decided.plan.standards != state.plan.standards)
+    return bool(decided.plan and decided.plan.check_settings != state.plan.check_settings)
 
 
 def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> ev.Decided:
     """The person may be halfway through editing a unit that they did not name, so a live run spares those."""
     state, named = run.state, set(decided.named)
     others = [label for label in state.units if label not in named]
-    spared = {
+    untouched = {
         label
         for label in others
         if (is_live and named) or (state.units[label].phase in STUCK and runs.is_open(state.run, label))
@@ -101,7 +101,7 @@ def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> e
             is_due = record.phase in STUCK and label in named
         else:
             is_due = record.phase in (*STUCK, "queued") or (record.phase == "saving" and label in named)
-        if is_due and label not in spared:
+        if is_due and label not in untouched:
             try:
                 run.executor.save(run.spec(label))
             except (GitError, OSError) as error:
@@ -109,8 +109,8 @@ def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> e
                     raise
                 units.block_on_fault(run, label, error)
                 run.record(ev.Warned(f"The worktree of {label} could not be saved: {units.cause_of(error)}"))
-                spared.add(label)
-    decided = decided._replace(spared=tuple(spared))
+                untouched.add(label)
+    decided = decided._replace(untouched=tuple(untouched))
     # This is a second `abreast resume`, with nothing to say.
     if is_live and not named and transition(run.state, decided)[0] == run.state:
         raise in_use(run.id)
@@ -129,7 +129,7 @@ def _squash_undone(run: OwnedRun, rewind: ev.Rewound) -> dict[str, list[str]]:
     for record in run.state.units_in(rewind.repo, "done"):
         undone = tuple(commit for commit in record.commits if commit in rewind.undone)
         if undone and (len(undone) > 1 or record.candidate.work != record.merged_work):
-            conflicts[record.label] = run.executor.restate(run.spec(record.label), undone)
+            conflicts[record.label] = run.executor.squash(run.spec(record.label), undone)
     return conflicts
 
 

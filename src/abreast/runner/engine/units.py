@@ -18,7 +18,7 @@ from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import Briefing, Stopped
 from abreast.runner.state import events as ev
-from abreast.runner.state.draft import OutOfTurn
+from abreast.runner.state.draft import InvalidTransition
 from abreast.runner.state.records import SETTLED, Failure, Session, total
 from abreast.text import clip, some
 
@@ -35,7 +35,7 @@ def advance(run: OwnedRun, bus: BusLink, label: str) -> None:
         if not run.state.units[label].halt or run.stopping.is_set():
             raise
         run.record(ev.Interrupted(label))
-    except OutOfTurn:
+    except InvalidTransition:
         # Saving may hold a unit in the middle of a step, and then the rest of that step is moot.
         if run.state.units[label].phase not in SETTLED:
             raise
@@ -92,7 +92,7 @@ def collect(run: OwnedRun, bus: BusLink, label: str) -> None:
     if saved.broken or not record.is_submitted:
         failure = None
     elif unit.in_place:
-        failure = static.of_claims(plan, unit, record, _in_place(run, label).changed())
+        failure = static.check_scope_and_result(plan, unit, record, _in_place(run, label).changed())
     else:
         failure = static.inspect(plan, unit, record)
     run.record(ev.Collected(label, failure, saved.broken, lock))
@@ -101,7 +101,7 @@ def collect(run: OwnedRun, bus: BusLink, label: str) -> None:
 def _verify_in_place(run: OwnedRun, label: str) -> None:
     unit, record = run.plan.unit(label), run.state.units[label]
     verdict = _in_place(run, label).verify(run.verifier(unit.repo), record.accepted)
-    verdict = static.beside_claims(unit, record, verdict)
+    verdict = static.with_agent_claims(unit, record, verdict)
     run.record(ev.Rejected(label, verdict) if verdict.failure else ev.PassedInPlace(label, verdict))
 
 
@@ -118,7 +118,9 @@ def _probe(run: OwnedRun, label: str) -> None:
         spec.record.candidate.base or run.plan.base(spec.unit.repo).commit,
     )
     prompt = templates.render("probe.md", unit=spec.unit, claim=claim)
-    outcome, log = run.executor.consult(replace(spec, tip=base), "probe", prompt, spec.record.share_left)
+    outcome, log = run.executor.run_throwaway_agent(
+        replace(spec, tip=base), "probe", prompt, spec.record.share_left
+    )
     if outcome.failure == "stopped":
         run.record(ev.Probed(label, outcome.usage))
         raise Stopped

@@ -54,7 +54,7 @@ class CleanRoom(ExitStack):
         self._install: _Install | None = None
         self._kept: reuse.Kept | None = None
         """The dependencies that were copied or installed."""
-        self._unasked: tuple[str, ...] = ()
+        self._found_copies: tuple[str, ...] = ()
         self._watched: set[str] = set()
         self._present: set[str] = set()
         """Those of them that are there. In a batch, a later unit may have deleted one."""
@@ -173,7 +173,7 @@ class CleanRoom(ExitStack):
         assert spec.commit
         install, kept = self._install, self._kept
         self._install = self._kept = None
-        if not kept or spec.copies != self._unasked:
+        if not kept or spec.copies != self._found_copies:
             return []
         if install:
             changes = trees.changes(Path(self._repo), install.commit, spec.commit)
@@ -219,24 +219,24 @@ class CleanRoom(ExitStack):
             )
         else:
             worktrees.start_over(repo, self.path, commit, may_push=True)
-            spared = [
+            excludes = [
                 f"--exclude={rule}" for pattern in self._host.plan.cache for rule in _ignore_rules(pattern)
             ]
             if Scope(self._host.plan.cache).covers("target/debug"):
-                spared.append(f"--exclude=/{OWN_OUTPUT}")  # It stands in for that folder.
+                excludes.append(f"--exclude=/{OWN_OUTPUT}")  # It stands in for that folder.
             git(
                 self.path,
                 *WHOLE,
                 "clean",
                 "-ffdxq",
-                *spared,
+                *excludes,
                 *map(ignored.excluding, kept),
                 env=self._git_env,
             )
             if (self.path / ".gitmodules").exists():
                 git(self.path, "submodule", "foreach", "--quiet", "--recursive", "git clean -ffdxq")
         self._submodules = (commit, submodules.own_settings(repo, self.path, commit))
-        self._unasked = unasked
+        self._found_copies = unasked
         cloning.copy(Path(self._repo), self._copies, self.path)
         if not kept and (
             copied := [path for path in self._copies if ignored.is_dependencies(self.path / path)]
@@ -247,7 +247,7 @@ class CleanRoom(ExitStack):
     def _git_env(self) -> dict[str, str]:
         assert self.path and self._commit
         repo = Path(self._repo)
-        return worktrees.as_checked_out(repo, self.path) | submodules.without_own_filters(
+        return worktrees.env_with_checkout_index(repo, self.path) | submodules.without_own_filters(
             repo, self.path, self._commit
         )
 
@@ -267,7 +267,7 @@ class CleanRoom(ExitStack):
         files = {path: self.path / path for path in paths}
         self._present = {path for path, file in files.items() if file.exists() and file.resolve() == file}
         # Or a build that `cache` has kept from an earlier commit would not look at them again.
-        for path in self._present.difference(self._unasked):
+        for path in self._present.difference(self._found_copies):
             os.utime(files[path], ns=(now, now))
 
     def _with_evidence(self, ran: CommandResult, spec: GateSpec) -> CommandResult:
@@ -328,10 +328,10 @@ class CleanRoom(ExitStack):
 
     @property
     def _copies(self) -> list[str]:
-        return [*self._unasked, *self._asked]
+        return [*self._found_copies, *self._plan_copies]
 
     @cached_property
-    def _asked(self) -> list[str]:
+    def _plan_copies(self) -> list[str]:
         return copying.files_to_copy(Path(self._repo), self._host.plan.copy)
 
 

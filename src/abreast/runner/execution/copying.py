@@ -1,4 +1,4 @@
-"""Which files that git does not hold, such as `.env`, a worktree gets from the user's checkout."""
+"""Which untracked files, such as `.env`, a worktree gets from the user's checkout."""
 
 import hashlib
 import json
@@ -37,7 +37,7 @@ def files_to_copy(repo: Path, patterns: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(path.rstrip("/") for path in found))
 
 
-def on_offer(repo: Path, plan: Plan) -> list[str]:
+def safe_to_copy(repo: Path, plan: Plan) -> list[str]:
     """The ignored files that a worktree may get unasked."""
     if not plan.finds_copies:
         return []
@@ -57,7 +57,7 @@ def on_offer(repo: Path, plan: Plan) -> list[str]:
 
 def for_unit(repo: Path, plan: Plan, needed: Sequence[str] | None) -> list[str]:
     """A unit that starts before it is known what the base needs gets all that it may need."""
-    return [*(on_offer(repo, plan) if needed is None else needed), *files_to_copy(repo, plan.copy)]
+    return [*(safe_to_copy(repo, plan) if needed is None else needed), *files_to_copy(repo, plan.copy)]
 
 
 def digest(repo: Path, entries: Sequence[str]) -> str:

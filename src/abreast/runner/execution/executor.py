@@ -125,10 +125,12 @@ class Executor(Protocol):
     def clear(self, spec: AttemptSpec) -> None:
         """Save, and remove the worktree unless it holds what could not be committed."""
 
-    def restate(self, spec: AttemptSpec, commits: tuple[str, ...]) -> list[str]:
+    def squash(self, spec: AttemptSpec, commits: tuple[str, ...]) -> list[str]:
         """Make the change of these merged commits its candidate's. Returns the paths left in conflict."""
 
-    def consult(self, spec: AttemptSpec, role: str, prompt: str, budget: float | None) -> tuple[Outcome, str]:
+    def run_throwaway_agent(
+        self, spec: AttemptSpec, role: str, prompt: str, budget: float | None
+    ) -> tuple[Outcome, str]:
         """Run an agent whose edits are thrown away, in a copy of `spec.tip`. Also returns its log."""
 
     def verify(self, spec: GateSpec) -> CommandResult:

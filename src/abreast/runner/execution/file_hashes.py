@@ -1,4 +1,4 @@
-"""Tells whether files that git does not hold have changed between two looks."""
+"""Tells whether untracked files have changed between two looks."""
 
 import hashlib
 import json

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from abreast import process, sandbox
 from abreast.agents.protocol import Task
-from abreast.checkout.walking import start_of
+from abreast.checkout.walking import read_text_start
 from abreast.git import trees, worktrees
 from abreast.git.caches import is_cache_path
 from abreast.git.command import git_folder, git_list, own_folder
@@ -164,7 +164,7 @@ class Isolation:
         if self._info.sandbox != "auto":
             return False
         programs = set[str]()
-        for step in Reach([command], lambda path: start_of(Path(repo, path), _READ_BYTES)).steps:
+        for step in Reach([command], lambda path: read_text_start(Path(repo, path), _READ_BYTES)).steps:
             is_push = step.program == "git" and "push" in step.words and "stash" not in step.words
             programs |= {"git push" if is_push else step.program, *map(os.path.basename, step.wrappers)}
         if found := programs & _NEEDS_OUTSIDE:

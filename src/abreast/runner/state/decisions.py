@@ -28,7 +28,7 @@ def revise(draft: Draft, record: UnitRecord, feedback: str) -> None:
 
 
 def _begin_round(record: UnitRecord) -> None:
-    _renew(record)
+    _reset_counters(record)
     record.kind, record.revised_at, record.by_hand, record.follow_up = (
         "revise",
         len(record.attempts),
@@ -37,7 +37,7 @@ def _begin_round(record: UnitRecord) -> None:
     )
 
 
-def _renew(record: UnitRecord) -> None:
+def _reset_counters(record: UnitRecord) -> None:
     record.fixes_spent, record.lock_waits, record.slept = 0, 0, 0
     record.probed, record.asked_again, record.skipped_with = False, (), None
 
@@ -129,7 +129,7 @@ def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
 
 
 def decide(draft: Draft, event: ev.Decided) -> None:
-    has_new_standards = event.plan and event.plan != draft.state.plan and _correct_plan(draft, event.plan)
+    checks_changed = event.plan and event.plan != draft.state.plan and _correct_plan(draft, event.plan)
     draft.run.keep_going |= event.keep_going
     for path in draft.state.repos:
         draft.repo(path).failure = None
@@ -137,7 +137,7 @@ def decide(draft: Draft, event: ev.Decided) -> None:
         record.halt = "skip"
         if not is_at_work(draft.state, record):
             carry_out_halt(draft, record)
-    passed_over = {*event.spared, *event.skip}
+    passed_over = {*event.untouched, *event.skip}
     for label in [label for label in draft.state.units if label not in passed_over]:
         record = draft.unit(label)
         record.wakes_at = None
@@ -161,9 +161,9 @@ def decide(draft: Draft, event: ev.Decided) -> None:
         elif failure and failure.resume_at == "waiting":
             record.slept = 0
             _start_again(draft, record, "continue")
-        elif record.phase == "queued" and has_new_standards:
+        elif record.phase == "queued" and checks_changed:
             _check_again(draft, record, "is checked again")
-        elif failure and (failure.resume_at or (has_new_standards and failure.rule.depends_on_plan)):
+        elif failure and (failure.resume_at or (checks_changed and failure.rule.depends_on_plan)):
             _check_again(
                 draft, record, "is checked with your edits" if record.by_hand else "is checked again"
             )
@@ -177,7 +177,7 @@ def _correct_plan(draft: Draft, plan: Plan) -> bool:
         if unit.setup != old.unit(unit.label).setup or plan.copy != old.copy:
             record = draft.unit(unit.label)
             record.candidate = replace(record.candidate, is_set_up=False)
-    if plan.standards == old.standards:
+    if plan.check_settings == old.check_settings:
         return False
     for path in draft.state.repos:
         draft.repo(path).checked = False
@@ -191,7 +191,7 @@ def _verify(draft: Draft, record: UnitRecord) -> None:
 
 
 def _retry(draft: Draft, record: UnitRecord, failure: Failure, *, is_answered: bool) -> None:
-    _renew(record)
+    _reset_counters(record)
     if is_answered and failure.reason == "blocker":
         record.follow_up = "answer"
     is_outside_cause = failure.resume_at in ("saving", "queued") and not record.by_hand

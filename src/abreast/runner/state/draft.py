@@ -21,7 +21,7 @@ _WITH_CAUSE: tuple[AttemptKind, ...] = ("fix", "conflict", "lock", "refuted")
 """Attempts that are told what went wrong, and that may start on top of other work because of it."""
 
 
-class News(NamedTuple):
+class LogEntry(NamedTuple):
     """An entry in the run's log of events, which the views follow."""
 
     actor: str
@@ -29,7 +29,7 @@ class News(NamedTuple):
     payload: dict[str, object]
 
 
-class OutOfTurn(Exception):
+class InvalidTransition(Exception):
     """The event can't happen in this state. Nothing has changed."""
 
 
@@ -39,13 +39,13 @@ class Draft:
     def __init__(self, before: RunState) -> None:
         self._before, self.run = before, copy(before.run)
         self.state = dataclasses.replace(before, run=self.run, repos={**before.repos}, units={**before.units})
-        self.news: list[News] = []
+        self.entries: list[LogEntry] = []
         self.touched: list[UnitRecord] = []
 
     def unit(self, label: str, *expected: Phase) -> UnitRecord:
         record = self.state.units[label]
         if expected and record.phase not in expected:
-            raise OutOfTurn(f"{label} is {record.phase}, not {' or '.join(expected)}")
+            raise InvalidTransition(f"{label} is {record.phase}, not {' or '.join(expected)}")
         if record is self._before.units.get(label):
             self.state.units[label] = copy(record)
             self.touched.append(self.state.units[label])
@@ -79,7 +79,7 @@ class Draft:
         self.move(record, "waiting", text)
 
     def tell(self, type: str, text: str, actor: str = "", **details: object) -> None:
-        self.news.append(News(actor, type, {"text": one_line(text, 2000), **details}))
+        self.entries.append(LogEntry(actor, type, {"text": one_line(text, 2000), **details}))
 
     def warn(self, text: str) -> None:
         if (text := one_line(text, 2000)) not in self.run.warnings:

@@ -176,7 +176,7 @@ class Decided(NamedTuple):
     plan: Plan | None = None
     """With the same units and bases."""
     verify: tuple[str, ...] = ()
-    spared: tuple[str, ...] = ()
+    untouched: tuple[str, ...] = ()
     """Units that stay as they are, though nothing is decided on them and they could go on."""
 
     @property
@@ -216,7 +216,7 @@ class Rewound(NamedTuple):
     """By label: the paths in which a revision can't be told apart from the work that merged before it."""
 
 
-class Accepted(NamedTuple):
+class RequestApplied(NamedTuple):
     """Recorded together with the request."""
 
     request_id: str
@@ -238,7 +238,7 @@ class BranchDeleted(NamedTuple):
 # The run.
 
 
-class Told(NamedTuple):
+class Noticed(NamedTuple):
     text: str
     label: str = ""
     type: str = "notice"
@@ -288,5 +288,5 @@ _OfChecks = (
     Blocked | BaseChecked | RepoBlocked | BatchTaken | CheckStarted | Requeued | Rejected | PassedInPlace
 )
 _OfBranch = Passed | Merged | MergeRefused | ScratchWorktree | Rewound | Landed | BranchDeleted
-_OfRun = Accepted | Told | Warned | Alerted | Judged | SandboxChosen | Resumed | Recovered | Ended
+_OfRun = RequestApplied | Noticed | Warned | Alerted | Judged | SandboxChosen | Resumed | Recovered | Ended
 Event = Request | _OfAttempt | _OfChecks | _OfBranch | _OfRun

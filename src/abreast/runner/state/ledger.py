@@ -20,15 +20,15 @@ class Ledger:
     def record(self, *happened: Event) -> None:
         """All in one transaction."""
         with self._lock:
-            state, news = self.state, []
+            state, entries = self.state, []
             for event in happened:
                 state, more = transition(state, event)
-                news += more
-            if (updates := _updates(self.state, state)) or news:
+                entries += more
+            if (updates := _updates(self.state, state)) or entries:
                 with self._store.write() as tx:
                     for sql, *values in updates:
                         tx.execute(sql, *values)
-                    for entry in news:
+                    for entry in entries:
                         events.append(tx, "run", state.run.id, *entry)
                 self.state = state
                 self.changed.set()

@@ -32,7 +32,7 @@ class Scheduler:
         starting = self._that_fit(free, active, due) or (due[:1] if is_idle else [])
         return self._with_shares(state, starting, active)
 
-    def held_back(self, state: RunState) -> list[str]:
+    def not_started(self, state: RunState) -> list[str]:
         """The units that would be due if the run kept going."""
         due = {record.label for record in self.due(state)}
         return [record.label for record in self.due(state, keep_going=True) if record.label not in due]

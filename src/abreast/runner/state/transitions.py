@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from abreast.runner.state import decisions
 from abreast.runner.state import events as ev
-from abreast.runner.state.draft import Draft, News, OutOfTurn, amend
+from abreast.runner.state.draft import Draft, InvalidTransition, LogEntry, amend
 from abreast.runner.state.reasons import RULES
 from abreast.runner.state.records import (
     ACTIVE,
@@ -29,7 +29,7 @@ from abreast.text import clock_time, count, one_line, some
 _SHORTEST_SLEEP_MS, _LONGEST_SLEEP_MS = 5_000, 900_000
 
 
-def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
+def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntry]]:
     """The state after the event. Records that it leaves alone are shared with `state`."""
     draft = Draft(state)
     match event:
@@ -99,7 +99,7 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
             decisions.halt(draft, draft.unit(event.label), event.halt)
         case ev.Rewound():
             decisions.rewind(draft, draft.repo(event.repo), event)
-        case ev.Accepted():
+        case ev.RequestApplied():
             draft.run.last_request = event.request_id
         case ev.Revised():
             decisions.revise(draft, draft.unit(event.label, "done"), event.feedback)
@@ -111,7 +111,7 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
             record = draft.unit(event.label, "done")
             record.merged_work = record.commits[-1]
             record.candidate = replace(record.candidate, base=event.parent, work=record.merged_work)
-        case ev.Told():
+        case ev.Noticed():
             draft.tell(event.type, event.text, event.label)
         case ev.Warned():
             draft.warn(event.text)
@@ -138,7 +138,7 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[News]]:
     for record in draft.touched:
         if record.halt and not decisions.is_at_work(draft.state, record):
             decisions.carry_out_halt(draft, record)
-    return draft.state, draft.news
+    return draft.state, draft.entries
 
 
 # An attempt.
@@ -172,12 +172,12 @@ def _note_progress(record: UnitRecord, event: ev.Progressed) -> None:
 
 def _end_agent(draft: Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
     if event.number != len(record.attempts):
-        raise OutOfTurn(f"attempt {event.number} of {record.label} is not its latest")
+        raise InvalidTransition(f"attempt {event.number} of {record.label} is not its latest")
     outcome, failure = event.outcome, event.halted
     if outcome.failure and not failure:
-        is_outside = RULES[outcome.failure].is_outside or outcome.login_refused
+        is_external = RULES[outcome.failure].is_external or outcome.login_refused
         log = f"{record.attempt.folder}/output.log"
-        failure = Failure(outcome.failure, outcome.detail, log, resume_at="waiting" if is_outside else None)
+        failure = Failure(outcome.failure, outcome.detail, log, resume_at="waiting" if is_external else None)
     ended = replace(
         record.attempt,
         ended_at=event.at,
@@ -233,7 +233,7 @@ def _collect(draft: Draft, record: UnitRecord, event: ev.Collected) -> None:
     if record.halt or (failure and (failure.resume_at == "waiting" or failure.reason == "stopped")):
         record.follow_up = "interruption"
     if record.halt or (failure and failure.reason == "stopped"):
-        _go_on(draft, record, "stopped; its work is saved")
+        _continue(draft, record, "stopped; its work is saved")
     elif event.broken:
         why = f"{event.broken}. What could be saved is on {record.candidate.branch}."
         draft.block(record, Failure("wrecked", why))
@@ -253,20 +253,20 @@ def _after_failure(draft: Draft, record: UnitRecord, failure: Failure) -> None:
     """Of the agent itself, where its work has not been judged."""
     has_spent_share = record.share_left is not None and record.share_left <= 0 and not draft.state.over_budget
     if record.attempt.ending == "session_lost":
-        _go_on(draft, record, "its session could not be continued, so a fresh agent takes over")
+        _continue(draft, record, "its session could not be continued, so a fresh agent takes over")
     elif record.attempt.ending == "prose" and _may_ask_again(record, "result"):
-        _go_on(draft, record, "ended without a result; its agent is asked for one")
+        _continue(draft, record, "ended without a result; its agent is asked for one")
     elif failure.reason == "budget" and has_spent_share:
-        _go_on(draft, record, "has spent its share of the budget, and goes on with what is left")
+        _continue(draft, record, "has spent its share of the budget, and goes on with what is left")
     elif failure.reason == "usage_limit" and (sleep := _sleep_for(record, draft.state.plan.limits.wait)):
         wakes_at = (record.attempt.ended_at or 0) + sleep
-        _go_on(draft, record, f"met a usage limit or an overload, and sleeps until {clock_time(wakes_at)}")
+        _continue(draft, record, f"met a usage limit or an overload, and sleeps until {clock_time(wakes_at)}")
         record.wakes_at, record.slept = wakes_at, record.slept + sleep
     else:
         draft.block(record, failure)
 
 
-def _go_on(draft: Draft, record: UnitRecord, text: str) -> None:
+def _continue(draft: Draft, record: UnitRecord, text: str) -> None:
     """With the same piece of work, spending no fix."""
     draft.try_again(record, "continue" if record.kind == "first" else record.kind, text)
 
@@ -334,7 +334,7 @@ def _submit(draft: Draft, record: UnitRecord, failure: Failure | None) -> None:
     if failure and failure.reason == "no_evidence" and _may_ask_again(record, "evidence"):
         record.failure = failure
         amend(record, replace(record.attempt, failure=failure))
-        _go_on(draft, record, f"{failure.why}; its agent is asked for that")
+        _continue(draft, record, f"{failure.why}; its agent is asked for that")
     elif failure:
         _reject(draft, record, Verdict(failure=failure))
     elif unit.writes and not candidate.changed_count and (denied := record.attempt.denied):
@@ -378,7 +378,7 @@ def _reject(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
 
 def _pass_in_place(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
     if not draft.state.plan.unit(record.label).in_place:
-        raise OutOfTurn(f"{record.label} must merge to be done")
+        raise InvalidTransition(f"{record.label} must merge to be done")
     amend(record, replace(record.attempt, checks=verdict.checks))
     draft.finish(record, "done")
     if verdict.excused:
@@ -390,7 +390,7 @@ def _pass_in_place(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
 
 def _merge(draft: Draft, repo: RepoRecord) -> None:
     if not (pending := repo.merging):
-        raise OutOfTurn(f"nothing has passed in {repo.repo}")
+        raise InvalidTransition(f"nothing has passed in {repo.repo}")
     writers = [label for label in pending.commits if draft.state.plan.unit(label).writes]
     repo.tip, repo.merging, repo.excused_failures = pending.commit, None, pending.excused_failures
     repo.rewound_from, repo.replaying = None, tuple(x for x in repo.replaying if x not in pending.commits)

@@ -145,7 +145,7 @@ def _next_step(state: RunState) -> list[Text]:
     first = blockers[0]
     is_open = first.unit and state.units[first.unit].is_taken_over
     steps = {"If you leave it unchanged" if is_open else "From another terminal": first.commands[0]}
-    if at_rest(state) and (labels := Scheduler(state.plan).held_back(state)):
+    if at_rest(state) and (labels := Scheduler(state.plan).not_started(state)):
         steps[f"To start {some(labels)} meanwhile"] = "abreast resume --keep-going"
     return [Text.assemble((f"{when}: ", "yellow"), one_line(command)) for when, command in steps.items()]
 
