@@ -628,6 +628,7 @@ abreast.check gives:
 - hint
 - keep_going
 - notes
+- notify
 - ok
 - schedule
 - schedule=rolling
