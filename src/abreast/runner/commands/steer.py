@@ -83,7 +83,7 @@ def corrected(
             raise InvalidInput(
                 f"That plan differs in its units ({some(sorted({unit[0] for unit in before ^ now}))})."
                 " A resumed run keeps its units, their kinds and their repositories."
-                " To change which it has, use `abreast add` or `abreast drop`."
+                " To add one, use `abreast add`. To leave one out, use --skip or `abreast drop`."
             )
         plan = replace(new, bases=old.bases)
     if setup:
