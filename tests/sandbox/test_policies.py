@@ -68,7 +68,7 @@ def test_a_place_that_is_named_through_a_link_is_protected(policy, root, sandbox
 
 
 def test_strict_opens_a_temporary_folder_and_the_caches_but_not_the_home(policy, root, home, sandboxed):
-    write_files(home, {".cargo/registry/a": "", ".cargo/bin/a": ""})
+    write_files(home, {".cargo/registry/a": "", ".cargo/git/a": "", ".cargo/bin/a": ""})
     writable = (*sandbox.tool_caches(os.environ), *sandbox.agent_state("codex", os.environ))
     policy = replace(policy, mode="strict", writable=writable, temporary=str(root / "tmp"))
     command = 'touch /tmp/a "$TMPDIR/b"; cd; for f in . .cache .codex .cargo/*; do touch $f/new; done'
@@ -76,7 +76,7 @@ def test_strict_opens_a_temporary_folder_and_the_caches_but_not_the_home(policy,
     sandboxed(policy, command, TMPDIR=str(root))
 
     written = {str(file.parent.relative_to(home)) for file in home.rglob("new")}
-    assert written == {".cache", ".codex", ".cargo/registry"}
+    assert written == {".cache", ".codex", ".cargo/registry", ".cargo/git"}
     assert {"a", "b"} <= set(os.listdir(root / "tmp"))
 
 
