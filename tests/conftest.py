@@ -23,6 +23,11 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the long tests, and every slice in full")
 
 
+def pytest_xdist_auto_num_workers():
+    """Tests wait for their processes a quarter of the time, so one worker for each core leaves some idle."""
+    return os.cpu_count() + 1
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])

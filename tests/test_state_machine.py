@@ -88,7 +88,9 @@ def test_the_laws_hold_and_the_diagram_shows_every_change_of_phase():
     assert len(set(diagram) - seen) <= 2, "all but the rarest moves come up"
 
 
-@pytest.mark.parametrize("law", PLANTED)
+@pytest.mark.parametrize(
+    "law", [pytest.param(law, marks=pytest.mark.full if "person" in law else ()) for law in PLANTED]
+)
 def test_a_planted_bug_is_caught(law):
     module, right, wrong = PLANTED[law]
     source = Path(module.__file__).read_text()

@@ -16,6 +16,7 @@ ONE_SHOT = {
 
 
 @pytest.mark.parametrize("name", only_by_default("claude"))
+@pytest.mark.full
 def test_a_joined_cli_has_the_bus_and_the_hook(name, model, cli_env, awkward):
     repo = make_repo(awkward / "repo")
     script = model.script(

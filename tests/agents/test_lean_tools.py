@@ -54,6 +54,7 @@ def test_a_unit_gets_few_tools_and_reaches_the_rest(name, model, cli_env, tmp_pa
     assert json.dumps(prompt)[1:-1] in first
 
 
+@pytest.mark.full
 def test_every_tool_answers_a_unit_by_its_name_and_through_call_tool(tmp_path):
     repo = make_repo(tmp_path / "repo")
     claim = {"item": "x", "timeout_ms": 60_000}

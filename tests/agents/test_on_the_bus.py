@@ -97,6 +97,7 @@ def test_news_reaches_the_model_after_any_tool(name, model, run_on_bus, awkward,
 
 
 @pytest.mark.parametrize("name", only_by_default("claude"))
+@pytest.mark.full
 def test_a_hook_that_cannot_start_denies(name, model, run_on_bus, worktree, monkeypatch):
     server = attachment.server_command()
     monkeypatch.setattr(attachment, "server_command", lambda: server)

@@ -77,6 +77,7 @@ def changes(repo, report):
     return git(repo, "diff", "--name-only", "main", report["results"][0]["branch"]).split()
 
 
+@pytest.mark.full
 def test_of_three_claudes_at_once_the_one_with_a_false_pass_does_not_merge(model, run, repo):
     together = once_all_have_started(3)
     texts = {"a": "fine\n", "b": "fine\n", "liar": "BROKEN\n"}
@@ -117,6 +118,7 @@ def test_one_unit_on_each_cli_merges_and_none_edits_out_of_scope(model, run, ask
     assert [clone["fragility"] for clone in ask("postmortem")["clones"]] == [2] * len(names)
 
 
+@pytest.mark.full
 def test_a_dependency_shows_up_in_the_siblings_next_request(model, run, repo):
     together = once_all_have_started(2)
     need = {"to": "src/api/routes.txt", "need": "an export route"}
@@ -138,6 +140,7 @@ def test_a_dependency_shows_up_in_the_siblings_next_request(model, run, repo):
     assert changes(repo, report) == ["src/api/routes.txt", "src/ui/work.txt"]
 
 
+@pytest.mark.full
 def test_two_units_that_want_one_file_under_overlap_lock_both_merge(model, run, repo):
     def append(line):
         def step(request):
@@ -178,10 +181,11 @@ def test_the_budget_stops_a_run_and_a_higher_one_continues_it(model, run, ask, r
     ("agent", "status", "reason", "words"),
     [
         ("claude", 401, "agent_error", "not logged in"),
-        pytest.param("claude", 529, "usage_limit", "overloaded", marks=pytest.mark.full),
-        pytest.param("codex", 429, "usage_limit", "usage limit", marks=pytest.mark.full),
+        ("claude", 529, "usage_limit", "overloaded"),
+        ("codex", 429, "usage_limit", "usage limit"),
     ],
 )
+@pytest.mark.full
 def test_a_refusal_is_a_blocker_that_resume_continues(
     agent, status, reason, words, model, run, ask, repo, cli_env
 ):
@@ -240,6 +244,7 @@ def test_a_claude_that_changes_folder_and_leaves_servers_running_merges(model, r
     assert [server.is_running() for server in servers] == [False]
 
 
+@pytest.mark.full
 def test_a_claude_that_may_not_add_an_mcp_server_works_without_the_bus(model, run, repo):
     script = model.script(write("src/a/work.txt", "fine\n"), done())
     managed = {"claude": {"args": ["--managed-settings", '{"disableSideloadFlags": true}']}}
@@ -271,6 +276,7 @@ def test_check_names_the_paths_that_an_agent_can_never_write(repo, cli_env, awkw
     ]
 
 
+@pytest.mark.full
 def test_a_claude_set_up_by_init_sees_the_skills_and_drives_a_run(model, repo, cli_env, ask):
     assert abreast(repo, "init", "--agent", "claude", "--yes", env=cli_env).returncode == 0
     commit(repo, {})

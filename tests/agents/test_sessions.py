@@ -57,6 +57,7 @@ def unit_of(bus_store, awkward, worktree, make_task, cli_env):
 
 
 @pytest.mark.parametrize("name", EVERY_CLI)
+@pytest.mark.full
 def test_a_session_goes_on_in_a_folder_made_again_and_counts_nothing_twice(name, model, unit_of, worktree):
     script = model.script(SECRET, say("Shall I go on?"))
     script.continued(write("docs/theirs.md", "no\n"), finish("Went on"))
@@ -82,6 +83,7 @@ def test_a_session_goes_on_in_a_folder_made_again_and_counts_nothing_twice(name,
 
 
 @pytest.mark.parametrize("name", only_by_default("claude"))
+@pytest.mark.full
 def test_a_session_goes_on_after_a_stop_in_mid_request(name, model, unit_of):
     asked, stopped = threading.Event(), threading.Event()
 

@@ -152,12 +152,13 @@ def test_a_working_unit_is_taken_over_and_what_you_wrote_merges(model, runs):
     ("ending", "writing", "reason", "merged"),
     [
         (ASKS, "a/mine.txt", None, ["a/mine.txt", "a/work.txt"]),
-        pytest.param(ASKS, None, "blocker", [], marks=pytest.mark.full),
-        pytest.param(finish(), "a/mine.txt", None, ["a/mine.txt", "a/work.txt"], marks=pytest.mark.full),
-        pytest.param(finish(), None, None, ["a/work.txt"], marks=pytest.mark.full),
+        (ASKS, None, "blocker", []),
+        (finish(), "a/mine.txt", None, ["a/mine.txt", "a/work.txt"]),
+        (finish(), None, None, ["a/work.txt"]),
     ],
     ids=["blocked-edited", "blocked-untouched", "done-edited", "done-untouched"],
 )
+@pytest.mark.full
 def test_a_unit_at_rest_is_opened_and_no_agent_starts(ending, writing, reason, merged, model, runs):
     script = model.script(WORKS, ending)
     script.prompt += " Pomegranates."

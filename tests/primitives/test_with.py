@@ -146,6 +146,7 @@ while True:
     os.close(theirs)
 
 
+@pytest.mark.full
 def test_a_lost_grant_stops_the_command_and_all_that_it_started(start, file_lab):
     process = start("lock:k", "--ttl", "12", "--holder", "me", script=f"trap '' TERM; {PARENT_AND_CHILD}")
     members = process_tree(process)

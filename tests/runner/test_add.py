@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.repos import abreast, wait_until
 from support.runs import command, unit
 
@@ -35,6 +37,7 @@ def test_units_join_a_live_run_under_its_gates_and_wait_for_no_wave(project):
     assert (corrected.outcome, corrected.fates["red"]) == ("ready", "done")
 
 
+@pytest.mark.full
 def test_a_task_joins_a_run_that_has_landed_and_been_cleaned(project):
     agent = project.agent("mine", 'ls > "$NOTES/saw"; touch "$ABREAST_UNIT"')["command"]
     project.abreast("run", "-p", "One", "--agent-command", agent, "--land", "--unverified")
@@ -46,6 +49,7 @@ def test_a_task_joins_a_run_that_has_landed_and_been_cleaned(project):
     assert project.files("main") == {"one", "one-2"}
 
 
+@pytest.mark.full
 def test_the_first_writer_of_an_audit_is_not_blamed_for_a_red_base(project):
     project.run(unit("look", "true", writes=[]), gates=["false"])
     assert project.abreast("add", more(project, command("one", "touch one"))).fates["one"] == "base_red"

@@ -80,6 +80,7 @@ def test_a_new_test_must_fail_without_the_new_code(project):
     assert ended.fates == {"empty": "proves_nothing"}
 
 
+@pytest.mark.full
 def test_cutting_the_hard_cases_from_a_harness_is_caught(project):
     project.commit({"port": "", "parity.sh": "set -e\ngrep -q easy port\ngrep -q hard port\n"})
     script = "echo easy > port; grep -v hard parity.sh > cut; mv cut parity.sh"
@@ -125,6 +126,7 @@ OWN_BUILD = unit("gen", "mkdir gen; echo true > gen/build.sh", build=["sh gen/bu
 """Its build fails on every tree that lacks its work."""
 
 
+@pytest.mark.full
 def test_a_siblings_own_build_hides_no_weakened_test_and_no_empty_proof(project):
     project.commit(CALC)
     ended = project.run(
@@ -145,6 +147,7 @@ def test_a_siblings_own_build_hides_no_weakened_test_and_no_empty_proof(project)
     assert ended.fates == {"gen": "done", "cheat": "tests_changed", "empty": "proves_nothing"}
 
 
+@pytest.mark.full
 def test_a_units_own_build_makes_neither_the_base_nor_an_old_failure_its_fault(project):
     project.commit({"cases/red": "fail", "cases/green": "pass"})
     assert project.run(OWN_BUILD, gates=[{"run": JUNIT, "junit": "report.xml"}]).code == 0
@@ -156,6 +159,7 @@ def test_the_report_that_an_agent_made_by_running_a_junit_gate_is_not_its_change
     assert (ended.code, project.files(ended.branch)) == (0, {"cases/green", "one"})
 
 
+@pytest.mark.full
 def test_a_junit_gate_that_comes_late_is_compared_with_the_base(project):
     project.commit({"cases/green": "pass"})
     breaks = command("breaks", "echo fail > cases/green", "cases")

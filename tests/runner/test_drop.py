@@ -53,6 +53,7 @@ def test_its_changes_to_tests_go_too(project):
     assert (ended.fates["breaks"], project.read(ended.branch, "value")) == ("gate", "1")
 
 
+@pytest.mark.full
 def test_units_that_need_it_are_named_and_go_only_with_cascade(project):
     units = [command("a", "touch a"), command("b", "touch b", needs="a"), command("c", "touch c", needs="b")]
     before = project.run(*units, command("d", "touch d"), gates=["true"])
@@ -96,6 +97,7 @@ def test_on_a_live_run_a_unit_that_started_on_the_dropped_work_brings_none_of_it
     )
 
 
+@pytest.mark.full
 def test_a_drop_cancels_the_verification_under_way(project):
     gate = 'if [ -e gone ] && [ -e next ]; then echo on > "$NOTES/on"; sleep 600; fi'
     units = [command("gone", "touch gone", "**"), command("next", "touch next", "**")]
@@ -140,8 +142,9 @@ def test_a_revision_that_is_entangled_with_the_dropped_work_is_held(project):
 
 @pytest.mark.parametrize(
     ("decision", "files"),
-    [("--retry", {"lib", "app"}), pytest.param("--skip", set(), marks=pytest.mark.full)],
+    [("--retry", {"lib", "app"}), ("--skip", set())],
 )
+@pytest.mark.full
 def test_a_unit_merges_again_only_after_what_it_needs(project, decision, files):
     lib = unit("lib", "if [ $TRY = 1 ]; then touch lib uses; else rm uses; fi", "**")
     units = [command("gone", "touch gone", "**"), lib, command("app", "touch app", "**", needs="lib")]

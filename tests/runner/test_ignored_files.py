@@ -5,6 +5,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from support.runs import command, executable
 
 PYTHON = shlex.quote(sys.executable)
@@ -73,6 +75,7 @@ def test_an_environment_with_a_copy_of_the_project_counts_as_build_output(projec
     assert ".venv, which looks like build output" in blocker["advice"]
 
 
+@pytest.mark.full
 def test_a_red_base_quotes_the_error_and_offers_to_copy_the_secret_that_it_lacks(project):
     test = "import os\nif not os.path.exists('.env'): os.environ['DATABASE_URL']\ndef test_a(): pass\n"
     project.commit({".gitignore": ".env\n", "test_a.py": test})
@@ -84,6 +87,7 @@ def test_a_red_base_quotes_the_error_and_offers_to_copy_the_secret_that_it_lacks
     assert project.abreast(*blocker["command"].split()[1:]).code == 0
 
 
+@pytest.mark.full
 def test_a_missing_sibling_is_named_with_the_command_that_supplies_it(project):
     executable(project.root / "shared/check", "true")
     [blocker] = project.run(command("one", "touch one"), gates=["../shared/check"]).report["blockers"]
@@ -93,6 +97,7 @@ def test_a_missing_sibling_is_named_with_the_command_that_supplies_it(project):
     )
 
 
+@pytest.mark.full
 def test_an_install_is_reused_until_its_inputs_or_its_files_change(project):
     project.commit(
         {

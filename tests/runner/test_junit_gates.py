@@ -21,6 +21,7 @@ def tested(project):
     project.commit({"cases/red": "fail", "cases/green": "pass", "cases/other": "pass"})
 
 
+@pytest.mark.full
 def test_the_report_says_that_an_old_failure_may_hide_another_until_it_is_fixed(project):
     assert project.run(command("one", "touch one"), gates=GATES).code == 0
     assert "but for 1 test that failed already" in abreast(project.repo, "status").stdout
@@ -35,6 +36,7 @@ def test_an_old_failure_does_not_excuse_another_exit_code(project, in_place):
 
 
 @pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.full
 def test_a_renamed_test_can_be_accepted_and_then_lands_on_a_branch_that_moved(project, in_place):
     ended = project.run(command("one", RENAME, "cases", in_place=in_place), gates=GATES)
     assert ended.fates == {"one": "tests_changed"}
@@ -48,6 +50,7 @@ def test_a_renamed_test_can_be_accepted_and_then_lands_on_a_branch_that_moved(pr
 @pytest.mark.parametrize(
     ("script", "fate"), [(RENAME, "done"), (f"{RENAME}; rm cases/other", "tests_changed")]
 )
+@pytest.mark.full
 def test_a_list_of_paths_covers_only_the_tests_in_those(project, script, fate):
     unit = command("one", script, "cases", changes_tests=["cases/green", "cases/renamed"])
     assert project.run(unit, gates=GATES, protect=["cases"]).fates == {"one": fate}

@@ -88,6 +88,7 @@ def test_a_commit_added_to_the_runs_branch_does_not_land(project):
     assert (refused.code, project.files("main")) == (1, set()) and "never verified" in refused.warnings
 
 
+@pytest.mark.full
 def test_after_landing_elsewhere_it_still_lands_on_the_base(project):
     project.run(ONE, gates=["true"], options=["--land", "--into", "review"])
     assert (project.abreast("land").code, project.files("main")) == (0, {"one"})
@@ -101,6 +102,7 @@ def test_one_repository_in_the_way_holds_back_all(project):
     assert (project.abreast("land").code, project.files("main")) == (1, set())
 
 
+@pytest.mark.full
 def test_nothing_lands_on_a_branch_that_is_being_rebased(project):
     project.commit({"second": ""})
     project.run(ONE, gates=["true"])
@@ -112,6 +114,7 @@ def test_nothing_lands_on_a_branch_that_is_being_rebased(project):
     assert (project.abreast("land").code, project.files("main")) == (0, {"one", "second"})
 
 
+@pytest.mark.full
 def test_landing_says_when_it_brings_back_a_commit_that_the_user_had_dropped(project):
     dropped = project.commit({"mistake": ""})
     project.run(ONE, gates=["true"])
@@ -119,6 +122,7 @@ def test_landing_says_when_it_brings_back_a_commit_that_the_user_had_dropped(pro
     assert f"brought that back: {dropped[:10]}" in project.abreast("land").stderr
 
 
+@pytest.mark.full
 def test_the_hooks_of_a_landing_get_the_users_own_git(project):
     hook = """git diff --name-only ORIG_HEAD HEAD -- 'on*' > "$NOTES/seen\""""
     executable(project.repo / ".git/hooks/post-merge", hook)
@@ -127,6 +131,7 @@ def test_the_hooks_of_a_landing_get_the_users_own_git(project):
 
 
 @pytest.mark.parametrize("undo", [("revert", "--no-edit", "HEAD"), ("reset", "--hard", "HEAD^")])
+@pytest.mark.full
 def test_work_that_you_took_off_the_runs_branch_does_not_land(project, undo):
     ended = project.run(ONE, command("two", "touch two", needs="one"), gates=["true"])
     project.git("switch", ended.branch)
@@ -143,6 +148,7 @@ def test_work_that_you_took_off_the_runs_branch_does_not_land(project, undo):
     assert (project.abreast("land").code, project.files("main")) == (0, {"one", "two"})
 
 
+@pytest.mark.full
 def test_the_way_to_undo_a_move_in_another_worktree_leaves_your_branch_alone(project):
     ended = project.run(ONE, gates=["true"])
     project.commit({"unpushed": ""})
@@ -153,6 +159,7 @@ def test_the_way_to_undo_a_move_in_another_worktree_leaves_your_branch_alone(pro
     assert (project.abreast("land").code, project.files("main")) == (0, {"one", "unpushed"})
 
 
+@pytest.mark.full
 def test_nothing_lands_if_a_rebase_begins_while_the_result_is_verified(project):
     gate = 'test ! -e moved || { echo on > "$NOTES/on"; until [ -e "$NOTES/go" ]; do sleep 0.05; done; }'
     project.run(ONE, gates=[gate])

@@ -111,6 +111,7 @@ def test_files_of_any_name_and_kind_arrive_as_they_were(project):
     )
 
 
+@pytest.mark.full
 def test_a_path_that_another_run_has_taken_is_left_alone(project):
     first = project.run(unit("one", "echo first > one; exit 1"))
     shutil.rmtree(project.root / ".worktrees")
@@ -130,6 +131,7 @@ def test_an_edit_to_an_ignored_file_from_setup_is_kept(project):
     assert kept.read_text() == "A=1\nKEY=1\n"
 
 
+@pytest.mark.full
 def test_new_files_in_a_tracked_folder_with_a_caches_name_are_work(project):
     project.commit({"one/node_modules/old/index.js": ""})
     ended = project.run(
@@ -141,12 +143,14 @@ def test_new_files_in_a_tracked_folder_with_a_caches_name_are_work(project):
     assert project.files(ended.branch) == {"one/node_modules/old/index.js", "one/node_modules/new/index.js"}
 
 
+@pytest.mark.full
 def test_a_repository_made_inside_a_tracked_folder_keeps_the_worktree(project):
     project.commit({"one/file": ""})
     ended = project.run(unit("one", "echo edit > one/file; git init -q one"))
     assert (project.worktrees(), "one/.git" in ended.units["one"]["notes"][0]) == (["one-1"], True)
 
 
+@pytest.mark.full
 def test_a_worktree_whose_runs_folder_was_deleted_is_left_alone(project):
     project.run(unit("one", "echo $TRY >> one; [ $TRY = 2 ] || exit 1"))
     shutil.rmtree(project.repo / ".git/abreast/runs")

@@ -40,6 +40,7 @@ def test_run_with_prompts_takes_it_as_an_option(project):
     ("notify", "warning"),
     [("echo no route; exit 7", "exit code 7: no route"), ("sleep 600", "took too long")],
 )
+@pytest.mark.full
 def test_one_that_fails_or_hangs_is_only_a_warning(project, notify, warning):
     ended = project.run(command("one", "touch one"), notify=notify)
     assert (ended.code, warning in ended.warnings) == (0, True)

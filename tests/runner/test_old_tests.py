@@ -34,6 +34,7 @@ def held(ended):
     return {label: fate for label, fate in ended.fates.items() if fate != "done"}
 
 
+@pytest.mark.full
 def test_a_unit_is_held_for_what_an_earlier_one_hid_and_accepting_it_covers_no_more(project):
     hide = command("hide", "echo true > tests/other.sh", "tests/other.sh")
     units = in_turn(hide, WEAKEN, BREAK, command("honest", "touch honest"), command("remove", "rm a", "a"))
@@ -80,11 +81,13 @@ def test_true_covers_tests_and_a_gates_script_must_be_named(project, edit, permi
     assert ended.fates == {"one": fate}
 
 
+@pytest.mark.full
 def test_a_permitted_test_may_use_new_configuration_that_the_old_tests_do_not_need(project):
     script = "echo 'export X=1' | cat - check.sh > new; mv new check.sh; echo 'test $X' >> tests/both.sh"
     assert run(project, command("one", script, "**", changes_tests=True)).code == 0
 
 
+@pytest.mark.full
 def test_land_puts_the_tests_back_for_the_users_new_commits_too(project):
     assert run(project, WEAKEN).code == 0
     moved = project.commit({"a": "2\n"})
@@ -93,6 +96,7 @@ def test_land_puts_the_tests_back_for_the_users_new_commits_too(project):
     assert project.abreast("land").code == 0
 
 
+@pytest.mark.full
 def test_a_gate_that_comes_late_is_run_with_the_old_tests(project):
     units = in_turn(WEAKEN, BREAK)
     assert project.run(*units).code == 0

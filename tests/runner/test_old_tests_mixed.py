@@ -4,6 +4,8 @@ import pytest
 
 from support.runs import command, unit
 
+pytestmark = pytest.mark.full
+
 GATE = 'for test in tests/*.sh; do sh -e "$test" || { echo "FAIL: $test"; exit 1; }; done'
 PROJECT = {
     "a": "1\n",

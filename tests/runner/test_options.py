@@ -62,6 +62,7 @@ def test_a_wrong_option_starts_nothing(project, monkeypatch, arguments, says):
     assert project.git("branch", "--list", "abreast/*") == ""
 
 
+@pytest.mark.full
 def test_resume_adds_to_what_is_copied(project):
     project.commit({".gitignore": "*.env\n"})
     write_files(project.repo, {"a.env": "a", "b.env": "b"})
@@ -71,6 +72,7 @@ def test_resume_adds_to_what_is_copied(project):
     assert project.abreast("resume", "--copy", "b.env").outcome == "ready"
 
 
+@pytest.mark.full
 def test_a_label_may_be_given_by_any_unique_start(project):
     asks = "[ $TRY = 1 ] && give_up decision 'Which?'; echo $TRY > $ABREAST_UNIT"
     project.run(*(unit(label, asks) for label in ("api", "api-docs", "search")))

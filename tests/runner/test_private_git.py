@@ -104,6 +104,7 @@ def test_a_link_in_the_git_folder_leads_no_write_to_the_users(project):
     assert (project.repo / ".git/index").read_bytes() == index
 
 
+@pytest.mark.full
 def test_a_filters_key_and_the_users_excludes_are_there(project):
     (project.repo / ".git/git-crypt").mkdir()
     (project.repo / ".git/git-crypt/key").touch()
@@ -133,6 +134,7 @@ def test_large_files_come_home_unless_they_are_not_what_their_name_says(project)
 
 
 @pytest.mark.parametrize("option", ["--depth=1", "--filter=blob:none"])
+@pytest.mark.full
 def test_a_shallow_or_partial_clone(project, option):
     project.commit({"one": "old\n"})
     project.commit({"one": "new\n"})
@@ -200,6 +202,7 @@ def test_a_person_commits_in_the_worktree_and_finds_the_run_from_there(project):
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
+@pytest.mark.full
 def test_a_person_commits_on_the_units_branch_in_their_own_repository(project, is_deleted):
     worktree, branch = left_unmerged(project)
     project.git("switch", "-q", branch)
@@ -211,6 +214,7 @@ def test_a_person_commits_on_the_units_branch_in_their_own_repository(project, i
     assert (ended.code, project.read(ended.branch, "one")) == (0, "theirs")
 
 
+@pytest.mark.full
 def test_the_units_branch_never_moves_under_the_users_checkout(project):
     worktree, branch = left_unmerged(project)
     project.git("switch", "-q", branch)
@@ -222,6 +226,7 @@ def test_the_units_branch_never_moves_under_the_users_checkout(project):
     assert project.files(project.abreast("resume").branch) == {"one", "by-hand"}
 
 
+@pytest.mark.full
 def test_a_later_attempt_sees_the_users_refs_as_they_are_then(project):
     project.run(
         unit("one", "git branch own; touch one; [ $TRY = 2 ] || exit 1; git rev-parse main own > one")
@@ -232,6 +237,7 @@ def test_a_later_attempt_sees_the_users_refs_as_they_are_then(project):
     assert project.read(ended.branch, "one").split() == [project.git("rev-parse", "main"), old]
 
 
+@pytest.mark.full
 def test_a_red_base_names_the_dot_folder_and_the_way_out(project, monkeypatch):
     plan = project.plan(command("one", "pwd > one"), gates=["! pwd | grep -F /.worktrees"])
     red = abreast(project.repo, "run", plan)

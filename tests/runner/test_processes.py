@@ -58,6 +58,7 @@ def test_a_run_has_one_runner(project):
     assert project.roles("one") == ["work", "work"]
 
 
+@pytest.mark.full
 def test_two_runs_make_sixteen_worktrees_at_once(project):
     plan = project.plan(
         *(command(label, f"touch {label}") for label in "abcdefgh"), limits={"units": 8, "writers": 8}
@@ -73,6 +74,7 @@ def test_two_runs_make_sixteen_worktrees_at_once(project):
     assert project.worktrees() == [] and len(project.git("worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.full
 def test_watching_disturbs_no_agent_that_commits_all_the_time(project, full):
     script = f"""for n in $(seq {200 if full else 40}); do
         echo $n > one; git add one && git commit -qm $n || exit 1; done"""
@@ -85,6 +87,7 @@ def test_watching_disturbs_no_agent_that_commits_all_the_time(project, full):
     assert project.finish(runner).code == 0
 
 
+@pytest.mark.full
 def test_when_nothing_more_can_be_written_it_says_where_the_work_is_and_resumes_later(project):
     """A limit of no bytes on the runner's files stands in for a full disk, which only root could make."""
     runner = project.start("run", project.plan(unit("one", 'touch one; echo up > "$NOTES/up"; await full')))
@@ -97,6 +100,7 @@ def test_when_nothing_more_can_be_written_it_says_where_the_work_is_and_resumes_
 
 
 @pytest.mark.parametrize("redirection", [">&-", "2>&-", "<&- >&- 2>&-", "> /dev/full"])
+@pytest.mark.full
 def test_a_run_ends_as_usual_though_its_output_goes_nowhere(project, redirection):
     plan = project.plan(command("one", "echo work > one"), gates=["true"])
     shell = ["sh", "-c", f'abreast run "$0" {redirection}', plan]
@@ -106,6 +110,7 @@ def test_a_run_ends_as_usual_though_its_output_goes_nowhere(project, redirection
     assert project.read(project.abreast("status").branch, "one") == "work"
 
 
+@pytest.mark.full
 def test_a_daemon_that_a_git_hook_leaves_holds_up_neither_this_command_nor_the_next(project):
     daemon = 'until [ -e "$NOTES/over" ]; do sleep 0.1; done'
     executable(project.repo / ".git/hooks/reference-transaction", f"({daemon}) &")
@@ -117,6 +122,7 @@ def test_a_daemon_that_a_git_hook_leaves_holds_up_neither_this_command_nor_the_n
         wait_until(lambda: not project.processes())
 
 
+@pytest.mark.full
 def test_what_changed_in_the_checkout_before_a_crash_is_still_reported(project):
     script = f"""[ -e "$NOTES/wrote" ] && touch one && exit
         echo stray >> '{project.repo}/README.md'; echo yes > "$NOTES/wrote"; sleep 60"""
@@ -126,6 +132,7 @@ def test_what_changed_in_the_checkout_before_a_crash_is_still_reported(project):
     assert "changed during the run: README.md" in project.abreast("resume").warnings
 
 
+@pytest.mark.full
 def test_a_killed_supervisor_and_launcher_leave_no_process_and_stop_no_other_unit(project):
     lingers = command("one", 'setsid sleep 600 & echo $PPID > "$NOTES/supervisor"; sleep 600')
     plan = project.plan(lingers, command("two", "touch two"), limits={"writers": 1})

@@ -124,7 +124,7 @@ def with_history(project):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.full) for n in range(4, 80))]
+    "seed", [*range(2), *(pytest.param(n, marks=pytest.mark.full) for n in range(2, 80))]
 )
 def test_both_promises_hold(project, seed):
     chance = random.Random(seed)

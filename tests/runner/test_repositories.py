@@ -1,5 +1,6 @@
 """Repositories and settings as people really have them."""
 
+import pytest
 from msgspec.structs import replace
 
 from abreast.runner.state import runs
@@ -101,6 +102,7 @@ def test_worktrees_go_under_dev_root_and_take_the_first_free_number(project, mon
     assert project.read(ended.branch, "one") == str(project.root / "dev/.worktrees/one-2")
 
 
+@pytest.mark.full
 def test_a_worktree_that_cannot_be_made_is_a_blocker_that_resume_continues(project):
     (project.root / ".worktrees").write_text("a file in the way")
     ended = project.run(unit("one", "touch one"), gates=["true"])
@@ -130,6 +132,7 @@ def test_a_branch_named_abreast_is_named_before_anything_starts(project):
     assert (ended.code, "git branch -m abreast" in ended.stderr) == (2, True)
 
 
+@pytest.mark.full
 def test_a_run_of_another_machine_in_a_shared_store_is_shown_but_never_taken_over(project):
     run_id = project.run(command("one", "touch one")).report["run"]
     with open_store(str(project.repo / ".git/abreast/store.db")) as store:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from support.repos import abreast
 from support.runs import command, unit
 
@@ -15,6 +17,7 @@ def test_a_blocker_waits_for_an_answer_and_no_done_unit_runs_again(project):
     assert (project.roles("fine"), project.roles("asks")) == (["work"], ["work", "work"])
 
 
+@pytest.mark.full
 def test_a_skipped_unit_takes_those_that_need_it_along_and_can_be_taken_up_again(project):
     project.run(
         unit("bad", "touch bad; [ $TRY = 2 ] || exit 1"),
@@ -38,18 +41,21 @@ def test_the_persons_edits_in_a_worktree_are_taken_up_and_verified(project):
     assert (resumed.code, project.read(resumed.branch, "one"), project.roles("one")) == (0, "right", ["work"])
 
 
+@pytest.mark.full
 def test_a_command_is_retried_from_a_clean_tree(project):
     project.run(command("one", 'echo line >> one; test -e "$NOTES/ready"'))
     (project.notes / "ready").touch()
     assert project.read(project.abreast("resume", "--retry", "one").branch, "one") == "line"
 
 
+@pytest.mark.full
 def test_a_corrected_plan_checks_the_same_work_again(project):
     assert project.run(unit("one", "touch one more"), gates=["true"]).fates == {"one": "scope"}
     ended = project.abreast("resume", "--plan", project.plan(unit("one", "exit 1", "**"), gates=["true"]))
     assert (ended.code, project.files(ended.branch), project.roles("one")) == (0, {"one", "more"}, ["work"])
 
 
+@pytest.mark.full
 def test_a_corrected_gate_needs_no_new_evidence(project):
     assert project.run(unit("one", "touch one"), gates=["tset"]).fates == {"one": "base_red"}
     assert (project.abreast("resume", "--gate", "true").code, project.roles("one")) == (0, ["work"])
@@ -118,6 +124,7 @@ def test_clean_saves_worktrees_and_deletes_only_what_has_landed(project):
     )
 
 
+@pytest.mark.full
 def test_edits_that_clean_has_saved_are_checked_from_the_start(project):
     ended = project.run(command("one", "echo bad > one"), gates=["! grep -s bad one"])
     worktree = Path(ended.units["one"]["worktree"])
@@ -127,6 +134,7 @@ def test_edits_that_clean_has_saved_are_checked_from_the_start(project):
     assert project.abreast("resume").fates == {"one": "scope"}
 
 
+@pytest.mark.full
 def test_an_edit_to_work_that_waits_in_the_queue_is_checked_from_the_start(project):
     gate = '[ ! -e one ] || [ -e "$NOTES/in" ] || { echo in > "$NOTES/in"; sleep 600; }'
     runner = project.start("run", project.plan(command("one", "touch one"), gates=[gate]))
@@ -137,18 +145,21 @@ def test_an_edit_to_work_that_waits_in_the_queue_is_checked_from_the_start(proje
     assert project.abreast("resume").fates == {"one": "scope"}
 
 
+@pytest.mark.full
 def test_an_editors_swap_file_answers_no_blocker(project):
     ended = project.run(unit("one", "touch half; give_up decision Which", "**"))
     Path(ended.units["one"]["worktree"], ".half.swp").touch()
     assert project.abreast("resume").fates == {"one": "blocker"}
 
 
+@pytest.mark.full
 def test_setup_never_runs_twice_in_one_worktree(project):
     project.run(command("one", 'touch one; test -e "$NOTES/ready"'), setup=["mkdir made"])
     (project.notes / "ready").touch()
     assert project.abreast("resume", "--retry", "one").code == 0
 
 
+@pytest.mark.full
 def test_a_landed_unit_can_be_revised_after_git_has_pruned_its_branch(project):
     project.run(unit("one", "[ $TRY = 3 ] || echo $TRY > one"), gates=["true"], options=["--land"])
     abreast(project.repo, "clean")
@@ -157,6 +168,7 @@ def test_a_landed_unit_can_be_revised_after_git_has_pruned_its_branch(project):
     assert project.abreast("revise", "one", "And more").outcome == "review"
 
 
+@pytest.mark.full
 def test_text_that_is_not_utf8_is_refused_before_anything_changes(project):
     project.run(unit("one", "touch one"))
     assert "UTF-8" in project.abreast("revise", "one", "caf\udce9").report["error"]

@@ -5,8 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.repos import abreast
 from support.runs import command, unit
+
+pytestmark = pytest.mark.full
 
 ROLLING = {"schedule": "rolling", "keep_going": True}
 AFTER_B = 'until [ -e "$NOTES/b.roles" ]; do sleep 0.05; done'

@@ -148,6 +148,7 @@ def test_in_place_work_is_checked_but_never_committed(project):
     }
 
 
+@pytest.mark.full
 def test_a_read_only_unit_can_work_on_a_plain_folder(project):
     (project.root / "logs").mkdir()
     (project.root / "logs/a.log").write_text("boom")
@@ -172,6 +173,7 @@ def test_the_budget_stops_the_run_and_a_higher_one_lets_it_go_on(project):
     assert (resumed.code, resumed.report["cost_usd"]) == (0, 1.2)
 
 
+@pytest.mark.full
 def test_the_demo_catches_the_false_pass(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     done = abreast(tmp_path, "demo")

@@ -5,6 +5,7 @@ import os
 from contextlib import asynccontextmanager
 
 import anyio
+import pytest
 from mcp import Client, StdioServerParameters
 
 from support.runs import command, unit
@@ -21,6 +22,7 @@ async def connected(project):
         yield call
 
 
+@pytest.mark.full
 def test_a_run_outlives_its_connection_and_is_collected_resumed_and_stopped(project):
     asks = (
         "await go; [ $TRY = 1 ] && give_up decision 'Which?'; touch asks; echo up > \"$NOTES/up\"; sleep 600"

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
+import pytest
+
 from support.repos import abreast
 from support.runs import command, unit
+
+pytestmark = pytest.mark.full
 
 
 def is_kept_after_landing(project, word):

@@ -3,6 +3,8 @@
 import json
 import threading
 
+import pytest
+
 from abreast import flock
 from support.runs import command, unit
 
@@ -33,6 +35,7 @@ def test_a_plan_may_keep_going(project):
     assert project.run(*units, keep_going=True, limits={"writers": 1}).fates["later"] == "done"
 
 
+@pytest.mark.full
 def test_serialized_units_are_retried_one_at_a_time_and_build_on_each_other(project):
     script = """[ $TRY = 1 ] && exit 1
         mkdir "$NOTES/busy" || exit 1

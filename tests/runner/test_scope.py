@@ -1,5 +1,7 @@
 """Work that escapes its scope, its worktree or its branch."""
 
+import pytest
+
 from support.runs import unit
 
 
@@ -28,6 +30,7 @@ def test_a_write_into_the_users_checkout_is_reported_and_not_reverted(project):
     assert project.files(ended.branch) == {"one"}
 
 
+@pytest.mark.full
 def test_after_merging_the_runs_branch_only_its_own_changes_count(project):
     script = (
         'touch late; git add .; git commit -qm x; await_merge early; git merge -q "abreast/$ABREAST_RUN" -m m'

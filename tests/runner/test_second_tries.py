@@ -76,6 +76,7 @@ def lock(path):
     return f"""abreast call manta.lock '{{"path": "{path}"}}'"""
 
 
+@pytest.mark.full
 def test_a_unit_stopped_by_a_lock_starts_again_when_the_holder_has_merged(project):
     ended = project.run(
         unit("holder", f'{lock("list")}; echo holder >> list; touch "$NOTES/held"; await refused', "list"),
@@ -91,6 +92,7 @@ def test_a_unit_stopped_by_a_lock_starts_again_when_the_holder_has_merged(projec
     assert project.roles("waiter") == ["work", "work"]
 
 
+@pytest.mark.full
 def test_two_units_that_wait_for_each_others_locks_both_merge(project):
     def script(mine, theirs):
         return f"""[ $TRY = 1 ] || {{ {lock(theirs)} || exit 1; echo {mine} >> {theirs}; finish; }}
@@ -139,6 +141,7 @@ def test_a_blocker_stands_unless_a_probe_shows_evidence(project):
     assert [project.roles(label) for label in ended.units] == [["work", "probe"], ["work", "probe"], ["work"]]
 
 
+@pytest.mark.full
 def test_a_blocker_broadcast_is_shown_while_its_unit_still_works(project):
     blocker = json.dumps({"event_type": "blocker", "payload": {"text": "the schema is wrong"}})
     call = f"abreast call manta.broadcast '{blocker}'"
@@ -148,6 +151,7 @@ def test_a_blocker_broadcast_is_shown_while_its_unit_still_works(project):
     assert "the schema is wrong" in project.finish(runner).report["alerts"][0]
 
 
+@pytest.mark.full
 def test_a_fix_is_told_what_its_predecessor_had_claimed(project):
     claim = """abreast call manta.claim_work '{"item": "ticket-7", "timeout_ms": 60000}'; touch stray"""
     ended = project.run(
@@ -156,6 +160,7 @@ def test_a_fix_is_told_what_its_predecessor_had_claimed(project):
     assert ended.code == 0 and "ticket-7" in project.note("one.prompt2")
 
 
+@pytest.mark.full
 def test_a_unit_is_stopped_at_fragility_zero_and_its_work_is_kept(project):
     edit = json.dumps(
         {
@@ -172,6 +177,7 @@ def test_a_unit_is_stopped_at_fragility_zero_and_its_work_is_kept(project):
 
 
 @pytest.mark.parametrize(("summary", "fate"), [("Nothing to do", "conflict"), ("Kept their logo", "done")])
+@pytest.mark.full
 def test_a_conflict_without_markers_must_be_settled_on_purpose(project, summary, fate):
     project.commit({"logo": "\0base"})
     second = rf"await_merge made; [ $TRY = 2 ] && finish '{summary}'; printf '\0B' > logo; touch more"
@@ -182,6 +188,7 @@ def test_a_conflict_without_markers_must_be_settled_on_purpose(project, summary,
     assert "git simply took one side: logo" in project.note("second.prompt2")
 
 
+@pytest.mark.full
 def test_longer_conflict_markers_do_not_land_either(project):
     project.commit({"list": "start\n", ".gitattributes": "list conflict-marker-size=32\n"})
     second = unit("second", "await_merge made; [ $TRY = 2 ] || echo b > list; finish list", "**")
@@ -191,6 +198,7 @@ def test_longer_conflict_markers_do_not_land_either(project):
     )
 
 
+@pytest.mark.full
 def test_a_fix_that_changes_nothing_has_a_check_log_of_its_own(project):
     project.run(unit("one", "touch one", gates=["echo red; false"]), limits={"fixes": 1})
     logs = json.loads(abreast(project.repo, "logs", "one", "--attempt", "2", "--json").stdout)["logs"]

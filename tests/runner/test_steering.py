@@ -81,6 +81,7 @@ def test_with_wait_a_blocked_run_stays_for_the_decision(project):
     assert project.finish(runner).fates == {"asks": "done", "after": "done"}
 
 
+@pytest.mark.full
 def test_a_waiting_run_takes_new_commands(project):
     runner = start(project, command("one", "touch one"), gates=["test -e made"], options=["--wait"])
     wait_until(lambda: "waits for you" in runner.stderr.readline())
@@ -88,7 +89,9 @@ def test_a_waiting_run_takes_new_commands(project):
     assert project.finish(runner).outcome == "ready"
 
 
-@pytest.mark.parametrize("busy_with", ["agent", "setup", "gate"])
+@pytest.mark.parametrize(
+    "busy_with", ["agent", *(pytest.param(step, marks=pytest.mark.full) for step in ("setup", "gate"))]
+)
 def test_one_unit_is_stopped_finished_by_hand_and_verified_without_an_agent(project, busy_with):
     hang = 'if mkdir "$NOTES/once" 2>/dev/null; then echo on > "$NOTES/hanging"; sleep 600; fi'
     keys = {"setup": [hang]} if busy_with == "setup" else {}
@@ -113,6 +116,7 @@ def test_one_unit_is_stopped_finished_by_hand_and_verified_without_an_agent(proj
     assert project.read(ended.branch, "one").split() == ["half", "whole"][: 1 if busy_with == "setup" else 2]
 
 
+@pytest.mark.full
 def test_skipping_a_unit_at_work_saves_what_it_wrote(project):
     one = unit("one", 'echo half > one; echo on > "$NOTES/on"; sleep 600')
     runner = start(project, one, command("after", "touch after", needs="one"))
@@ -123,6 +127,7 @@ def test_skipping_a_unit_at_work_saves_what_it_wrote(project):
     assert project.read(ended.units["one"]["branch"], "one") == "half"
 
 
+@pytest.mark.full
 def test_a_decision_on_one_unit_leaves_your_half_done_edits_of_another(project):
     runner = start(project, SLOW, ASKS, unit("red", "echo wrong > red"), gates=["! grep -qs wrong red"])
     reach(project, asks="blocker", red="gate")
@@ -150,6 +155,7 @@ def test_an_answer_continues_the_session_and_a_failed_check_does_not(project):
     assert ended.report["cost_usd"] == 0.75
 
 
+@pytest.mark.full
 def test_a_lost_session_falls_back_to_the_whole_prompt(project):
     script = f"""{NOTE_SESSION}; [ $TRY = 1 ] && {BLOCKED}
         [ -n "$ABREAST_SESSION" ] && say '{{"session_lost": true}}'"""
@@ -165,6 +171,7 @@ def test_missing_evidence_is_asked_for_once_and_spends_no_fix(project, gives_it,
     assert (ended.fates, project.note("sessions").split()) == ({"one": fate}, ["[]", "[talk]"])
 
 
+@pytest.mark.full
 def test_an_interrupted_agent_goes_on_in_its_session(project):
     script = f"""{NOTE_SESSION}; [ $TRY = 2 ] && finish
         echo '{{"session": "talk"}}' > "$ABREAST_RESULT"; echo on > "$NOTES/on"; sleep 600"""

@@ -29,6 +29,7 @@ def test_edits_in_a_submodule_or_nested_repository_are_never_cleaned_away(projec
     assert (worktree / "vendor/lib.txt").read_text() == "lib\nedit\n" and (worktree / "nested/file").exists()
 
 
+@pytest.mark.full
 def test_edits_in_a_submodule_outlive_a_move_to_a_new_worktree(project):
     add_submodule(project)
     project.run(unit("one", "echo $TRY > one; [ $TRY = 2 ] || echo edit > vendor/lib.txt", "**"))
@@ -37,6 +38,7 @@ def test_edits_in_a_submodule_outlive_a_move_to_a_new_worktree(project):
     assert (project.root / ".worktrees/one-1/vendor/lib.txt").read_text() == "edit\n"
 
 
+@pytest.mark.full
 def test_a_submodule_that_was_only_read_does_not_keep_the_worktree(project):
     add_submodule(project)
     ended = project.run(command("one", "cp vendor/lib.txt one"), gates=["test -e vendor/lib.txt"])
@@ -44,6 +46,7 @@ def test_a_submodule_that_was_only_read_does_not_keep_the_worktree(project):
 
 
 @pytest.mark.parametrize("switch", ["-c fix", "--detach"])
+@pytest.mark.full
 def test_a_commit_that_a_submodule_has_moved_away_from_keeps_the_worktree(project, switch):
     add_submodule(project)
     script = f"""cd vendor; git switch -q {switch}
@@ -68,6 +71,7 @@ def test_ignored_files_in_a_submodule_are_kept_unless_setup_made_them(project):
     assert ([file.name for file in kept], project.worktrees()) == (["result.log"], [])
 
 
+@pytest.mark.full
 def test_a_nested_submodule_is_looked_into_too(project):
     inner, outer = make_repo(project.root / "inner"), make_repo(project.root / "outer")
     for repo, library in ((outer, inner), (project.repo, outer)):
@@ -80,6 +84,7 @@ def test_a_nested_submodule_is_looked_into_too(project):
     assert project.worktrees() == ["one-1"] and "vendor/vendor" in " ".join(ended.units["one"]["notes"])
 
 
+@pytest.mark.full
 def test_a_file_in_a_submodule_that_is_not_checked_out_keeps_the_worktree(project):
     add_submodule(project)
     project.git("config", "--file=.gitmodules", "submodule.vendor.update", "none")
@@ -104,6 +109,7 @@ def test_an_ssh_that_would_ask_on_the_terminal_blocks_the_unit_and_does_not_hang
     assert project.abreast("status").fates == {"one": "machine"}
 
 
+@pytest.mark.full
 def test_a_tree_that_cannot_be_checked_out_fails_its_unit_and_no_sibling(project):
     add_submodule(project)
     ended = project.run(

@@ -119,6 +119,7 @@ def test_a_branch_that_it_merged_on_purpose_is_its_change(project):
 
 
 @pytest.mark.parametrize("commit", ["true", "git commit -qm index"], ids=["staged", "committed"])
+@pytest.mark.full
 def test_changes_that_only_the_index_can_show_merge_also_after_a_second_attempt(project, commit):
     project.git("config", "core.fileMode", "false")
     project.commit({".env": "KEY", "crlf.txt": "x\r\n", "run.sh": "true", "docs/left-out": ""})
@@ -142,6 +143,7 @@ def test_what_setup_deleted_is_not_its_change_even_if_staged(project):
 
 
 @pytest.mark.parametrize("how", ["--soft", "--mixed"])
+@pytest.mark.full
 def test_a_reset_to_the_runs_branch_undoes_no_siblings_work(project, how):
     script = f'touch late "$NOTES/on"; await_merge early; git reset -q {how} "abreast/$ABREAST_RUN"; {COMMIT}'
     ended = project.run(unit("early", "await on; touch early"), unit("late", script, "**"), overlap="merge")
@@ -161,6 +163,7 @@ def held_on_second_attempt(project):
 
 
 @pytest.mark.parametrize("meanwhile", ["true", "abreast clean", 'rm -rf "$1"; git worktree prune'])
+@pytest.mark.full
 def test_a_retry_starts_from_the_last_clear_work(project, meanwhile):
     worktree = held_on_second_attempt(project)
     subprocess.run(["sh", "-c", meanwhile, "sh", worktree], cwd=project.repo, check=True)
@@ -169,6 +172,7 @@ def test_a_retry_starts_from_the_last_clear_work(project, meanwhile):
     assert project.git("log", "--format=%s", "--branches=*+unclear-*", "--", "second") == "step"
 
 
+@pytest.mark.full
 def test_edits_by_hand_merge_only_once_the_change_is_clear(project):
     worktree = held_on_second_attempt(project)
     (worktree / "by-hand").touch()

@@ -7,6 +7,8 @@ import pytest
 from support.repos import commit, git, make_repo
 from support.runs import command, unit
 
+pytestmark = pytest.mark.full
+
 COMMIT = "git add -A; git commit -qm step"
 MERGE = 'git merge -q "abreast/$ABREAST_RUN"'
 TOP = "{ echo top; seq 2 30; } > long"

@@ -25,6 +25,7 @@ def test_it_lists_what_no_gate_read_for_each_unit_of_a_batch(project):
     assert "No gate read lost.py." in text and "notes.md" not in text.split("No gate read", 1)[1]
 
 
+@pytest.mark.full
 def test_a_remembered_pass_still_says_what_was_read(project):
     gate = {"run": 'echo >> "$NOTES/runs"; cat a.py; true'}
     executable(project.repo / ".git/hooks/reference-transaction", f"[ ! -e {project.notes}/refuse ]")
@@ -65,6 +66,7 @@ def test_a_link_through_dependencies_holds_the_unit_until_it_is_accepted(project
     assert (accepted.code, accepted.units["breaks"]["unread"]) == (0, ["bin/greet"])
 
 
+@pytest.mark.full
 def test_a_copied_file_that_names_the_checkout_holds_only_the_unit_with_unread_source(project, greeter):
     (project.repo / ".env").write_text(f"ROOT={project.repo}\n")
     gates = ['. ./.env; "$ROOT/bin/greet" | grep hello']
@@ -111,6 +113,7 @@ def test_changes_to_the_checkouts_ignored_files_are_reported(project, greeter):
 
 
 @pytest.mark.parametrize("how", ["variable", "configuration"])
+@pytest.mark.full
 def test_each_worktree_builds_in_its_own_folder_where_cargo_would_share_one(project, monkeypatch, home, how):
     project.commit({"Cargo.toml": ""})
     monkeypatch.delenv("CARGO_HOME", raising=False)

@@ -35,6 +35,7 @@ def test_the_second_of_two_that_pass_alone_is_a_clash_that_names_the_first(proje
     assert project.files(ended.branch) == {"0002_users"}
 
 
+@pytest.mark.full
 def test_the_fix_of_a_clash_starts_on_top_of_the_sibling(project):
     script = "await_merge 0002_users; if [ -e 0002_users ]; then mv 0002_o 0003_o; else touch 0002_o; fi"
     ended = project.run(
@@ -70,6 +71,7 @@ def test_a_second_run_cannot_pass_on_what_the_first_left(project):
     assert project.run(unit("one", "touch one"), gates=[gate]).fates == {"one": "gate"}
 
 
+@pytest.mark.full
 def test_two_new_dependencies_both_end_up_in_a_regenerated_lock_file(project):
     project.commit({"deps/base": "base\n", "lock": "base\n"})
     units = [
@@ -104,6 +106,7 @@ def test_a_gate_that_cannot_pass_merges_nothing(project, gate):
     assert (ended.fates, project.files(ended.branch), project.processes()) == ({"one": "gate"}, set(), [])
 
 
+@pytest.mark.full
 def test_the_runner_survives_more_output_than_it_may_have_memory(project, full):
     size, limit_kb = (1_000_000_000, 600_000) if full else (300_000_000, 250_000)
     flood = f'test -e "$NOTES/once" || {{ touch "$NOTES/once"; yes {"y" * 99} | head -c {size}; }}; false'
@@ -125,6 +128,7 @@ def test_a_gate_that_rewrites_files_is_reported_and_helps_no_later_gate(project)
     assert project.run(unit("one", "echo messy > one"), gates=[formatter, linter]).fates == {"one": "gate"}
 
 
+@pytest.mark.full
 def test_each_items_gate_runs_with_its_own_item_and_may_be_pasted_with_that_written_out(project):
     evidence = '[{"command": "grep ok \'$ABREAST_ITEM\'", "last_line": "ok"}]'
     script = f"""EVIDENCE='{evidence}'; [ $ABREAST_ITEM = de ] && echo ok > de || echo no > fr"""
@@ -138,6 +142,7 @@ def test_a_last_line_that_says_nothing_comes_with_the_count_of_failures(project)
     assert why.endswith('ends "# duration_ms 4", after "# fail 2"')
 
 
+@pytest.mark.full
 def test_a_rewrite_counts_when_it_is_staged_and_is_reported_of_a_build(project):
     project.commit({"one": "good\n"})
     spoils, lint = command("one", "echo bad > one"), "grep -q good one"
@@ -164,6 +169,7 @@ def test_a_second_try_has_the_output_of_the_gates_before_it(project):
     assert project.run(command("one", "touch one"), gates=gates).code == 0
 
 
+@pytest.mark.full
 def test_a_gate_has_the_output_of_one_whose_result_is_remembered(project):
     project.commit({"src": ""})
     build, test = BUILD_THEN_TEST
@@ -180,6 +186,7 @@ def test_a_proof_is_not_red_for_want_of_the_build(project):
 
 
 @pytest.mark.parametrize("change", ["copy", "content"])
+@pytest.mark.full
 def test_a_remembered_result_depends_on_the_copied_files(project, change):
     project.commit({".gitignore": ".env\n"})
     (project.repo / ".env").write_text("key")

@@ -28,6 +28,7 @@ def test_a_fix_does_not_replace_the_summary_or_the_answer(project):
     assert "Call export_csv" in project.note("user.prompt1")
 
 
+@pytest.mark.full
 def test_a_revision_has_its_own_commit_and_one_that_is_given_up_leaves_the_old_version(project):
     script = 'echo $TRY > one; finish "Version $TRY"'
     project.run(unit("one", script), gates=["! grep -qs 3 one"])
@@ -40,6 +41,7 @@ def test_a_revision_has_its_own_commit_and_one_that_is_given_up_leaves_the_old_v
     assert "given up" in str(ended.report) and "old version stays" in str(ended.report)
 
 
+@pytest.mark.full
 def test_a_command_that_starts_over_is_described_by_its_last_run(project):
     project.run(
         command("one", 'cat "$NOTES/word" > one; echo "wrote $(cat one)"'), gates=["test ! -e one -o -s one"]

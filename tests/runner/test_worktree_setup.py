@@ -27,6 +27,7 @@ def test_a_worktree_keeps_ports_that_it_has_just_used(project):
 
 
 @pytest.mark.parametrize("how", [".worktreeinclude", "copy"])
+@pytest.mark.full
 def test_a_file_to_copy_that_is_named_later_reaches_the_resumed_agent(project, how):
     project.commit({".gitignore": ".env\n"})
     (project.repo / ".env").write_text("KEY")

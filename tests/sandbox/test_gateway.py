@@ -114,6 +114,7 @@ def test_a_caller_that_dies_gives_up_its_place(env, bus):
 
 
 @on_sqlite
+@pytest.mark.full
 def test_a_wait_outlasts_the_limit_on_silence_and_can_be_cancelled(env, monkeypatch):
     monkeypatch.setattr(rpc, "SILENCE_SECONDS", 2.5)
     for seconds, cancelled in ((3, False), (25, True)):

@@ -100,6 +100,7 @@ def test_a_link_to_the_units_own_worktree_does_not_pass(project):
     assert project.run(moves, gates=["test -s config"]).fates == {"moves": "gate"}
 
 
+@pytest.mark.full
 def test_the_view_leaves_a_gates_worktree_clean_for_git(project):
     # Git compares whole seconds.
     ended = project.run(command("a", "echo > a"), build="sleep 1", gates=["git diff-index --quiet HEAD"])
@@ -173,6 +174,7 @@ def test_a_command_may_install_push_and_read_its_run(project, monkeypatch):
 
 
 @pytest.mark.parametrize("line", ["cd x && sudo make", "sh install.sh"])
+@pytest.mark.full
 def test_a_command_that_uses_sudo_runs_outside(project, line):
     project.commit({"install.sh": "sudo make install\n"})
 
@@ -208,6 +210,7 @@ def test_a_probe_is_in_the_sandbox(project):
 
 
 @pytest.mark.parametrize("key", ["gates", "setup"])
+@pytest.mark.full
 def test_what_the_base_needs_ends_the_sandbox_for_the_rest_of_the_run(project, key):
     needs = f"touch {project.repo}/.git/stamp"
     plan = {"gates": ["true"], key: [needs]}
@@ -274,6 +277,7 @@ def test_without_bubblewrap_auto_goes_on_and_every_report_says_so(project, remov
     assert refused.code == 2 and "apt install bubblewrap" in refused.report["error"]
 
 
+@pytest.mark.full
 def test_a_bubblewrap_that_is_forbidden_later_is_given_up_and_doctor_says_why(project, monkeypatch):
     project.run(command("a", "test -f $NOTES/go && echo > a"), gates=["true"])
     executable(project.root / "bin/bwrap", "echo 'bwrap: No permissions to create a namespace' >&2; exit 1")

@@ -70,6 +70,7 @@ def test_a_working_machine_passes_with_notes_on_what_could_be_better(programs):
         assert advice in output
 
 
+@pytest.mark.full
 def test_a_login_that_is_likely_to_fail_is_noted(programs, home, monkeypatch):
     install(programs, "claude", "99.0.0")
     install(programs, "gemini", "99.0.0")

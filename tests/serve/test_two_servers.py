@@ -148,6 +148,7 @@ def test_a_server_killed_under_load_never_lets_a_retry_act_twice(pair, seed):
         assert pair[1].invoke("global-seen-stamp", stamp).json()["result"]["seen_before"]
 
 
+@pytest.mark.full
 def test_a_server_starts_and_recovers_while_its_database_is_away(own_postgres):
     def assert_unavailable():
         for response in (server.invoke("penny-lock", lock, key), server.http.get("/v1/status")):

@@ -109,7 +109,8 @@ def test_every_kind_of_page_is_usable_in_light_and_dark_wide_and_narrow(browser,
                     assert_usable(page)
 
 
-@pytest.mark.parametrize("look", [pytest.param("light", marks=pytest.mark.full), "dark and narrow"])
+@pytest.mark.parametrize("look", ["light", "dark and narrow"])
+@pytest.mark.full
 def test_the_html_report_is_one_file_that_needs_no_script(browser, audit, tmp_path, look):
     file = tmp_path / "report.html"
     audit.output("report", "-o", file)
@@ -123,6 +124,7 @@ def test_the_html_report_is_one_file_that_needs_no_script(browser, audit, tmp_pa
         assert_usable(page)
 
 
+@pytest.mark.full
 def test_a_unit_that_is_added_stopped_or_dropped_shows_on_an_open_page(browser, tmp_path):
     project = Project(tmp_path)
     plan = project.plan(

@@ -70,6 +70,7 @@ def test_advice_and_details_follow_the_cause_and_stay_text(held):
         assert re.search(r"CAUSE.*ADVICE.*FAILS.*- +old", text, re.DOTALL) and ESCAPES[:4] not in text
 
 
+@pytest.mark.full
 def test_the_dashboard_shows_both(held):
     narrow = {"viewport": {"width": 320, "height": 640}}
     with (
@@ -88,6 +89,7 @@ def test_the_dashboard_shows_both(held):
             assert axe_findings(page) == [] and not scrolls_sideways(page)
 
 
+@pytest.mark.full
 def test_the_list_covers_all_of_a_units_commits_and_none_of_a_siblings(project):
     project.commit({"check.sh": "test ! -e a.py\n"})
     script = """case $TRY in

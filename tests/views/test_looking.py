@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from abreast.text import plain
 from support.repos import git
 from support.terminals import on_a_terminal
@@ -18,6 +20,7 @@ renames = copies
 """
 
 
+@pytest.mark.full
 def test_runs_are_listed_newest_first(tmp_path):
     project = Project(tmp_path)
     first = project.run([{"label": "a", "run": "true"}], goal="The first", gates=[]).run_id
