@@ -80,9 +80,7 @@ def test_a_gate_that_is_led_to_the_checkout_judges_the_candidate(project, monkey
     assert project.git("status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize(
-    "set_up", [LEADS[0], *(pytest.param(lead, marks=pytest.mark.full) for lead in LEADS[1:])]
-)
+@pytest.mark.parametrize("set_up", LEADS)
 def test_without_bubblewrap_such_work_does_not_merge_either(project, monkeypatch, remove_bubblewrap, set_up):
     remove_bubblewrap()
     path, plan = set_up(project, monkeypatch)

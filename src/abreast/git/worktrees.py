@@ -206,6 +206,12 @@ def delete_folder(path: Path) -> None:
         shutil.rmtree(path)
 
 
+def listed(repo: Path) -> list[Path]:
+    """The user's own worktrees of the repository, the main one among them."""
+    lines = git_list(repo, "worktree", "list", "--porcelain", "-z")
+    return [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+
+
 def checked_out(repo: Path) -> dict[str, Path]:
     """The branches that are checked out in the user's own worktrees, and where."""
     lines = git_list(repo, "worktree", "list", "--porcelain", "-z")

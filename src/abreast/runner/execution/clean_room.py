@@ -284,7 +284,8 @@ class CleanRoom(ExitStack):
         assert self.path
         env = self._host.environment(self._repo, self.path, self._port, None)
         files = [path for path in (*self._copies, *spec.watched) if not is_cache_path(path)]
-        found = leads.find(self.path, spec.checkouts, env, self._host.plan.commands(self._repo), files)
+        checkouts = (*spec.checkouts, *map(str, worktrees.listed(Path(self._repo))))
+        found = leads.find(self.path, checkouts, env, self._host.plan.commands(self._repo), files)
         if found and spec.is_verified:
             ways = some(list(map(str, found)))
             text = f"Gates may test your checkout in place of a unit's work, as there is no sandbox: {ways}."

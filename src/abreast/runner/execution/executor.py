@@ -76,7 +76,7 @@ class GateSpec(Struct, frozen=True, kw_only=True):
     watched: tuple[str, ...] = ()
     """The paths of which the result says whether they were read."""
     checkouts: tuple[str, ...] = ()
-    """The other copies of the code that a gate can reach. There are none in a sandbox."""
+    """The checkout and the units' worktrees, which a gate can reach. There are none in a sandbox."""
 
 
 class Sink(Protocol):

@@ -15,7 +15,7 @@ from abreast.agents.protocol import Task
 from abreast.checkout.walking import read_text_start
 from abreast.git import trees, worktrees
 from abreast.git.caches import is_cache_path
-from abreast.git.command import git_folder, git_list, own_folder
+from abreast.git.command import git_folder, own_folder
 from abreast.git.private_folder import private_git_folder
 from abreast.plan.model import Unit
 from abreast.protect.scripts import Reach
@@ -198,8 +198,7 @@ class Isolation:
         """By repository: the user's checkout, and their other worktrees of it."""
         found = {}
         for repo in (base.repo for base in self._plan.bases if base.commit):
-            lines = git_list(Path(repo), "worktree", "list", "--porcelain", "-z")
-            paths = [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+            paths = worktrees.listed(Path(repo))
             found[repo] = [
                 Path(repo),
                 *(path for path in paths if str(path.parent) not in self._worktree_folders),
