@@ -112,6 +112,12 @@ def passes_first_tests(project):
     )
 
 
+def missing_tokens(project):
+    findable = project.git("log", "--branches", "--patch", "-m", "--format=")
+    findable += "".join(file.read_text() for file in project.repo.glob(".git/abreast/runs/*/kept/*/*.out"))
+    return [token for token in project.note("tokens").split() if token not in findable]
+
+
 def with_history(project):
     project.commit({**TESTS, "src/shared": "start\n", "src/tool": "", "src/old.out": "", "src/user/a": "old"})
     project.commit({".gitignore": "*.out\n"})
@@ -155,8 +161,9 @@ def test_both_promises_hold(project, seed):
     for label in (label for label, fate in ended.fates.items() if fate == "done"):
         assert f"src/{label}/try{len(project.roles(label))}" in project.files("main")
 
+    # What an agent itself threw away is in its branch's history, which `clean` deletes once it has landed.
+    landed_units = tuple(f"token-gone-{label}-" for label, fate in ended.fates.items() if fate == "done")
+    missing_before = missing_tokens(project)
     assert abreast(project.repo, "clean").returncode == 0
-    findable = project.git("log", "--branches", "--patch", "-m", "--format=")
-    findable += "".join(file.read_text() for file in project.repo.glob(".git/abreast/runs/*/kept/*/*.out"))
-    assert [token for token in project.note("tokens").split() if token not in findable] == []
+    assert [t for t in missing_tokens(project) if t in missing_before or not t.startswith(landed_units)] == []
     assert (project.processes(), project.worktrees()) == ([], [])
