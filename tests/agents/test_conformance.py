@@ -72,7 +72,7 @@ def test_a_unit_edits_runs_a_command_and_hands_over_its_result(name, model, task
 @every_cli
 def test_a_unit_commits_in_its_private_git_folder(name, model, make_task, worktree, cli_env):
     script = model.script(
-        shell("git -c user.name=a -c user.email=a@example.invalid commit --allow-empty -m mine"),
+        shell("git commit --allow-empty -m mine"),
         finish("Did it"),
     )
     with worktrees.scratch(worktree, "unit", git(worktree, "rev-parse", "HEAD")) as folder:

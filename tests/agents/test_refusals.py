@@ -99,7 +99,9 @@ def test_claude_refuses_every_path_that_check_warns_of(model, run):
 
 @slow
 def test_what_codex_cannot_write_is_named(model, run):
-    outcome = run("codex", model.script(write(".codex/a", "x\n"), shell("touch .agents/b"), finish()))
+    # Codex logs nothing of a command that its sandbox ends at once.
+    touch = shell("sleep 1; touch .agents/b")
+    outcome = run("codex", model.script(write(".codex/a", "x\n"), touch, finish()))
 
     patch, command = outcome.warnings
     assert "in .agents or .codex" in patch

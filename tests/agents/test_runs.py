@@ -166,7 +166,7 @@ def test_the_budget_stops_a_run_and_a_higher_one_continues_it(model, run, ask, r
     spender = model.script(
         write("src/a/early.txt", "kept\n"), *(shell(f"echo {n}") for n in range(50)), done()
     )
-    spender.then(write("src/a/late.txt", "fine\n"), done())
+    spender.continued(write("src/a/late.txt", "fine\n"), done())
 
     report = run(unit("a", spender), limits={"usd": 0.006}, code=1)
 

@@ -217,7 +217,7 @@ def test_a_crash_at_any_step_of_saving_changes_nothing(tmp_path, monkeypatch, sc
 
     boundaries = (die_at("undisturbed", "never").root / "boundaries").read_text().splitlines()
     of_unit = [name for name in boundaries if name.startswith("one ")]
-    of_saving = of_unit[of_unit.index("one _end after-commit 1") :]
+    of_saving = of_unit[of_unit.index("one _attempt after-commit 1") :]
     assert len(of_saving) > 8
     for number, boundary in enumerate(of_saving):
         project = die_at(str(number), boundary)
