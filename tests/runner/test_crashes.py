@@ -158,11 +158,14 @@ def test_killed_around_requests_each_that_was_accepted_applies_once(tmp_path, mo
         ready = {"gone": "done", "plain": "done", "asks": "blocker", "late": "running"}
         wait_until(lambda project=project, ready=ready: project.abreast("status").fates == ready)
         for arguments in REQUESTS:
+            if arguments[0] == "revise":  # The drop sent it back to be verified.
+                wait_until(lambda project=project: project.abreast("status").fates["plain"] == "done")
             sender = project.start(*arguments)
             time.sleep(moments.uniform(0.1, 0.9))
             runner.kill()
-            # It has been accepted by now, or the sender takes the run over and applies it itself.
-            wait_until(lambda sender=sender: sender.poll() is not None or sender.stderr.readline())
+            # Silence until it exits means accepted. Progress means that it took the run over and applied it.
+            said = sender.stderr.readline()
+            assert not said.startswith("abreast: "), f"{arguments} was refused: {said}"
             assert sender.poll() in (None, 0, 1), sender.communicate()
             sender.kill()
             sender.wait()
