@@ -65,6 +65,17 @@ def test_a_request_that_cannot_apply_is_refused_and_changes_nothing(project):
     end(project, runner)
 
 
+def test_feedback_on_a_unit_that_is_being_verified_is_refused_with_a_way_out_that_works(project):
+    gate = 'test ! -e one || until [ -e "$NOTES/end" ]; do echo on > "$NOTES/gate"; sleep 0.05; done'
+    runner = start(project, unit("one", "echo $TRY > one"), gates=[gate])
+    project.await_note("gate")
+    refused = project.abreast("revise", "one", "Again")
+    assert refused.code == 2
+    assert refused.report["error"].startswith("one is not done: it has yet to be verified. Wait for that")
+    end(project, runner)
+    assert project.read(project.abreast("revise", "one", "Again").branch, "one") == "2"
+
+
 def test_no_unit_or_gate_may_steer_its_run(project):
     tries = "for words in 'resume --skip one' 'drop one' 'stop --unit one' 'revise one X' land; do"
     script = f'{tries} (cd {project.repo}; abreast $words; echo $?) >> "$NOTES/said" 2>&1; done'

@@ -81,6 +81,11 @@ def _check_revision(state: RunState, request: ev.Revised) -> None:
         raise InvalidInput(f'Say what should change: abreast revise {label} "TEXT".')
     if state.plan.unit(label).run:
         raise InvalidInput(f"{label} is a command, so there is no agent to take feedback.")
+    if record.phase in IN_QUEUE:
+        raise InvalidInput(
+            f"{label} is not done: it has yet to be verified. Wait for that, or run `abreast resume` if the"
+            " run has stopped. Then revise it."
+        )
     if record.phase != "done":
         raise InvalidInput(f'{label} is not done. To guide it, run: abreast resume --answer {label}="TEXT"')
 
