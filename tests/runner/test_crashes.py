@@ -159,7 +159,7 @@ def test_killed_around_requests_each_that_was_accepted_applies_once(tmp_path, mo
         wait_until(lambda project=project, ready=ready: project.abreast("status").fates == ready)
         for arguments in REQUESTS:
             if arguments[0] == "revise":  # The drop sent it back to be verified.
-                wait_until(lambda project=project: project.abreast("status").fates["plain"] == "done")
+                project.reach(plain="done")
             sender = project.start(*arguments)
             time.sleep(moments.uniform(0.1, 0.9))
             runner.kill()

@@ -23,10 +23,6 @@ def start(project, *units, options=(), **keys):
     return runner
 
 
-def reach(project, **fates):
-    wait_until(lambda: fates.items() <= project.abreast("status").fates.items())
-
-
 def end(project, runner):
     (project.notes / "end").touch()
     return project.finish(runner)
@@ -34,11 +30,11 @@ def end(project, runner):
 
 def test_an_answer_takes_effect_while_a_sibling_works(project):
     runner = start(project, SLOW, ASKS, gates=["true"])
-    reach(project, asks="blocker")
+    project.reach(asks="blocker")
     accepted = project.abreast("resume", "--answer", "as=Use the staging account")
     assert (accepted.code, accepted.outcome) == (0, "running")
     assert accepted.fates["asks"] != "blocker"
-    reach(project, asks="done", slow="running")
+    project.reach(asks="done", slow="running")
     assert project.abreast("revise", "asks", "Again, with the staging account").code == 0
     wait_until(lambda: len(project.roles("asks")) == 3)
     assert end(project, runner).fates == {"slow": "done", "asks": "done"}
@@ -46,7 +42,7 @@ def test_an_answer_takes_effect_while_a_sibling_works(project):
 
 def test_a_request_that_cannot_apply_is_refused_and_changes_nothing(project):
     runner = start(project, SLOW, ASKS)
-    reach(project, asks="blocker")
+    project.reach(asks="blocker")
     project.await_note("slow.roles")
     before = project.abreast("status").report
     refusals = {
@@ -86,7 +82,7 @@ def test_no_unit_or_gate_may_steer_its_run(project):
 
 def test_with_wait_a_blocked_run_stays_for_the_decision(project):
     runner = start(project, ASKS, command("after", "touch after", needs="asks"), options=["--wait"])
-    reach(project, asks="blocker")
+    project.reach(asks="blocker")
     wait_until(lambda: "waits for you" in runner.stderr.readline())
     assert project.abreast("resume", "--answer", "asks=staging").outcome == "running"
     assert project.finish(runner).fates == {"asks": "done", "after": "done"}
@@ -111,7 +107,7 @@ def test_one_unit_is_stopped_finished_by_hand_and_verified_without_an_agent(proj
     runner = start(project, SLOW, one, gates=[gate], limits={"fixes": 1}, schedule="rolling")
     project.await_note("hanging")
     assert project.abreast("stop", "--unit", "one").code == 0
-    reach(project, one="stopped", slow="running")
+    project.reach(one="stopped", slow="running")
     if busy_with == "setup":
         assert "has not begun" in project.abreast("resume", "--verify", "one").report["error"]
         project.abreast("resume", "--retry", "one")
@@ -119,7 +115,7 @@ def test_one_unit_is_stopped_finished_by_hand_and_verified_without_an_agent(proj
         file = project.root / project.abreast("status").units["one"]["worktree"] / "one"
         file.write_text("wrong\n")
         project.abreast("resume", "--verify", "one")
-        reach(project, one="gate")
+        project.reach(one="gate")
         file.write_text("half\nwhole\n")
         project.abreast("resume", "--verify", "one")
     ended = end(project, runner)
@@ -141,7 +137,7 @@ def test_skipping_a_unit_at_work_saves_what_it_wrote(project):
 @pytest.mark.full
 def test_a_decision_on_one_unit_leaves_your_half_done_edits_of_another(project):
     runner = start(project, SLOW, ASKS, unit("red", "echo wrong > red"), gates=["! grep -qs wrong red"])
-    reach(project, asks="blocker", red="gate")
+    project.reach(asks="blocker", red="gate")
     (project.root / project.abreast("status").units["red"]["worktree"] / "red").write_text("half\n")
     project.abreast("resume", "--answer", "asks=staging")
     assert end(project, runner).fates == {"slow": "done", "asks": "done", "red": "gate"}

@@ -119,6 +119,9 @@ class Project:
     def await_note(self, name):
         return wait_until(lambda: self.note(name))
 
+    def reach(self, **fates):
+        wait_until(lambda: fates.items() <= self.abreast("status").fates.items())
+
     def processes(self):
         """All that still runs of what this test's runs started."""
         found = []
