@@ -31,6 +31,32 @@ class Limits(Struct, frozen=True):
     """Seconds that a unit may sleep through usage limits."""
 
 
+class CommitStyle(Struct, frozen=True):
+    message: str | None = None
+    """A template, with `{label}`, `{summary}` and `{body}`."""
+
+
+class Issue(Struct, frozen=True):
+    """In the tracker of the unit's repository."""
+
+    number: int
+    title: str
+
+
+class RepoSettings(Struct, frozen=True, kw_only=True):
+    """The keys in which the repositories of one plan can differ, since each has its own abreast.yaml."""
+
+    copy: tuple[str, ...] = ()
+    setup: tuple[str, ...] = ()
+    build: tuple[str, ...] = ()
+    gates: tuple[Gate, ...] = ()
+    protect: tuple[str, ...] | None = None
+    cache: tuple[str, ...] = ()
+    regenerate: dict[str, str] = field(default_factory=dict)
+    writable: tuple[str, ...] = ()
+    commit: CommitStyle | None = None
+
+
 class Base(Struct, frozen=True):
     """Where the work in one repository starts."""
 
@@ -49,6 +75,12 @@ class Unit(Struct, frozen=True, kw_only=True):
     repo: str
     prompt: str | None = None
     run: str | None = None
+    branch: str | None = None
+    """As typed: work that was made elsewhere, in place of a prompt or a command."""
+    branch_commit: str | None = None
+    """What `branch` stood for when the plan was checked."""
+    issue: Issue | None = None
+    """The one that it was made from. It is no plan key."""
     agent: str = "claude"
     tier: Tier = "write"
     model: str | None = None
@@ -106,6 +138,9 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     sandbox: Sandbox = "auto"
     writable: tuple[str, ...] = ()
     """Each is absolute, or starts at `~` or at the repository."""
+    commit: CommitStyle | None = None
+    by_repo: dict[str, RepoSettings] = field(default_factory=dict)
+    """For those repositories whose settings are not the plan's. Read them all through `settings`."""
     limits: Limits = Limits()
     starts_all: bool = False
     """Whether `limits.writers` grows with each unit that is added. It is no plan key."""
@@ -121,13 +156,17 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     def base(self, repo: str) -> Base:
         return next(base for base in self.bases if base.repo == repo)
 
+    def settings(self, repo: str) -> RepoSettings:
+        return self.by_repo.get(repo) or self._shared_settings
+
     def writers(self, repo: str) -> list[Unit]:
         """The units whose work is merged in this repository."""
         return [unit for unit in self.units if unit.repo == repo and unit.writes and not unit.in_place]
 
     def commands(self, repo: str) -> list[str]:
         """All that prepare or judge work in this repository."""
-        commands = [*self.setup, *self.build, *(gate.run for gate in self.gates)]
+        settings = self.settings(repo)
+        commands = [*settings.setup, *settings.build, *(gate.run for gate in settings.gates)]
         for unit in self.units:
             if unit.repo == repo:
                 commands += [*unit.setup, *unit.build, *unit.checks]
@@ -144,7 +183,16 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
             u.label: (u.writes, u.gates, u.proves, u.setup, u.build, u.protect, u.changes_tests, u.timeout)
             for u in self.units
         }
-        return self.gates, self.copy, self.cache, self.regenerate, self.sandbox, self.writable, units
+        repos = {
+            base.repo: (each.gates, each.copy, each.cache, each.regenerate, each.writable)
+            for base in self.bases
+            for each in [self.settings(base.repo)]
+        }
+        return repos, self.sandbox, units
+
+    @cached_property
+    def _shared_settings(self) -> RepoSettings:
+        return RepoSettings(**{key: getattr(self, key) for key in RepoSettings.__struct_fields__})
 
     @cached_property
     def _by_label(self) -> dict[str, Unit]:
@@ -152,7 +200,8 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def _reports(self) -> set[str]:
-        gates = [*self.gates, *(gate for unit in self.units for gate in unit.gates)]
+        owners: list[RepoSettings | Unit] = [self._shared_settings, *self.by_repo.values(), *self.units]
+        gates = (gate for owner in owners for gate in owner.gates)
         return {os.path.normpath(gate.junit) for gate in gates if gate.junit}
 
 

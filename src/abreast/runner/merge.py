@@ -1,18 +1,16 @@
 """Builds the commits that may go on the run's branch: one for each unit, with its summary."""
 
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
 from abreast.git import editing, merging, trees
 from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
+from abreast.runner import messages
 from abreast.runner.execution.commands import Command, CommandResult, fault
 from abreast.runner.execution.executor import Executor, GateSpec
 from abreast.runner.state.records import Candidate, Failure, RunState
-from abreast.text import clip, one_line, plain, some
-
-_LINE = 72
+from abreast.text import some
 
 
 def merged(plan: Plan, repo: Path, candidate: Candidate, onto: str) -> merging.Merge:
@@ -25,8 +23,8 @@ def merged(plan: Plan, repo: Path, candidate: Candidate, onto: str) -> merging.M
 
 def around_regenerated(plan: Plan, repo: Path, base: str, ours: str, theirs: str) -> merging.Merge:
     """Where both sides changed a `regenerate` path, it is left to be rebuilt."""
-    if plan.regenerate:
-        rebuilt = Scope(list(plan.regenerate))
+    if regenerate := plan.settings(str(repo)).regenerate:
+        rebuilt = Scope(list(regenerate))
         changed = [change for change in trees.changes(repo, base, ours) if rebuilt.covers(change.path)]
         tree = editing.edited(repo, theirs, {change.path: change.old for change in changed})
         theirs = trees.commit(repo, tree, [base], "Without what is regenerated")
@@ -38,9 +36,9 @@ def commit_regenerated(
 ) -> str | Failure:
     """A commit of the tree, with its `regenerate` paths rebuilt."""
     commit = trees.commit(Path(repo), tree, parents, message)
-    if not plan.regenerate:
+    if not (regenerate := plan.settings(repo).regenerate):
         return commit
-    *others, last = map(Command, dict.fromkeys(plan.regenerate.values()))
+    *others, last = map(Command, dict.fromkeys(regenerate.values()))
     spec = GateSpec(repo=repo, commit=commit, before=tuple(others), gate=last, timeout=timeout)
     if isinstance(rebuilt := executor.regenerate(spec), CommandResult):
         return Failure("gate", f"regenerating failed: {fault(rebuilt)}", rebuilt.log, rebuilt.command)
@@ -55,8 +53,9 @@ def on_top(state: RunState, executor: Executor, unit: Unit, onto: str) -> str | 
     tree, conflicts = merged(plan, repo, candidate, onto)
     if conflicts:
         return Failure("conflict", f"it conflicts with merged work in {some(conflicts)}")
-    commit = commit_regenerated(plan, executor, unit.repo, tree, [onto], _message(state, unit), unit.timeout)
-    if isinstance(commit, str) and plan.regenerate:
+    message = messages.of_unit(state, unit)
+    commit = commit_regenerated(plan, executor, unit.repo, tree, [onto], message, unit.timeout)
+    if isinstance(commit, str) and plan.settings(unit.repo).regenerate:
         tree = trees.tree_of(repo, commit)
     return onto if isinstance(commit, str) and tree == trees.tree_of(repo, onto) else commit
 
@@ -77,19 +76,3 @@ def as_one_change(
         whole = trees.commit(repo, editing.edited(repo, tree, latest), [parents[0]], "All of a unit's work")
         entangled += [path for path in conflicts if path not in entangled]
     return parents[0], whole, entangled
-
-
-def _message(state: RunState, unit: Unit) -> str:
-    record = state.units[unit.label]
-    summary, *later = [one_line(summary, 1000) for summary in record.summaries] or ["finished by hand"]
-    # A label that was made from the task's first words is long, and the trailer has it too.
-    subject = labelled if len(labelled := f"{unit.label}: {summary}") <= _LINE else summary
-    if record.commits and record.guidance:
-        asked = f"Review: {record.guidance[-1]}"
-    else:
-        asked = f"Task: {unit.prompt}" if unit.prompt else f"Command: {unit.run}"
-    paragraphs = [summary] if len(subject) > _LINE else []
-    paragraphs += [f"Then: {fix}" for fix in later]
-    paragraphs.append(clip(plain(asked).strip(), 1000))
-    body = "\n".join(textwrap.fill(line, _LINE) for line in "\n\n".join(paragraphs).splitlines())
-    return f"{clip(subject, _LINE)}\n\n{body}\n\nAbreast-Run: {state.run.id}\nAbreast-Unit: {unit.label}\n"

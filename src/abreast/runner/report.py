@@ -151,7 +151,8 @@ def report(state: RunState) -> Report:
 
 def is_gated(state: RunState, repo: RepoRecord) -> bool:
     merged = set(repo.merged)
-    return bool(state.plan.gates) or any(u.gates or u.proves for u in state.plan.units if u.label in merged)
+    own = any(unit.gates or unit.proves for unit in state.plan.units if unit.label in merged)
+    return own or bool(state.plan.settings(repo.repo).gates)
 
 
 def _status(state: RunState, record: UnitRecord) -> Status:

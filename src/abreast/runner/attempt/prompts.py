@@ -72,7 +72,7 @@ def unit_prompt(
         siblings=_siblings(plan, unit, with_tasks=shares_files),
         needed=quoted(results),
         commands=_commands(plan, unit, records),
-        junit_gates=[gate.run for gate in (*plan.gates, *unit.gates) if gate.junit],
+        junit_gates=[gate.run for gate in (*plan.settings(unit.repo).gates, *unit.gates) if gate.junit],
         hooked=agents.has_hooks(plan.agents[unit.agent]),
     )
 
@@ -156,7 +156,8 @@ def _commands(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) -> list
             for other in _merged_before(plan, unit, records)
             for command in other.checks
         ]
-        commands += [*(gate.run for gate in plan.gates), *[*dict.fromkeys(theirs)][:_SIBLINGS_COMMANDS_SHOWN]]
+        commands += [gate.run for gate in plan.settings(unit.repo).gates]
+        commands += [*dict.fromkeys(theirs)][:_SIBLINGS_COMMANDS_SHOWN]
     return list(dict.fromkeys(commands))
 
 

@@ -148,7 +148,8 @@ class Workspace:
         self._record_candidate(replace(self.candidate, checked_out=True))
 
         # Merging may have put a lock file out of step with what the unit added.
-        regenerate = dict.fromkeys(self._plan.regenerate.values() if self.candidate.changed_count else ())
+        rebuilt = self._plan.settings(unit.repo).regenerate
+        regenerate = dict.fromkeys(rebuilt.values() if self.candidate.changed_count else ())
         for command in regenerate:
             self._host.run(Command(command), unit.repo, path, port, unit.timeout, unit.label)
         failure = self.set_up(path, port, copies)

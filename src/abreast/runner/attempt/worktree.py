@@ -53,7 +53,7 @@ class Worktree:
         self._is_report = plan.is_report
         self._setup_output, self._copies = folder / "furnishings.json", folder / "copies.json"
         self._start, self._seen = folder / "start", folder / "seen.json"
-        self._scope, self._cache = Scope(unit.writes), Scope(plan.cache)
+        self._scope, self._cache = Scope(unit.writes), Scope(plan.settings(unit.repo).cache)
         # A unit that is told to write in, say, fixtures/node_modules means it.
         self._named = {part for pattern in unit.writes for part in pattern.split("/")}
 

@@ -22,7 +22,8 @@ class InPlace:
     def __init__(self, plan: Plan, unit: Unit, notes: Path) -> None:
         self._plan, self._unit, self._notes, self._before = plan, unit, notes, notes / "before.json"
         self._commit = plan.base(unit.repo).commit
-        self._gates = list(dict.fromkeys([*(shared_gates(plan) if unit.writes else ()), *own_gates(unit)]))
+        shared = shared_gates(plan, unit.repo) if unit.writes else ()
+        self._gates = list(dict.fromkeys([*shared, *own_gates(unit)]))
 
     def note_start(self, run: Callable[[GateSpec], CommandResult]) -> None:
         """How the folder and its tests were before the unit first touched it."""

@@ -52,7 +52,7 @@ def history(state: RunState, repo: str) -> list[Merge]:
     plan, result = state.plan, state.repos[repo]
     if not (labels := {commit: label for label in result.merged for commit in state.units[label].commits}):
         return []
-    merges, commands = [], dict.fromkeys(gate.run for gate in plan.gates)
+    merges, commands = [], dict.fromkeys(gate.run for gate in plan.settings(repo).gates)
     span = f"{plan.base(repo).commit}..{result.tip}"
     for line in git(Path(repo), "rev-list", "--reverse", "--first-parent", "--parents", span).splitlines():
         commit, parent, *_ = line.split()
@@ -176,7 +176,8 @@ class OldTests:
 
     def _passed_before(self, merge: Merge, gate: Command) -> bool:
         """Any other gate may need the very tests that are left out."""
-        base = self._plan.base(merge.unit.repo).commit if gate in shared_gates(self._plan) else None
+        repo = merge.unit.repo
+        base = self._plan.base(repo).commit if gate in shared_gates(self._plan, repo) else None
         commits = dict.fromkeys([base or merge.verified, merge.verified, merge.parent])
         return any(self._gates.passed_at(commit, self._suite, gate) for commit in commits)
 

@@ -22,7 +22,7 @@ def evidence_commands(plan: Plan, unit: Unit) -> list[str]:
     """The commands whose last lines its agent must paste."""
     if not unit.writes:
         return []
-    return list(dict.fromkeys(unit.checks or [gate.run for gate in plan.gates]))
+    return list(dict.fromkeys(unit.checks or [gate.run for gate in plan.settings(unit.repo).gates]))
 
 
 def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:
@@ -71,7 +71,7 @@ def unresolved(repo: Path, candidate: Candidate) -> list[str]:
 def check_scope_and_result(
     plan: Plan, unit: Unit, record: UnitRecord, changed: Sequence[str]
 ) -> Failure | None:
-    scope = Scope([*unit.writes, *plan.regenerate] if unit.writes else [])
+    scope = Scope([*unit.writes, *plan.settings(unit.repo).regenerate] if unit.writes else [])
     if outside := [path for path in changed if not scope.covers(path)]:
         allowed = f"outside its scope ({some(list(unit.writes))})" if unit.writes else "but it is read-only"
         return Failure("scope", one_line(f"it changed {some(outside, 8)}, {allowed}", 1000))

@@ -41,17 +41,19 @@ def suite_for(plan: Plan, units: Sequence[Unit]) -> Suite:
             for unit, command in commands
         )
 
-    setup = preparation(((unit, command) for unit in units for command in unit.setup), plan.setup)
-    build = preparation(((unit, command) for unit in units for command in unit.build), plan.build)
-    gates = dict.fromkeys([*shared_gates(plan), *(gate for unit in units for gate in own_gates(unit))])
+    repo = units[0].repo
+    shared = plan.settings(repo)
+    setup = preparation(((unit, command) for unit in units for command in unit.setup), shared.setup)
+    build = preparation(((unit, command) for unit in units for command in unit.build), shared.build)
+    gates = dict.fromkeys([*shared_gates(plan, repo), *(gate for unit in units for gate in own_gates(unit))])
     only_proofs = {command for unit in units for command in unit.proves}.difference(
-        gate.run for gate in (*plan.gates, *(gate for unit in units for gate in unit.gates))
+        gate.run for gate in (*shared.gates, *(gate for unit in units for gate in unit.gates))
     )
     return Suite((*setup, *build), tuple(gates), max(unit.timeout for unit in units), frozenset(only_proofs))
 
 
-def shared_gates(plan: Plan) -> tuple[Command, ...]:
-    return tuple(Command(gate.run, None, gate.junit, gate.flaky) for gate in plan.gates)
+def shared_gates(plan: Plan, repo: str) -> tuple[Command, ...]:
+    return tuple(Command(gate.run, None, gate.junit, gate.flaky) for gate in plan.settings(repo).gates)
 
 
 def own_gates(unit: Unit) -> list[Command]:
@@ -74,14 +76,14 @@ def merged_units(state: RunState, repo: str, commit: str | None = None) -> list[
 
 def suites_at(state: RunState, repo: str, commit: str) -> list[Suite]:
     """The ways to verify a commit that the run's branch has been at, the likeliest first."""
-    plan = state.plan
+    plan, shared = state.plan, state.plan.settings(repo)
     if units := merged_units(state, repo, commit):
         return [suite_for(plan, units)]
     # On the base, a unit's own setup or build may be what the repository needs, or may need that unit's work.
     units = plan.writers(repo) or [unit for unit in plan.units if unit.repo == repo]
     timeout = max(unit.timeout for unit in units)
-    usual = [unit for unit in units if (unit.setup, unit.build) == (plan.setup, plan.build)]
+    usual = [unit for unit in units if (unit.setup, unit.build) == (shared.setup, shared.build)]
     first = (usual or units)[0]
-    simpler = [replace(first, build=plan.build), replace(first, setup=plan.setup, build=plan.build)]
+    simpler = [replace(first, build=shared.build), replace(first, setup=shared.setup, build=shared.build)]
     preparations = dict.fromkeys(suite_for(plan, [unit]).before for unit in (first, *simpler))
-    return [Suite(before, shared_gates(plan), timeout) for before in preparations]
+    return [Suite(before, shared_gates(plan, repo), timeout) for before in preparations]

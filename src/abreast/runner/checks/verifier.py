@@ -201,13 +201,13 @@ class Verifier:
         return self.executor.verify(spec)
 
     def _fingerprint(self, commit: str, suite: Suite, gate: Command) -> str:
-        plan, tree = self.state.plan, trees.tree_of(Path(self.repo), commit)
+        settings, tree = self.state.plan.settings(self.repo), trees.tree_of(Path(self.repo), commit)
         if self.copies not in (digests := self._memory.digests):
-            entries = copying.for_unit(Path(self.repo), plan, self.copies)
+            entries = copying.for_unit(Path(self.repo), self.state.plan, self.copies)
             digests[self.copies] = copying.digest(Path(self.repo), entries)
-        facts = [self.repo, tree, suite.before, _steps(suite, gate), plan.cache, digests[self.copies]]
+        facts = [self.repo, tree, suite.before, _steps(suite, gate), settings.cache, digests[self.copies]]
         if self.state.run.sandbox != "off":
-            facts += [self.state.run.sandbox, plan.writable]
+            facts += [self.state.run.sandbox, settings.writable]
         return hashlib.sha256(json.encode(facts)).hexdigest()
 
     def _recall(

@@ -79,7 +79,8 @@ def problems(plan: Plan, editables: Editables) -> list[str]:
     except InvalidInput as error:
         found.append(error.message)
     for base in plan.bases:
-        if any(plan.gates or unit.gates or unit.proves for unit in plan.writers(base.repo)):
+        shared = plan.settings(base.repo).gates
+        if any(shared or unit.gates or unit.proves for unit in plan.writers(base.repo)):
             found += editables[base.repo].problems
         needs_worktrees = any(unit.repo == base.repo and not unit.in_place for unit in plan.units)
         if needs_worktrees and (why := worktrees.why_unwritable(Path(base.repo))):

@@ -39,7 +39,7 @@ class BusLink:
                 worktree=folder,
                 task=unit.prompt or unit.run or "",
                 writes=unit.writes,
-                also_allowed=plan.regenerate,
+                also_allowed=plan.settings(unit.repo).regenerate,
                 siblings=siblings[:_SIBLINGS_LISTED],
                 overlap=plan.overlap,
                 deadline_ms=round(unit.timeout * 1000),

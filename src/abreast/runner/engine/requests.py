@@ -6,6 +6,7 @@ from pathlib import Path
 from abreast.errors import InvalidInput
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask
+from abreast.plan.model import Plan
 from abreast.runner.engine import merge_queue, units
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
 from abreast.runner.execution.host import Editables
@@ -62,7 +63,7 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
                 if record.undone:
                     run.executor.squash(run.spec(record.label), record.undone)
             old, new = before.plan, request.plan or before.plan
-            if (old.sandbox, old.writable) != (new.sandbox, new.writable):
+            if _sandbox_settings(old) != _sandbox_settings(new):
                 events.append(available_sandbox(new))
         case ev.Halted(halt="drop"):
             labels = labels_of(before, request)
@@ -81,6 +82,10 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
     for rewound in events:
         if isinstance(rewound, ev.Rewound):
             merge_queue.restore_branch(run, rewound.repo)
+
+
+def _sandbox_settings(plan: Plan) -> object:
+    return plan.sandbox, [plan.settings(base.repo).writable for base in plan.bases]
 
 
 def _changes_commands(state: RunState, decided: ev.Decided) -> bool:

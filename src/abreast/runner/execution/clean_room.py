@@ -42,7 +42,7 @@ class CleanRoom(ExitStack):
     def __init__(self, host: Host, repo: str) -> None:
         super().__init__()
         self.path: Path | None = None
-        self._host, self._repo = host, repo
+        self._host, self._repo, self._settings = host, repo, host.plan.settings(repo)
         self._built: tuple[str | None, tuple[Command, ...], tuple[str, ...]] | None = None
         self._rewritten_by_build: file_hashes.Hashes = {}
         self._has_run: set[Command] = set()
@@ -134,7 +134,7 @@ class CleanRoom(ExitStack):
         # Whatever the commands staged, only these paths may differ from the commit.
         env = self._git_env
         git(self.path, *WHOLE, "read-tree", "--reset", spec.commit, env=env)
-        rebuilt = Scope(list(self._host.plan.regenerate))
+        rebuilt = Scope(list(self._settings.regenerate))
         touched = git_list(
             self.path, "ls-files", "-z", "--modified", "--others", "--exclude-standard", env=env
         )
@@ -179,7 +179,7 @@ class CleanRoom(ExitStack):
             changes = trees.changes(Path(self._repo), install.commit, spec.commit)
             if spec.before[:1] != (install.step,) or reuse.affects(changes, install.inputs):
                 return []
-        if not kept.restore(may_stay=Scope(self._host.plan.cache).covers):
+        if not kept.restore(may_stay=Scope(self._settings.cache).covers):
             return []
         self._install, self._kept = install, kept
         return kept.entries
@@ -192,7 +192,7 @@ class CleanRoom(ExitStack):
         # With no inputs, reads are not recorded here.
         if inputs and not fault(ran) and not self._rewritten():
             untracked = git_list(self.path, "ls-files", "-z", "--others", "--directory")
-            cache, others = Scope(self._host.plan.cache), {*self._copies, OWN_OUTPUT}
+            cache, others = Scope(self._settings.cache), {*self._copies, OWN_OUTPUT}
             made = [
                 path
                 for path in (entry.rstrip("/") for entry in untracked)
@@ -220,9 +220,9 @@ class CleanRoom(ExitStack):
         else:
             worktrees.start_over(repo, self.path, commit, may_push=True)
             excludes = [
-                f"--exclude={rule}" for pattern in self._host.plan.cache for rule in _ignore_rules(pattern)
+                f"--exclude={rule}" for pattern in self._settings.cache for rule in _ignore_rules(pattern)
             ]
-            if Scope(self._host.plan.cache).covers("target/debug"):
+            if Scope(self._settings.cache).covers("target/debug"):
                 excludes.append(f"--exclude=/{OWN_OUTPUT}")  # It stands in for that folder.
             git(
                 self.path,
@@ -333,7 +333,7 @@ class CleanRoom(ExitStack):
 
     @cached_property
     def _plan_copies(self) -> list[str]:
-        return copying.files_to_copy(Path(self._repo), self._host.plan.copy)
+        return copying.files_to_copy(Path(self._repo), self._settings.copy)
 
 
 def _ignore_rules(pattern: str) -> list[str]:

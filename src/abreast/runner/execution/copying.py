@@ -41,13 +41,14 @@ def safe_to_copy(repo: Path, plan: Plan) -> list[str]:
     """The ignored files that a worktree may get unasked."""
     if not plan.finds_copies:
         return []
+    settings = plan.settings(str(repo))
     # Setup may install any dependencies, unless it is known to install Node's alone.
-    installs_any = not all(map(reuse.is_install, plan.setup))
+    installs_any = not all(map(reuse.is_install, settings.setup))
 
     def is_installed(path: str) -> bool:
-        return installs_any or (bool(plan.setup) and os.path.basename(path) == "node_modules")
+        return installs_any or (bool(settings.setup) and os.path.basename(path) == "node_modules")
 
-    asked = Scope(plan.copy)
+    asked = Scope(settings.copy)
     return [
         path
         for path, kind in needs.survey(repo).items()
@@ -57,7 +58,8 @@ def safe_to_copy(repo: Path, plan: Plan) -> list[str]:
 
 def for_unit(repo: Path, plan: Plan, needed: Sequence[str] | None) -> list[str]:
     """A unit that starts before it is known what the base needs gets all that it may need."""
-    return [*(safe_to_copy(repo, plan) if needed is None else needed), *files_to_copy(repo, plan.copy)]
+    asked = files_to_copy(repo, plan.settings(str(repo)).copy)
+    return [*(safe_to_copy(repo, plan) if needed is None else needed), *asked]
 
 
 def digest(repo: Path, entries: Sequence[str]) -> str:

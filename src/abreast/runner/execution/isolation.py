@@ -130,10 +130,8 @@ class Isolation:
         assert mode != "off"
         environments = _virtual_environments(repo, env)
         read_only = (*self._protected, *environments)
-        writable = [
-            str(folder),
-            *(os.path.join(repo or folder, os.path.expanduser(path)) for path in self._plan.writable),
-        ]
+        asked = map(os.path.expanduser, self._plan.settings(repo).writable)
+        writable = [str(folder), *(os.path.join(repo or folder, path) for path in asked)]
         if own := self._git_folder(repo, folder):
             writable.append(str(own))
         if mode == "auto" and (may_install or is_in_place):

@@ -174,7 +174,8 @@ def _correct_plan(draft: Draft, plan: Plan) -> bool:
     """Returns whether anything changed that work is judged by. What has merged is then verified again."""
     old, draft.state.plan = draft.state.plan, plan
     for unit in plan.units:
-        if unit.setup != old.unit(unit.label).setup or plan.copy != old.copy:
+        has_new_copies = plan.settings(unit.repo).copy != old.settings(unit.repo).copy
+        if has_new_copies or unit.setup != old.unit(unit.label).setup:
             record = draft.unit(unit.label)
             record.candidate = replace(record.candidate, is_set_up=False)
     if plan.check_settings == old.check_settings:
