@@ -12,6 +12,7 @@ from abreast.runner.state.records import (
     Halt,
     Judgement,
     PendingMerge,
+    PullRecord,
     Session,
     Unread,
     Verdict,
@@ -228,6 +229,19 @@ class Landed(NamedTuple):
     commit: str
 
 
+class Published(NamedTuple):
+    """Commits were made to be landed or pushed."""
+
+    repo: str
+    commits: Mapping[str, str]
+    template: str | None = None
+
+
+class PullChanged(NamedTuple):
+    repo: str
+    pull: PullRecord
+
+
 class BranchDeleted(NamedTuple):
     """Git may now prune the unit's own commits, so its diff is that of its last merged one."""
 
@@ -287,6 +301,7 @@ _OfAttempt = (
 _OfChecks = (
     Blocked | BaseChecked | RepoBlocked | BatchTaken | CheckStarted | Requeued | Rejected | PassedInPlace
 )
-_OfBranch = Passed | Merged | MergeRefused | ScratchWorktree | Rewound | Landed | BranchDeleted
+_OfBranch = Passed | Merged | MergeRefused | ScratchWorktree | Rewound
+_OfResult = Landed | Published | PullChanged | BranchDeleted
 _OfRun = RequestApplied | Noticed | Warned | Alerted | Judged | SandboxChosen | Resumed | Recovered | Ended
-Event = Request | _OfAttempt | _OfChecks | _OfBranch | _OfRun
+Event = Request | _OfAttempt | _OfChecks | _OfBranch | _OfResult | _OfRun

@@ -337,6 +337,30 @@ class PendingMerge(Struct, frozen=True):
     excused_failures: int = 0
 
 
+class PullRecord(Struct, frozen=True, kw_only=True):
+    """A branch that `pr` pushes, and its pull request."""
+
+    branch: str
+    unit: str | None
+    """None if it has the work of all units."""
+    into: str
+    """The remote's branch that its work is meant for. A stacked one gets there by way of another."""
+    commits: tuple[str, ...] = ()
+    """Those of the run's branch whose changes it holds."""
+    start: str = ""
+    head: str = ""
+    """Its change is from `start` to this. Both are empty until a push has succeeded."""
+    is_signed: bool = False
+    template: str | None = None
+    sent: tuple[str, ...] = ()
+    """Each commit that was about to be pushed. The branch is only ever moved away from one of these."""
+    number: int | None = None
+    url: str | None = None
+    merged_into: str | None = None
+    feedback_taken: tuple[str, ...] = ()
+    """The comments and failed checks that have become revisions."""
+
+
 class RepoRecord(Struct, kw_only=True):
     repo: str
     branch: str
@@ -364,6 +388,14 @@ class RepoRecord(Struct, kw_only=True):
     landed: str | None = None
     """The `tip` that last landed."""
     landed_on: str | None = None
+    landed_as: str | None = None
+    """Where that put `landed_on`."""
+    published: dict[str, str] = field(default_factory=dict)
+    """For each commit that was made to be landed or pushed, the one whose tree it has."""
+    template: str | None = None
+    """For their messages, if the person has given one in place of the plan's."""
+    pulls: dict[str, PullRecord] = field(default_factory=dict)
+    """By branch, oldest first."""
 
 
 class Judgement(Struct, frozen=True):

@@ -105,8 +105,15 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             decisions.revise(draft, draft.unit(event.label, "done"), event.feedback)
         case ev.Landed():
             repo = draft.repo(event.repo)
-            repo.landed, repo.landed_on = repo.tip, event.branch
+            repo.landed, repo.landed_on, repo.landed_as = repo.tip, event.branch, event.commit
             draft.tell("notice", f"landed: {event.branch} is at {event.commit[:10]} in {repo.repo}")
+        case ev.Published():
+            repo = draft.repo(event.repo)
+            repo.published = {**repo.published, **event.commits}
+            repo.template = event.template or repo.template
+        case ev.PullChanged():
+            repo = draft.repo(event.repo)
+            repo.pulls = repo.pulls | {event.pull.branch: event.pull}
         case ev.BranchDeleted():
             record = draft.unit(event.label, "done")
             record.merged_work = record.commits[-1]
