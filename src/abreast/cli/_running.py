@@ -17,6 +17,7 @@ from abreast.text import one_line, plain
 
 if TYPE_CHECKING:
     from abreast.plan.model import Plan, Sandbox
+    from abreast.pulls.pushing import Options
     from abreast.runner.engine.owner import OwnedRun
     from abreast.runner.report import Report
     from abreast.runner.state.events import Request
@@ -89,6 +90,24 @@ def landing_options(command: Command) -> Command:
     return command
 
 
+def _check_template(_context: click.Context, _option: click.Parameter, template: str | None) -> str | None:
+    if template is not None:
+        from abreast.plan.commit_template import problem_with
+
+        if problem := problem_with(template):
+            raise click.BadParameter(problem)
+    return template
+
+
+message_option = click.option(
+    "--message",
+    "template",
+    metavar="TEMPLATE",
+    callback=_check_template,
+    help="For commit messages, in place of `commit.message`. It may have {label}, {summary} and {body}.",
+)
+
+
 @contextmanager
 def refusals_as_json(as_json: bool) -> Iterator[None]:
     """With --json, stdout holds one object even when there is no report."""
@@ -151,19 +170,49 @@ def shown(run: "OwnedRun", *, after_id: int | None = None) -> Iterator[None]:
         yield
 
 
-def try_to_land(run: "OwnedRun", into: str | None, partial: bool, unverified: bool) -> AbreastError | None:
-    from abreast.runner.commands import land
+def try_to_land(
+    run: "OwnedRun", into: str | None, partial: bool, unverified: bool, template: str | None = None
+) -> AbreastError | None:
+    from abreast.runner.commands.land import land
+
+    return _refusal_of(
+        lambda: land(run, into=into, partial=partial, unverified=unverified, template=template),
+        "Nothing was landed.",
+    )
+
+
+def try_to_push(run: "OwnedRun", options: "Options") -> AbreastError | None:
+    from abreast.pulls.pushing import publish
+
+    return _refusal_of(lambda: publish(run, options), "`abreast pr` pushes what is left.")
+
+
+def _refusal_of(action: Callable[[], None], if_stopped: str) -> AbreastError | None:
+    from abreast.runner.commands.land import NotLanded
     from abreast.runner.execution.executor import Stopped
 
     try:
-        land.land(run, into=into, partial=partial, unverified=unverified)
+        action()
     except Stopped:
-        stopped = land.NotLanded("Stopped. Nothing was landed.")
+        stopped = NotLanded(f"Stopped. {if_stopped}")
         stopped.exit_code = 130
         return stopped
     except AbreastError as error:
         return error
     return None
+
+
+def say_next(run: "OwnedRun", as_json: bool, refusal: AbreastError | None) -> None:
+    """For a command whose exit code says whether it did its job, whatever the run's outcome."""
+    from abreast.views.text.report import print_report
+
+    final = report_of(run)
+    if as_json:
+        print_report(final, as_json=True)
+    if refusal:
+        raise refusal
+    if not as_json:
+        click.echo(f"Next phase: {plain(final.next)}")
 
 
 def report_of(run: "OwnedRun") -> "Report":

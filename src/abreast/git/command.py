@@ -1,6 +1,7 @@
 """Runs git so that the user's environment and settings cannot change the answer."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -60,6 +61,10 @@ class GitError(AbreastError):
     code = "git_error"
 
 
+class GitTimeout(GitError):
+    """Git and all that it had started have been ended."""
+
+
 def clean_environment() -> dict[str, str]:
     """This process's environment, without what would point git at another repository."""
     return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
@@ -72,6 +77,7 @@ def run_git(
     env: Mapping[str, str] | None = None,
     stdout: int = subprocess.PIPE,
     hooks: bool = False,
+    timeout: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """Run git in `folder`, whatever its exit code. The repository's hooks run only if asked for."""
     settings = _SETTINGS if hooks else (*_SETTINGS, f"core.hooksPath={os.devnull}")
@@ -80,10 +86,9 @@ def run_git(
 
     def run(stderr: int, locks: Sequence[int]) -> subprocess.CompletedProcess[bytes]:
         try:
-            return subprocess.run(
+            process = subprocess.Popen(
                 ["git", "-C", str(folder), *options, *arguments],
-                input=stdin if isinstance(stdin, bytes) else None,
-                stdin=None if isinstance(stdin, bytes) else stdin,
+                stdin=subprocess.PIPE if isinstance(stdin, bytes) else stdin,
                 stdout=stdout,
                 stderr=stderr,
                 env={**clean_environment(), **fixed, **(env or {})},
@@ -94,6 +99,15 @@ def run_git(
             )
         except FileNotFoundError:
             raise GitError("git is not on the PATH. Install git 2.38 or later.") from None
+        with process:
+            try:
+                output = process.communicate(stdin if isinstance(stdin, bytes) else None, timeout)
+            except subprocess.TimeoutExpired:
+                raise GitTimeout(f"git was still at work in {folder} after {timeout:g} seconds.") from None
+            finally:
+                if process.returncode is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+        return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
     if not hooks:
         return run(subprocess.PIPE, flock.INHERITED.get())
@@ -107,6 +121,13 @@ def run_git(
 
 def failure(done: subprocess.CompletedProcess[bytes], folder: Path, verb: str) -> GitError:
     return GitError(f"`git {verb}` failed in {folder}: {one_line(os.fsdecode(done.stderr), 400)}")
+
+
+def last_words(done: subprocess.CompletedProcess[bytes]) -> str:
+    """The end of what a hook, a signer or a remote said, as a sentence."""
+    lines = [line for line in os.fsdecode(done.stderr).splitlines() if not line.startswith("hint:")]
+    said = one_line(" ".join(lines)[-800:], 800) or f"it exited with {done.returncode}"
+    return said.rstrip(".") + "."
 
 
 def git_bytes(

@@ -41,13 +41,18 @@ def tree_of(repo: Path, commit: str) -> str:
     return _TREES[commit]
 
 
-def commits_between(repo: Path, old: str, new: str) -> list[str]:
-    return git(repo, "rev-list", f"{old}..{new}").split()
+def commits_between(repo: Path, old: str, new: str, *options: str) -> list[str]:
+    return git(repo, "rev-list", *options, f"{old}..{new}").split()
 
 
 def changes(repo: Path, old: str, new: str, *options: str) -> list[Change]:
     are_fixed = _ID.fullmatch(old) and _ID.fullmatch(new)
     return list((_remembered_changes if are_fixed else _changes)(repo, old, new, *options))
+
+
+def changed_by(repo: Path, commit: str) -> set[str]:
+    """The paths in which a commit differs from its first parent."""
+    return {change.path for change in changes(repo, parent_of(repo, commit), commit)}
 
 
 def entry_at(repo: Path, tree: str, path: str) -> Entry | None:
@@ -74,7 +79,7 @@ def commit(repo: Path, tree: str, parents: Sequence[str], message: str) -> str:
     text = message.encode(errors="replace")
     settings = ("-c", "i18n.commitEncoding=UTF-8")
     made = git(
-        repo, *settings, "commit-tree", "--no-gpg-sign", *options, tree, stdin=text, env=_identity(repo)
+        repo, *settings, "commit-tree", "--no-gpg-sign", *options, tree, stdin=text, env=identity(repo)
     )
     _TREES[made], _PARENTS[made] = tree, tuple(parents)
     return made
@@ -135,7 +140,8 @@ def _listed(line: str) -> tuple[str, Entry]:
 
 
 @cache
-def _identity(repo: Path) -> dict[str, str]:
+def identity(repo: Path) -> dict[str, str]:
+    """The environment that lets git commit for a user who has set no name."""
     if ask(repo, "-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"):
         return {}
     fields = {"NAME": "abreast", "EMAIL": "abreast@localhost"}

@@ -13,6 +13,7 @@ from abreast.runner.state.records import (
     SETTLED,
     STUCK,
     Failure,
+    PullRecord,
     RepoRecord,
     RunState,
     UnitRecord,
@@ -74,6 +75,18 @@ class UnitReport(Struct, kw_only=True):
         return [note for note in self.notes if note not in self.look_at]
 
 
+class PullReport(Struct, kw_only=True):
+    branch: str
+    unit: str | None
+    """None if it has the work of all units."""
+    url: str | None
+    """None if it was only pushed."""
+    commit: str
+    verified_commit: str
+    """The one that was checked. `commit` has the same tree."""
+    merged: bool
+
+
 class RepoReport(Struct, kw_only=True):
     repo: str
     branch: str
@@ -86,6 +99,9 @@ class RepoReport(Struct, kw_only=True):
     """Tests that were failing already. They may hide another cause of a gate's failure."""
     copied: tuple[str, ...] = ()
     """The checkout's ignored files that worktrees got unasked, since the base needs them."""
+    landed_as: str | None = None
+    """The commit that `landed_on` was moved to."""
+    pull_requests: tuple[PullReport, ...] = ()
 
 
 class Report(Struct, kw_only=True):
@@ -240,6 +256,19 @@ def _repo(state: RunState, repo: RepoRecord) -> RepoReport:
         landed_on=repo.landed_on if repo.landed == repo.tip else None,
         excused_failures=repo.excused_failures,
         copied=repo.copies or (),
+        landed_as=repo.landed_as if repo.landed == repo.tip else None,
+        pull_requests=tuple(_pull(repo, pull) for pull in repo.pulls.values() if pull.head),
+    )
+
+
+def _pull(repo: RepoRecord, pull: PullRecord) -> PullReport:
+    return PullReport(
+        branch=pull.branch,
+        unit=pull.unit,
+        url=pull.url,
+        commit=pull.head,
+        verified_commit=repo.published[pull.head],
+        merged=bool(pull.merged_into),
     )
 
 
@@ -361,10 +390,23 @@ def _next(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], doub
         return f"blocked on {names} — {blockers[0].commands[0]}"
     if outcome == "review":
         return f"review {' and '.join(doubts)}" + (f" — then {land} --partial" if unlanded else "")
+    if any(repo.pulls for repo in unlanded):
+        return _next_in_review(state, unlanded)
     if unlanded:
         return f"ready — {land}"
     landed = sorted({repo.landed_on for repo in state.repos.values() if repo.landed_on})
     return f"landed on {some(landed)} — abreast clean" if landed else "ready — nothing to land"
+
+
+def _next_in_review(state: RunState, repos: list[RepoRecord]) -> str:
+    pulls = [pull for repo in repos for pull in repo.pulls.values() if pull.head]
+    commits = {commit for repo in repos for label in repo.merged for commit in state.units[label].commits}
+    pending = [pull for pull in pulls if not pull.merged_into and commits.intersection(pull.commits)]
+    if not commits <= {commit for pull in pulls for commit in pull.commits}:
+        return "ready — abreast pr"
+    if not pending:
+        return "merged — abreast clean"
+    return "in review — abreast pr --sync" if all(pull.url for pull in pending) else "pushed — abreast pr"
 
 
 def _held_back(state: RunState) -> list[str]:

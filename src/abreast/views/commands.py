@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 
 from abreast.runner.report import Report
 
-_TAKES_A_RUN = re.compile(r"\babreast (?:resume|land|status|report)\b")
+_TAKES_A_RUN = re.compile(r"\babreast (?:resume|land|pr|status|report)\b")
 _TAKES_AN_OPTION = re.compile(r"\babreast (?:diff|open) \S+$")
 
 

@@ -6,12 +6,14 @@ from msgspec import Struct, field
 
 from abreast.errors import AbreastError
 from abreast.git import refs, worktrees
-from abreast.git.command import git
+from abreast.git.command import ask, git
+from abreast.runner import landed, publishing
+from abreast.runner.commands import upstream
 from abreast.runner.commands.stop import stop
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, owning
 from abreast.runner.execution.host import remove_scratch
 from abreast.runner.state import runs
-from abreast.runner.state.events import BranchDeleted
+from abreast.runner.state.events import BranchDeleted, Landed
 from abreast.runner.state.records import RepoRecord, RunState, UnitRecord
 from abreast.store import open_store
 from abreast.text import some
@@ -78,16 +80,22 @@ def _clean_run(run: OwnedRun, cleaned: Cleaned) -> None:
 
 def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
     path, base = Path(repo.repo), run.plan.base(repo.repo)
-    targets = [tip for name in {repo.landed_on, base.branch} if name and (tip := refs.tip(path, name))]
+    targets = _targets(run, repo, cleaned)
+    merged = landed.landed_commits(run.state, repo.repo, list(targets))
+    if is_all := bool(merged) and merged == publishing.merges(run.state, repo.repo).keys():
+        _note_landing(run, repo, targets)
 
     def has_landed(commit: str) -> bool:
-        return commit == base.commit or any(refs.is_ancestor(path, commit, target) for target in targets)
+        if commit == repo.tip:
+            return is_all or commit == base.commit
+        is_in_target = any(refs.is_ancestor(path, commit, target) for target in targets)
+        return commit == base.commit or is_in_target
 
     def is_spent(record: UnitRecord, tip: str) -> bool:
         if record.candidate.worktree:
             return False
         is_as_merged = record.phase == "done" and record.commits and tip == record.merged_work
-        return has_landed(record.commits[-1]) if is_as_merged else has_landed(tip)
+        return merged.issuperset(record.commits) if is_as_merged else has_landed(tip)
 
     branches = refs.starting_with(path, repo.branch)
     in_use = worktrees.checked_out(path)
@@ -103,3 +111,32 @@ def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
             cleaned.kept.append(
                 f"{branch} is checked out." if spent else f"{branch} holds work that has not landed."
             )
+    for pull in repo.pulls.values():
+        if pull.head and merged.issuperset(pull.commits):
+            # Pushing made this note of the remote's branch. That branch is the forge's to delete.
+            pattern, format = f"refs/remotes/*/{pull.branch}", "--format=%(refname)"
+            for ref in git(path, "for-each-ref", format, f"--points-at={pull.head}", pattern).split():
+                git(path, "update-ref", "-d", ref, pull.head)
+
+
+def _targets(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> dict[str, str]:
+    """The commits in which work counts as landed, each with the name of its branch."""
+    path, targets = Path(repo.repo), dict[str, str]()
+    for branch in filter(None, (run.plan.base(repo.repo).branch, repo.landed_on)):
+        tracked = ask(path, "for-each-ref", "--format=%(upstream)", f"refs/heads/{branch}")
+        names = filter(None, (f"refs/heads/{branch}", tracked))
+        targets |= dict.fromkeys(filter(None, refs.commits(path, *names)), branch)
+    try:
+        targets |= upstream.refresh(run, repo.repo)
+    except AbreastError as error:
+        cleaned.kept.append(
+            f"It is not known which pull requests of run {run.id} are merged. {error.message}"
+        )
+    return targets
+
+
+def _note_landing(run: OwnedRun, repo: RepoRecord, targets: dict[str, str]) -> None:
+    """Or the next command on the run would bring its branch back."""
+    if repo.landed != repo.tip and targets:
+        *_, (commit, branch) = targets.items()
+        run.record(Landed(repo.repo, branch, commit))

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from abreast.errors import AbreastError
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask, git, git_list, run_git
-from abreast.runner import merge
+from abreast.runner import merge, publishing
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.engine import checkout_watch, recovery
 from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.publishing import Publisher
 from abreast.runner.report import is_gated, report
 from abreast.runner.state.events import Landed, Noticed, Warned
 from abreast.runner.state.records import RepoRecord
@@ -29,25 +30,18 @@ class _Move(NamedTuple):
     new: str
 
 
-def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unverified: bool = False) -> None:
+def land(
+    run: OwnedRun,
+    *,
+    into: str | None = None,
+    partial: bool = False,
+    unverified: bool = False,
+    template: str | None = None,
+) -> None:
     """Every repository is checked before any is moved."""
-    checkout_watch.report(run)
-    recovery.recover(run)
-    state = run.state
-    if (outcome := report(state)).outcome != "ready" and not partial:
-        raise NotLanded(
-            f"Run {run.id} is not ready: {outcome.next}. To land the work that has merged, add --partial."
-        )
-    repos = [repo for repo in state.repos.values() if repo.tip != run.plan.base(repo.repo).commit]
-    for repo in repos:
-        _require_untouched(run, repo)
-        if not is_gated(state, repo) and not unverified:
-            raise NotLanded(
-                f"No gate has seen the work in {repo.repo}. Verify it with `abreast resume --gate CMD`,"
-                " or land it as it is with --unverified."
-            )
+    repos = fit_to_leave(run, "land", partial=partial, unverified=unverified)
     branches = {repo.repo: _target(run, repo, into) for repo in repos}
-    moves = [_verified_move(run, repo, branches[repo.repo]) for repo in repos]
+    moves = [_verified_move(run, repo, branches[repo.repo], template) for repo in repos]
     for move in moves:
         # Again, since verifying can take long.
         _require_no_rebase(Path(move.repo.repo), move.branch)
@@ -58,7 +52,31 @@ def land(run: OwnedRun, *, into: str | None = None, partial: bool = False, unver
         _warn_of_returning_commits(run, move)
 
 
-def _require_untouched(run: OwnedRun, repo: RepoRecord) -> None:
+def fit_to_leave(run: OwnedRun, verb: str, *, partial: bool, unverified: bool) -> list[RepoRecord]:
+    """The repositories that have a result to land or push, which is the `verb`. Refuses one that may not."""
+    checkout_watch.report(run)
+    recovery.recover(run)
+    state = run.state
+    if (outcome := report(state)).outcome != "ready" and not partial:
+        raise NotLanded(
+            f"Run {run.id} is not ready: {outcome.next}. To {verb} the work that has merged, add --partial."
+        )
+    repos = [repo for repo in state.repos.values() if repo.tip != run.plan.base(repo.repo).commit]
+    for repo in repos:
+        _require_untouched(run, repo, verb)
+        if not is_gated(state, repo) and not unverified:
+            raise ungated(f"the work in {repo.repo}", verb)
+    return repos
+
+
+def ungated(work: str, verb: str) -> NotLanded:
+    return NotLanded(
+        f"No gate has seen {work}. Verify it with `abreast resume --gate CMD`,"
+        f" or {verb} it as it is with --unverified."
+    )
+
+
+def _require_untouched(run: OwnedRun, repo: RepoRecord, verb: str) -> None:
     """A person who changed the run's branch, to take a unit out say, does not want the result as it is."""
     path = Path(repo.repo)
     works = [work for record in run.state.units.values() if (work := record.candidate.work)]
@@ -77,9 +95,9 @@ def _require_untouched(run: OwnedRun, repo: RepoRecord) -> None:
             )
             drop = f"{reset} {repo.tip}"
         raise NotLanded(
-            f"Something other than abreast moved {repo.branch} to {commit[:10]}, so nothing was landed."
-            f" To take that commit, unverified: git merge {branch}. To undo the move and land the verified"
-            f" result: {drop}, then land again."
+            f"Something other than abreast moved {repo.branch} to {commit[:10]}, so nothing was {verb}ed."
+            f" To take that commit, unverified: git merge {branch}. To undo the move and {verb} the verified"
+            f" result: {drop}, then try again."
         )
 
 
@@ -109,37 +127,56 @@ def _require_no_rebase(path: Path, branch: str) -> None:
         )
 
 
-def _verified_move(run: OwnedRun, repo: RepoRecord, branch: str) -> _Move:
-    path = Path(repo.repo)
+def _verified_move(run: OwnedRun, repo: RepoRecord, branch: str, template: str | None) -> _Move:
+    path, publisher = Path(repo.repo), Publisher(run.state, repo.repo, template)
     old = refs.tip(path, branch)
-    if old and refs.is_ancestor(path, repo.tip, old):
+    result = _published(run, repo, publisher, old) if publisher.is_asked_for else repo.tip
+    if old and refs.is_ancestor(path, result, old):
         return _Move(repo, branch, old, old)
-    has_moved = old is not None and not refs.is_ancestor(path, old, repo.tip)
+    has_moved = old is not None and not refs.is_ancestor(path, old, result)
     if repo.checked and not has_moved:
-        return _Move(repo, branch, old, repo.tip)
+        return _Move(repo, branch, old, result)
     with run.working():
-        new, beside = repo.tip, run.plan.base(repo.repo).commit
+        new, beside = result, run.plan.base(repo.repo).commit
         if old and has_moved:
             run.record(Noticed(f"{branch} has moved, so the result is merged with it and verified again"))
-            new, beside = _merge(run, repo, branch, old), old
+            new, beside = _merge(run, repo, result, branch, old), old
         suite = suite_for(run.plan, merged_units(run.state, repo.repo))
         if failure := run.verifier(repo.repo).verify(new, suite, beside=beside).failure:
             what = f"Merged with {branch} as it is now" if has_moved else "On the result"
             raise NotLanded(f"{what}, {failure.why} (log: {failure.log}). {_by_hand(repo)}")
+    if old and has_moved and publisher.is_asked_for:
+        new = publisher.commit(new, old, "merge")
+        run.record(publisher.event)
     return _Move(repo, branch, old, new)
 
 
-def _merge(run: OwnedRun, repo: RepoRecord, branch: str, old: str) -> str:
+def _published(run: OwnedRun, repo: RepoRecord, publisher: Publisher, old: str | None) -> str:
+    """The result in the team's form. What the branch has already, in either form, stays as it is."""
+    onto, commits = (
+        run.plan.base(repo.repo).commit or "",
+        list(publishing.merges(run.state, repo.repo).items()),
+    )
+    while old and commits and refs.is_ancestor(Path(repo.repo), commits[0][0], old):
+        onto = commits.pop(0)[0]
+    if old:
+        publisher.reuse(old)
+    result = publisher.line(commits, onto)
+    run.record(publisher.event)
+    return result
+
+
+def _merge(run: OwnedRun, repo: RepoRecord, result: str, branch: str, old: str) -> str:
     path = Path(repo.repo)
-    if not (base := ask(path, "merge-base", old, repo.tip)):
+    if not (base := ask(path, "merge-base", old, result)):
         raise NotLanded(f"{branch} has no history in common with the run. Name another branch with --into.")
-    tree, conflicts = merge.around_regenerated(run.plan, path, base, old, repo.tip)
+    tree, conflicts = merge.around_regenerated(run.plan, path, base, old, result)
     if conflicts:
         raise NotLanded(
             f"{branch} has moved, and conflicts with the result in {some(conflicts)}. {_by_hand(repo)}"
         )
     message = f"Merge {repo.branch} into {branch}\n\nAbreast-Run: {run.id}\n"
-    plan, parents = run.plan, [old, repo.tip]
+    plan, parents = run.plan, [old, result]
     made = merge.commit_regenerated(
         plan, run.executor, repo.repo, tree, parents, message, plan.limits.timeout
     )

@@ -115,6 +115,9 @@ def _results(report: Report) -> Iterator[str]:
     for result in changed:
         where = f"{result.repo}: " if len(report.results) > 1 else ""
         yield one_line(f"{where}{result.branch} at {result.commit[:10]} — {words.verification(result)}", 5000)
+        for pull in result.pull_requests:
+            place = one_line(pull.url or pull.branch, 500)
+            yield f"  {'Merged' if pull.merged else 'Pushed'}: {place} at {pull.commit[:10]}"
     yield one_line(words.sandbox(report), 2000)
     if spent := words.spending(Usage(report.input_tokens, report.output_tokens, report.cost_usd)):
         yield f"Spent: {spent}"

@@ -1,0 +1,67 @@
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from abreast.cli import _running, _tasks
+
+if TYPE_CHECKING:
+    from abreast.pulls.pushing import Options
+    from abreast.runner.engine.owner import OwnedRun
+
+
+@click.command("pr")
+@_running.run_argument
+@click.option("--each", is_flag=True, help="One pull request for each unit, with one commit.")
+@click.option("--draft", is_flag=True, help="Open them as drafts.")
+@click.option("--push-only", is_flag=True, help="Push, and open nothing. This works with any remote.")
+@click.option("--sync", is_flag=True, help="First turn review comments and failed checks into revisions.")
+@_tasks.trust_option
+@click.option(
+    "--into", metavar="BRANCH", help="The remote's branch to merge into, in place of the run's base."
+)
+@click.option("--partial", is_flag=True, help="Push what has merged, though the run is not ready.")
+@click.option("--unverified", is_flag=True, help="Push work that no gate has seen.")
+@_running.message_option
+@_running.json_option
+def command(run: str | None, sync: bool, trusted: tuple[str, ...], as_json: bool, **choices: Any) -> None:
+    """Push a run's result, and open or update its pull requests.
+
+    It uses your own gh, tea or glab. Commits have exactly the trees that were verified, pass your commit-msg
+    hook, and are signed if your git config says so. It never pushes over someone else's commits.
+
+    \b
+    Examples:
+      abreast pr
+      abreast pr --each --draft
+      abreast pr --sync
+    """
+    from abreast.pulls.pushing import Options
+
+    options = Options(**choices)
+    if options.push_only and (options.draft or sync):
+        raise click.UsageError("--push-only opens no pull request, so it can't go with --draft or --sync.")
+    if trusted and not sync:
+        raise click.UsageError("--trust goes with --sync.")
+    with _running.refusals_as_json(as_json), _running.taking(run) as owned:
+        if sync:
+            _sync(owned, options, trusted, as_json)
+        with _running.shown(owned):
+            refusal = _running.try_to_push(owned, options)
+    _running.say_next(owned, as_json, refusal)
+
+
+def _sync(run: "OwnedRun", options: "Options", trusted: tuple[str, ...], as_json: bool) -> NoReturn:
+    from abreast.pulls import feedback
+    from abreast.runner.report import report
+
+    found = feedback.read(run, trusted)
+    for each in found:
+        click.echo("\n".join(feedback.lines(each)), err=True)
+    with _running.shown(run):
+        feedback.work_on(run, found)
+        # An agent may rightly change nothing for a comment, and that must not hold back the other revisions.
+        partial = options.partial or report(run.state).outcome == "review"
+        refusal = (
+            None if run.stopping.is_set() else _running.try_to_push(run, options._replace(partial=partial))
+        )
+    _running.report_and_exit(run, as_json, refusal)

@@ -1,0 +1,1 @@
+"""From issues to pull requests, and from their reviews back to revisions."""
