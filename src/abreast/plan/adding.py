@@ -8,17 +8,17 @@ from msgspec.structs import replace
 from abreast.agents.protocol import AgentSettings
 from abreast.plan import format
 from abreast.plan.agent_selection import check_agents, declared_agents
-from abreast.plan.check import note_risks
+from abreast.plan.check import note_risks, repo_settings
 from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
-from abreast.plan.model import Plan
+from abreast.plan.model import Plan, RepoSettings
 from abreast.plan.needs import resolve_needs
 from abreast.plan.parse import Node
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import PlanRefused, Review, quoted
 from abreast.plan.repos import join_bases
 from abreast.plan.shapes import Fields
-from abreast.plan.units import MAX_UNITS, Draft, draft_units, gates_of
+from abreast.plan.units import Draft, draft_units, inherit, inherited
 
 _CHECKED_APART = ("$schema", "goal", "repo", "base", "agent", "agents", "limits", "units")
 _ALSO_OF_A_UNIT = ("gates", "setup", "build", "protect", "timeout")
@@ -29,14 +29,16 @@ def extended(run: Plan, tree: Node, review: Review, *, folder: Path, may_overlap
     fields = format.PLAN.read(tree, "", review)
     if fields is None:
         raise PlanRefused(review.problems)
-    _check_same_settings(run, fields, review)
-    inherited = {"agent": run.agent, "setup": run.setup, "build": run.build, "protect": run.protect}
-    fields.values = inherited | fields.values
-    drafts = draft_units(fields, replace(run.limits, units=MAX_UNITS), Patterns(review), review)
+    patterns = Patterns(review)
+    drafts = draft_units(fields, patterns, review)
     _check_free_labels(run, drafts, review)
     everything = [*(Draft(unit, Fields(), None) for unit in run.units), *drafts]
     resolve_needs(everything, review)
     bases = join_bases(run, fields, drafts, folder, review)
+    repos = {draft.unit.repo for draft in drafts}
+    _check_same_settings(run, fields, repo_settings(fields, patterns, review), repos, review)
+    for draft in drafts:
+        inherit(draft, run.settings(draft.unit.repo), fields.get("agent", run.agent), run.limits)
     units = (*run.units, *(replace(draft.unit, is_added=True) for draft in drafts))
     writers = len(units) if run.starts_all else run.limits.writers
     plan = replace(
@@ -55,17 +57,16 @@ def extended(run: Plan, tree: Node, review: Review, *, folder: Path, may_overlap
     return replace(plan, notes=tuple(dict.fromkeys([*still_true, *review.notes])))
 
 
-def _check_same_settings(run: Plan, fields: Fields, review: Review) -> None:
+def _check_same_settings(
+    run: Plan, fields: Fields, given: RepoSettings, repos: Set[str], review: Review
+) -> None:
     """So that the file which started a run can be added to it again, with other units."""
-    given = {key: value for key, value in fields.values.items() if key not in _CHECKED_APART}
-    if "gates" in given:
-        given["gates"] = gates_of(fields)
-    if "copy" in given:
-        given["copy"] = tuple(path.lstrip("/") or "**" for path in given["copy"])
-    if "regenerate" in given:
-        given["regenerate"] = {path.removeprefix("./"): how for path, how in given["regenerate"].items()}
-    for key, value in given.items():
-        if value != getattr(run, key):
+    for key, value in fields.values.items():
+        if key in RepoSettings.__struct_fields__:
+            differs = any(getattr(given, key) != getattr(run.settings(repo), key) for repo in repos)
+        else:
+            differs = key not in _CHECKED_APART and value != getattr(run, key)
+        if differs:
             _refuse_change(key, fields.line_of(key), review)
     limits = fields.get("limits", Fields())
     for key, value in limits.values.items():
@@ -110,13 +111,9 @@ def with_added_units(old: Plan, new: Plan) -> Plan:
     """A corrected plan, with the units that were added to the old one and that it does not list."""
     added = {unit.label: unit for unit in old.units if unit.is_added}
     listed = [replace(unit, is_added=added.pop(unit.label, None) is not None) for unit in new.units]
-    before, after = (
-        {"setup": p.setup, "build": p.build, "protect": p.protect, "timeout": p.limits.timeout}
-        for p in (old, new)
-    )
-    kept = [
-        replace(unit, **{key: after[key] for key in before if getattr(unit, key) == before[key]})
-        for unit in added.values()
-    ]
+    kept = []
+    for unit in added.values():
+        before, after = (inherited(plan.settings(unit.repo), plan.limits) for plan in (old, new))
+        kept.append(replace(unit, **{key: after[key] for key in before if getattr(unit, key) == before[key]}))
     agents = {unit.agent: old.agents[unit.agent] for unit in kept if unit.prompt}
     return replace(new, units=(*listed, *kept), agents=agents | new.agents)

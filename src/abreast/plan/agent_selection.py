@@ -74,13 +74,14 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
 def _check_program_in_base(plan: Plan, name: str, line: int | None, review: Review) -> None:
     """A command such as `./my-agent` starts in a worktree, which has only what is committed."""
     program = re.match(r"\s*(\./[\w./+-]+)(\s|$)", plan.agents[name].command or "")
-    if not program or plan.copy:
+    if not program:
         return
     repos = {unit.repo for unit in plan.units if unit.agent == name and unit.prompt and _starts_bare(unit)}
     path = os.path.normpath(program[1])
     for base in plan.bases:
         root = Path(base.repo)
-        if base.repo not in repos or not base.commit or (root / ".worktreeinclude").exists():
+        gets_copies = plan.settings(base.repo).copy or (root / ".worktreeinclude").exists()
+        if base.repo not in repos or not base.commit or gets_copies:
             continue
         # A link or a submodule on the way may lead anywhere.
         top = git(root, "ls-tree", base.commit, "--", path.split("/")[0]) if path[0] != "." else "unknown"

@@ -1,65 +1,70 @@
 """Validates a parsed plan, and builds the Plan that can run. It creates nothing."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from abreast.agents.protocol import AgentSettings
 from abreast.plan import format
 from abreast.plan.agent_selection import check_agents, declared_agents, judges_by_default
+from abreast.plan.commit_template import problem_with
 from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
-from abreast.plan.model import Limits, Plan
+from abreast.plan.model import CommitStyle, Limits, Plan, RepoSettings
 from abreast.plan.needs import resolve_needs
 from abreast.plan.parse import Node
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import PlanRefused, Review, quoted
-from abreast.plan.repos import pin_bases
+from abreast.plan.repos import find_roots, pin_bases
 from abreast.plan.scopes import unwritable
+from abreast.plan.settings_file import Source, settings_under
 from abreast.plan.shapes import Fields
-from abreast.plan.units import draft_units, gates_of
+from abreast.plan.units import check_count, draft_units, gates_of, inherit
 from abreast.text import some
 
 
-def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
-    """Paths in the plan start at `folder`; with no `repo`, the repository is the one around `current`."""
-    fields = format.PLAN.read(tree, "", review)
-    if fields is None:
+def check(
+    tree: Node, review: Review, *, folder: Path, current: Path, sources: Mapping[str, Source] | None = None
+) -> Plan:
+    """Paths in the plan start at `folder`; with no `repo`, the repository is the one around `current`.
+
+    `sources` stand in for the abreast.yaml of each checkout.
+    """
+    own = format.PLAN.read(tree, "", review)
+    if own is None:
         raise PlanRefused(review.problems)
-    limits = Limits(**fields.get("limits", Fields()).values)
     patterns = Patterns(review)
-    paths = {
-        key: tuple(path for path in fields.get(key, ()) if patterns.accept(path, fields.line_of(key, path)))
-        for key in ("copy", "cache", "protect", "regenerate")
-    }
-    drafts = draft_units(fields, limits, patterns, review)
+    drafts = draft_units(own, patterns, review)
     resolve_needs(drafts, review)
-    bases = pin_bases(fields, drafts, folder, current, review)
+    roots = find_roots(own, drafts, folder, current, review)
+    fields, by_repo, files = settings_under(own, roots.repositories, len(roots.folders) > 1, sources, review)
+    limits = Limits(**fields.get("limits", Fields()).values)
+    check_count(fields, len(drafts), limits, review)
+    shared = repo_settings(fields, patterns, review)
+    differing = {
+        repo: repo_settings(its, patterns, review) for repo, its in by_repo.items() if its is not fields
+    }
+    for draft in drafts:
+        inherit(draft, differing.get(draft.unit.repo, shared), fields.get("agent", "claude"), limits)
+    bases = pin_bases(roots, fields, by_repo, review)
     units = tuple(draft.unit for draft in drafts)
     declared = declared_agents(fields, review)
     in_use = [unit.agent for unit in units if unit.prompt]
     # The default agent also judges, so a plan that never uses Claude Code must not come to need it.
     agent = fields.get("agent", "claude" if "claude" in in_use or not in_use else in_use[0])
+    as_typed = ("goal", "overlap", "schedule", "keep_going", "questions", "sandbox", "notify")
     plan = Plan(
         bases=bases,
         units=units,
         agents={name: AgentSettings(name) for name in (agent, *in_use)} | declared,
         agent=agent,
-        copy=tuple(path.lstrip("/") or "**" for path in paths["copy"]),
-        cache=paths["cache"],
-        gates=gates_of(fields),
-        regenerate={path.removeprefix("./"): fields.get("regenerate")[path] for path in paths["regenerate"]},
+        by_repo=differing,
+        settings_files=files,
         limits=limits,
-        sandbox=fields.get("sandbox", "auto"),
-        writable=_writable(fields, review),
-        protect=fields.get("protect"),
-        notify=fields.get("notify"),
         judge=fields.get("judge", judges_by_default(drafts, declared)),
-        **{
-            key: fields.get(key)
-            for key in ("goal", "setup", "build", "overlap", "schedule", "keep_going", "questions")
-            if key in fields.values
-        },
+        **asdict(shared),
+        **{key: fields.get(key) for key in as_typed if key in fields.values},
     )
     check_agents(plan, fields, drafts, review)
     check_in_place(plan, drafts, review)
@@ -68,6 +73,24 @@ def check(tree: Node, review: Review, *, folder: Path, current: Path) -> Plan:
     review.refuse_if_any()
     note_risks(plan, review)
     return replace(plan, notes=tuple(review.notes))
+
+
+def repo_settings(fields: Fields, patterns: Patterns, review: Review) -> RepoSettings:
+    paths = {
+        key: tuple(path for path in fields.get(key, ()) if patterns.accept(path, fields.line_of(key, path)))
+        for key in ("copy", "cache", "protect", "regenerate")
+    }
+    return RepoSettings(
+        copy=tuple(path.lstrip("/") or "**" for path in paths["copy"]),
+        setup=fields.get("setup", ()),
+        build=fields.get("build", ()),
+        gates=gates_of(fields),
+        protect=fields.get("protect"),
+        cache=paths["cache"],
+        regenerate={path.removeprefix("./"): fields.get("regenerate")[path] for path in paths["regenerate"]},
+        writable=_writable(fields, review),
+        commit=_commit_style(fields, review),
+    )
 
 
 def note_risks(plan: Plan, review: Review) -> None:
@@ -82,6 +105,14 @@ def _writable(fields: Fields, review: Review) -> tuple[str, ...]:
             why = f"`writable` takes plain paths, and {quoted(path)} has a wildcard or a variable."
             review.problem(fields.line_of("writable", path), why, "Name the folder, as in `~/.cache/tool`.")
     return paths
+
+
+def _commit_style(fields: Fields, review: Review) -> CommitStyle | None:
+    if (typed := fields.get("commit")) is None:
+        return None
+    if (message := typed.get("message")) and (problem := problem_with(message)):
+        review.problem(typed.line_of("message"), problem, f"Write it like `{format.COMMIT.example}`.")
+    return CommitStyle(message)
 
 
 def _note_unverified_work(plan: Plan, review: Review) -> None:

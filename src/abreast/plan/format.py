@@ -66,6 +66,17 @@ LIMITS = Record(
     "{units: 10, timeout: 1h}",
 )
 
+COMMIT = Record(
+    {
+        "message": Key(
+            _COMMAND,
+            "The message of a unit's commit, with `{label}`, `{summary}` and `{body}`.",
+            mistaken_for="template format subject",
+        )
+    },
+    '{message: "feat({label}): {summary}"}',
+)
+
 UNIT = Record(
     {
         "label": Key(
@@ -75,6 +86,9 @@ UNIT = Record(
             _PROSE, "The agent's task, and what counts as success.", mistaken_for="task description"
         ),
         "run": Key(_COMMAND, "A shell command, in place of an agent.", mistaken_for="command cmd script"),
+        "branch": Key(
+            _NAME, "A branch or commit that was made elsewhere, in place of an agent.", mistaken_for="ref"
+        ),
         "writes": Key(
             _NAMES, "The paths it may change. With none it is read-only.", mistaken_for="scope files paths"
         ),
@@ -105,7 +119,7 @@ UNIT = Record(
         "push": Key(Flag(), "Its agent may push to your remotes. A `run` command always may."),
     },
     "{label: docs, prompt: Document the API., writes: docs}",
-    rules={"oneOf": [{"required": ["prompt"]}, {"required": ["run"]}]},
+    rules={"oneOf": [{"required": ["prompt"]}, {"required": ["run"]}, {"required": ["branch"]}]},
 )
 
 PLAN = Record(
@@ -160,6 +174,9 @@ PLAN = Record(
             "More paths that can be written in the sandbox: absolute, or from `~` or the repository.",
             mistaken_for="writeable allow_write",
         ),
+        "commit": Key(
+            COMMIT, "How commits are written. With it, what lands is signed and passes your commit-msg hook."
+        ),
         "limits": Key(LIMITS, "Bounds on the run."),
         "notify": Key(
             _COMMAND,
@@ -173,7 +190,12 @@ PLAN = Record(
     "units: [{label: docs, prompt: Document the API., writes: docs}]",
 )
 
+SETTINGS = Record(
+    {name: key for name, key in PLAN.keys.items() if name != "units"}, "gates: [make test]", title="The file"
+)
 
-def schema_text() -> str:
-    head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "abreast plan"}
-    return json.dumps(head | PLAN.schema(), indent=2) + "\n"
+
+def schema_text(*, of_settings: bool = False) -> str:
+    title, record = ("abreast settings", SETTINGS) if of_settings else ("abreast plan", PLAN)
+    head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": title}
+    return json.dumps(head | record.schema(), indent=2) + "\n"

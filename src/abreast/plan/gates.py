@@ -17,18 +17,20 @@ def notes_on_gates(plan: Plan) -> list[str]:
 
 def _on_missing(plan: Plan) -> Iterator[str]:
     writers = [unit for unit in plan.units if unit.writes]
-    ungated = [quoted(unit.label) for unit in writers if not (plan.gates or unit.gates or unit.proves)]
+    ungated = [quoted(unit.label) for unit in writers if not (plan.settings(unit.repo).gates or unit.checks)]
     if ungated and len(ungated) == len(writers):
         yield "There are no gates or `proves`, so nothing will be verified."
+    elif ungated and any(settings.gates for settings in plan.by_repo.values()):
+        yield f"These units have no gates, and nor have their repositories: {some(ungated)}."
     elif ungated:
         yield f"The plan has no gates, and these units have none of their own: {some(ungated)}."
 
 
 def _on_doubtful(plan: Plan) -> Iterator[str]:
     writers = [unit for unit in plan.units if unit.writes and not unit.in_place]
-    gates = [*plan.gates] if writers else []
-    gates += [gate for unit in writers for gate in (*unit.gates, *map(Gate, unit.proves))]
     repos = dict.fromkeys(unit.repo for unit in writers)
+    gates = [gate for repo in repos for gate in plan.settings(repo).gates]
+    gates += [gate for unit in writers for gate in (*unit.gates, *map(Gate, unit.proves))]
     for gate in dict.fromkeys(gates):
         name = f"The gate {quoted(gate.run)}"
         if not gate.junit and "pipefail" not in gate.run and _HIDES_FAILURE.search(gate.run.strip()):

@@ -38,8 +38,21 @@ def for_items(label: str, items: Sequence[str]) -> list[str]:
     return _distinct(f"{label}-{name or number}" for number, name in enumerate(names, 1))
 
 
-def for_prompts(prompts: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
-    """`Fix the login timeout` gives `fix-login-timeout`. Prompts that start alike add where they differ."""
+def for_branches(names: Sequence[str]) -> list[str]:
+    """`feature/login` gives `feature-login`, and a commit's id its start."""
+    short = (
+        re.sub(r"^refs/(heads/|remotes/|tags/)?|(?<=^[0-9a-f]{10})[0-9a-f]{30,}$", "", name) for name in names
+    )
+    return _distinct(slug(name) or f"branch-{number}" for number, name in enumerate(short, 1))
+
+
+def for_prompts(
+    prompts: Sequence[str], taken: Sequence[str] = (), issues: Sequence[int | None] = ()
+) -> list[str]:
+    """`Fix the login timeout` gives `fix-login-timeout`. Prompts that start alike add where they differ.
+
+    The number of its issue goes before a label.
+    """
     worded = [_words(prompt) for prompt in prompts]
     alike = defaultdict(list)
     for words in worded:
@@ -49,7 +62,9 @@ def for_prompts(prompts: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
     for number, words in enumerate(worded, 1):
         start = _joined(words[:_WORDS])
         at = shared.get(start, len(words))
-        labels.append("-".join([start, *words[at : at + 1]]).strip("_-") or f"unit-{number}")
+        label = "-".join([start, *words[at : at + 1]]).strip("_-")
+        issue = issues[number - 1] if issues else None
+        labels.append(f"{issue}-{label}" if issue else label or f"unit-{number}")
     return _distinct([*taken, *labels])[len(taken) :]
 
 

@@ -7,16 +7,29 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from abreast.git.command import GitError, git_list
-from abreast.plan import labels
+from abreast.git.command import GitError, ask, top_level
+from abreast.plan import branches, labels, settings_file
 from abreast.plan.adding import extended
 from abreast.plan.check import check
-from abreast.plan.model import Plan
-from abreast.plan.parse import MAX_BYTES, parse, parse_object
-from abreast.plan.problems import PlanRefused, Problem, Review
+from abreast.plan.model import SETTINGS_FILE, Plan, Task
+from abreast.plan.parse import MAX_BYTES, Node, parse, parse_object
+from abreast.plan.problems import PlanRefused, Problem, Review, quoted
 from abreast.plan.project import node_install
+from abreast.plan.settings_file import Source
+from abreast.plan.shapes import Fields
 
-__all__ = ["PlanRefused", "Problem", "load_plan", "plan_from_object", "plan_from_prompts", "plan_from_text"]
+__all__ = [
+    "PlanRefused",
+    "Problem",
+    "load_plan",
+    "plan_from_branches",
+    "plan_from_object",
+    "plan_from_prompts",
+    "plan_from_text",
+]
+
+NONE = "none"
+"""As the value of an option, it clears the key."""
 
 
 class PlanFile(NamedTuple):
@@ -25,8 +38,10 @@ class PlanFile(NamedTuple):
     folder: Path
 
 
-def load_plan(path: str) -> Plan:
-    return plan_from_text(*read_plan(path))
+def load_plan(path: str, *, correcting: Plan | None = None) -> Plan:
+    """The plan that corrects a run's gets the abreast.yaml which that run began with."""
+    sources = settings_file.kept(correcting.settings_files) if correcting else None
+    return plan_from_text(*read_plan(path), sources=sources)
 
 
 def read_plan(path: str) -> PlanFile:
@@ -45,10 +60,20 @@ def read_plan(path: str) -> PlanFile:
     return PlanFile(data, path, Path(path).absolute().parent if Path(path).is_file() else Path.cwd())
 
 
-def plan_from_text(data: bytes, file: str, folder: Path) -> Plan:
+def plan_from_text(
+    data: bytes, file: str, folder: Path, *, sources: Mapping[str, Source] | None = None
+) -> Plan:
     """As if `data` were saved in `folder`, under the name `file`."""
     review = Review(file)
-    return check(parse(data, review), review, folder=folder, current=Path.cwd())
+    tree = parse(data, review)
+    if is_settings(file, tree):
+        way_out = 'It applies by itself. Give a task, as in `abreast run -p "TASK"`, or a plan with `units`.'
+        raise review.fatal(None, "This file holds settings, and has no `units`.", way_out)
+    return check(tree, review, folder=folder, current=Path.cwd(), sources=sources)
+
+
+def is_settings(file: str, tree: Node) -> bool:
+    return Path(file).name == SETTINGS_FILE and not (isinstance(tree.value, dict) and "units" in tree.value)
 
 
 def plan_from_object(data: object, folder: Path) -> Plan:
@@ -57,7 +82,7 @@ def plan_from_object(data: object, folder: Path) -> Plan:
 
 
 def plan_from_prompts(
-    prompts: Sequence[str],
+    prompts: Sequence[str | Task],
     *,
     gates: Sequence[str] = (),
     setup: Sequence[str] = (),
@@ -70,38 +95,99 @@ def plan_from_prompts(
     notify: str | None = None,
     folder: Path,
 ) -> Plan:
-    """A unit for each prompt. Each may write anywhere, and git merges them."""
-    review = Review()
+    """A unit for each prompt. Arguments beat abreast.yaml, which beats the defaults here."""
+    review, tasks = Review(), _as_tasks(prompts)
     single = {
         "--agent": [agent],
         "--agent-command": [agent_command],
         "--model": [model],
         "--notify": [notify],
     }
-    _refuse_empty({"-p": prompts, "--gate": gates, "--setup": setup, **single}, review)
-    if len(prompts) > 1:
-        review.note(
-            "The independence of these prompts was not checked: each may write anywhere, and git merges them."
-        )
-    if not setup and (found := node_install(_committed_at_root(folder))):
-        setup = [found[1]]
-        review.note(f"Setup is `{found[1]}`, because of {found[0]}. Use --setup for another command.")
-    tasks = max(len(prompts), 1)
-    limits = {"units": tasks, "writers": jobs or tasks, "usd": usd and f"{usd:.20f}"}
+    _refuse_empty({"-p": [task.prompt for task in tasks], **single}, review)
+    flags = _commands(gates, setup)
+    root = _root_around(folder)
+    source = settings_file.in_checkout(root, review) if root else None
+    standing = settings_file.read(root, source, review) if root else Fields()
+    limits = standing.get("limits", Fields())
+    # No task needs another, so neither a slow one nor a failed one holds back the rest.
+    defaults: dict[str, object] = {"schedule": "rolling", "keep_going": True}
+    plan = {key: value for key, value in defaults.items() if not standing.has(key)} | flags
+    # `refuse` and `limits.units` are about how a plan is written. Here they would only forbid the tasks.
+    if standing.get("overlap", "refuse") == "refuse":
+        plan["overlap"] = "merge"
+        if len(tasks) > 1:
+            review.note(
+                "The independence of these prompts was not checked: each may write anywhere,"
+                " and git merges them."
+            )
+    count = max(len(tasks), 1)
+    writers = jobs or (None if limits.has("writers") else count)
+    plan["limits"] = _given(units=count, writers=writers, usd=usd and f"{usd:.20f}")
+    plan |= _given(
+        agent="mine" if agent_command else agent,
+        agents={"mine": {"command": agent_command}} if agent_command else None,
+        units=_units(tasks, model, allow_test_changes),
+    )
+    if notify:
+        plan["notify"] = None if notify == NONE else notify
+    if root and "setup" not in plan and "setup" not in standing.nodes:
+        plan |= _usual_setup(root, standing.get("base", "HEAD"), review)
+    checked = _from_object(plan, folder, review, {str(root): source} if source else {})
+    starts_all = not (jobs or limits.has("writers"))
+    return replace(_with_issues(checked, tasks), finds_copies=bool(checked.gates), starts_all=starts_all)
+
+
+def plan_from_branches(
+    refs: Sequence[str],
+    *,
+    base: str | None,
+    gates: Sequence[str] = (),
+    setup: Sequence[str] = (),
+    allow_test_changes: bool = False,
+    folder: Path,
+) -> Plan:
+    """A unit for each ref, under the base's rules, since the checkout may be a stranger's work."""
+    review, names = Review(), list(dict.fromkeys(refs))
+    _refuse_empty({"REF": names, "--base": [base]}, review)
+    flags = _commands(gates, setup)
+    source, current = None, None
+    if root := _root_around(folder):
+        if not (base := base or branches.default_base(root, names)):
+            message = (
+                "What is checked out is the work to verify, and no main branch was found to verify it on."
+            )
+            raise review.fatal(None, message, "Name the branch that it is to merge into, with `--base`.")
+        current = ask(root, "symbolic-ref", "--quiet", "--short", "HEAD")
+        if commit := branches.commit_of(root, branches.reference(root, base)):
+            source = settings_file.in_commit(root, commit, base)
+            if "setup" not in flags and "setup" not in settings_file.read(root, source, review).nodes:
+                flags |= _usual_setup(root, commit, review)
+    named = labels.for_branches(
+        [(current or "checkout") if name in ("HEAD", "@") else name for name in names]
+    )
     plan = {
-        "agent": "mine" if agent_command else agent,
-        "agents": {"mine": {"command": agent_command}} if agent_command else None,
-        "setup": setup,
-        "gates": gates,
+        # No agent starts and nobody is to be told, so these are cleared.
+        **dict.fromkeys(("goal", "agent", "agents", "notify", "questions", "judge")),
+        **flags,
+        "base": base,
         "overlap": "merge",
-        # No task needs another, so neither a slow one nor a failed one holds back the rest.
         "schedule": "rolling",
         "keep_going": True,
-        "limits": limits,
-        "notify": notify,
-        "units": _tasks(prompts, model, allow_test_changes),
+        "limits": {"units": len(names) or 1, "writers": len(names) or 1, "usd": None},
+        "units": [
+            {"label": label, "branch": name, "changes_tests": allow_test_changes}
+            for label, name in zip(named, names, strict=True)
+        ],
     }
-    return replace(_from_object(plan, folder, review), finds_copies=bool(gates), starts_all=not jobs)
+    checked = _from_object(plan, folder, review, {str(root): source} if source else {})
+    if not checked.gates:
+        raise review.fatal(
+            None,
+            "There are no gates, so nothing would be verified.",
+            f"Give one with `--gate CMD`, or commit `gates` in {SETTINGS_FILE} on the base,"
+            f" {quoted(base or '')}. Only the base's copy counts. `abreast init` writes that file.",
+        )
+    return checked
 
 
 def add_plan(run: Plan, file: PlanFile, finished: Set[str]) -> Plan:
@@ -111,45 +197,94 @@ def add_plan(run: Plan, file: PlanFile, finished: Set[str]) -> Plan:
 
 
 def add_prompts(
-    run: Plan, prompts: Sequence[str], *, agent: str | None, model: str | None, allow_test_changes: bool
+    run: Plan,
+    prompts: Sequence[str | Task],
+    *,
+    agent: str | None,
+    model: str | None,
+    allow_test_changes: bool,
 ) -> Plan:
     """The same with a unit for each prompt. Where scopes must not overlap, it waits for its turn."""
-    review = Review()
-    _refuse_empty({"-p": prompts, "--agent": [agent], "--model": [model]}, review)
+    review, tasks = Review(), _as_tasks(prompts)
+    _refuse_empty({"-p": [task.prompt for task in tasks], "--agent": [agent], "--model": [model]}, review)
     # `run -p --model` is kept only with each unit.
     models = {unit.model for unit in run.units if unit.prompt and unit.agent == (agent or run.agent)}
     model = model or (models.pop() if len(models) == 1 else None)
     taken = [unit.label for unit in run.units]
-    tasks = _tasks(prompts, model, allow_test_changes, taken)
-    tree = parse_object({"agent": agent, "units": tasks}, review)
-    everyone = {*taken, *(str(task["label"]) for task in tasks)}
-    return extended(run, tree, review, folder=Path.cwd(), may_overlap=everyone)
+    units = _units(tasks, model, allow_test_changes, taken)
+    tree = parse_object({"agent": agent, "units": units}, review)
+    everyone = {*taken, *(str(unit["label"]) for unit in units)}
+    return _with_issues(extended(run, tree, review, folder=Path.cwd(), may_overlap=everyone), tasks)
 
 
-def _tasks(
-    prompts: Sequence[str], model: str | None, changes_tests: bool, taken: Sequence[str] = ()
+def listed(option: str, values: Sequence[str]) -> tuple[str, ...] | None:
+    """What a repeated option puts in place of a key: None if it is not given, and nothing for `none`."""
+    review = Review()
+    _refuse_empty({option: values}, review)
+    if NONE in values and len(values) > 1:
+        message = f"`{option} {NONE}` clears the list, but there is another `{option}`."
+        raise review.fatal(None, message, f"Leave it out: `{option}` replaces the list anyway.")
+    return () if NONE in values else tuple(values) or None
+
+
+def _commands(gates: Sequence[str], setup: Sequence[str]) -> dict[str, object]:
+    return _given(gates=listed("--gate", gates), setup=listed("--setup", setup))
+
+
+def _given(**keys: object) -> dict[str, object]:
+    """A key that is None would clear the one in abreast.yaml."""
+    return {key: value for key, value in keys.items() if value is not None}
+
+
+def _as_tasks(prompts: Sequence[str | Task]) -> list[Task]:
+    return [Task(prompt) if isinstance(prompt, str) else prompt for prompt in prompts]
+
+
+def _units(
+    tasks: Sequence[Task], model: str | None, changes_tests: bool, taken: Sequence[str] = ()
 ) -> list[dict[str, object]]:
+    names = [task.title or task.prompt for task in tasks]
+    named = labels.for_prompts(names, taken, [task.issue.number if task.issue else None for task in tasks])
+    # A blank `each` says that `{item}` is meant as text.
+    shared = {"writes": "**", "model": model, "changes_tests": changes_tests, "each": None}
     return [
-        {"label": label, "prompt": prompt, "writes": "**", "model": model, "changes_tests": changes_tests}
-        for label, prompt in zip(labels.for_prompts(prompts, taken), prompts, strict=True)
+        {"label": label, "prompt": task.prompt, **shared} for label, task in zip(named, tasks, strict=True)
     ]
+
+
+def _with_issues(plan: Plan, tasks: Sequence[Task]) -> Plan:
+    """The tasks are the plan's last units."""
+    first = len(plan.units) - len(tasks)
+    made = (replace(unit, issue=task.issue) for unit, task in zip(plan.units[first:], tasks, strict=True))
+    return replace(plan, units=(*plan.units[:first], *made))
 
 
 def _refuse_empty(typed: Mapping[str, Sequence[str | None]], review: Review) -> None:
     for option, given in typed.items():
         if not all(text is None or text.strip() for text in given):
-            review.problem(
-                None, f"A `{option}` is empty.", "If it is a shell variable, check that it is set."
-            )
+            way_out = "If it is a shell variable, check that it is set."
+            if option in ("--gate", "--setup", "--notify"):
+                way_out += f" To have none, write `{option} {NONE}`."
+            review.problem(None, f"A `{option}` is empty.", way_out)
     review.refuse_if_any()
 
 
-def _from_object(data: object, folder: Path, review: Review) -> Plan:
-    return check(parse_object(data, review), review, folder=folder, current=folder)
+def _from_object(
+    data: object, folder: Path, review: Review, sources: Mapping[str, Source] | None = None
+) -> Plan:
+    return check(parse_object(data, review), review, folder=folder, current=folder, sources=sources)
 
 
-def _committed_at_root(folder: Path) -> list[str]:
+def _root_around(folder: Path) -> Path | None:
     try:
-        return git_list(folder, "ls-tree", "-z", "--name-only", "--full-tree", "HEAD")
+        return top_level(folder)
     except GitError:
-        return []  # The check says why.
+        return None  # The check says why.
+
+
+def _usual_setup(root: Path, commit: str, review: Review) -> dict[str, object]:
+    files = ask(root, "ls-tree", "-z", "--name-only", "--end-of-options", commit) or ""
+    if not (found := node_install(files.split("\0"))):
+        return {}
+    review.note(f"Setup is `{found[1]}`, because of {found[0]}. Use --setup for another command.")
+    return {"setup": found[1]}

@@ -2,12 +2,16 @@
 
 import os
 from functools import cache, cached_property
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from abreast.agents.protocol import AgentSettings, Tier
 from abreast.globs.scope import Scope, is_wild
+
+SETTINGS_FILE = "abreast.yaml"
+EVERYTHING = ("**",)
 
 Overlap = Literal["refuse", "serialize", "merge", "lock"]
 Schedule = Literal["waves", "rolling"]
@@ -41,6 +45,24 @@ class Issue(Struct, frozen=True):
 
     number: int
     title: str
+
+
+class Task(NamedTuple):
+    """What becomes a unit without a plan."""
+
+    prompt: str
+    title: str = ""
+    """Gives the label, in place of the prompt."""
+    issue: Issue | None = None
+
+
+class SettingsFile(Struct, frozen=True):
+    """An abreast.yaml, as it was when the run began."""
+
+    name: str
+    text: str
+    keys: tuple[str, ...] = ()
+    """Those that the plan took from it."""
 
 
 class RepoSettings(Struct, frozen=True, kw_only=True):
@@ -141,6 +163,8 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     commit: CommitStyle | None = None
     by_repo: dict[str, RepoSettings] = field(default_factory=dict)
     """For those repositories whose settings are not the plan's. Read them all through `settings`."""
+    settings_files: dict[str, SettingsFile] = field(default_factory=dict)
+    """By repository. It is no plan key."""
     limits: Limits = Limits()
     starts_all: bool = False
     """Whether `limits.writers` grows with each unit that is added. It is no plan key."""
@@ -158,6 +182,11 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
 
     def settings(self, repo: str) -> RepoSettings:
         return self.by_repo.get(repo) or self._shared_settings
+
+    def with_settings(self, **changes: Any) -> "Plan":
+        """With these keys changed in every repository. Units keep what they have inherited."""
+        by_repo = {repo: replace(settings, **changes) for repo, settings in self.by_repo.items()}
+        return replace(self, by_repo=by_repo, **changes)
 
     def writers(self, repo: str) -> list[Unit]:
         """The units whose work is merged in this repository."""

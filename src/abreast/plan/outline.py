@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from abreast.git.worktrees import free_path
 from abreast.globs import Scope
-from abreast.plan.model import Plan, Schedule, Unit
+from abreast.plan.model import Base, Plan, Schedule, Unit
 from abreast.plan.repos import tracked_files
 from abreast.plan.waves import needless_wait, waves
 from abreast.text import count, one_line, plain, some
@@ -20,6 +20,12 @@ class BaseOutline(Struct):
     repo: str
     commit: str | None
     branch: str | None
+    settings_file: str | None
+    from_settings_file: tuple[str, ...]
+    """The keys that it gave."""
+    setup: tuple[str, ...]
+    build: tuple[str, ...]
+    gates: tuple[str, ...]
 
 
 class UnitOutline(Struct):
@@ -27,6 +33,8 @@ class UnitOutline(Struct):
     repo: str
     agent: str | None
     run: str | None
+    branch: str | None
+    branch_commit: str | None
     writes: tuple[str, ...]
     files: int
     """How many files of the base its scope covers."""
@@ -66,7 +74,7 @@ def outline(plan: Plan) -> Outline:
     planned = waves(plan)
     return Outline(
         goal=plan.goal,
-        bases=[BaseOutline(base.repo, base.commit, base.branch) for base in plan.bases],
+        bases=[_base_outline(plan, base) for base in plan.bases],
         setup=plan.setup,
         build=plan.build,
         gates=tuple(gate.run for gate in plan.gates),
@@ -90,12 +98,28 @@ def _hint(plan: Plan, planned: list[list[str]]) -> str | None:
     )
 
 
+def _base_outline(plan: Plan, base: Base) -> BaseOutline:
+    settings, file = plan.settings(base.repo), plan.settings_files.get(base.repo)
+    return BaseOutline(
+        repo=base.repo,
+        commit=base.commit,
+        branch=base.branch,
+        settings_file=file.name if file else None,
+        from_settings_file=file.keys if file else (),
+        setup=settings.setup,
+        build=settings.build,
+        gates=tuple(gate.run for gate in settings.gates),
+    )
+
+
 def _unit_outline(unit: Unit, files: int) -> UnitOutline:
     return UnitOutline(
         label=unit.label,
         repo=unit.repo,
         agent=unit.agent if unit.prompt else None,
         run=unit.run,
+        branch=unit.branch,
+        branch_commit=unit.branch_commit,
         writes=unit.writes,
         files=files,
         needs=unit.needs,
@@ -124,14 +148,18 @@ def as_text(shown: Outline) -> str:
 
 
 def _lines(shown: Outline) -> Iterator[str]:
-    yield from _rows(
-        "", goal=[one_line(shown.goal)] if shown.goal else [], base=list(map(_base, shown.bases))
-    )
-    yield from _rows("", setup=shown.setup, build=shown.build, gates=shown.gates)
+    yield from _rows("", goal=[one_line(shown.goal)] if shown.goal else [])
+    if any(base.settings_file for base in shown.bases):
+        for base in shown.bases:
+            yield from _rows("", base=[_base(base)], settings=_origin(base))
+            yield from _rows("", setup=base.setup, build=base.build, gates=base.gates)
+    else:
+        yield from _rows("", base=list(map(_base, shown.bases)))
+        yield from _rows("", setup=shown.setup, build=shown.build, gates=shown.gates)
     yield from _rows("", notify=[shown.notify] if shown.notify else [])
     units = {unit.label: unit for unit in shown.units}
     is_rolling = shown.schedule == "rolling"
-    if is_rolling:
+    if is_rolling and units:
         writers = count(shown.writers, "writer")
         yield f"\nRolling: each unit starts once what it needs has merged, with at most {writers} at once"
     for number, wave in enumerate(shown.waves, 1):
@@ -147,7 +175,12 @@ def _lines(shown: Outline) -> Iterator[str]:
         yield "\nNotes"
         yield from (f"  - {note}" for note in notes)
     order = ", rolling" if is_rolling else f" in {count(len(shown.waves), 'wave')}"
-    yield f"\nThe plan can run: {count(len(units), 'unit')}{order}."
+    yield f"\nThe plan can run: {count(len(units), 'unit')}{order}." if units else "\nThe settings are valid."
+
+
+def _origin(base: BaseOutline) -> list[str]:
+    keys = ", ".join(base.from_settings_file) or "nothing"
+    return [f"{keys} from {base.settings_file}"] if base.settings_file else []
 
 
 def _base(base: BaseOutline) -> str:
@@ -157,13 +190,14 @@ def _base(base: BaseOutline) -> str:
 
 
 def _unit_lines(unit: UnitOutline, with_repo: bool) -> Iterator[str]:
-    yield f"  {unit.label} ({unit.agent or 'a command'})"
+    yield f"  {unit.label} ({unit.agent or ('a branch' if unit.branch else 'a command')})"
     scope = f"{some(list(unit.writes), 6)} ({count(unit.files, 'file')} today)"
     tests = ["any test or snapshot"] if unit.changes_tests is True else list(unit.changes_tests or ())
     yield from _rows(
         "    ",
         repo=[unit.repo] if with_repo else [],
         run=[unit.run] if unit.run else [],
+        branch=[f"{unit.branch} at {unit.branch_commit:.10}"] if unit.branch else [],
         writes=[scope if unit.writes else "nothing: it is read-only"],
         needs=[some(list(unit.needs), 6)] if unit.needs else [],
         gates=unit.gates,

@@ -13,6 +13,17 @@ MAX_PROBLEMS = 100
 SAVE_AS_UTF8 = "Save it as UTF-8. Notepad's “Unicode” and `>` in Windows PowerShell write UTF-16."
 
 
+class LineIn(int):
+    """A line of another file than the plan."""
+
+    file: str
+
+    def __new__(cls, line: int, file: str) -> Self:
+        self = super().__new__(cls, line)
+        self.file = file
+        return self
+
+
 class Problem(msgspec.Struct, frozen=True):
     file: str | None
     """Like `line`, None for a plan that did not come from a file."""
@@ -35,7 +46,9 @@ class PlanRefused(InvalidInput):
     code = "plan_refused"
 
     def __init__(self, problems: Iterable[Problem], *, more: bool = False):
-        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.line or 0)
+        self.problems = sorted(
+            dict.fromkeys(problems), key=lambda problem: (problem.file or "", problem.line or 0)
+        )
         total = ("at least " if more else "") + count(len(self.problems), "problem")
         lines = [f"The plan has {total}. Nothing was started."]
         lines += [f"\n{problem}\n    {problem.way_out}" for problem in self.problems]
@@ -52,7 +65,8 @@ class Review:
 
     def problem(self, line: int | None, message: str, way_out: str) -> None:
         """Raises PlanRefused once there are more problems than anyone would read."""
-        self.problems[Problem(self.file, line, one_line(message, 2000), one_line(way_out, 2000))] = None
+        file, line = (line.file, int(line)) if isinstance(line, LineIn) else (self.file, line)
+        self.problems[Problem(file, line, one_line(message, 2000), one_line(way_out, 2000))] = None
         if len(self.problems) >= MAX_PROBLEMS:
             raise PlanRefused(self.problems, more=True)
 
@@ -63,7 +77,8 @@ class Review:
 
     def note(self, sentence: str, line: int | None = None) -> None:
         if len(self.notes) < MAX_PROBLEMS:
-            self.notes[one_line(f"Line {line}: {sentence}" if line else sentence, 2000)] = None
+            place = f"{line.file}: Line {line}" if isinstance(line, LineIn) else f"Line {line}"
+            self.notes[one_line(f"{place}: {sentence}" if line else sentence, 2000)] = None
 
     def refuse_if_any(self) -> None:
         if self.problems:

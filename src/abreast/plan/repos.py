@@ -3,13 +3,16 @@
 import os
 import re
 import unicodedata
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from abreast.git.command import GitError, ask, common_dir, git, git_list, run_git
-from abreast.plan.model import Base, Plan
+from abreast.plan.branches import branch_names, commit_of, full_name, pin_branches, reference
+from abreast.plan.model import SETTINGS_FILE, Base, Plan
 from abreast.plan.problems import Review, nearest, quoted
 from abreast.plan.scopes import file_patterns
 from abreast.plan.shapes import Fields
@@ -25,18 +28,29 @@ def tracked_files(base: Base) -> list[str]:
     return git_list(Path(base.repo), "ls-tree", "-rz", "--name-only", base.commit)
 
 
-def pin_bases(
-    plan: Fields, drafts: list[Draft], folder: Path, current: Path, review: Review
-) -> tuple[Base, ...]:
+class Roots(NamedTuple):
+    folders: dict[Path, list[Draft]]
+    """The units of each."""
+    repositories: dict[Path, list[Draft]]
+    """The same, without the plain folders."""
+
+
+def find_roots(plan: Fields, drafts: list[Draft], folder: Path, current: Path, review: Review) -> Roots:
     """Sets each unit's `repo`, or leaves it empty after a problem. Typed paths start at `folder`."""
     if not _git_is_usable(review):
-        return ()
-    roots, repositories = _find_roots(plan, drafts, folder, current, review)
-    if len(repositories) > 1:
-        _check_distinct(repositories, review)
+        return Roots({}, {})
+    roots = _find_roots(plan, drafts, folder, current, review)
+    if len(roots.repositories) > 1:
+        _check_distinct(roots.repositories, review)
+    return roots
+
+
+def pin_bases(roots: Roots, plan: Fields, by_repo: Mapping[str, Fields], review: Review) -> tuple[Base, ...]:
     return tuple(
-        _pin(root, plan, drafts, review) if root in repositories else Base(str(root), None, None)
-        for root, drafts in roots.items()
+        _pin(root, by_repo.get(str(root), plan), drafts, review)
+        if root in roots.repositories
+        else Base(str(root), None, None)
+        for root, drafts in roots.folders.items()
     )
 
 
@@ -46,19 +60,20 @@ def join_bases(
     """The same for units that join a run, whose bases are pinned already."""
     bases = {base.repo: base for base in run.bases}
     current = Path(run.bases[0].repo) if len(bases) == 1 else Path.cwd()
-    for root, theirs in _find_roots(plan, drafts, folder, current, review)[0].items():
+    for root, theirs in _find_roots(plan, drafts, folder, current, review).folders.items():
         if (base := bases.get(str(root))) is None:
             line = (theirs[0].entry if theirs[0].repo else plan).line_of("repo")
             message = f"The run works in {some(list(bases))}, and can't take on {root}."
             review.problem(line, message, "Correct `repo`, or start a new run there.")
         elif base.commit:
-            if (name := plan.get("base")) and name != base.branch and _commit(root, name) != base.commit:
+            if (name := plan.get("base")) and name != base.branch and commit_of(root, name) != base.commit:
                 message = (
                     f"The run started from {base.branch or base.commit[:10]}, and not from {quoted(name)}."
                 )
                 review.problem(plan.line_of("base"), message, "Leave `base` out, or start a new run.")
             for draft in theirs:
                 _check_unit(draft, root, True, review)
+            pin_branches(root, base.commit, theirs, review)
             _note_uncommitted(root, review)
             units = [
                 *(unit for unit in run.units if unit.repo == base.repo),
@@ -72,10 +87,7 @@ def join_bases(
     return tuple(bases.values())
 
 
-def _find_roots(
-    plan: Fields, drafts: list[Draft], folder: Path, current: Path, review: Review
-) -> tuple[dict[Path, list[Draft]], dict[Path, list[Draft]]]:
-    """The units of each folder, and the same for those folders that are repositories."""
+def _find_roots(plan: Fields, drafts: list[Draft], folder: Path, current: Path, review: Review) -> Roots:
     locate = cache(lambda path, line, in_place: _locate(path, line, in_place, review))
     roots: dict[Path, list[Draft]] = {}
     repositories: dict[Path, list[Draft]] = {}
@@ -94,7 +106,7 @@ def _find_roots(
                 repositories[root] = roots[root]
             if root != path and any(draft.unit.writes):
                 review.note(f"The repository is {root}, and every pattern and command starts there.")
-    return roots, repositories
+    return Roots(roots, repositories)
 
 
 def _git_is_usable(review: Review) -> bool:
@@ -150,27 +162,19 @@ def _check_distinct(repositories: dict[Path, list[Draft]], review: Review) -> No
             )
 
 
-def _commit(root: Path, name: str) -> str | None:
-    found = ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", name + "^{commit}")
-    return found if found and found.isalnum() else None
-
-
 def _pin(root: Path, plan: Fields, drafts: list[Draft], review: Review) -> Base:
     name = plan.get("base", "HEAD")
     line = (drafts[0].entry if drafts[0].repo else plan).line_of("repo")
-    # git prefers a tag to a branch of the same name, but only a branch can be landed on.
-    is_branch = name != "HEAD" and ask(root, "show-ref", "--verify", f"refs/heads/{name}")
-    reference = f"refs/heads/{name}" if is_branch else name
-    commit = _commit(root, reference)
+    ref = reference(root, name)
+    commit = commit_of(root, ref)
     if commit is None:
         _explain_missing_base(root, name, plan.line_of("base") if plan.has("base") else line, review)
         return Base(str(root), None, None)
-    full_name = (
-        ask(root, "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", reference) or ""
-    )
-    branch = full_name.removeprefix("refs/heads/") if full_name.startswith("refs/heads/") else None
+    ref = full_name(root, ref)
+    branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
+    pin_branches(root, commit, drafts, review)
     _check_lfs(root, commit, line, review)
-    is_head = name == "HEAD" or commit == _commit(root, "HEAD")
+    is_head = name == "HEAD" or commit == commit_of(root, "HEAD")
     for draft in drafts:
         _check_unit(draft, root, is_head, review)
     if not all(draft.unit.in_place for draft in drafts):
@@ -215,8 +219,7 @@ def _loosely(path: str) -> str:
 
 
 def _explain_missing_base(root: Path, name: str, line: int | None, review: Review) -> None:
-    listed = git(root, "for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
-    branches = sorted(listed.split(), key=lambda branch: branch.startswith("abreast/"))
+    branches = branch_names(root)
     if name == "HEAD" or not branches:
         review.problem(
             line, f"{root} has no commits yet on its branch.", "Commit first: worktrees start from a commit."
@@ -262,6 +265,8 @@ def _if_absolute(pattern: str, root: Path) -> str | None:
 def _note_uncommitted(root: Path, review: Review) -> None:
     entries = ask(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal") or ""
     own = os.path.relpath(os.path.realpath(review.file), root) if review.file else None
-    if paths := [entry[3:] for entry in entries.split("\0") if entry and entry[3:] != own]:
+    if paths := [
+        entry[3:] for entry in entries.split("\0") if entry and entry[3:] not in (own, SETTINGS_FILE)
+    ]:
         changes = f"{count(len(paths), 'path')}: {some(paths)}"
         review.note(f"Uncommitted changes in {root} are not in the base, so no unit sees them ({changes}).")

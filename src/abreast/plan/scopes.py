@@ -8,7 +8,7 @@ from functools import lru_cache
 from abreast.globs import Scope, overlap
 from abreast.globs.overlap import IsFile, shared_path
 from abreast.globs.scope import Glob, is_wild, parse
-from abreast.plan.model import Base, Plan, Unit
+from abreast.plan.model import EVERYTHING, Base, Plan, Unit
 
 _MAX_PAIRS = 400
 
@@ -35,8 +35,13 @@ def overlaps(plan: Plan) -> Mapping[str, Set[str]]:
 
     The patterns are compared once. Raises TooComplex only under `overlap: merge`, which no check compares.
     """
-    scopes = tuple((unit.label, unit.repo, unit.writes) for unit in plan.units)
-    return _cached_overlaps(scopes, plan.bases, tuple(plan.regenerate))
+    # A branch with no scope of its own claims no path: git merges it.
+    scopes = tuple(
+        (unit.label, unit.repo, () if unit.branch and unit.writes == EVERYTHING else unit.writes)
+        for unit in plan.units
+    )
+    regenerate = tuple((base.repo, _regenerate(plan, base.repo)) for base in plan.bases)
+    return _cached_overlaps(scopes, plan.bases, regenerate)
 
 
 class _Overlaps(Mapping[str, Set[str]]):
@@ -46,13 +51,14 @@ class _Overlaps(Mapping[str, Set[str]]):
         self,
         scopes: Sequence[tuple[str, str, tuple[str, ...]]],
         bases: Sequence[Base],
-        regenerate: tuple[str, ...],
+        regenerate: Sequence[tuple[str, tuple[str, ...]]],
     ):
         self.groups: dict[str, list[Group]] = {label: [] for label, _, _ in scopes}
         self.neighbours: dict[Group, set[Group]] = {}
         owners: dict[str, dict[Glob, list[str]]] = defaultdict(lambda: defaultdict(list))
+        regenerated = dict(regenerate)
         for label, repo, writes in scopes:
-            for glob in _without_regenerated(writes, regenerate):
+            for glob in _without_regenerated(writes, regenerated.get(repo, ())):
                 owners[repo][glob].append(label)
         for base in bases:
             self._compare(owners[base.repo], _file_test(base.files))
@@ -96,13 +102,13 @@ _cached_overlaps = lru_cache(4)(_Overlaps)
 
 def example_path(plan: Plan, one: Unit, other: Unit) -> str | None:
     """A path that both may write."""
-    mine, theirs = (_without_regenerated(unit.writes, tuple(plan.regenerate)) for unit in (one, other))
+    mine, theirs = (_without_regenerated(unit.writes, _regenerate(plan, unit.repo)) for unit in (one, other))
     return shared_path(mine, theirs, _file_test(plan.base(one.repo).files))
 
 
 def unwritable(plan: Plan, unit: Unit, patterns: Collection[str]) -> list[str]:
     """The patterns that cover no path which the unit may write. Only advice, so huge lists get none."""
-    globs = Scope(unit.writes).globs + _regenerated(tuple(plan.regenerate)).globs
+    globs = Scope(unit.writes).globs + _regenerated(_regenerate(plan, unit.repo)).globs
     if len(Scope(patterns).globs) * len(globs) > _MAX_PAIRS:
         return []
     return [
@@ -110,6 +116,10 @@ def unwritable(plan: Plan, unit: Unit, patterns: Collection[str]) -> list[str]:
         for pattern in patterns
         if not any(shared_path([one], [other]) for one in parse(pattern) for other in globs)
     ]
+
+
+def _regenerate(plan: Plan, repo: str) -> tuple[str, ...]:
+    return tuple(plan.settings(repo).regenerate)
 
 
 @lru_cache(1)

@@ -106,20 +106,27 @@ class Fields(Struct, dict=True):
 
 class Record(Kind):
     def __init__(
-        self, keys: dict[str, Key], example: str, *, short: str | None = None, rules: Schema | None = None
+        self,
+        keys: dict[str, Key],
+        example: str,
+        *,
+        short: str | None = None,
+        rules: Schema | None = None,
+        title: str = "The plan",
     ):
         """A single value in place of the record stands for its key `short`."""
         self.keys = keys
         self.example = example
         self.short = short
         self.rules = rules or {}
+        self.title = title
 
     def read(self, node: Node, name: str, review: Review) -> Fields | None:
         if self.short and not self._is_long_form(node):
             value = self.keys[self.short].kind.read(node, name, review)
             return None if value is None else Fields(node.line, values={self.short: value})
         if not isinstance(node.value, dict):
-            message = f"{_title(name)} must be keys and values, not {found(node)}."
+            message = f"{self._title(name)} must be keys and values, not {found(node)}."
             review.problem(node.line, message, f"Write it like `{self.example}`.")
             return None
         fields = Fields(node.line, node.value)
@@ -135,10 +142,13 @@ class Record(Kind):
         for key in self.keys:
             if self.keys[key].required and not fields.has(key):
                 review.problem(
-                    node.line, f"{_title(name)} has no `{key}`.", f"Write it like `{self.example}`."
+                    node.line, f"{self._title(name)} has no `{key}`.", f"Write it like `{self.example}`."
                 )
                 fields.invalid.add(key)
         return fields
+
+    def _title(self, name: str) -> str:
+        return f"`{name}`" if name else self.title
 
     @staticmethod
     def _is_long_form(node: Node) -> bool:
@@ -159,7 +169,7 @@ class Record(Kind):
             way_out = (
                 "It has a tab, a non-breaking space or another invisible character in it. Use plain spaces."
             )
-        review.problem(item.line, f"{_title(name)} has the unknown key {quoted(key)}.", way_out)
+        review.problem(item.line, f"{self._title(name)} has the unknown key {quoted(key)}.", way_out)
 
     def schema(self) -> Schema:
         schema = {
@@ -172,10 +182,6 @@ class Record(Kind):
             **self.rules,
         }
         return {"anyOf": [self.keys[self.short].kind.schema(), schema]} if self.short else schema
-
-
-def _title(name: str) -> str:
-    return f"`{name}`" if name else "The plan"
 
 
 def _keys_of(kind: Kind) -> dict[str, Key]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from abreast.plan import labels
-from abreast.plan.model import Gate, Limits, Unit
+from abreast.plan.model import EVERYTHING, Gate, Limits, RepoSettings, Unit
 from abreast.plan.parse import MAX_CHARACTERS
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import Review, quoted
@@ -31,17 +31,21 @@ def gates_of(fields: Fields) -> tuple[Gate, ...]:
     return tuple(Gate(**gate.values) for gate in fields.get("gates", ()) if gate.get("run"))
 
 
-def draft_units(plan: Fields, limits: Limits, patterns: Patterns, review: Review) -> list[Draft]:
+def draft_units(plan: Fields, patterns: Patterns, review: Review) -> list[Draft]:
+    """What they inherit depends on their repository, so `inherit` comes later."""
     entries: tuple[Fields, ...] = plan.get("units", ())
     if not entries and "units" not in plan.invalid:
         review.problem(
             plan.line_of("units"), "The plan has no units.", "Add one, with a `label` and a `prompt`."
         )
-    _check_size(plan, limits, review)
+    _check_size(plan, review)
     drafts: list[Draft] = []
     for number, entry in enumerate(entries, 1):
-        unit = _unit(entry, entry.get("label", f"unit-{number}"), plan, limits)
+        if entry.has("branch") and not entry.has("writes"):
+            entry.values["writes"] = EVERYTHING
+        unit = _unit(entry, entry.get("label", f"unit-{number}"))
         _check_entry(entry, unit, review)
+        _check_items(plan, entry, unit, review)
         for pattern in entry.get("protect", ()):
             patterns.accept(pattern, entry.line_of("protect", pattern))
         drafts += _expand_each(entry, unit, patterns)
@@ -49,17 +53,25 @@ def draft_units(plan: Fields, limits: Limits, patterns: Patterns, review: Review
     return drafts
 
 
-def _unit(entry: Fields, label: str, plan: Fields, limits: Limits) -> Unit:
-    own = ("prompt", "run", "tier", "model", "writes", "needs", "proves", "changes_tests", "in_place", "push")
-    inherited = ("agent", "setup", "build", "protect")
-    return Unit(
-        label=label,
-        repo="",
-        gates=gates_of(entry),
-        timeout=entry.get("timeout", limits.timeout),
-        **{key: entry.get(key) for key in own if key in entry.values},
-        **{key: value for key in inherited if (value := entry.get(key, plan.get(key))) is not None},
-    )
+def _unit(entry: Fields, label: str) -> Unit:
+    own = ("prompt", "run", "branch", "tier", "model", "writes", "needs", "proves", "changes_tests")
+    given = {key: entry.get(key) for key in (*own, "in_place", "push") if key in entry.values}
+    return Unit(label=label, repo="", gates=gates_of(entry), **given)
+
+
+def inherit(draft: Draft, settings: RepoSettings, agent: str, limits: Limits) -> None:
+    """Gives a unit its own value for each of these keys, or else the plan's."""
+    usual = {"agent": agent, **inherited(settings, limits)}
+    draft.unit = replace(draft.unit, **{key: draft.entry.get(key, value) for key, value in usual.items()})
+
+
+def inherited(settings: RepoSettings, limits: Limits) -> dict[str, object]:
+    return {
+        "setup": settings.setup,
+        "build": settings.build,
+        "protect": settings.protect,
+        "timeout": limits.timeout,
+    }
 
 
 def _expand_each(entry: Fields, unit: Unit, patterns: Patterns) -> Iterator[Draft]:
@@ -84,7 +96,7 @@ def _paths(entry: Fields, key: str, item: str, patterns: Patterns) -> tuple[str,
     return tuple(pattern for pattern, line in lines.items() if patterns.accept(pattern, line))
 
 
-def _check_size(plan: Fields, limits: Limits, review: Review) -> None:
+def _check_size(plan: Fields, review: Review) -> None:
     """Runs before anything is expanded, since `each` multiplies."""
     units = characters = 0
     for entry in plan.get("units", ()):
@@ -100,6 +112,9 @@ def _check_size(plan: Fields, limits: Limits, review: Review) -> None:
             limit = f"{MAX_UNITS:,} units" if units > MAX_UNITS else f"{MAX_CHARACTERS:,} characters"
             message = f"With `each` written out, the plan has more than {limit}."
             raise review.fatal(entry.line_of("each"), message, "Split it into several plans.")
+
+
+def check_count(plan: Fields, units: int, limits: Limits, review: Review) -> None:
     typed: Fields = plan.get("limits", Fields())
     unreadable = "units" in typed.invalid or ("limits" in plan.invalid and "limits" not in plan.values)
     if units > limits.units and not unreadable:
@@ -116,12 +131,14 @@ def _check_entry(entry: Fields, unit: Unit, review: Review) -> None:
         example = labels.slug(unit.label)[: labels.MAX_LABEL] or "docs"
         message = f"The label {name} cannot name a branch and a folder."
         review.problem(entry.line_of("label"), message, f"{labels.RULE}, such as `{example}`.")
-    if unit.prompt and unit.run:
-        review.problem(
-            entry.line_of("run"), f"{name} has both `prompt` and `run`.", "Keep one, or make two units."
-        )
-    if not entry.has("prompt") and not entry.has("run"):
-        way_out = "Give it a `prompt` for an agent, or a shell command as `run`."
+    kinds = ("prompt", "run", "branch")
+    if len(given := [kind for kind in kinds if entry.get(kind)]) > 1:
+        way_out = "Keep one, or make two units."
+        if unit.branch:
+            way_out += " To start from a branch, use the plan's `base`."
+        review.problem(entry.line_of(given[1]), f"{name} has both `{given[0]}` and `{given[1]}`.", way_out)
+    if not any(map(entry.has, kinds)):
+        way_out = "Give it a `prompt` for an agent, a shell command as `run`, or a `branch` to verify."
         review.problem(entry.line, f"{name} has nothing to do.", way_out)
     if unit.proves and not unit.writes and "writes" not in entry.invalid:
         message = f"{name} is read-only, so it cannot turn its `proves` from red to green."
@@ -130,21 +147,39 @@ def _check_entry(entry: Fields, unit: Unit, review: Review) -> None:
         message = f"{name} is read-only, so it cannot change tests."
         way_out = "List the tests under `writes` too, or drop `changes_tests`."
         review.problem(entry.line_of("changes_tests"), message, way_out)
-    if unit.run and (ignored := [f"`{key}`" for key in ("agent", "tier", "model") if key in entry.values]):
-        review.note(f"{name} runs a command and no agent, so it ignores {some(ignored)}.", entry.line)
-    _check_items(entry, unit, review)
+    if (unit.run or unit.branch) and (
+        ignored := [f"`{key}`" for key in ("agent", "tier", "model") if key in entry.values]
+    ):
+        what = "runs a command and no agent" if unit.run else "is a branch and has no agent"
+        review.note(f"{name} {what}, so it ignores {some(ignored)}.", entry.line)
+    if unit.branch:
+        _check_branch(entry, unit, review)
 
 
-def _check_items(entry: Fields, unit: Unit, review: Review) -> None:
+def _check_branch(entry: Fields, unit: Unit, review: Review) -> None:
+    name = quoted(unit.label)
+    if unit.in_place:
+        message = f"{name} is a branch, so it cannot work in place."
+        review.problem(entry.line_of("in_place"), message, "Drop `in_place`.")
+    if entry.has("each"):
+        message = f"{name} is one branch, so it cannot have `each`."
+        review.problem(entry.line_of("each"), message, "Write a unit for each branch.")
+    if not unit.writes and "writes" not in entry.invalid:
+        message = f"{name} is a branch, so it cannot be read-only."
+        review.problem(entry.line_of("writes"), message, "Drop `writes`, or list what it may change.")
+
+
+def _check_items(plan: Fields, entry: Fields, unit: Unit, review: Review) -> None:
     name, items, line = quoted(unit.label), entry.get("each"), entry.line_of("each")
     if items == () and "each" not in entry.invalid:
         review.problem(line, f"The `each` of {name} is empty.", "List its items, or remove the unit.")
     if repeated := [quoted(item) for item, uses in Counter(items or ()).items() if uses > 1]:
         review.problem(line, f"The `each` of {name} repeats {some(repeated)}.", "List each item once.")
-    commands = [unit.run or "", *unit.proves, *unit.setup, *unit.build, *(gate.run for gate in unit.gates)]
+    prepare = [command for key in ("setup", "build") for command in entry.get(key, plan.get(key, ()))]
+    commands = [unit.run or "", *unit.proves, *prepare, *(gate.run for gate in unit.gates)]
     if items and any(ITEM in command for command in commands):
         review.note(f'`{ITEM}` is not replaced in the commands of {name}. Write "$ABREAST_ITEM" there.', line)
-    if not entry.has("each") and ITEM in str((unit.prompt, unit.writes, unit.changes_tests)):
+    if "each" not in entry.nodes and ITEM in str((unit.prompt, unit.writes, unit.changes_tests)):
         review.note(f"{name} has no `each`, so its `{ITEM}` stays as it is.", entry.line)
 
 

@@ -78,7 +78,9 @@ def corrected(
     plan = old
     if new:
         new = with_added_units(old, new)
-        before, now = ({(u.label, u.repo, u.in_place, bool(u.run)) for u in p.units} for p in (old, new))
+        before, now = (
+            {(u.label, u.repo, u.in_place, bool(u.run), bool(u.branch)) for u in p.units} for p in (old, new)
+        )
         if before != now:
             raise InvalidInput(
                 f"That plan differs in its units ({some(sorted({unit[0] for unit in before ^ now}))})."

@@ -1,0 +1,158 @@
+"""A repository's standing settings in abreast.yaml: reading them, and putting a plan's own on top."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from abreast.git.command import git, git_bytes
+from abreast.plan import format
+from abreast.plan.model import SETTINGS_FILE, RepoSettings, SettingsFile
+from abreast.plan.parse import MAX_BYTES, Node, parse
+from abreast.plan.problems import LineIn, PlanRefused, Review, quoted
+from abreast.plan.shapes import Fields
+from abreast.text import some
+
+_OF_A_REPOSITORY = ("base", *RepoSettings.__struct_fields__)
+
+
+class Source(NamedTuple):
+    name: str
+    """What messages call it."""
+    data: bytes
+
+
+class Settings(NamedTuple):
+    of_run: Fields
+    by_repo: dict[str, Fields]
+    """For each repository that has a file. The others have the run's."""
+    files: dict[str, SettingsFile]
+
+
+def in_checkout(root: Path, review: Review) -> Source | None:
+    path = root / SETTINGS_FILE
+    name = SETTINGS_FILE if root == Path.cwd() else str(path)
+    if not os.path.lexists(path):
+        if os.path.lexists(near := path.with_suffix(".yml")) and not _is_the_plan(near, review):
+            review.note(f"{near} is not read. For standing settings, name it {SETTINGS_FILE}.")
+        return None
+    cause = "It is not a file, or is a link to nothing"
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                return Source(name, file.read(MAX_BYTES + 1))
+    except OSError as error:
+        cause = str(error.strerror)
+    raise Review(name).fatal(None, f"The settings cannot be read: {cause}.", "Fix that, or remove it.")
+
+
+def in_commit(root: Path, commit: str, called: str) -> Source | None:
+    name, wanted = f"{called}:{SETTINGS_FILE}", f"{commit}:{SETTINGS_FILE}\n".encode()
+    match git(root, "cat-file", "--batch-check", "--follow-symlinks", stdin=wanted).split():
+        case [_, "missing"]:
+            return None
+        case [blob, "blob", size] if int(size) <= MAX_BYTES:
+            return Source(name, git_bytes(root, "cat-file", "blob", blob))
+    message = f"The settings are not a committed file of at most {MAX_BYTES // 1_000_000} MB."
+    raise Review(name).fatal(None, message, "Commit them there as a plain file.")
+
+
+def kept(files: Mapping[str, SettingsFile]) -> dict[str, Source]:
+    """As they were when a run began. By now the checkout's may have a unit's changes."""
+    return {
+        repo: Source(f"{file.name} (as the run began)", file.text.encode()) for repo, file in files.items()
+    }
+
+
+def read(root: Path, source: Source | None, review: Review) -> Fields:
+    """Empty if there is no file, or if it is a plan."""
+    if source is None:
+        return Fields()
+    own = Review(source.name)
+    try:
+        tree = parse(source.data, own)
+    except PlanRefused as refused:
+        raise PlanRefused([*review.problems, *refused.problems]) from None
+    if isinstance(tree.value, dict) and "units" in tree.value:
+        if not _is_the_plan(root / SETTINGS_FILE, review):
+            review.note(f"{source.name} has `units`, so it is a plan, and none of its keys apply here.")
+        return Fields()
+    review.problems |= own.problems
+    for note in own.notes:
+        review.note(f"{source.name}: {note}")
+    fields = (not tree.blank and format.SETTINGS.read(_placed(tree, source.name), "", review)) or Fields()
+    typed = fields.values.pop("repo", ".")
+    if not Path(os.path.realpath(root / os.path.expanduser(typed))).is_relative_to(root):
+        message = f"`repo` is {quoted(typed)}, but these are the settings of {root}."
+        review.problem(fields.line_of("repo"), message, "Remove it, or move this file to that repository.")
+    fields.nodes = {key: node for key, node in fields.nodes.items() if key not in ("repo", "$schema")}
+    return fields
+
+
+def settings_under(
+    plan: Fields,
+    repos: Collection[Path],
+    is_sweep: bool,
+    sources: Mapping[str, Source] | None,
+    review: Review,
+) -> Settings:
+    """With no `sources`, each checkout's file is read. In a sweep, no file speaks for the whole run."""
+    by_repo, files = {}, {}
+    for root in repos:
+        source = in_checkout(root, review) if sources is None else sources.get(str(root))
+        standing = read(root, source, review)
+        if not (source and standing.nodes):
+            continue
+        merged = _overlaid(standing, plan, _OF_A_REPOSITORY if is_sweep else standing.nodes)
+        used = _taken(standing, plan)
+        if is_sweep and (ignored := [key for key in used if key.split(".")[0] not in _OF_A_REPOSITORY]):
+            review.note(
+                f"With several repositories, keys for the whole run come only from the plan. So {source.name}"
+                f" does not set {some(list(map(quoted, ignored)), 20)}."
+            )
+            used = [key for key in used if key not in ignored]
+        by_repo[str(root)] = merged
+        files[str(root)] = SettingsFile(source.name, source.data.decode(), tuple(used))
+    return Settings(plan if is_sweep else next(iter(by_repo.values()), plan), by_repo, files)
+
+
+def _overlaid(standing: Fields, plan: Fields, keys: Collection[str]) -> Fields:
+    """A key that the plan has wins, even if it is blank. `limits` and `agents` go entry by entry."""
+    left = [key for key in keys if key in standing.nodes and key not in plan.nodes]
+    merged = Fields(
+        plan.line,
+        plan.nodes | {key: standing.nodes[key] for key in left},
+        plan.values | {key: standing.values[key] for key in left if key in standing.values},
+        plan.invalid | standing.invalid.difference(plan.nodes),
+    )
+    if "limits" in keys and (ours := plan.get("limits")) and (theirs := standing.get("limits")):
+        merged.values["limits"] = _overlaid(theirs, ours, theirs.nodes)
+    if "agents" in keys and "agents" in plan.values:
+        merged.values["agents"] = standing.get("agents", {}) | plan.get("agents")
+    return merged
+
+
+def _taken(standing: Fields, plan: Fields) -> list[str]:
+    """The keys that the plan leaves to the file."""
+    keys = []
+    for key, node in standing.nodes.items():
+        if key in ("limits", "agents") and isinstance(node.value, dict):
+            ours = plan.nodes[key].value if key in plan.nodes else {}
+            keys += [f"{key}.{name}" for name in node.value if isinstance(ours, dict) and name not in ours]
+        elif key in standing.values and key not in plan.nodes:
+            keys.append(key)
+    return keys
+
+
+def _placed(node: Node, file: str) -> Node:
+    """With lines that name the file, since its values are checked together with the plan's."""
+    value = node.value
+    if isinstance(value, list):
+        value = [_placed(item, file) for item in value]
+    elif isinstance(value, dict):
+        value = {key: _placed(item, file) for key, item in value.items()}
+    return Node(value, LineIn(node.line or 1, file), node.blank)
+
+
+def _is_the_plan(path: Path, review: Review) -> bool:
+    return os.path.realpath(review.file or "") == os.path.realpath(path)
