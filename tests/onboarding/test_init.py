@@ -41,6 +41,8 @@ def test_it_writes_a_plan_that_can_run_and_nothing_the_second_time(repo, home, c
     assert (shown["setup"], shown["build"], shown["gates"]) == (["npm ci"], ["npm run build"], ["npm test"])
     schema = re.match(r"# yaml-language-server: \$schema=(.*)", (repo / "plan.yaml").read_text())[1]
     assert json.loads((repo / schema).read_text())["title"] == "abreast plan"
+    keys = [set(yaml.safe_load((repo / name).read_text())) for name in ("abreast.yaml", "plan.yaml")]
+    assert keys == [{"setup", "build", "gates", "cache", "regenerate"}, {"goal", "agent", "units"}]
     before = snapshot(repo)
     second = abreast(repo, "init", *ALL, env=cli_env)
     assert (second.returncode, "Nothing to change." in second.stdout, snapshot(repo)) == (0, True, before)
@@ -282,9 +284,22 @@ def test_it_proposes_the_commands_that_only_check(tmp_path, files, gates):
     assert propose(make_repo(tmp_path, files)).gates == gates
 
 
-def test_the_starter_plan_says_why_a_script_is_left_out(tmp_path):
+def test_settings_that_exist_are_kept_and_not_repeated(repo):
+    write_files(repo, {"abreast.yaml": "agent: codex\ngates: mine\n"})
+    prepare(repo, ["claude"]).apply()
+    assert (repo / "abreast.yaml").read_text() == "agent: codex\ngates: mine\n"
+    assert set(yaml.safe_load((repo / "plan.yaml").read_text())) == {"goal", "units"}
+
+
+def test_beside_a_plan_named_like_the_settings_the_starter_has_its_own(repo):
+    write_files(repo, {"abreast.yaml": "units: [{label: a, run: make}]\n"})
+    prepare(repo, []).apply()
+    assert yaml.safe_load((repo / "plan.yaml").read_text())["gates"] == ["npm test"]
+
+
+def test_the_settings_file_says_why_a_script_is_left_out(tmp_path):
     repo = make_repo(tmp_path, {"package.json": package(lint="biome lint --write", test="vitest run")})
     prepare(repo, []).apply()
-    text = (repo / "plan.yaml").read_text()
+    text = (repo / "abreast.yaml").read_text()
     assert "# `npm run lint` is left out: `biome lint --write` rewrites files." in text
     assert yaml.safe_load(text)["gates"] == ["npm test"]

@@ -60,6 +60,13 @@ def test_a_good_draft_is_saved_with_its_comments_and_never_over_a_file(repo, pla
     assert git(repo, "status", "--porcelain").split() == ["??", "plan-2.yaml", "??", "plan.yaml"]
 
 
+def test_the_planner_is_shown_the_standing_settings_in_place_of_guesses(repo, plan):
+    (repo / "abreast.yaml").write_text("gates: make all-checks\n")
+    done, (prompt,) = plan(GOOD)
+    assert "gates: make all-checks" in prompt and "- make test" not in prompt
+    assert "gates from abreast.yaml" in done.stdout
+
+
 def test_a_refused_draft_goes_back_once_with_its_problems(plan):
     chain = AGENT + OVERLAPPING.replace("label: b", "label: b, needs: a")
     done, (first, second) = plan(OVERLAPPING, chain, options=["-o", "-"])

@@ -57,11 +57,14 @@ class Dollars(click.FloatRange):
 
 def copying_too(plan: "Plan", patterns: Sequence[str]) -> "Plan":
     """The plan with `--copy` added. A pattern that finds nothing is a typo, which would cost a whole run."""
-    from msgspec.structs import replace
-
     from abreast.globs import Scope
+    from abreast.plan.load import listed
     from abreast.runner.execution.copying import files_to_copy
 
+    if not patterns:
+        return plan
+    if not listed("--copy", patterns):
+        return plan.with_settings([base.repo for base in plan.bases], copy=())
     repos = [Path(base.repo) for base in plan.bases if base.commit]
     relative = [pattern.lstrip("/") for pattern in patterns]
     for typed, pattern in zip(patterns, relative, strict=True):
@@ -71,7 +74,10 @@ def copying_too(plan: "Plan", patterns: Sequence[str]) -> "Plan":
                 f"`--copy {one_line(typed)}` matches no ignored or untracked file. Give its path from the"
                 " root of the repository. Committed files are in every worktree already."
             )
-    return replace(plan, copy=tuple(dict.fromkeys((*plan.copy, *relative))))
+    for base in plan.bases:
+        copy = dict.fromkeys((*plan.settings(base.repo).copy, *relative))
+        plan = plan.with_settings([base.repo], copy=tuple(copy))
+    return plan
 
 
 def with_sandbox(plan: "Plan", sandbox: "Sandbox | None") -> "Plan":

@@ -10,7 +10,8 @@ def command(path: str, prompts: bool, as_json: bool) -> None:
 
     Prints the order of the units, each one's worktree, and how many files its scope covers today. Says
     when `schedule: rolling` would be faster than waves. Exits with 2, and lists every problem, if the
-    plan cannot run. PLAN is a YAML or JSON file, or - for stdin.
+    plan cannot run. PLAN is a YAML or JSON file, or - for stdin. Given abreast.yaml, it checks those
+    settings alone.
 
     \b
     Example:

@@ -17,11 +17,11 @@ from abreast.agents import BUILT_IN, installed
 @click.option("-y", "--yes", is_flag=True, help="Make the changes without asking.")
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 def command(agents: tuple[str, ...], yes: bool, dry_run: bool) -> None:
-    """Set this repository up: a starter plan, and your agents.
+    """Set this repository up: its settings, a starter plan, and your agents.
 
-    Writes plan.yaml, with setup and gates proposed from the project's files. Registers abreast's MCP
-    server and three skills with the agents you pick, in this repository only. It shows the changes
-    first, keeps your settings, and changes nothing the second time.
+    Writes abreast.yaml, with setup and gates proposed from the project's files, and plan.yaml. Registers
+    abreast's MCP server and three skills with the agents you pick, in this repository only. It shows the
+    changes first, keeps your settings, and changes nothing the second time.
 
     \b
     Example:

@@ -12,7 +12,9 @@ import click
     help="A new file for the plan, or - for stdout. Default: plan.yaml, or the next free plan-N.yaml.",
 )
 @click.option(
-    "--agent", metavar="NAME", help="claude, codex, gemini or opencode. Default: the first installed."
+    "--agent",
+    metavar="NAME",
+    help="claude, codex, gemini or opencode. Default: that of abreast.yaml, or the first installed.",
 )
 @click.option("--agent-command", metavar="CMD", help="Your own agent, which reads its prompt on stdin.")
 @click.option("--model", metavar="NAME", help="The model that plans. Default: the agent's own.")

@@ -21,8 +21,8 @@ def _for_units(
 @_for_units("--accept", "Let a unit merge that is blocked as tests_changed, flaky or unread.")
 @_for_units("--verify", "Verify what you finished by hand, and start no agent for it.")
 @click.option("--plan", "path", type=click.Path(readable=False, allow_dash=True), help="A corrected plan.")
-@click.option("--setup", multiple=True, metavar="CMD", help="In place of the plan's setup.")
-@click.option("--gate", multiple=True, metavar="CMD", help="In place of the plan's gates.")
+@click.option("--setup", multiple=True, metavar="CMD", help="In place of the run's setup; or none.")
+@click.option("--gate", multiple=True, metavar="CMD", help="In place of the run's gates; or none.")
 @click.option("--copy", multiple=True, metavar="PATH", help="One more ignored file for each worktree.")
 @click.option("--usd", type=_running.Dollars(), help="A new limit on what the run may cost.")
 @_running.sandbox_option
@@ -43,12 +43,13 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
       abreast resume --answer billing="Use the sandbox account"
       abreast resume --setup "npm ci"
     """
-    from abreast.plan.load import load_plan
-    from abreast.plan.model import Gate
-    from abreast.runner.commands.steer import corrected
+    from abreast.plan.load import listed, load_plan
+    from abreast.plan.settings_file import changed_since
+    from abreast.runner.commands.steer import corrected, repos_to_correct
     from abreast.runner.state import runs
     from abreast.runner.state.events import Decided
     from abreast.runner.state.records import RunState
+    from abreast.text import plain, some
 
     typed_answers = []
     for answer in given["answer"]:
@@ -65,18 +66,29 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
         for start, text in typed_answers:
             label = whole(start)
             answers[label] = f"{answers[label]}\n\n{text}" if label in answers else text
-        plan = load_plan(path) if path else None
+        plan = load_plan(path, correcting=state.plan) if path else None
         if given["copy"]:
             plan = _running.copying_too(plan or state.plan, given["copy"])
         if given["sandbox"]:
             plan = _running.with_sandbox(plan or state.plan, given["sandbox"])
-        gates = tuple(map(Gate, given["gate"]))
+        setup, gates = listed("--setup", given["setup"]), listed("--gate", given["gate"])
+        repos = repos_to_correct(state)
+        if setup is None and gates is None and (changed := changed_since(state.plan.settings_files)):
+            click.echo(
+                f"The run keeps the settings that it began with, and not those now in {plain(some(changed))}."
+                " To change them, use --setup, --gate, --copy, or keys in a plan given with --plan.",
+                err=True,
+            )
+        elif (setup, gates) != (None, None) and len(repos) < len(state.plan.bases):
+            click.echo(
+                f"The new commands are only for {plain(some(repos))}, where the old ones failed.", err=True
+            )
         return Decided(
             answers=answers,
             retry=tuple(map(whole, given["retry"])),
             skip=tuple(map(whole, given["skip"])),
             accept=tuple(map(whole, given["accept"])),
-            plan=corrected(state.plan, plan, given["setup"], gates, given["usd"]),
+            plan=corrected(state.plan, plan, repos, setup, gates, given["usd"]),
             verify=tuple(map(whole, given["verify"])),
             keep_going=given["keep_going"],
         )

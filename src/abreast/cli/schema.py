@@ -2,7 +2,8 @@ import click
 
 
 @click.command("schema")
-def command() -> None:
+@click.option("--settings", is_flag=True, help="That of abreast.yaml, which has no units.")
+def command(settings: bool) -> None:
     """Print the JSON Schema of a plan, for editors.
 
     \b
@@ -14,4 +15,4 @@ def command() -> None:
     """
     from abreast.plan.format import schema_text
 
-    click.echo(schema_text(), nl=False)
+    click.echo(schema_text(of_settings=settings), nl=False)

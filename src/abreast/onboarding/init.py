@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from abreast.agents import installed
@@ -11,30 +12,58 @@ from abreast.onboarding.hosts import HOSTS, Host, server_command
 from abreast.onboarding.proposal import propose, repository_around
 from abreast.onboarding.settings_files import add_to_json, add_to_toml, with_toml_default
 from abreast.onboarding.skills import SKILLS, Skill, is_unedited
-from abreast.onboarding.starter import PLAN_FILE, SCHEMA_FILE, starter_plan
+from abreast.onboarding.starter import (
+    PLAN_FILE,
+    SCHEMA_FILE,
+    SETTINGS_SCHEMA_FILE,
+    starter_plan,
+    starter_settings,
+)
+from abreast.plan import settings_file
 from abreast.plan.format import schema_text
+from abreast.plan.load import PlanRefused, holds_settings, read_plan
+from abreast.plan.model import SETTINGS_FILE
+from abreast.plan.shapes import Fields
 
 
 def prepare(folder: Path, agents: Sequence[str]) -> Changes:
     changes = Changes(repository_around(folder))
-    _add_plan(changes, [*agents, *installed(), "claude"][0])
-    changes.edit(SCHEMA_FILE, lambda _text: schema_text(), summary="the plan's schema, for your editor")
+    _add_settings_and_plan(changes, [*agents, *installed(), "claude"][0])
     for name in dict.fromkeys(agents):
         _add_server(changes, HOSTS[name])
         for skill in SKILLS:
             _add_skill(changes, HOSTS[name], skill)
     plan = os.path.relpath(changes.root / PLAN_FILE, folder)
     changes.next_steps.append(
-        f'Next: edit {plan} and run `abreast check {plan}`, or try `abreast plan "REQUEST"`.'
+        f'Next: try `abreast run -p "TASK"` or `abreast plan "REQUEST"`, or edit {plan} and run'
+        f" `abreast check {plan}`."
     )
     return changes
 
 
-def _add_plan(changes: Changes, agent: str) -> None:
-    if os.path.lexists(changes.root / PLAN_FILE):
+def _add_settings_and_plan(changes: Changes, agent: str) -> None:
+    root = changes.root
+    standing, is_plan = Fields(), False
+    if os.path.lexists(root / SETTINGS_FILE):
+        changes.remarks.append(f"keep    {SETTINGS_FILE} (it exists already)")
+        # Its problems are for `check` to list.
+        with suppress(PlanRefused):
+            standing = settings_file.of_checkout(root)
+            is_plan = not holds_settings(read_plan(str(root / SETTINGS_FILE)))
+    else:
+        changes.edit(SETTINGS_FILE, lambda _text: starter_settings(propose(root)))
+    if os.path.lexists(root / PLAN_FILE):
         changes.remarks.append(f"keep    {PLAN_FILE} (it exists already)")
     else:
-        changes.edit(PLAN_FILE, lambda _text: starter_plan(propose(changes.root), agent))
+        own_agent = None if standing.has("agent") else agent
+        changes.edit(PLAN_FILE, lambda _text: starter_plan(propose(root) if is_plan else None, own_agent))
+    changes.edit(SCHEMA_FILE, lambda _text: schema_text(), summary="the plan's schema, for your editor")
+    if not is_plan:
+        changes.edit(
+            SETTINGS_SCHEMA_FILE,
+            lambda _text: schema_text(of_settings=True),
+            summary=f"that of {SETTINGS_FILE}",
+        )
 
 
 def _add_server(changes: Changes, host: Host) -> None:

@@ -15,12 +15,16 @@ from abreast import agents, templates
 from abreast.agents.protocol import AgentSettings, Task
 from abreast.errors import AbreastError, InvalidInput
 from abreast.git import worktrees
-from abreast.git.command import ask, clean_environment, own_folder
+from abreast.git.command import ask, clean_environment, own_folder, top_level
 from abreast.globs.overlap import TooComplex
-from abreast.onboarding.proposal import propose, repository_around
+from abreast.onboarding.proposal import Proposal, propose, repository_around
 from abreast.onboarding.starter import settings_yaml
+from abreast.plan import settings_file
+from abreast.plan.agent_selection import declared_agents
 from abreast.plan.load import PlanRefused, plan_from_text
-from abreast.plan.model import Limits, Plan
+from abreast.plan.model import SETTINGS_FILE, Limits, Plan
+from abreast.plan.problems import Review
+from abreast.plan.shapes import Fields
 from abreast.plan.waves import waves
 from abreast.text import count, one_line, plain
 
@@ -32,8 +36,11 @@ class PlannerFailed(AbreastError):
 
 
 def choose_planner(name: str | None, command: str | None) -> AgentSettings:
-    usual = "mine" if command else next(iter(agents.installed()), "claude")
-    settings = AgentSettings(name or usual, command)
+    root = top_level(Path.cwd())
+    standing = settings_file.of_checkout(root) if root else Fields()
+    usual = "mine" if command else standing.get("agent") or next(iter(agents.installed()), "claude")
+    declared = None if command else declared_agents(standing, Review()).get(name or usual)
+    settings = declared or AgentSettings(name or usual, command)
     if problems := agents.problems(settings):
         raise InvalidInput(" ".join(problems))
     return settings
@@ -51,14 +58,22 @@ def draft_plan(
         raise InvalidInput(f"{root} has no commits yet. Commit first: the planner reads a copy of HEAD.")
     file = file or _free_name(Path("plan.yaml"))
     _check_is_new(file)
+    standing = settings_file.of_checkout(root)
+    given = (root / SETTINGS_FILE).read_text("utf-8-sig").strip() if standing.nodes else ""
     draft, refusal = "", ""
     try:
         with worktrees.scratch(root, "plan", commit) as folder:
-            settings = settings_yaml(propose(folder), planner)
+            settings = _settings_for_draft(standing, folder, planner)
             while True:
                 say(f"{planner.name} is {'correcting its draft' if refusal else 'drafting a plan'}…")
                 prompt = templates.render(
-                    "planner.md", request=request, root=root, settings=settings, draft=draft, refusal=refusal
+                    "planner.md",
+                    request=request,
+                    root=root,
+                    settings=settings,
+                    standing=given,
+                    draft=draft,
+                    refusal=refusal,
                 )
                 draft = _ask_for_draft(planner, _task(prompt, root, folder, model), say)
                 try:
@@ -87,6 +102,15 @@ def independence(plan: Plan) -> str:
     if widest == 1:
         return f"No independent units: these {total} should run in sequence."
     return f"{widest} independent units identified" + ("." if widest == total else f", of {total} in all.")
+
+
+def _settings_for_draft(standing: Fields, folder: Path, planner: AgentSettings) -> str:
+    """Nothing that abreast.yaml says is repeated."""
+    proposal = Proposal() if standing.nodes else propose(folder)
+    if declared_agents(standing, Review()).get(planner.name) == planner:
+        planner = AgentSettings(planner.name)
+    is_usual = planner == AgentSettings(standing.get("agent", ""))
+    return settings_yaml(proposal, None if is_usual else planner)
 
 
 def _task(prompt: str, root: Path, folder: Path, model: str | None) -> Task:

@@ -1,6 +1,15 @@
 """All that `abreast run` would check before it starts, and what it would then do."""
 
-from abreast.plan.load import PlanRefused, Problem, load_plan
+from msgspec.structs import replace
+
+from abreast.plan.load import (
+    PlanRefused,
+    Problem,
+    holds_settings,
+    plan_from_settings,
+    plan_from_text,
+    read_plan,
+)
 from abreast.plan.outline import Outline, outline
 from abreast.runner.attempt import prompts
 from abreast.runner.commands import start
@@ -9,10 +18,14 @@ from abreast.runner.execution.host import Editables
 
 
 def preview(path: str, *, with_prompts: bool) -> Outline:
-    plan = load_plan(path)
+    file = read_plan(path)
+    is_settings = holds_settings(file)
+    plan = plan_from_settings(file) if is_settings else plan_from_text(*file)
     if problems := start.problems(plan, Editables(plan)):
         raise PlanRefused(Problem.from_sentences(path, None, problem) for problem in problems)
     shown = outline(plan)
+    if is_settings:
+        return replace(shown, units=[], waves=[])
     for unit, described in zip(plan.units, shown.units, strict=True):
         if with_prompts and unit.prompt:
             described.prompt = prompts.preview(plan, unit, available_sandbox(plan).sandbox)

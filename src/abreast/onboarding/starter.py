@@ -1,4 +1,4 @@
-"""The starter plan."""
+"""The abreast.yaml and the plan that a project starts with."""
 
 from dataclasses import asdict
 
@@ -10,6 +10,7 @@ from abreast.onboarding.proposal import Proposal
 
 PLAN_FILE = "plan.yaml"
 SCHEMA_FILE = ".abreast/plan.schema.json"
+SETTINGS_SCHEMA_FILE = ".abreast/settings.schema.json"
 
 _COMMENTS = {
     "agent": "Who does the work: claude, codex, gemini, opencode, or a name under `agents`.",
@@ -22,20 +23,32 @@ _COMMENTS = {
 }
 
 
-def settings_yaml(proposal: Proposal, agent: AgentSettings) -> str:
-    """The top of a plan, each key under its comment."""
-    own = {agent.name: {"command": agent.command}} if agent.command else {}
-    settings = {"agent": agent.name, "agents": own, **asdict(proposal)}
+def settings_yaml(proposal: Proposal, agent: AgentSettings | None = None) -> str:
+    """Each key under its comment."""
+    settings = asdict(proposal)
     del settings["left_out"]
+    if agent:
+        own = {agent.name: {"command": agent.command}} if agent.command else {}
+        settings = {"agent": agent.name, "agents": own, **settings}
     parts = [f"# {_COMMENTS[key]}\n{_dump({key: value})}" for key, value in settings.items() if value]
     parts += [f"# `{command}` is left out: {why}.\n" for command, why in proposal.left_out.items()]
     return "\n".join(parts)
 
 
-def starter_plan(proposal: Proposal, agent: str) -> str:
-    settings = settings_yaml(proposal, AgentSettings(agent))
+def starter_settings(proposal: Proposal) -> str:
+    head = templates.render("plan-settings-head.yaml", schema=SETTINGS_SCHEMA_FILE)
+    return f"{head}\n{_commands(proposal)}"
+
+
+def starter_plan(proposal: Proposal | None, agent: str | None) -> str:
+    """Each is None where abreast.yaml says it."""
+    parts = [agent and settings_yaml(Proposal(), AgentSettings(agent)), proposal and _commands(proposal)]
+    return templates.render("plan-starter.yaml", schema=SCHEMA_FILE, parts=list(filter(None, parts)))
+
+
+def _commands(proposal: Proposal) -> str:
     return templates.render(
-        "plan-starter.yaml", schema=SCHEMA_FILE, settings=settings, gated=bool(proposal.gates)
+        "plan-settings.yaml", settings=settings_yaml(proposal), gated=bool(proposal.gates)
     )
 
 

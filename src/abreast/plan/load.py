@@ -12,7 +12,7 @@ from abreast.plan import branches, labels, settings_file
 from abreast.plan.adding import extended
 from abreast.plan.check import check
 from abreast.plan.model import SETTINGS_FILE, Plan, Task
-from abreast.plan.parse import MAX_BYTES, Node, parse, parse_object
+from abreast.plan.parse import MAX_BYTES, parse, parse_object
 from abreast.plan.problems import PlanRefused, Problem, Review, quoted
 from abreast.plan.project import node_install
 from abreast.plan.settings_file import Source
@@ -65,15 +65,24 @@ def plan_from_text(
 ) -> Plan:
     """As if `data` were saved in `folder`, under the name `file`."""
     review = Review(file)
-    tree = parse(data, review)
-    if is_settings(file, tree):
+    if holds_settings(PlanFile(data, file, folder)):
         way_out = 'It applies by itself. Give a task, as in `abreast run -p "TASK"`, or a plan with `units`.'
         raise review.fatal(None, "This file holds settings, and has no `units`.", way_out)
-    return check(tree, review, folder=folder, current=Path.cwd(), sources=sources)
+    return check(parse(data, review), review, folder=folder, current=Path.cwd(), sources=sources)
 
 
-def is_settings(file: str, tree: Node) -> bool:
-    return Path(file).name == SETTINGS_FILE and not (isinstance(tree.value, dict) and "units" in tree.value)
+def holds_settings(file: PlanFile) -> bool:
+    is_named = Path(file.name).name == SETTINGS_FILE
+    return is_named and not settings_file.is_plan(parse(file.data, Review(file.name)))
+
+
+def plan_from_settings(file: PlanFile) -> Plan:
+    """With one unit that does nothing, so that an abreast.yaml can be checked by itself."""
+    review, root = Review(), _root_around(file.folder)
+    if root and root != file.folder.resolve():
+        review.note(f"{file.name} is not read where it is. Move it to {root}.")
+    plan = {"units": [{"label": "any", "run": "true", "writes": "**"}]}
+    return _from_object(plan, root or file.folder, review, {str(root): Source(file.name, file.data)})
 
 
 def plan_from_object(data: object, folder: Path) -> Plan:
@@ -223,7 +232,7 @@ def listed(option: str, values: Sequence[str]) -> tuple[str, ...] | None:
     _refuse_empty({option: values}, review)
     if NONE in values and len(values) > 1:
         message = f"`{option} {NONE}` clears the list, but there is another `{option}`."
-        raise review.fatal(None, message, f"Leave it out: `{option}` replaces the list anyway.")
+        raise review.fatal(None, message, "Give one or the other.")
     return () if NONE in values else tuple(values) or None
 
 

@@ -1,6 +1,7 @@
 """A checked plan: defaults filled in, `each` expanded, bases pinned. Runs store it, so fields only grow."""
 
 import os
+from collections.abc import Collection
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -183,10 +184,12 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     def settings(self, repo: str) -> RepoSettings:
         return self.by_repo.get(repo) or self._shared_settings
 
-    def with_settings(self, **changes: Any) -> "Plan":
-        """With these keys changed in every repository. Units keep what they have inherited."""
-        by_repo = {repo: replace(settings, **changes) for repo, settings in self.by_repo.items()}
-        return replace(self, by_repo=by_repo, **changes)
+    def with_settings(self, repos: Collection[str], **changes: Any) -> "Plan":
+        """With these keys changed for these repositories. Units keep what they have inherited."""
+        if not self.by_repo and all(base.repo in repos for base in self.bases):
+            return replace(self, **changes)
+        changed = {repo: replace(self.settings(repo), **changes) for repo in repos}
+        return replace(self, by_repo=self.by_repo | changed)
 
     def writers(self, repo: str) -> list[Unit]:
         """The units whose work is merged in this repository."""

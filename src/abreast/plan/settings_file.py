@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +65,30 @@ def kept(files: Mapping[str, SettingsFile]) -> dict[str, Source]:
     }
 
 
+def changed_since(files: Mapping[str, SettingsFile]) -> list[str]:
+    """The paths of those that now say something else."""
+    changed = []
+    for repo, file in files.items():
+        with suppress(PlanRefused):
+            now = in_checkout(Path(repo), Review())
+            if now and now.data.splitlines() != file.text.encode().splitlines():
+                changed.append(now.name)
+    return changed
+
+
+def of_checkout(root: Path) -> Fields:
+    """Raises PlanRefused for a file that has problems."""
+    review = Review()
+    fields = read(root, in_checkout(root, review), review)
+    review.refuse_if_any()
+    return fields
+
+
+def is_plan(tree: Node) -> bool:
+    """A plan may have the same name."""
+    return isinstance(tree.value, dict) and "units" in tree.value
+
+
 def read(root: Path, source: Source | None, review: Review) -> Fields:
     """Empty if there is no file, or if it is a plan."""
     if source is None:
@@ -73,7 +98,7 @@ def read(root: Path, source: Source | None, review: Review) -> Fields:
         tree = parse(source.data, own)
     except PlanRefused as refused:
         raise PlanRefused([*review.problems, *refused.problems]) from None
-    if isinstance(tree.value, dict) and "units" in tree.value:
+    if is_plan(tree):
         if not _is_the_plan(root / SETTINGS_FILE, review):
             review.note(f"{source.name} has `units`, so it is a plan, and none of its keys apply here.")
         return Fields()

@@ -3,15 +3,9 @@
 
 goal: Find work that can be done in parallel
 
-{{ settings }}
-{% if not gated %}
-# No test command was found. Name one here: without gates, nothing is verified.
-# gates: [make test]
-
-{% endif %}
-# Ignored files that a new worktree needs.
-# copy: [.env]
-
+{% for part in parts %}
+{{ part }}
+{% endfor %}
 units:
   # With no `writes`, a unit is read-only. Replace this one with your own.
   - label: survey

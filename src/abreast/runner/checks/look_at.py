@@ -8,6 +8,7 @@ from pathlib import Path
 from abreast.git import trees
 from abreast.git.command import GitError, git, git_bytes
 from abreast.git.trees import Change
+from abreast.plan.model import SETTINGS_FILE
 from abreast.protect import Protection
 from abreast.protect.lines import only_grew
 from abreast.runner import merge
@@ -35,9 +36,10 @@ def look_at_unit(state: RunState, label: str, commit: str) -> tuple[str, ...]:
 def look_at(
     repo: Path, old: str, new: str, patterns: Sequence[str] | None, commands: Sequence[str]
 ) -> tuple[str, ...]:
-    """At most five lines on the change between two commits. The other arguments are those of Protection."""
+    """At most six lines on the change between two commits. The other arguments are those of Protection."""
     protected = set(Protection(repo, old, new, patterns, commands).tampered)
-    changes = [c for c in trees.changes(repo, old, new) if c.path in protected or is_source(c.path)]
+    everything = trees.changes(repo, old, new)
+    changes = [change for change in everything if change.path in protected or is_source(change.path)]
     changes.sort(key=lambda change: change.path not in protected)
     before, after = Marks([], [], []), Marks([], [], [])
     edits, unread = [], []
@@ -63,6 +65,9 @@ def look_at(
     skips = _unmatched(after.skips, before.skips, _in_place, _moved)
     suppressions = _unmatched(after.suppressions, before.suppressions, _in_place, _moved, _reformatted)
     lists = {
+        "Settings changed, for later runs but not this one": [
+            c.path for c in everything if c.path == SETTINGS_FILE
+        ],
         "Protected files changed": [text for _, text in sorted(edits)],
         "Tests removed or renamed": [f"{test.text} ({test.path})" for test in removed],
         "Tests skipped or expected to fail": [

@@ -71,8 +71,19 @@ def _apply_as_owner(run: OwnedRun, request: Request) -> bool:
     return goes_on
 
 
+def repos_to_correct(state: RunState) -> list[str]:
+    """Where each repository has its own commands, new ones are meant for those whose commands have failed."""
+    red = [repo for repo, record in state.repos.items() if record.failure]
+    return red if red and state.plan.settings_files else [base.repo for base in state.plan.bases]
+
+
 def corrected(
-    old: Plan, new: Plan | None, setup: Sequence[str], gates: Sequence[Gate], usd: float | None
+    old: Plan,
+    new: Plan | None,
+    repos: Sequence[str],
+    setup: tuple[str, ...] | None,
+    gates: tuple[str, ...] | None,
+    usd: float | None,
 ) -> Plan:
     """The run's plan with other commands. Its units and bases stay: their work was begun from those."""
     plan = old
@@ -87,12 +98,14 @@ def corrected(
                 " A resumed run keeps its units, their kinds and their repositories."
                 " To add one, use `abreast add`. To leave one out, use --skip or `abreast drop`."
             )
-        plan = replace(new, bases=old.bases)
-    if setup:
-        units = [replace(u, setup=tuple(setup)) if u.setup == plan.setup else u for u in plan.units]
-        plan = replace(plan, setup=tuple(setup), units=tuple(units))
-    if gates:
-        plan = replace(plan, gates=tuple(gates))
+        with_issues = (replace(unit, issue=old.unit(unit.label).issue) for unit in new.units)
+        plan = replace(new, bases=old.bases, units=tuple(with_issues))
+    if setup is not None:
+        usual = {repo: plan.settings(repo).setup for repo in repos}
+        units = [replace(u, setup=setup) if u.setup == usual.get(u.repo) else u for u in plan.units]
+        plan = replace(plan.with_settings(repos, setup=setup), units=tuple(units))
+    if gates is not None:
+        plan = plan.with_settings(repos, gates=tuple(map(Gate, gates)))
     if usd is not None:
         plan = replace(plan, limits=replace(plan.limits, usd=usd))
     if notes_on_gates(plan) == notes_on_gates(old):
