@@ -57,7 +57,7 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
 
     from abreast import agents
     from abreast.bus import supervision, wire
-    from abreast.git.command import clean_environment, top_level
+    from abreast.git.command import ask, clean_environment, top_level
     from abreast.primitives import guarded
 
     wire.check_agent_id("NAME", name)
@@ -86,5 +86,9 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
             _say(f"{os.path.basename(argv[0])} has no hook, so it must call manta.lock itself.")
         code = guarded.run(attached, {**env, **extra}, lambda: False)
     if worktree:
-        _say(f"The work of {name} is in {folder}, on the branch {supervision.branch_of(name)}.")
+        branch = supervision.branch_of(name)
+        _say(f"The work of {name} is in {folder}, on the branch {branch}.")
+        is_dirty = folder.is_dir() and ask(folder, "status", "--porcelain", "--untracked-files=normal")
+        first = "Some of it is not committed. Commit that there, then" if is_dirty else "To"
+        _say(f"{first} check it with your gates: abreast verify {branch}")
     sys.exit(code)

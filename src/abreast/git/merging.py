@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git import trees
-from abreast.git.command import failure, git_bytes, git_folder, git_list, run_git
+from abreast.git.command import ask, failure, git, git_bytes, git_folder, git_list, run_git
 
 _MARKER = "^(<{7,}|>{7,}) [^ <>]|^(<{7}|>{7})$"
 
@@ -33,6 +33,15 @@ def merge(repo: Path, base: str, ours: str, theirs: str) -> Merge:
         raise failure(done, repo, "merge-tree")
     # Git can report a conflict, of renamed folders for one, without naming a file.
     return Merge(tree, paths or ["."] * done.returncode)
+
+
+def fork(repo: Path, one: str, other: str) -> str | None:
+    """A commit with all that both histories have. As in git, several merge bases are merged into one."""
+    whole, *more = (ask(repo, "merge-base", "--all", one, other) or "").split() or [""]
+    for base in more:
+        below = fork(repo, whole, base) or trees.commit(repo, git(repo, "mktree"), [], "Nothing")
+        whole = trees.commit(repo, merge(repo, below, whole, base).tree, [whole, base], "Their merge bases")
+    return whole or None
 
 
 def new_markers(repo: Path, old: str, new: str) -> list[str]:

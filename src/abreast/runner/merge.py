@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from abreast.git import editing, merging, trees
+from msgspec.structs import replace
+
+from abreast.git import editing, merging, refs, trees
 from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
 from abreast.runner import messages
 from abreast.runner.execution.commands import Command, CommandResult, fault
 from abreast.runner.execution.executor import Executor, GateSpec
-from abreast.runner.state.records import Candidate, Failure, RunState
+from abreast.runner.state.records import Candidate, Failure, RunState, first_names
 from abreast.text import some
 
 
@@ -45,16 +47,33 @@ def commit_regenerated(
     return trees.commit(Path(repo), rebuilt, parents, message)
 
 
+def measured(repo: Path, candidate: Candidate, onto: str) -> Candidate:
+    """The change of a branch that was made elsewhere is all that its history would bring to `onto`."""
+    assert candidate.work
+    base = merging.fork(repo, onto, candidate.work)
+    assert base
+    changed = [change.path for change in trees.changes(repo, base, candidate.work)]
+    return replace(candidate, base=base, changed=first_names(changed), changed_count=len(changed))
+
+
 def on_top(state: RunState, executor: Executor, unit: Unit, onto: str) -> str | Failure:
     """A commit after `onto` that holds the unit's work, or `onto` itself if that adds nothing."""
     plan, repo, candidate = state.plan, Path(unit.repo), state.units[unit.label].candidate
-    if not unit.writes or not candidate.changed_count:
+    parents = [onto]
+    if unit.branch and unit.writes and candidate.work and not refs.is_ancestor(repo, candidate.work, onto):
+        # A merge commit, so that it lands with its own commits and authors.
+        parents.append(candidate.work)
+        candidate = measured(repo, candidate, onto)
+    elif unit.branch or not unit.writes or not candidate.changed_count:
         return onto
     tree, conflicts = merged(plan, repo, candidate, onto)
     if conflicts:
-        return Failure("conflict", f"it conflicts with merged work in {some(conflicts)}")
+        why = f"it conflicts with merged work in {some(conflicts)}"
+        return Failure("conflict", why, conflicts=first_names(conflicts))
     message = messages.of_unit(state, unit)
-    commit = commit_regenerated(plan, executor, unit.repo, tree, [onto], message, unit.timeout)
+    commit = commit_regenerated(plan, executor, unit.repo, tree, parents, message, unit.timeout)
+    if unit.branch:
+        return commit
     if isinstance(commit, str) and plan.settings(unit.repo).regenerate:
         tree = trees.tree_of(repo, commit)
     return onto if isinstance(commit, str) and tree == trees.tree_of(repo, onto) else commit

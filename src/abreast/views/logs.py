@@ -47,7 +47,7 @@ def of_unit(state: RunState, label: str) -> list[Log]:
     """Oldest first."""
     unit = next(unit for unit in state.plan.units if unit.label == label)
     record = state.units[label]
-    custom = unit.run or state.plan.agents[unit.agent].command
+    custom = not unit.prompt or state.plan.agents[unit.agent].command
     title = f"command: {one_line(unit.run, 80)}" if unit.run else f"agent: {unit.agent}"
     found = []
     for number, attempt in enumerate(record.attempts, 1):

@@ -46,9 +46,9 @@ class UnitDetail(UnitReport, kw_only=True):
     doing: str
     """What it does or waits for now. Empty once it has ended."""
     agent: str | None
-    """None for a `run` unit."""
+    """None for a command or a branch."""
     task: str
-    """Its prompt in the plan, or its command."""
+    """Its prompt in the plan, its command, or the branch that it stands for."""
     writes: tuple[str, ...]
     needs: tuple[str, ...]
     answer: str | None
@@ -76,8 +76,8 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
         **asdict(replace(brief, files_changed=progress.files_touched(record))),
         run=report.run,
         doing=progress.doing(state, label),
-        agent=None if unit.run else " ".join(filter(None, (unit.agent, unit.model))),
-        task=unit.run or unit.prompt or "",
+        agent=" ".join(filter(None, (unit.agent, unit.model))) if unit.prompt else None,
+        task=unit.run or unit.prompt or f"Verify and merge {unit.branch}.",
         writes=unit.writes,
         needs=unit.needs,
         answer=result.answer if result else None,

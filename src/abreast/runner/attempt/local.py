@@ -94,6 +94,8 @@ class LocalExecutor:
         )
 
     def save(self, spec: AttemptSpec) -> SaveResult:
+        if spec.unit.branch:
+            return SaveResult()  # Its work is a commit already, and only a retry takes another.
         if not spec.unit.in_place:
             return Workspace(self._host, spec).save()
         changed = self._in_place(spec).changed() if spec.record.attempts else []

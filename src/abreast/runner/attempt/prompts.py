@@ -179,13 +179,17 @@ def _merged_before(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) ->
     return sorted(present, key=lambda other: other.label not in record.clashes_with)
 
 
+def _task_of(unit: Unit) -> str:
+    return unit.prompt or (f"merges the branch {unit.branch}" if unit.branch else f"runs `{unit.run}`")
+
+
 def _siblings(plan: Plan, unit: Unit, *, with_tasks: bool) -> list[str]:
     """Where scopes may overlap they say little, so the tasks tell the units apart."""
     others = [o for o in plan.units if o.repo == unit.repo and o.label != unit.label and o.writes]
     if not unit.writes:
         return []
     lines = [
-        f"{other.label}: {one_line(other.prompt or f'runs `{other.run}`', 300)}"
+        f"{other.label}: {one_line(_task_of(other), 300)}"
         if with_tasks
         else f"{other.label}: {some(list(other.writes), 6)}"
         for other in others[:_SIBLINGS_SHOWN]

@@ -350,9 +350,7 @@ class Workspace:
         if checkout and str(checkout) != self.candidate.worktree:
             # Moving a branch under a checkout would show there as a staged reversal.
             raise GitError(f"{self._branch} is checked out in {checkout}. Switch to another branch there.")
-        # Nobody works on this branch now, so a lock on it was left by a process that was killed.
-        with suppress(FileNotFoundError, NotADirectoryError):  # With reftable, refs/heads is a file.
-            (git_folder(self._repo) / "refs/heads" / f"{self._branch}.lock").unlink()
+        remove_stale_lock(self._repo, self._branch)
         refs.move(self._repo, self._branch, to=self._work, expected=found)
         self._users_tip = self._work
 
@@ -431,6 +429,12 @@ class Workspace:
         return Worktree(
             self._plan, self._unit, self._host.folder("units", self._label), self.candidate.worktree
         )
+
+
+def remove_stale_lock(repo: Path, branch: str) -> None:
+    """Nobody works on this branch now, so a lock on it was left by a process that was killed."""
+    with suppress(FileNotFoundError, NotADirectoryError):  # With reftable, refs/heads is a file.
+        (git_folder(repo) / "refs/heads" / f"{branch}.lock").unlink()
 
 
 def _was_built(path: str, worktree: Path, built_in: Path | None) -> bool:

@@ -130,12 +130,15 @@ def _as_clash(verifier: Verifier, unit: Unit, verdict: Verdict) -> Verdict:
     """A red gate is a clash if the unit passes without the siblings that merged while it worked."""
     state, record, failure = verifier.state, verifier.state.units[unit.label], verdict.failure
     repo, base = state.repos[unit.repo], record.candidate.base
+    if unit.branch:
+        base = state.plan.base(unit.repo).commit  # Where it forked may be long before that.
     if not (base and failure and failure.reason == "gate"):
         return verdict
     if not refs.is_ancestor(Path(unit.repo), base, repo.tip):
         return verdict  # Alone, it would have dropped work under it.
     later = set(trees.commits_between(Path(unit.repo), base, repo.tip))
     siblings = [label for label in repo.merged if later.intersection(state.units[label].commits)]
+    siblings = [label for label in siblings if label not in record.candidate.stacked_on]
     if siblings and not _passes_alone(verifier, unit, base):
         siblings = []
     # A fix starts on top of its siblings, so failing the same gate again is still that clash.

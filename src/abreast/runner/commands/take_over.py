@@ -14,7 +14,7 @@ from abreast.errors import AbreastError, InvalidInput
 from abreast.runner.commands import steer
 from abreast.runner.engine.owner import local_record
 from abreast.runner.execution import file_hashes
-from abreast.runner.state import runs
+from abreast.runner.state import refusals, runs
 from abreast.runner.state.events import Decided, Halted
 from abreast.runner.state.records import ACTIVE, STUCK, RunState
 from abreast.store import Store
@@ -26,6 +26,8 @@ def take_over(store: Store, run_id: str, label: str, say: Callable[[str], None])
     """Returns what to ask of the run afterwards, if anything."""
     before = runs.load(store, run_id)
     unit, session = before.plan.unit(label), before.units[label].session
+    if unit.branch:
+        raise refusals.not_for_a_branch(before, label)
     if not session or not agents.has_hooks(settings := before.plan.agents[session.agent]):
         problem = f"{label} has no conversation to open: only a built-in agent that has begun keeps one."
         raise InvalidInput(f"{problem} {_other_way(before, label)}".rstrip())

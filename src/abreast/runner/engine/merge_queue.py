@@ -7,12 +7,12 @@ from abreast.git import refs, worktrees
 from abreast.git.command import GitError
 from abreast.git.private_folder import PrivateFolder
 from abreast.runner import merge
-from abreast.runner.checks import static, verification
+from abreast.runner.checks import changelogs, static, verification
 from abreast.runner.checks.look_at import look_at_unit
-from abreast.runner.engine import sandbox_choice
+from abreast.runner.engine import branches, sandbox_choice
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import PendingMerge, Verdict
+from abreast.runner.state.records import Failure, PendingMerge, Verdict
 
 
 def check_base(run: OwnedRun, repo: str) -> None:
@@ -45,7 +45,7 @@ def verify_and_merge(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:
         label: static.with_agent_claims(run.plan.unit(label), state.units[label], verdict) for label in batch
     }
     if verdict.failure:
-        run.record(ev.Rejected(batch[0], each[batch[0]]))
+        _reject(run, batch[0], each[batch[0]])
         return
     look_at = {label: look_at_unit(state, label, own) for label, own in commits.items() if own}
     pending = PendingMerge(commit, commits, look_at, verdict.excused)
@@ -56,7 +56,8 @@ def verify_and_merge(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:
     except GitError as error:
         run.record(ev.MergeRefused(repo, error.message))
     else:
-        run.record(ev.Merged(repo))
+        notes = (note for label in batch for note in branches.unmerged_below(run.state, label))
+        run.record(ev.Merged(repo), *notes)
 
 
 def restore_branch(run: OwnedRun, repo: str) -> None:
@@ -74,16 +75,35 @@ def _stack(run: OwnedRun, repo: str, labels: Sequence[str]) -> tuple[str, dict[s
     """The last commit, and that of each unit which fits on those before it."""
     tip = commit = run.state.repos[repo].tip
     commits: dict[str, str | None] = {}
-    for label in labels:
-        unit, mode = run.plan.unit(label), run.state.run.sandbox
-        built = merge.on_top(run.state, run.executor_under(mode), unit, commit)
-        if not isinstance(built, str) and sandbox_choice.is_given_up_for(run, unit, built, mode):
-            built = merge.on_top(run.state, run.executor, unit, commit)
+    for number, label in enumerate(labels):
+        # A branch gets its own verdict before one on top of it can mend it, or be blamed for it.
+        below = set(run.state.units[label].candidate.stacked_on)
+        built = None if below.intersection(labels[:number]) else _on_top(run, label, commit)
         if isinstance(built, str):
             commits[label], commit = (built if built != commit else None), built
+        elif built and commit == tip:
+            _reject(run, label, Verdict(failure=built))
         else:
-            run.record(ev.Rejected(label, Verdict(failure=built)) if commit == tip else ev.Requeued(label))
+            run.record(ev.Requeued(label))
     return commit, commits
+
+
+def _on_top(run: OwnedRun, label: str, commit: str) -> str | Failure:
+    unit, mode = run.plan.unit(label), run.state.run.sandbox
+    if unit.branch and (failure := branches.inspect(run, label, commit)):
+        return failure
+    built = merge.on_top(run.state, run.executor_under(mode), unit, commit)
+    if not isinstance(built, str) and sandbox_choice.is_given_up_for(run, unit, built, mode):
+        return merge.on_top(run.state, run.executor, unit, commit)
+    return built
+
+
+def _reject(run: OwnedRun, label: str, verdict: Verdict) -> None:
+    unit = run.plan.unit(label)
+    if unit.branch and verdict.failure:
+        verdict = verdict._replace(failure=branches.explained(run.state, label, verdict.failure))
+    run.record(ev.Rejected(label, verdict))
+    run.record(*map(ev.Warned, changelogs.hints(run.state, unit.repo)))
 
 
 def _move_branch(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:

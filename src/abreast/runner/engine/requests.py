@@ -5,14 +5,14 @@ from pathlib import Path
 
 from abreast.errors import InvalidInput
 from abreast.git import refs, trees, worktrees
-from abreast.git.command import GitError, ask
+from abreast.git.command import GitError, git
 from abreast.plan.model import Plan
 from abreast.runner.engine import merge_queue, units
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
 from abreast.runner.execution.host import Editables
 from abreast.runner.state import events as ev
 from abreast.runner.state import refusals, runs
-from abreast.runner.state.records import STUCK, RunState
+from abreast.runner.state.records import STUCK, RunState, UnitRecord
 from abreast.runner.state.transitions import transition
 from abreast.text import some
 
@@ -142,21 +142,25 @@ def _rewind(state: RunState, repo: str, dropped: list[str]) -> ev.Rewound:
     path, base, result = Path(repo), state.plan.base(repo), state.repos[repo]
     if checkout := worktrees.checked_out(path).get(result.branch):
         raise InvalidInput(f"{result.branch} is checked out in {checkout}. Switch to another branch there.")
-    floor = base.commit or ""
-    # The person may also have merged the run's branch with git.
-    for name in filter(
-        None, [result.landed, *(b and f"refs/heads/{b}" for b in (base.branch, result.landed_on))]
-    ):
-        if (shared := ask(path, "merge-base", name, result.tip)) and refs.is_ancestor(path, floor, shared):
-            floor = shared
-    undone = set(trees.commits_between(path, floor, result.tip))
+    # The person may also have merged the run's branch with git, or a branch that the run verified.
+    targets = (refs.tip(path, branch) for branch in (base.branch, result.landed_on) if branch)
+    span = (result.tip, "--not", *filter(None, [base.commit, result.landed, *targets]))
+    unlanded = set(git(path, "rev-list", *span).split())
+    line = git(path, "rev-list", "--first-parent", f"{base.commit}..{result.tip}").split()
+    undone = [commit for commit in line if commit in unlanded]
+    floor = trees.parent_of(path, undone[-1]) if undone else result.tip
     theirs = [label for label in dropped if label in result.merged]
-    if landed := [label for label in theirs if not undone.issuperset(state.units[label].commits)]:
+
+    def has_landed(record: UnitRecord) -> bool:
+        own = [record.merged_work] if state.plan.unit(record.label).branch and record.commits else []
+        return not unlanded.issuperset([*record.commits, *own])
+
+    if landed := [label for label in theirs if has_landed(state.units[label])]:
         raise InvalidInput(f"{some(landed)} has landed, so it can't be dropped. Undo it with `git revert`.")
     others = [
         r for label, r in state.units.items() if state.plan.unit(label).repo == repo and label not in dropped
     ]
-    if revising := [r.label for r in others if r.phase != "done" and undone.intersection(r.commits)]:
+    if revising := [r.label for r in others if r.phase != "done" and unlanded.intersection(r.commits)]:
         raise InvalidInput(
             f"{some(revising)} must merge again after a drop, but is being revised. Wait until that is done,"
             f" or give it up with `abreast resume --skip {revising[0]}`."

@@ -13,7 +13,7 @@ from abreast.git import trees
 from abreast.runner.attempt import prompts
 from abreast.runner.checks import static
 from abreast.runner.checks.in_place import InPlace
-from abreast.runner.engine import sandbox_choice
+from abreast.runner.engine import branches, sandbox_choice
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import Briefing, Stopped
@@ -72,6 +72,9 @@ def _advance(run: OwnedRun, bus: BusLink, label: str) -> None:
 
 
 def _attempt(run: OwnedRun, bus: BusLink, label: str) -> None:
+    if run.plan.unit(label).branch:
+        branches.take(run, label)
+        return
     monitor = _Monitor(run, bus, label)
     result = sandbox_choice.attempt(run, run.spec(label), monitor)
     if not isinstance(result.outcome, Failure):
@@ -82,6 +85,9 @@ def _attempt(run: OwnedRun, bus: BusLink, label: str) -> None:
 
 
 def collect(run: OwnedRun, bus: BusLink, label: str) -> None:
+    if run.plan.unit(label).branch:
+        run.record(ev.Collected(label))  # The merge queue inspects it.
+        return
     saved = run.executor.save(run.spec(label))
     plan, unit, record = run.plan, run.plan.unit(label), run.state.units[label]
     base, work = record.candidate.base, record.candidate.work

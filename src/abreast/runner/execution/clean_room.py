@@ -333,7 +333,7 @@ class CleanRoom(ExitStack):
 
     @cached_property
     def _plan_copies(self) -> list[str]:
-        return copying.files_to_copy(Path(self._repo), self._settings.copy)
+        return copying.asked_for(Path(self._repo), self._host.plan)
 
 
 def _ignore_rules(pattern: str) -> list[str]:

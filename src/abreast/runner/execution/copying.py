@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from abreast.checkout import ignored, needs, reuse, walking
+from abreast.git import trees
 from abreast.git.command import git_list, run_git
 from abreast.git.trees import nul_separated
 from abreast.globs import Scope
@@ -16,10 +18,17 @@ from abreast.runner.execution.file_hashes import files_under, hash_of
 _INCLUDE = ".worktreeinclude"
 
 
-def files_to_copy(repo: Path, patterns: Sequence[str]) -> list[str]:
+def asked_for(repo: Path, plan: Plan) -> list[str]:
+    """The checkout may be on a branch that is being verified, and that has no say in what is copied."""
+    has_branches = any(unit.branch for unit in plan.units if unit.repo == str(repo))
+    base = plan.base(str(repo)).commit if has_branches else None
+    return files_to_copy(repo, plan.settings(str(repo)).copy, base)
+
+
+def files_to_copy(repo: Path, patterns: Sequence[str], base: str | None = None) -> list[str]:
     """Untracked files that `copy` names, and ignored files that `.worktreeinclude` names.
 
-    A folder of dependencies is one entry.
+    If that file is committed, the copy in `base` counts. A folder of dependencies is one entry.
     """
     found = []
     if patterns:
@@ -28,8 +37,10 @@ def files_to_copy(repo: Path, patterns: Sequence[str]) -> list[str]:
         whole = [path for path in ignored.dependencies(repo) if scope.covers(path)]
         others = git_list(repo, "ls-files", "-z", "--others", *map(ignored.excluding, whole), "--", *roots)
         found += [*whole, *filter(scope.covers, others)]
-    if (repo / _INCLUDE).is_file():
-        named = git_list(repo, "ls-files", "-z", "--others", "--ignored", f"--exclude-from={repo / _INCLUDE}")
+    if rules := _include_rules(repo, base):
+        with tempfile.NamedTemporaryFile(prefix="abreast-") as file:
+            Path(file.name).write_bytes(rules)
+            named = git_list(repo, "ls-files", "-z", "--others", "--ignored", f"--exclude-from={file.name}")
         # check-ignore takes no pathspec settings, and exits with 1 when nothing is ignored.
         stdin, env = nul_separated(f"./{path}" for path in named), {"GIT_LITERAL_PATHSPECS": "0"}
         listed = run_git(repo, "check-ignore", "-z", "--stdin", stdin=stdin, env=env).stdout
@@ -58,8 +69,7 @@ def safe_to_copy(repo: Path, plan: Plan) -> list[str]:
 
 def for_unit(repo: Path, plan: Plan, needed: Sequence[str] | None) -> list[str]:
     """A unit that starts before it is known what the base needs gets all that it may need."""
-    asked = files_to_copy(repo, plan.settings(str(repo)).copy)
-    return [*(safe_to_copy(repo, plan) if needed is None else needed), *asked]
+    return [*(safe_to_copy(repo, plan) if needed is None else needed), *asked_for(repo, plan)]
 
 
 def digest(repo: Path, entries: Sequence[str]) -> str:
@@ -71,6 +81,14 @@ def digest(repo: Path, entries: Sequence[str]) -> str:
     # A link may lead out of the checkout, to the file that a gate reads.
     found = [(str(f), hash_of(f), f.is_symlink() and hash_of(Path(os.path.realpath(f)))) for f in files]
     return hashlib.sha256(json.dumps([entries, found, *many]).encode()).hexdigest()
+
+
+def _include_rules(repo: Path, base: str | None) -> bytes:
+    if base and (entry := trees.entry_at(repo, base, _INCLUDE)) and entry.is_file:
+        return trees.content(repo, entry)
+    if not (repo / _INCLUDE).is_file() or (base and git_list(repo, "ls-files", "-z", "--", _INCLUDE)):
+        return b""
+    return (repo / _INCLUDE).read_bytes()
 
 
 def _fixed_start(pattern: str) -> str:

@@ -147,7 +147,9 @@ def decide(draft: Draft, event: ev.Decided) -> None:
         if label in event.answers:
             record.guidance += (event.answers[label],)
             draft.tell("notice", f"answered by you: {one_line(event.answers[label])}", label)
-        if label in event.verify:
+        if draft.state.plan.unit(label).branch and label in (*event.retry, *event.verify):
+            _take_again(draft, record)
+        elif label in event.verify:
             _verify(draft, record)
         elif failure and (label in event.answers or label in event.retry):
             _retry(draft, record, failure, is_answered=label in event.answers)
@@ -183,6 +185,13 @@ def _correct_plan(draft: Draft, plan: Plan) -> bool:
     for path in draft.state.repos:
         draft.repo(path).checked = False
     return True
+
+
+def _take_again(draft: Draft, record: UnitRecord) -> None:
+    """Whatever was wrong with a branch, its author may have added to it since."""
+    record.kind, record.postponed, record.skipped_with = "retry", None, None
+    draft.move(record, "waiting")
+    _unskip_dependants(draft, record.label)
 
 
 def _verify(draft: Draft, record: UnitRecord) -> None:

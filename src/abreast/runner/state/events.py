@@ -56,6 +56,16 @@ class AgentEnded(NamedTuple):
     """Why the runner ended it, or does not take its result."""
 
 
+class BranchTaken(NamedTuple):
+    """The whole attempt of a unit whose work was made elsewhere."""
+
+    label: str
+    candidate: Candidate
+    summary: str
+    folder: str
+    at: int
+
+
 class Saved(NamedTuple):
     label: str
     candidate: Candidate
@@ -295,9 +305,8 @@ class Ended(NamedTuple):
 
 Request = Decided | Revised | Added | Halted
 """What a person may ask of a run, live or not."""
-_OfAttempt = (
-    Started | AgentStarted | Progressed | AgentEnded | Saved | Held | Collected | Probed | Interrupted
-)
+_OfAgent = AgentStarted | Progressed | AgentEnded
+_OfAttempt = Started | _OfAgent | BranchTaken | Saved | Held | Collected | Probed | Interrupted
 _OfChecks = (
     Blocked | BaseChecked | RepoBlocked | BatchTaken | CheckStarted | Requeued | Rejected | PassedInPlace
 )

@@ -62,6 +62,8 @@ class Failure(Struct, frozen=True):
     """Lines for the person who must decide, such as the tests that fail."""
     offer: str | None = None
     """The command that most likely helps, where that is not the usual one for its reason."""
+    conflicts: tuple[str, ...] = ()
+    """The first paths that git could not merge."""
 
     @property
     def rule(self) -> Rule:
@@ -174,6 +176,8 @@ class Candidate(Struct, frozen=True, kw_only=True):
     kept_in: str | None = None
     unsaved: tuple[str, ...] = ()
     """What could not be committed, such as edits in a submodule. Its worktree stays for that."""
+    stacked_on: tuple[str, ...] = ()
+    """Of a branch that was made elsewhere: the units whose commits it has too."""
 
 
 class UnitRecord(Struct, kw_only=True):

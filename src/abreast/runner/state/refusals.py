@@ -1,5 +1,7 @@
 """Says why a request can't apply to a run as it is. This is pure, and comes before anything is changed."""
 
+import shlex
+
 from abreast.errors import InvalidInput
 from abreast.plan.waves import in_order
 from abreast.runner.state import events as ev
@@ -27,12 +29,24 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
 
 
 def with_dependants(state: RunState, label: str) -> list[str]:
-    """The unit, and then all that need it, directly or not, and are still in the run."""
-    found = {label: None}
-    for unit in in_order(state.plan.units):
-        if found.keys() & set(unit.needs):
-            found[unit.label] = None
+    """The unit, and then all that need it or have its commits, directly or not, and are still in the run."""
+    found, units, known = {label: None}, in_order(state.plan.units), 0
+    while known < len(found):  # Stacked branches come in any order.
+        known = len(found)
+        for unit in units:
+            if found.keys() & {*unit.needs, *state.units[unit.label].candidate.stacked_on}:
+                found[unit.label] = None
     return [other for other in found if other == label or state.units[other].phase != "skipped"]
+
+
+def not_for_a_branch(state: RunState, label: str) -> InvalidInput:
+    """For what only an agent could take."""
+    ref = state.plan.unit(label).branch or ""
+    if state.units[label].phase == "done":
+        way = f"It is done. To check newer commits, start a run: abreast verify {shlex.quote(ref)}"
+    else:
+        way = f"Commit your change there, then run: abreast resume --retry {label}"
+    return InvalidInput(f"{label} is the branch {ref}, so it has no agent. {way}")
 
 
 def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> None:
@@ -42,6 +56,8 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
         failure = record.failure if record.phase in STUCK else None
         if labels.count(label) > 1:
             raise InvalidInput(f"There are two decisions on {label}. Give one.")
+        if unit.branch and (record.phase == "done" or label in decided.answers):
+            raise not_for_a_branch(state, label)
         if record.phase == "done":
             raise InvalidInput(f'{label} is done. To change its work, run: abreast revise {label} "TEXT"')
         if label in decided.answers and unit.run:
@@ -68,15 +84,23 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
                 f"{label} needs {min(lacking)}, which was skipped. Use --retry {min(lacking)}."
             )
         if label in decided.accept and not (failure and failure.rule.is_waivable):
+            retry = f"use --retry {label}"
+            way = (
+                f"fix {unit.branch} and {retry}"
+                if unit.branch
+                else f"{retry}, or edit its worktree and resume"
+            )
             raise InvalidInput(
                 f"--accept is for a unit that is blocked as tests_changed, flaky or unread, and {label} is"
                 f" {record.phase}{f' ({failure.reason})' if failure else ''}. Work that fails its checks"
-                f" never merges: use --retry {label}, or edit its worktree and resume."
+                f" never merges: {way}."
             )
 
 
 def _check_revision(state: RunState, request: ev.Revised) -> None:
     record, label = unit_named(state, request.label), request.label
+    if state.plan.unit(label).branch:
+        raise not_for_a_branch(state, label)
     if not request.feedback.strip():
         raise InvalidInput(f'Say what should change: abreast revise {label} "TEXT".')
     if state.plan.unit(label).run:
@@ -96,6 +120,8 @@ def _check_halt(state: RunState, request: ev.Halted) -> None:
         raise InvalidInput(f"{label} was skipped or dropped already.")
     if request.halt == "stop" and record.phase not in (*ACTIVE, "waiting"):
         raise InvalidInput(f"{label} is {record.phase}, so there is nothing to stop.")
+    if request.halt == "open" and state.plan.unit(label).branch:
+        raise not_for_a_branch(state, label)
     if request.halt == "open" and record.phase == "skipped":
         raise InvalidInput(f"{label} was {record.reason}. To bring it back: abreast resume --retry {label}")
     if request.halt != "drop":

@@ -118,7 +118,16 @@ def batch(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
     expected = WITH_AGENT if state.plan.schedule == "waves" else ("saving",)
     if not state.repos[repo].checked or (waited < GATHER_SECONDS and state.units_in(repo, *expected)):
         return ()
-    queued = sorted(state.units_in(repo, "queued"), key=lambda record: record.attempt.ended_at or 0)
+    # Taking a branch is quick, and which of two in conflict merges must not depend on a race.
+    if any(state.plan.unit(record.label).branch for record in state.units_in(repo, *WITH_AGENT)):
+        return ()
+
+    def turn(record: UnitRecord) -> tuple[int, int]:
+        """Branches keep the plan's order, but each comes after those that it is stacked on."""
+        is_branch = state.plan.unit(record.label).branch
+        return 0 if is_branch else record.attempt.ended_at or 0, len(record.candidate.stacked_on)
+
+    queued = sorted(state.units_in(repo, "queued"), key=turn)
     labels = dict.fromkeys(record.label for record in queued if not state.is_parked(record.label))
     # Those that had merged before a drop go first, since later ones may build on them.
     return tuple(

@@ -4,6 +4,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
+from abreast.agents.result import Result
 from abreast.runner.state import decisions
 from abreast.runner.state import events as ev
 from abreast.runner.state.draft import Draft, InvalidTransition, LogEntry, amend
@@ -41,6 +42,8 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             _note_progress(draft.unit(event.label, "working"), event)
         case ev.AgentEnded():
             _end_agent(draft, draft.unit(event.label, "working"), event)
+        case ev.BranchTaken():
+            _take_branch(draft, draft.unit(event.label, "preparing"), event)
         case ev.Saved():
             _save(draft, draft.unit(event.label), event)
         case ev.Held():
@@ -116,8 +119,10 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             repo.pulls = repo.pulls | {event.pull.branch: event.pull}
         case ev.BranchDeleted():
             record = draft.unit(event.label, "done")
-            record.merged_work = record.commits[-1]
-            record.candidate = replace(record.candidate, base=event.parent, work=record.merged_work)
+            # A branch's own commits are in the history of its merge commit.
+            if not state.plan.unit(event.label).branch:
+                record.merged_work = record.commits[-1]
+                record.candidate = replace(record.candidate, base=event.parent, work=record.merged_work)
         case ev.Noticed():
             draft.tell(event.type, event.text, event.label)
         case ev.Warned():
@@ -207,6 +212,22 @@ def _end_agent(draft: Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
 def _session(record: UnitRecord, known_as: str | None) -> Session | None:
     session = record.attempt.session
     return replace(session, id=known_as) if session and known_as else session
+
+
+def _take_branch(draft: Draft, record: UnitRecord, event: ev.BranchTaken) -> None:
+    if event.candidate.work != record.candidate.work:
+        record.accepted = ()
+    attempt = Attempt(
+        kind=record.kind,
+        folder=event.folder,
+        started_at=event.at,
+        ended_at=event.at,
+        result=Result("done", event.summary),
+    )
+    record.attempts = (*(replace(earlier, given_up=True) for earlier in record.attempts), attempt)
+    record.candidate, record.failure, record.clashes_with = event.candidate, None, ()
+    ref = draft.state.plan.unit(record.label).branch
+    draft.move(record, "saving", f"takes {ref} at {event.candidate.work:.10}")
 
 
 def _save(draft: Draft, record: UnitRecord, event: ev.Saved) -> None:
@@ -349,13 +370,13 @@ def _submit(draft: Draft, record: UnitRecord, failure: Failure | None) -> None:
         draft.block(record, Failure("agent_error", why))
     elif unit.in_place:
         draft.move(record, "verifying", "is being verified")
-    elif not ((unit.writes and candidate.changed_count) or unit.gates or unit.proves):
+    elif not ((unit.writes and candidate.changed_count) or unit.checks or unit.branch):
         draft.finish(record, "changed nothing" if unit.writes else "done")
     elif failure := draft.state.repos[unit.repo].failure:
         draft.block(record, Failure(failure.reason, failure.why, failure.log, resume_at="queued"))
     else:
         record.candidate = replace(candidate, unmarked_conflicts={})
-        draft.move(record, "queued", "finished, and waits to be verified")
+        draft.move(record, "queued", f"{'' if unit.branch else 'finished, and '}waits to be verified")
 
 
 # Verifying and merging.

@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from abreast.cli import _running
+
+
+@click.command("verify")
+@click.argument("refs", metavar="REF...", nargs=-1, required=True)
+@click.option("--base", metavar="REF", help="What to merge them with. Its abreast.yaml sets the rules.")
+@click.option("--allow-test-changes", is_flag=True, help="The branches may change tests and snapshots.")
+@click.option("--gate", "gates", multiple=True, metavar="CMD", help="In place of the base's gates.")
+@click.option("--setup", multiple=True, metavar="CMD", help="In place of the base's setup.")
+@_running.sandbox_option
+@click.option("--land", is_flag=True, help="If all pass, move the base's branch to the result.")
+@_running.landing_options
+@_running.json_option
+def command(
+    refs: tuple[str, ...],
+    land: bool,
+    into: str | None,
+    partial: bool,
+    unverified: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Check branches that were made anywhere, and start no agent.
+
+    They are merged with the base and each other, and must pass your gates in a clean tree, with the tests
+    protected. The base is what is checked out, or the main branch if that is the work to verify. Exits with
+    0 (ready), 1 (blocked), 2 (refused) or 130 (interrupted).
+
+    \b
+    Examples:
+      abreast verify login search --land
+      abreast verify HEAD --base origin/main --gate "npm test"
+    """
+    if (into or partial or unverified) and not land:
+        raise click.UsageError("--into, --partial and --unverified go with --land.")
+
+    from abreast.plan.load import plan_from_branches
+    from abreast.runner.commands import start
+    from abreast.runner.engine import loop
+
+    with _running.refusals_as_json(as_json):
+        sandbox = options.pop("sandbox")
+        plan = plan_from_branches(refs, folder=Path.cwd(), **options)
+        with start.new_run(_running.with_sandbox(plan, sandbox)) as run:
+            with _running.shown(run, after_id=0):
+                loop.drive(run)
+                is_landing = land and not run.stopping.is_set()
+                refusal = _running.try_to_land(run, into, partial, unverified) if is_landing else None
+            _running.report_and_exit(run, as_json, refusal)
