@@ -1,0 +1,291 @@
+"""Runs each candidate's tests on its rivals' code, and says which candidate wins."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from abreast.git import editing, merging, refs, trees
+from abreast.git.command import git_list
+from abreast.plan.model import Unit
+from abreast.protect import Protection, restored
+from abreast.runner import merge
+from abreast.runner.checks import gate_results
+from abreast.runner.checks.gate_results import Results
+from abreast.runner.checks.private_names import PrivateNames
+from abreast.runner.checks.suites import merged_units, suite_for, suites_at
+from abreast.runner.checks.verifier import GateCache, Verifier
+from abreast.runner.execution import gate_output
+from abreast.runner.execution.commands import Command, first_tests
+from abreast.runner.state.contest import Choice, Comparison, Trial
+from abreast.text import count, one_line, some
+
+_TRIMS = 2
+"""How often a suite is cut down for one rival. Each time costs three runs."""
+
+
+class Entrant(NamedTuple):
+    """A candidate that has passed its gates alone."""
+
+    number: int
+    base: str
+    work: str
+    doubts: tuple[int, ...] = ()
+    """Ranks what a reviewer found. Lower is better."""
+
+
+class _Parts(NamedTuple):
+    """A candidate's change, as two commits on the base that all candidates share."""
+
+    number: int
+    code: str
+    tests: str
+    test_files: tuple[str, ...]
+
+
+class _Finding(NamedTuple):
+    """Of one gate, with one candidate's tests on another's code."""
+
+    log: str
+    failing: Sequence[str] = ()
+    has_passed: bool = False
+    """Whether a test that counts has."""
+    private: frozenset[str] = frozenset()
+    flaky: Sequence[str] = ()
+
+
+def compare(verifier: Verifier, unit: Unit, entrants: Sequence[Entrant]) -> Comparison:
+    """Each suite runs on the base and on each candidate's code. What fails on a rival runs once more."""
+    if len(entrants) < 2:
+        return Comparison()
+    base = entrants[0].base
+    for entrant in entrants:
+        if entrant.base != base and refs.is_ancestor(Path(unit.repo), base, entrant.base):
+            base = entrant.base
+    return _Contest(verifier, unit, base).compare(sorted(entrants))
+
+
+class _Unstored(dict[str, str]):
+    """Passed gates, for as long as one comparison lasts."""
+
+    def passed_gate(self, fingerprint: str) -> str | None:
+        return self.get(fingerprint)
+
+    def note_passed_gate(self, fingerprint: str, result: str) -> None:
+        self[fingerprint] = result
+
+
+class _Contest:
+    """All is tried on the latest of the candidates' bases, since a test may need what has merged by then."""
+
+    def __init__(self, verifier: Verifier, unit: Unit, base: str) -> None:
+        state = verifier.state
+        self._verifier, self._unit, self._repo, self._base = verifier, unit, Path(unit.repo), base
+        # A verifier remembers its results, so a second run needs a second verifier.
+        again = Verifier(state, verifier.repo, verifier.executor, GateCache(_Unstored()))
+        self._again = again.with_copies(verifier.copies)
+        suites = [
+            suite._replace(gates=tuple(gate for gate in suite.gates if not getattr(gate, "hidden", None)))
+            for suite in (
+                suite_for(state.plan, [*merged_units(state, unit.repo, base), unit]),
+                *suites_at(state, unit.repo, base),
+            )
+        ]
+        self._suite, self._suites_on_base = suites[0], suites
+        self._trials: list[Trial] = []
+        self._notes: list[str] = []
+
+    def compare(self, entrants: Sequence[Entrant]) -> Comparison:
+        parts = {entrant.number: self._split(entrant) for entrant in entrants}
+        not_counted = {}
+        for number, author in parts.items():
+            rivals = [rival for rival in parts.values() if rival and rival is not author]
+            why = (
+                self._try_suite(author, rivals) if author else "it conflicts with work that merged meanwhile"
+            )
+            if why:
+                not_counted[number] = why
+        files = {number: each.test_files for number, each in parts.items() if each}
+        return Comparison(tuple(self._trials), not_counted, tuple(self._notes), files)
+
+    def _split(self, entrant: Entrant) -> _Parts | None:
+        repo, base, work = self._repo, self._base, entrant.work
+        if entrant.base != base:
+            plan = self._verifier.state.plan
+            ours, theirs = (trees.as_child(repo, commit, entrant.base) for commit in (base, work))
+            tree, conflicts = merge.around_regenerated(plan, repo, entrant.base, ours, theirs)
+            if conflicts:
+                self._notes.append(
+                    f"Candidate {entrant.number} could not be tested:"
+                    f" it conflicts with merged work in {one_line(some(conflicts))}."
+                )
+                return None
+            work = self._commit(tree)
+        protection = Protection(repo, base, work, self._unit.protect, [g.command for g in self._suite.gates])
+        code, tests = self._commit(restored([protection], work)), self._commit(protection.tests_only())
+        return _Parts(entrant.number, code, tests, tuple(sorted(protection.paths)))
+
+    def _try_suite(self, author: _Parts, rivals: Sequence[_Parts]) -> str | None:
+        """Returns why it does not count, if so."""
+        if not author.test_files:
+            return "it has no new tests"
+        if not self._suite.gates:
+            return "no gate runs its tests"
+        red = [gate for gate in self._suite.gates if self._on_base(author.tests, gate).failed]
+        gates = [gate for gate in red if self._red_without_code(author.tests, author.code, gate)]
+        if not gates:
+            # With `junit`, a gate may have tests that always fail.
+            own = (self._run(author.tests, author.code, gate) for gate in red if not gate.junit)
+            return "its tests fail on its own code" if any(own) else "its tests pass on the base"
+        names = PrivateNames(self._repo, self._base, author.code, author.tests, self._unit.prompt or "")
+        found = {
+            rival.number: [self._judge(author, rival, gate, names) for gate in gates] for rival in rivals
+        }
+        are_judged = [self._record(author.number, number, findings) for number, findings in found.items()]
+        if any(are_judged) or not rivals:
+            return None
+        private = {name for findings in found.values() for finding in findings for name in finding.private}
+        if private:
+            return f"its tests need names that only it has: {one_line(some(sorted(private)))}"
+        return "its tests could not judge any rival"
+
+    def _red_without_code(self, tests: str, code: str, gate: Command) -> set[str]:
+        """What fails on the base, and does not with the author's code."""
+        before = self._on_base(tests, gate)
+        if not before.failed or gate_results.as_a_whole(gate) in (own := self._run(tests, code, gate)).failed:
+            return set()
+        return before.failed.keys() - own.failed.keys()
+
+    def _judge(self, author: _Parts, rival: _Parts, gate: Command, names: PrivateNames) -> _Finding:
+        tests, private = author.tests, frozenset[str]()
+        for trims_left in reversed(range(_TRIMS + 1)):
+            ran = self._run(tests, rival.code, gate)
+            missed = {test: names.missed_in(said) for test, said in ran.failed.items()}
+            private = private.union(*missed.values())
+            # One missing name can keep a whole file from loading, and the other files from running.
+            blocking = {name for test in ran.unopened for name in missed[test]}
+            if not (blocking and trims_left):
+                break
+            tests = names.tests_without(tests, blocking)
+            if not self._red_without_code(tests, author.code, gate):
+                return _Finding(ran.log, private=private)
+
+        before, own = self._on_base(tests, gate), self._run(tests, author.code, gate)
+        red = self._red_without_code(tests, author.code, gate)
+        failing = [
+            test
+            for test in ran.failed
+            if not (missed[test] or test in own.failed or _is_beside_the_tests(ran, before, gate))
+            and (test in ran.unopened or not before.passes(test))
+        ]
+        flaky = []
+        if failing:
+            ran = self._run(tests, rival.code, gate, self._again)
+            flaky = [test for test in failing if test not in ran.failed]
+        has_passed = any(map(ran.passes, red.difference(flaky))) or bool(
+            before.unopened and not ran.unopened and ran.passed - before.passed - set(flaky)
+        )
+        return _Finding(ran.log, [test for test in failing if test not in flaky], has_passed, private, flaky)
+
+    def _record(self, author: int, code: int, findings: Sequence[_Finding]) -> bool:
+        """Returns whether the pair could be judged."""
+        pair = f"Candidate {author}'s tests on candidate {code}"
+        if private := sorted({name for finding in findings for name in finding.private}):
+            self._notes.append(f"{pair}: those that need {one_line(some(private))} were left out.")
+        if flaky := [test for finding in findings for test in finding.flaky]:
+            self._notes.append(f"{pair}: {one_line(some(flaky))} failed only once, and did not count.")
+        if failed := [finding for finding in findings if finding.failing]:
+            tests = dict.fromkeys(one_line(test) for finding in failed for test in finding.failing)
+            self._trials.append(Trial(author, code, "failed", first_tests(list(tests)), failed[0].log))
+        elif passed := [finding for finding in findings if finding.has_passed]:
+            self._trials.append(Trial(author, code, "passed", log=passed[0].log))
+        else:
+            self._notes.append(f"{pair}: no test that counts gave a result.")
+            return False
+        return True
+
+    def _on_base(self, tests: str, gate: Command) -> Results:
+        return gate_results.read(self._verifier.try_once(tests, gate, self._suites_on_base), gate)
+
+    def _run(self, tests: str, code: str, gate: Command, verifier: Verifier | None = None) -> Results:
+        tree, conflicts = merging.merge(self._repo, self._base, code, tests)
+        if conflicts:
+            # Only a file such as package.json is in both. The code can't do without its own.
+            kept = {path: trees.entry_at(self._repo, code, path) for path in conflicts if path != "."}
+            tree = editing.edited(self._repo, tree, kept)
+        ran = (verifier or self._verifier).try_once(self._commit(tree), gate, [self._suite])
+        return gate_results.read(ran, gate)
+
+    def _commit(self, tree: str) -> str:
+        return trees.commit(self._repo, tree, [self._base], "For candidates to test each other")
+
+
+def _is_beside_the_tests(ran: Results, before: Results, gate: Command) -> bool:
+    """Whether a gate that names its failures is red with none, as for coverage of code that is a rival's."""
+    whole = gate_results.as_a_whole(gate)
+    if whole not in ran.failed or whole in before.failed or ran.timed_out:
+        return False
+    return gate_output.tally(Path(ran.log)).passed > 0
+
+
+class _Standing(NamedTuple):
+    """In the order in which they decide. Lower is better."""
+
+    failed: int
+    not_judged: int
+    doubts: tuple[int, ...]
+    lines: int
+    lacks_suite: bool
+    number: int
+
+
+def choose(repo: Path, comparison: Comparison, entrants: Sequence[Entrant]) -> Choice:
+    """Suites failed are counted, since a candidate without a suite of its own has one more that it can pass."""
+    if len(entrants) == 1:
+        return Choice(entrants[0].number, "It is the only candidate that passed its gates.")
+    counted = {entrant.number for entrant in entrants} - comparison.not_counted.keys()
+
+    def standing(entrant: Entrant) -> _Standing:
+        number, rivals = entrant.number, counted - {entrant.number}
+        outcomes = [t.outcome for t in comparison.trials if t.code == number and t.author in rivals]
+        lines = _lines_changed(repo, entrant, comparison.test_files.get(number, ()))
+        not_judged = len(rivals) - len(outcomes)
+        return _Standing(
+            outcomes.count("failed"), not_judged, entrant.doubts, lines, number not in counted, number
+        )
+
+    best, second, *_ = sorted(map(standing, entrants))
+    is_disputed = bool(best.failed or best.not_judged)
+    faced = len(counted - {best.number})
+    if faced:
+        record = f"It passed {faced - best.failed - best.not_judged} of {count(faced, 'rival suite')}."
+    else:
+        record = "No rival has a suite that counts."
+    dispute = "No candidate passed all of its rivals' suites. " if is_disputed else ""
+    return Choice(best.number, f"{dispute}{record} {_lead(best, second)}", is_disputed)
+
+
+def _lead(best: _Standing, second: _Standing) -> str:
+    other = f"Candidate {second.number}"
+    if best.failed != second.failed:
+        return f"{other}, the next best, failed {count(second.failed, 'suite')}."
+    if best.not_judged != second.not_judged:
+        return f"{other}, the next best, could not be judged by {count(second.not_judged, 'suite')}."
+    if best.doubts != second.doubts:
+        return f"{other} did as well, but the reviewer found more in it."
+    if best.lines != second.lines:
+        return (
+            f"{other} did as well, but changes {count(second.lines, 'line')} of code, against {best.lines:,}."
+        )
+    if best.lacks_suite != second.lacks_suite:
+        return f"{other} did as well, but has no tests that count."
+    return f"{other} did as well, and the lower number wins."
+
+
+def _lines_changed(repo: Path, entrant: Entrant, test_files: Sequence[str]) -> int:
+    """Without tests, or writing them would lose a tie. A binary file is one line."""
+    rows = git_list(repo, "diff-tree", "-r", "-z", "--no-renames", "--numstat", entrant.base, entrant.work)
+    return sum(
+        1 if added == "-" else int(added) + int(removed)
+        for added, removed, path in (row.split("\t", 2) for row in rows)
+        if path not in test_files
+    )
