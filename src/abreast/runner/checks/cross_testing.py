@@ -239,7 +239,7 @@ class _Standing(NamedTuple):
 
 
 def choose(repo: Path, comparison: Comparison, entrants: Sequence[Entrant]) -> Choice:
-    """Suites failed are counted, since a candidate without a suite of its own has one more that it can pass."""
+    """It counts suites failed: a candidate with no suite of its own has one more that it can pass."""
     if len(entrants) == 1:
         return Choice(entrants[0].number, "It is the only candidate that passed its gates.")
     counted = {entrant.number for entrant in entrants} - comparison.not_counted.keys()
