@@ -26,7 +26,7 @@ def preview(path: str, *, with_prompts: bool) -> Outline:
     shown = outline(plan)
     if is_settings:
         return replace(shown, units=[], waves=[])
-    for unit, described in zip(plan.units, shown.units, strict=True):
+    for unit, described in zip(plan.main_units, shown.units, strict=True):
         if with_prompts and unit.prompt:
             described.prompt = prompts.preview(plan, unit, available_sandbox(plan).sandbox)
     return shown

@@ -6,12 +6,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast.agents.protocol import AgentSettings
-from abreast.plan import format
+from abreast.plan import candidates, format, reviewers
 from abreast.plan.agent_selection import check_agents, declared_agents
 from abreast.plan.check import note_risks, repo_settings
 from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
-from abreast.plan.model import Plan, RepoSettings
+from abreast.plan.model import Plan, RepoSettings, Reviewer
 from abreast.plan.needs import resolve_needs
 from abreast.plan.parse import Node
 from abreast.plan.patterns import Patterns
@@ -20,7 +20,7 @@ from abreast.plan.repos import join_bases
 from abreast.plan.shapes import Fields
 from abreast.plan.units import Draft, draft_units, inherit, inherited
 
-_CHECKED_APART = ("$schema", "goal", "repo", "base", "agent", "agents", "limits", "units")
+_CHECKED_APART = ("$schema", "goal", "repo", "base", "agent", "agents", "review", "limits", "units")
 _ALSO_OF_A_UNIT = ("gates", "setup", "build", "protect", "timeout")
 
 
@@ -32,15 +32,19 @@ def extended(run: Plan, tree: Node, review: Review, *, folder: Path, may_overlap
     patterns = Patterns(review)
     drafts = draft_units(fields, patterns, review)
     _check_free_labels(run, drafts, review)
-    everything = [*(Draft(unit, Fields(), None) for unit in run.units), *drafts]
+    everything = [*(Draft(unit, Fields(), None) for unit in run.main_units), *drafts]
     resolve_needs(everything, review)
     bases = join_bases(run, fields, drafts, folder, review)
     repos = {draft.unit.repo for draft in drafts}
     _check_same_settings(run, fields, repo_settings(fields, patterns, review), repos, review)
     for draft in drafts:
         inherit(draft, run.settings(draft.unit.repo), fields.get("agent", run.agent), run.limits)
-    units = (*run.units, *(replace(draft.unit, is_added=True) for draft in drafts))
-    writers = len(units) if run.starts_all else run.limits.writers
+    candidates.assign(drafts, review)
+    candidates.check_labels(everything, review)
+    own = reviewers.read(fields, run.review or Reviewer(run.agent), folder, folder, review)
+    reviewers.assign(drafts, own if fields.has("review") else run.review, run.agent, folder, review)
+    units = (*run.units, *candidates.with_candidates(replace(draft.unit, is_added=True) for draft in drafts))
+    writers = replace(run, units=units).most_writers if run.starts_all else run.limits.writers
     plan = replace(
         run,
         bases=bases,
@@ -103,7 +107,7 @@ def _agents(run: Plan, fields: Fields, drafts: list[Draft], review: Review) -> d
         if run.agents.get(name, settings) != settings:
             message = f"The run has an agent {quoted(name)} already, with other settings."
             review.problem(fields.line_of("agents", name), message, "Leave it out, or give it another name.")
-    in_use = {draft.unit.agent: AgentSettings(draft.unit.agent) for draft in drafts if draft.unit.prompt}
+    in_use = {name: AgentSettings(name) for draft in drafts for name in draft.unit.agents}
     return in_use | declared | run.agents
 
 
@@ -115,5 +119,5 @@ def with_added_units(old: Plan, new: Plan) -> Plan:
     for unit in added.values():
         before, after = (inherited(plan.settings(unit.repo), plan.limits) for plan in (old, new))
         kept.append(replace(unit, **{key: after[key] for key in before if getattr(unit, key) == before[key]}))
-    agents = {unit.agent: old.agents[unit.agent] for unit in kept if unit.prompt}
+    agents = {name: old.agents[name] for unit in kept for name in unit.agents}
     return replace(new, units=(*listed, *kept), agents=agents | new.agents)

@@ -48,8 +48,15 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
     for draft in drafts:
         owner = draft.entry if draft.entry.has("agent") else fields
         if draft.unit.prompt and "agent" not in owner.invalid:
-            named.setdefault(draft.unit.agent, owner.line_of("agent"))
-            used.add(draft.unit.agent)
+            line = draft.entry.line_of("best_of") if draft.unit.best_of else owner.line_of("agent")
+            for name in draft.unit.best_of or [draft.unit.agent]:
+                named.setdefault(name, line)
+                used.add(name)
+        if reviewer := draft.unit.review:
+            named.setdefault(
+                reviewer.agent, (draft.entry if draft.entry.has("review") else fields).line_of("review")
+            )
+            used.add(reviewer.agent)
     declared = fields.get("agents", {})
     custom = [name for name, settings in plan.agents.items() if settings.command]
     known = [*dict.fromkeys([*agents.BUILT_IN, *declared, *custom])]

@@ -6,12 +6,12 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from abreast.agents.protocol import AgentSettings
-from abreast.plan import format
+from abreast.plan import candidates, format, reviewers
 from abreast.plan.agent_selection import check_agents, declared_agents, judges_by_default
 from abreast.plan.commit_template import problem_with
 from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
-from abreast.plan.model import CommitStyle, Limits, Plan, RepoSettings
+from abreast.plan.model import CommitStyle, Limits, Plan, RepoSettings, Reviewer
 from abreast.plan.needs import resolve_needs
 from abreast.plan.parse import Node
 from abreast.plan.patterns import Patterns
@@ -48,11 +48,18 @@ def check(
     for draft in drafts:
         inherit(draft, differing.get(draft.unit.repo, shared), fields.get("agent", "claude"), limits)
     bases = pin_bases(roots, fields, by_repo, review)
-    units = tuple(draft.unit for draft in drafts)
+    candidates.assign(drafts, review)
+    candidates.check_labels(drafts, review)
     declared = declared_agents(fields, review)
-    in_use = [unit.agent for unit in units if unit.prompt]
+    in_use = [name for draft in drafts for name in draft.unit.agents]
     # The default agent also judges, so a plan that never uses Claude Code must not come to need it.
     agent = fields.get("agent", "claude" if "claude" in in_use or not in_use else in_use[0])
+    reviewer = reviewers.read(
+        fields, Reviewer(agent), folder, Path(bases[0].repo) if bases else folder, review
+    )
+    reviewers.assign(drafts, reviewer, agent, folder, review)
+    units = tuple(candidates.with_candidates(draft.unit for draft in drafts))
+    in_use = [name for unit in units for name in unit.agents]
     as_typed = ("goal", "overlap", "schedule", "keep_going", "questions", "sandbox", "notify")
     plan = Plan(
         bases=bases,
@@ -62,6 +69,7 @@ def check(
         by_repo=differing,
         settings_files=files,
         limits=limits,
+        review=reviewer,
         judge=fields.get("judge", judges_by_default(drafts, declared)),
         **asdict(shared),
         **{key: fields.get(key) for key in as_typed if key in fields.values},

@@ -6,7 +6,7 @@ from typing import get_args
 from abreast.agents.protocol import Tier
 from abreast.globs.scope import MAX_LENGTH
 from abreast.plan.model import Overlap, Sandbox, Schedule
-from abreast.plan.shapes import FlagOr, Key, Many, Named, Record
+from abreast.plan.shapes import FlagOr, Key, Many, Named, NumberOr, Record
 from abreast.plan.values import Choice, Dollars, Duration, Flag, Integer, Text
 
 # Linux allows one argument 128 KiB, and a character takes up to four bytes.
@@ -56,6 +56,9 @@ LIMITS = Record(
             "The most writing units at once, from their start until they merge. Default: 3.",
             mistaken_for="parallel jobs",
         ),
+        "verifiers": Key(
+            Integer(1), "The most trees of one repository that are verified at once. Default: 1."
+        ),
         "fixes": Key(Integer(0), "More tries after a failed check. Default: 1.", mistaken_for="retries"),
         "timeout": Key(Duration(), "The time for one try of a unit. Default: 30m."),
         "wait": Key(
@@ -75,6 +78,19 @@ COMMIT = Record(
         )
     },
     '{message: "feat({label}): {summary}"}',
+)
+
+REVIEW = FlagOr(
+    Record(
+        {
+            "agent": Key(_NAME, "The reviewer. Default: the plan's agent."),
+            "model": Key(_NAME, "Its model. Default: that of `tier: critic`."),
+            "rules": Key(
+                _NAME, "A file that says what to look for.", mistaken_for="file prompt instructions"
+            ),
+        },
+        "{agent: codex, rules: REVIEW.md}",
+    )
 )
 
 UNIT = Record(
@@ -115,6 +131,12 @@ UNIT = Record(
         "build": Key(_COMMANDS, "Its build, in place of the plan's."),
         "protect": Key(_NAMES, "Its protected paths, in place of the plan's."),
         "timeout": Key(Duration(), "Its time for one try, in place of `limits.timeout`."),
+        "review": Key(REVIEW, "Its reviewer, in place of the plan's.", mistaken_for="reviewer"),
+        "best_of": Key(
+            NumberOr(_NAMES),
+            "How many candidates try the task, or the agent of each. The best one merges.",
+            mistaken_for="attempts candidates tries",
+        ),
         "in_place": Key(Flag(), "Work in the folder itself. Nothing is committed or can be held back."),
         "push": Key(Flag(), "Its agent may push to your remotes. A `run` command always may."),
     },
@@ -184,6 +206,9 @@ PLAN = Record(
             mistaken_for="notification webhook",
         ),
         "questions": Key(Many(_PROSE), "Subjects on which every unit must give a verdict."),
+        "review": Key(
+            REVIEW, "A fresh agent reviews each unit's work before it merges.", mistaken_for="reviewer"
+        ),
         "judge": Key(Flag(), "Whether a critic looks for contradictions in free text."),
         "units": Key(Many(UNIT), "The pieces of work.", required=True, mistaken_for="tasks jobs steps"),
     },

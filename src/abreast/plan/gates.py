@@ -16,7 +16,7 @@ def notes_on_gates(plan: Plan) -> list[str]:
 
 
 def _on_missing(plan: Plan) -> Iterator[str]:
-    writers = [unit for unit in plan.units if unit.writes]
+    writers = [unit for unit in plan.main_units if unit.writes]
     ungated = [quoted(unit.label) for unit in writers if not (plan.settings(unit.repo).gates or unit.checks)]
     if ungated and len(ungated) == len(writers):
         yield "There are no gates or `proves`, so nothing will be verified."

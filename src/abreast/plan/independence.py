@@ -57,11 +57,11 @@ def check_scopes(
 def _unordered_overlaps(plan: Plan) -> Iterator[tuple[str, str]]:
     """Pairs that overlap though neither needs the other, directly or not. Each is in the plan's order."""
     overlapping = overlaps(plan)
-    position = {unit.label: index for index, unit in enumerate(plan.units)}
+    position = {unit.label: index for index, unit in enumerate(plan.main_units)}
     earlier: set[str] = set()
     ancestors: set[str] = set()
     previous: Unit | None = None
-    for unit in in_order(plan.units):
+    for unit in in_order(plan.main_units):
         if others := overlapping[unit.label] & earlier:
             # Only one unit's ancestors are kept. Along a chain, or within an `each`, they serve the next too.
             if previous and previous.label not in unit.needs and previous.needs != unit.needs:

@@ -102,6 +102,8 @@ def plan_from_prompts(
     usd: float | None = None,
     jobs: int | None = None,
     notify: str | None = None,
+    reviewed: bool = False,
+    best_of: str | None = None,
     folder: Path,
 ) -> Plan:
     """A unit for each prompt. Arguments beat abreast.yaml, which beats the defaults here."""
@@ -111,6 +113,7 @@ def plan_from_prompts(
         "--agent-command": [agent_command],
         "--model": [model],
         "--notify": [notify],
+        "--best-of": [best_of],
     }
     _refuse_empty({"-p": [task.prompt for task in tasks], **single}, review)
     flags = _commands(gates, setup)
@@ -135,7 +138,7 @@ def plan_from_prompts(
     plan |= _given(
         agent="mine" if agent_command else agent,
         agents={"mine": {"command": agent_command}} if agent_command else None,
-        units=_units(tasks, model, allow_test_changes),
+        units=_units(tasks, model, allow_test_changes, reviewed, best_of),
     )
     if notify:
         plan["notify"] = None if notify == NONE else notify
@@ -143,6 +146,8 @@ def plan_from_prompts(
         plan |= _usual_setup(root, standing.get("base", "HEAD"), review)
     checked = _from_object(plan, folder, review, {str(root): source} if source else {})
     starts_all = not (jobs or limits.has("writers"))
+    if starts_all:
+        checked = replace(checked, limits=replace(checked.limits, writers=checked.most_writers))
     return replace(_with_issues(checked, tasks), finds_copies=bool(checked.gates), starts_all=starts_all)
 
 
@@ -176,7 +181,7 @@ def plan_from_branches(
     )
     plan = {
         # No agent starts and nobody is to be told, so these are cleared.
-        **dict.fromkeys(("goal", "agent", "agents", "notify", "questions", "judge")),
+        **dict.fromkeys(("goal", "agent", "agents", "notify", "questions", "judge", "review")),
         **flags,
         "base": base,
         "overlap": "merge",
@@ -212,6 +217,8 @@ def add_prompts(
     agent: str | None,
     model: str | None,
     allow_test_changes: bool,
+    reviewed: bool = False,
+    best_of: str | None = None,
 ) -> Plan:
     """The same with a unit for each prompt. Where scopes must not overlap, it waits for its turn."""
     review, tasks = Review(), _as_tasks(prompts)
@@ -220,7 +227,7 @@ def add_prompts(
     models = {unit.model for unit in run.units if unit.prompt and unit.agent == (agent or run.agent)}
     model = model or (models.pop() if len(models) == 1 else None)
     taken = [unit.label for unit in run.units]
-    units = _units(tasks, model, allow_test_changes, taken)
+    units = _units(tasks, model, allow_test_changes, reviewed, best_of, taken)
     tree = parse_object({"agent": agent, "units": units}, review)
     everyone = {*taken, *(str(unit["label"]) for unit in units)}
     return _with_issues(extended(run, tree, review, folder=Path.cwd(), may_overlap=everyone), tasks)
@@ -250,12 +257,20 @@ def _as_tasks(prompts: Sequence[str | Task]) -> list[Task]:
 
 
 def _units(
-    tasks: Sequence[Task], model: str | None, changes_tests: bool, taken: Sequence[str] = ()
+    tasks: Sequence[Task],
+    model: str | None,
+    changes_tests: bool,
+    reviewed: bool,
+    best_of: str | None,
+    taken: Sequence[str] = (),
 ) -> list[dict[str, object]]:
     names = [task.title or task.prompt for task in tasks]
     named = labels.for_prompts(names, taken, [task.issue.number if task.issue else None for task in tasks])
     # A blank `each` says that `{item}` is meant as text.
-    shared = {"writes": "**", "model": model, "changes_tests": changes_tests, "each": None}
+    shared: dict[str, object] = {"writes": "**", "model": model, "changes_tests": changes_tests, "each": None}
+    shared |= _given(
+        review=reviewed or None, best_of=best_of and [name.strip() for name in best_of.split(",")]
+    )
     return [
         {"label": label, "prompt": task.prompt, **shared} for label, task in zip(named, tasks, strict=True)
     ]
@@ -263,9 +278,9 @@ def _units(
 
 def _with_issues(plan: Plan, tasks: Sequence[Task]) -> Plan:
     """The tasks are the plan's last units."""
-    first = len(plan.units) - len(tasks)
-    made = (replace(unit, issue=task.issue) for unit, task in zip(plan.units[first:], tasks, strict=True))
-    return replace(plan, units=(*plan.units[:first], *made))
+    issues = {unit.label: task.issue for unit, task in zip(plan.main_units[::-1], tasks[::-1], strict=False)}
+    units = (replace(unit, issue=issues.get(unit.label, unit.issue)) for unit in plan.units)
+    return replace(plan, units=tuple(units))
 
 
 def _refuse_empty(typed: Mapping[str, Sequence[str | None]], review: Review) -> None:

@@ -34,11 +34,19 @@ class Limits(Struct, frozen=True):
     usd: float | None = None
     wait: float = 0
     """Seconds that a unit may sleep through usage limits."""
+    verifiers: int = 1
 
 
 class CommitStyle(Struct, frozen=True):
     message: str | None = None
     """A template, with `{label}`, `{summary}` and `{body}`."""
+
+
+class Reviewer(Struct, frozen=True):
+    agent: str
+    model: str | None = None
+    rules: str = ""
+    """The text of the file, as it was when the plan was checked."""
 
 
 class Issue(Struct, frozen=True):
@@ -126,6 +134,27 @@ class Unit(Struct, frozen=True, kw_only=True):
     is_added: bool = False
     """Whether it joined a run that had begun. It is no plan key."""
     push: bool = False
+    review: Reviewer | None = None
+    best_of: tuple[str, ...] = ()
+    """The agent of each candidate. The unit takes over the work of the one that wins."""
+    candidate_of: str | None = None
+    """The unit whose task it tries. It is no plan key."""
+
+    @property
+    def candidates(self) -> list[str]:
+        """Their labels."""
+        return [f"{self.label}.{number}" for number in range(1, len(self.best_of) + 1)]
+
+    @property
+    def task_label(self) -> str:
+        """The same for a unit and its candidates."""
+        return self.candidate_of or self.label
+
+    @property
+    def agents(self) -> list[str]:
+        """All that may be started for it."""
+        workers = self.best_of or ((self.agent,) if self.prompt else ())
+        return [*workers, *([self.review.agent] if self.review else [])]
 
     @property
     def may_push(self) -> bool:
@@ -172,11 +201,23 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     notify: str | None = None
     questions: tuple[str, ...] = ()
     judge: bool = False
+    review: Reviewer | None = None
+    """For units that are added later. Each unit has its own."""
     notes: tuple[str, ...] = ()
     """What the user should know before it runs, a sentence each."""
 
     def unit(self, label: str) -> Unit:
         return self._by_label[label]
+
+    @property
+    def main_units(self) -> list[Unit]:
+        """All but the candidates."""
+        return [unit for unit in self.units if not unit.candidate_of]
+
+    @property
+    def most_writers(self) -> int:
+        """The places that it takes to start all at once."""
+        return sum(not unit.best_of for unit in self.units)
 
     def base(self, repo: str) -> Base:
         return next(base for base in self.bases if base.repo == repo)
@@ -193,7 +234,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
 
     def writers(self, repo: str) -> list[Unit]:
         """The units whose work is merged in this repository."""
-        return [unit for unit in self.units if unit.repo == repo and unit.writes and not unit.in_place]
+        return [unit for unit in self.main_units if unit.repo == repo and unit.writes and not unit.in_place]
 
     def commands(self, repo: str) -> list[str]:
         """All that prepare or judge work in this repository."""

@@ -42,6 +42,8 @@ class UnitOutline(Struct):
     gates: tuple[str, ...]
     proves: tuple[str, ...]
     changes_tests: bool | tuple[str, ...]
+    best_of: tuple[str, ...]
+    reviewer: str | None
     worktree: str | None
     """None for a unit that works in place."""
     prompt: str | None = None
@@ -63,6 +65,8 @@ class Outline(Struct, kw_only=True):
     waves: list[list[str]]
     """A rolling plan does not wait for these: they only show an order in which it could run."""
     units: list[UnitOutline]
+    most_agents: int
+    """With every fix, probe and review. Conflicts and the person's requests may start more."""
     notes: tuple[str, ...]
     hint: str | None
     """Why `schedule: rolling` would be faster, if it would."""
@@ -83,10 +87,22 @@ def outline(plan: Plan) -> Outline:
         keep_going=plan.keep_going,
         writers=plan.limits.writers,
         waves=planned,
-        units=[_unit_outline(unit, covered(unit.repo, unit.writes)) for unit in plan.units],
+        units=[_unit_outline(unit, covered(unit.repo, unit.writes)) for unit in plan.main_units],
+        most_agents=_most_agents(plan),
         notes=plan.notes,
         hint=_hint(plan, planned),
     )
+
+
+def _most_agents(plan: Plan) -> int:
+    def for_one(unit: Unit) -> int:
+        fixes = plan.limits.fixes if unit.prompt else 0
+        # Its first try, a fix for each failed check, a probe of a blocker, and the try after that.
+        workers = 1 + fixes + 2 if unit.prompt else 0
+        # A reviewer has fixes of its own. The work is reviewed again after those, and after any other fix.
+        return workers + (1 + 3 * fixes if unit.review else 0)
+
+    return sum(for_one(unit) * (len(unit.best_of) or 1) for unit in plan.main_units) + plan.judge
 
 
 def _hint(plan: Plan, planned: list[list[str]]) -> str | None:
@@ -126,6 +142,8 @@ def _unit_outline(unit: Unit, files: int) -> UnitOutline:
         gates=tuple(gate.run for gate in unit.gates),
         proves=unit.proves,
         changes_tests=unit.changes_tests,
+        best_of=unit.best_of,
+        reviewer=unit.review and " ".join(filter(None, (unit.review.agent, unit.review.model))),
         worktree=None if unit.in_place else str(free_path(Path(unit.repo), unit.label)),
     )
 
@@ -175,6 +193,14 @@ def _lines(shown: Outline) -> Iterator[str]:
         yield "\nNotes"
         yield from (f"  - {note}" for note in notes)
     order = ", rolling" if is_rolling else f" in {count(len(shown.waves), 'wave')}"
+    first = sum(
+        (len(u.best_of) or bool(u.agent)) + bool(u.reviewer) * (len(u.best_of) or 1) for u in shown.units
+    )
+    if shown.most_agents:
+        yield (
+            f"\nIt starts {count(first, 'agent')} if all goes well, and may start {shown.most_agents:,}"
+            " with every fix and probe. Each conflict takes one more."
+        )
     yield f"\nThe plan can run: {count(len(units), 'unit')}{order}." if units else "\nThe settings are valid."
 
 
@@ -200,6 +226,8 @@ def _unit_lines(unit: UnitOutline, with_repo: bool) -> Iterator[str]:
         branch=[f"{unit.branch} at {unit.branch_commit:.10}"] if unit.branch else [],
         writes=[scope if unit.writes else "nothing: it is read-only"],
         needs=[some(list(unit.needs), 6)] if unit.needs else [],
+        best_of=[", ".join(unit.best_of)] if unit.best_of else [],
+        review=[unit.reviewer] if unit.reviewer else [],
         gates=unit.gates,
         proves=unit.proves,
         tests=[f"may change {some(tests, 6)}"] if tests else [],

@@ -33,12 +33,14 @@ def file_patterns(patterns: Iterable[str], tracked: Collection[str]) -> tuple[st
 def overlaps(plan: Plan) -> Mapping[str, Set[str]]:
     """By label, the other units that may write a path that this one may, whether or not one needs the other.
 
+    Candidates are left out: each has the scope of its unit.
+
     The patterns are compared once. Raises TooComplex only under `overlap: merge`, which no check compares.
     """
     # A branch with no scope of its own claims no path: git merges it.
     scopes = tuple(
         (unit.label, unit.repo, () if unit.branch and unit.writes == EVERYTHING else unit.writes)
-        for unit in plan.units
+        for unit in plan.main_units
     )
     regenerate = tuple((base.repo, _regenerate(plan, base.repo)) for base in plan.bases)
     return _cached_overlaps(scopes, plan.bases, regenerate)

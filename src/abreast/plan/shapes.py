@@ -41,6 +41,19 @@ class FlagOr(Kind):
         return {"anyOf": [Flag().schema(), self.kind.schema()]}
 
 
+class NumberOr(Kind):
+    """A kind of text for which a number may stand. Its digits are read as that text."""
+
+    def __init__(self, kind: Kind):
+        self.kind = kind
+
+    def read(self, node: Node, name: str, review: Review) -> Any:
+        return self.kind.read(node, name, review)
+
+    def schema(self) -> Schema:
+        return {"anyOf": [{"type": "integer", "minimum": 1}, self.kind.schema()]}
+
+
 class Named(Kind):
     """A map whose keys the user chooses."""
 

@@ -24,12 +24,15 @@ def in_order(units: Sequence[Unit]) -> Iterator[Unit]:
 
 
 def waves(plan: Plan) -> list[list[str]]:
-    """The labels of each wave. A unit joins the first wave that has room, after all that must precede it."""
+    """The labels of each wave. A unit joins the first wave that has room, after all that must precede it.
+
+    Candidates are left out. They take their unit's places.
+    """
     overlapping = overlaps(plan) if plan.overlap == "serialize" else {}
-    wave_of = {unit.label: -1 for unit in plan.units}
+    wave_of = {unit.label: -1 for unit in plan.main_units}
     writers: Counter[int] = Counter()
     first_with_room = 0
-    for unit in in_order(plan.units):
+    for unit in in_order(plan.main_units):
         before = (*unit.needs, *overlapping.get(unit.label, ()))
         wave = max(map(wave_of.__getitem__, before), default=-1) + 1
         if unit.writes:
@@ -38,7 +41,7 @@ def waves(plan: Plan) -> list[list[str]]:
             wave = max(wave, first_with_room)
             while writers[wave] >= plan.limits.writers:
                 wave += 1
-            writers[wave] += 1
+            writers[wave] += len(unit.best_of) or 1
         wave_of[unit.label] = wave
     found: list[list[str]] = [[] for _ in range(max(wave_of.values(), default=-1) + 1)]
     for label, wave in wave_of.items():

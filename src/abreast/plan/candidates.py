@@ -1,0 +1,57 @@
+"""The `best_of` key. Each candidate is a unit of its own, which is verified but never merged."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from abreast.plan.model import Unit
+from abreast.plan.problems import Review, quoted
+from abreast.plan.units import MAX_UNITS, Draft
+
+MAX_CANDIDATES = 8
+_EXAMPLES = "Write `best_of: 3`, or `best_of: [claude, codex]`."
+
+
+def assign(drafts: list[Draft], review: Review) -> None:
+    """Gives each unit that has the key the agents of its candidates."""
+    for draft in drafts:
+        if (typed := draft.entry.get("best_of")) is None:
+            continue
+        unit, line = draft.unit, draft.entry.line_of("best_of")
+        is_number = len(typed) == 1 and typed[0].isascii() and typed[0].isdigit()
+        size = int(typed[0][:9]) if is_number else len(typed)
+        if not 1 <= size <= MAX_CANDIDATES or (size == 1 and not is_number):
+            message = (
+                f"`best_of` takes from 2 to {MAX_CANDIDATES} candidates, and {quoted(unit.label)} has {size}."
+            )
+            review.problem(line, message, _EXAMPLES)
+        elif size > 1 and (unit.in_place or not (unit.prompt and unit.writes)):
+            message = (
+                f"`best_of` is for an agent that writes in a worktree, and {quoted(unit.label)} is none."
+            )
+            review.problem(line, message, "Give it a `prompt` and `writes`, or drop `best_of`.")
+        elif size > 1:
+            agents = (unit.agent,) * size if is_number else typed
+            if unit.model and len(set(agents)) > 1:
+                message = f"{quoted(unit.label)} has one `model` for different agents."
+                review.problem(line, message, "Drop it, and set each agent's under `agents.NAME.tiers`.")
+            draft.unit = replace(unit, best_of=agents, agent=agents[0])
+
+
+def with_candidates(units: Iterable[Unit]) -> Iterator[Unit]:
+    """Each unit, and after it its candidates."""
+    for unit in units:
+        yield unit
+        for label, agent in zip(unit.candidates, unit.best_of, strict=True):
+            yield replace(unit, label=label, agent=agent, best_of=(), candidate_of=unit.label)
+
+
+def check_labels(everything: list[Draft], review: Review) -> None:
+    taken = {draft.unit.label.lower() for draft in everything if not draft.unit.candidate_of}
+    if len(taken) + sum(len(draft.unit.best_of) for draft in everything) > MAX_UNITS:
+        message = f"With its candidates, the plan has more than {MAX_UNITS:,} units."
+        raise review.fatal(None, message, "Split it into several plans.")
+    for draft in everything:
+        if clashes := [label for label in draft.unit.candidates if label.lower() in taken]:
+            message = f"The label {quoted(clashes[0])} is that of a candidate of {quoted(draft.unit.label)}."
+            review.problem(draft.entry.line_of("best_of"), message, "Rename one of the two units.")
