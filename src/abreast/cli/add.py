@@ -1,11 +1,11 @@
 import click
 
-from abreast.cli import _running
+from abreast.cli import _running, _tasks
 
 
 @click.command("add")
 @click.argument("path", metavar="[PLAN]", required=False, type=click.Path(readable=False, allow_dash=True))
-@click.option("-p", "--prompt", "prompts", multiple=True, metavar="TEXT", help="A task, in place of a plan.")
+@_tasks.options
 @click.option("--agent", metavar="NAME", help="With -p: an agent in place of the run's.")
 @click.option("--model", metavar="NAME", help="With -p: the model that the agent uses.")
 @click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
@@ -13,27 +13,26 @@ from abreast.cli import _running
 @_running.json_option
 def command(
     path: str | None,
-    prompts: tuple[str, ...],
     agent: str | None,
     model: str | None,
     allow_test_changes: bool,
     run: str | None,
     as_json: bool,
+    **options: tuple[str, ...],
 ) -> None:
     """Add units to a run, while it works or after it has ended.
 
     They get the run's gates, setup and agent, and start on top of what has merged. Those of a plan may need
-    units that the run has.
+    units that the run has. What goes with -p also goes with --from and --issue.
 
     \b
     Examples:
       abreast add -p "document the CSV export"
+      abreast add --issue 14
       abreast add more.yaml
     """
-    if bool(path) == bool(prompts):
-        raise click.UsageError(
-            'Give either a plan, as in `abreast add more.yaml`, or each task as -p "TEXT".'
-        )
+    sources = _tasks.Sources.out_of(options)
+    sources.require_these_or(path, "abreast add more.yaml")
     if path and (agent or model or allow_test_changes):
         raise click.UsageError(
             "--agent, --model and --allow-test-changes go with -p."
@@ -41,6 +40,8 @@ def command(
         )
 
     from abreast.plan.load import add_plan, add_prompts, read_plan
+    from abreast.runner.commands import steer
+    from abreast.runner.state import runs
     from abreast.runner.state.events import Added
     from abreast.runner.state.records import RunState
     from abreast.text import some
@@ -52,15 +53,23 @@ def command(
             finished = {label for label, record in state.units.items() if record.phase in ("done", "skipped")}
             plan = add_plan(state.plan, file, finished)
         else:
+            # Another `add` may have come first.
+            new = _tasks.at_least_one(_tasks.new_to(state.plan, tasks))
             plan = add_prompts(
-                state.plan, prompts, agent=agent, model=model, allow_test_changes=allow_test_changes
+                state.plan, new, agent=agent, model=model, allow_test_changes=allow_test_changes
             )
+            plan = sources.paced(plan, state.plan)
         said.append(f"Added {some([unit.label for unit in plan.units[len(state.units) :]], 12)}.")
-        if prompts and plan.overlap in ("refuse", "serialize"):
+        if not file and plan.overlap in ("refuse", "serialize"):
             said.append("A task may write anywhere, so it waits until no other unit of this run is writing.")
         return Added(plan)
 
     with _running.refusals_as_json(as_json):
         file = read_plan(path) if path else None
-        _running.ask(run, addition, as_json)
+        with runs.opened(run) as (store, run_id):
+            steer.refuse_inside(run_id)
+            before = runs.load(store, run_id).plan
+        tasks = [] if file else sources.read(before)
+        # By its id, since a later run may have begun while the user read an issue.
+        _running.ask(run_id, addition, as_json)
     click.echo(" ".join(said), err=as_json)

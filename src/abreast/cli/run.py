@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from abreast.cli import _running
+from abreast.cli import _running, _tasks
 
 _PLAN_KEYS = {
     "gates": ("--gate", "gates"),
@@ -21,7 +21,7 @@ _PLAN_KEYS = {
 
 @click.command("run")
 @click.argument("path", metavar="[PLAN]", required=False, type=click.Path(readable=False, allow_dash=True))
-@click.option("-p", "--prompt", "prompts", multiple=True, metavar="TEXT", help="A task, in place of a plan.")
+@_tasks.options
 @click.option("--gate", "gates", multiple=True, metavar="CMD", help="With -p: a command that must pass.")
 @click.option("--setup", multiple=True, metavar="CMD", help="With -p: a command for each new worktree.")
 @click.option("--copy", multiple=True, metavar="PATH", help="With -p: an ignored file for each worktree.")
@@ -31,7 +31,10 @@ _PLAN_KEYS = {
 @click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
 @click.option("--usd", type=_running.Dollars(), help="With -p: the most that the run may cost.")
 @click.option(
-    "--jobs", type=click.IntRange(1), metavar="N", help="With -p: the most tasks at once. [default: all]"
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="With -p: the most tasks at once. [default: all, or 3 with --from or --issue]",
 )
 @click.option(
     "--notify", metavar="CMD", help="With -p: gets JSON on stdin when you are needed, and at the end."
@@ -44,7 +47,6 @@ _PLAN_KEYS = {
 @_running.json_option
 def command(
     path: str | None,
-    prompts: tuple[str, ...],
     keep_going: bool,
     wait: bool,
     land: bool,
@@ -59,15 +61,16 @@ def command(
     Each unit works in its own worktree, and what passes ends up on a new branch. Your checkout is not
     touched until you land. Exits with 0 (ready), 1 (blocked), 2 (refused), 3 (review) or 130 (interrupted).
 
+    -p, --from and --issue can be mixed, and what goes with -p goes with all three.
+
     \b
     Examples:
       abreast run -p "add CSV export" -p "fix the login timeout" --gate "npm test"
+      abreast run --issue 12 --from TODO.md
       abreast run plan.yaml --land
     """
-    if bool(path) == bool(prompts):
-        raise click.UsageError(
-            'Give either a plan, as in `abreast run plan.yaml`, or each task as -p "TEXT".'
-        )
+    sources = _tasks.Sources.out_of(options)
+    sources.require_these_or(path, "abreast run plan.yaml")
     for name, (option, key) in _PLAN_KEYS.items():
         if path and options[name]:
             raise click.UsageError(f"{option} goes with -p. In a plan, use the key `{key}`.")
@@ -86,7 +89,8 @@ def command(
             plan = load_plan(path)
         else:
             copy = options.pop("copy")
-            plan = _running.copying_too(plan_from_prompts(prompts, folder=Path.cwd(), **options), copy)
+            plan = plan_from_prompts(sources.read(), folder=Path.cwd(), **options)
+            plan = sources.paced(_running.copying_too(plan, copy))
         with start.new_run(_running.with_sandbox(plan, sandbox), keep_going=keep_going) as run:
             with _running.shown(run, after_id=0):
                 loop.drive(run, wait=wait)
