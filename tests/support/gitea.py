@@ -87,9 +87,14 @@ def install(program, home, monkeypatch, **variables):
     command = shlex.join([*fixed, str(PROGRAMS / program)])
     script.write_text(f'#!/bin/sh\nexec /usr/bin/env -i {kept} {command} "$@"\n')
     script.chmod(0o755)
+    # The developer's own copies of the others must not be asked about their logins.
+    for other in {"gh", "glab", "tea"} - set(os.listdir(script.parent)):
+        if shutil.which(other):
+            (script.parent / other).write_text(f"#!/bin/sh\n{'echo []' if other == 'tea' else 'exit 1'}\n")
+            (script.parent / other).chmod(0o755)
     monkeypatch.setenv("PATH", f"{script.parent}{os.pathsep}{os.environ['PATH']}")
     for name in list(os.environ):
-        if name.startswith(("GH_", "GITHUB_", "GITLAB_", "GLAB_", "GITEA_")):
+        if name.startswith(("GH_", "GITHUB_TOKEN", "GITLAB_", "GLAB_", "GITEA_")):
             monkeypatch.delenv(name)
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.setenv(name, "127.0.0.1,localhost")

@@ -96,7 +96,13 @@ class Api(ABC):
             " git config abreast.forge gh|tea|glab"
         )
 
+    def _lacks_login(self, output: program.Output) -> bool:
+        """Whether that is why the program sent nothing."""
+        return False
+
     def _no_answer(self, output: program.Output) -> ForgeError:
+        if self._lacks_login(output):
+            return ForgeError(f"`{self.name}` is not logged in to {self.host}. Log in: {self.login_command}")
         said = one_line(re.sub(r"(?<=://)[^/\s]*@", "", output.stderr or output.stdout), 400)
         return ForgeError(
             f"`{self.name}` got no answer from {self.host}: {said or f'exit code {output.code}'}\n"

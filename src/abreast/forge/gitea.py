@@ -13,7 +13,7 @@ from msgspec import Struct
 from abreast.forge import program
 from abreast.forge.api import Api, Fields
 from abreast.forge.base import Account, fit_title
-from abreast.forge.hub import WRITING, DatedPost, HubForge, Permission, Post, Pull, oldest_first
+from abreast.forge.hub import WRITING, DatedPost, HubForge, Permission, Post, Pull, oldest_first, owner_of
 from abreast.forge.interface import Comment, FailedCheck, ForgeError, PullRequest
 from abreast.text import clip, one_line, plain
 
@@ -98,6 +98,10 @@ class _Team(Struct):
         return (self.units_map or {}).get("repo.code", self.permission) in WRITING
 
 
+class _Role(Struct):
+    is_owner: bool
+
+
 class _Commit(Struct):
     sha: str
 
@@ -120,7 +124,13 @@ class Gitea(HubForge):
         # Only admins may ask that, and the answer leaves out what a team may do with the code alone.
         if login.lower() not in self._assignees or self._teams is None:
             return False
-        return all(team.writes for team in self._teams) or any(
+        if all(team.writes for team in self._teams):
+            return True
+        role = self._api.get(
+            _Role, f"users/{login}/orgs/{owner_of(self._upstream)}/permissions", absent=(403, 404)
+        )
+        # A team's members are shown only to its members and to the owners.
+        return (role is not None and role.is_owner) or any(
             self._api.get(Account, f"teams/{team.id}/members/{login}", absent=(403, 404))
             for team in self._teams
             if team.writes

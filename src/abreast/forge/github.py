@@ -41,10 +41,8 @@ class GhApi(JsonApi):
                 return output
         return super()._run(method, path, fields, *options)
 
-    def _no_answer(self, output: program.Output) -> ForgeError:
-        if output.code == _NO_LOGIN:
-            return ForgeError(f"`gh` is not logged in to {self.host}. Log in: {self.login_command}")
-        return super()._no_answer(output)
+    def _lacks_login(self, output: program.Output) -> bool:
+        return output.code == _NO_LOGIN
 
 
 class _Problem(Struct):

@@ -28,6 +28,9 @@ class GlabApi(JsonApi):
         output = program.run("glab", ["auth", "status", f"--hostname={host}"])
         return output.code == 0 or "API call failed" in output.stderr
 
+    def _lacks_login(self, output: program.Output) -> bool:
+        return "Unauthenticated" in output.stderr
+
 
 class _MergeRequest(Struct):
     iid: int
