@@ -11,7 +11,7 @@ from abreast.text import plain
 
 SECTIONS = {
     "Get started": ["demo", "init", "doctor", "completion"],
-    "Run work in parallel": ["plan", "check", "run", "schema"],
+    "Run work in parallel": ["plan", "check", "run", "verify", "schema"],
     "Look at a run": ["status", "runs", "show", "logs", "diff", "report"],
     "Act on a run": ["add", "resume", "revise", "drop", "open", "land", "pr", "stop", "clean"],
     "Keep your own agents apart": [

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from abreast.runner.state.records import RunState
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Ending = Callable[["OwnedRun"], AbreastError | None]
+"""What to do with a run's result, such as landing it. It returns why it could not."""
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
 run_argument = click.argument("run", required=False, shell_complete=_complete.runs)
@@ -96,6 +98,12 @@ def landing_options(command: Command) -> Command:
     return command
 
 
+def landing(land: bool, into: str | None, partial: bool, unverified: bool) -> Ending | None:
+    if (into or partial or unverified) and not land:
+        raise click.UsageError("--into, --partial and --unverified go with --land.")
+    return (lambda run: try_to_land(run, into, partial, unverified)) if land else None
+
+
 def _check_template(_context: click.Context, _option: click.Parameter, template: str | None) -> str | None:
     if template is not None:
         from abreast.plan.commit_template import problem_with
@@ -138,6 +146,19 @@ def taking(name: str | None) -> Iterator["OwnedRun"]:
         steer.refuse_inside(run_id)
         with owner.owning(store, run_id) as run:
             yield run
+
+
+def run_and_exit(
+    plan: "Plan", ending: Ending | None, as_json: bool, *, keep_going: bool = False, wait: bool = False
+) -> NoReturn:
+    from abreast.runner.commands import start
+    from abreast.runner.engine import loop
+
+    with start.new_run(plan, keep_going=keep_going) as run:
+        with shown(run, after_id=0):
+            loop.drive(run, wait=wait)
+            refusal = ending(run) if ending and not run.stopping.is_set() else None
+        report_and_exit(run, as_json, refusal)
 
 
 def ask(

@@ -76,12 +76,9 @@ def command(
             raise click.UsageError(f"{option} goes with -p. In a plan, use the key `{key}`.")
     if options["agent"] and options["agent_command"]:
         raise click.UsageError("Give either --agent, for a built-in agent, or --agent-command, for your own.")
-    if (into or partial or unverified) and not land:
-        raise click.UsageError("--into, --partial and --unverified go with --land.")
+    ending = _running.landing(land, into, partial, unverified)
 
     from abreast.plan.load import load_plan, plan_from_prompts
-    from abreast.runner.commands import start
-    from abreast.runner.engine import loop
 
     with _running.refusals_as_json(as_json):
         sandbox = options.pop("sandbox")
@@ -91,9 +88,6 @@ def command(
             copy = options.pop("copy")
             plan = plan_from_prompts(sources.read(), folder=Path.cwd(), **options)
             plan = sources.paced(_running.copying_too(plan, copy))
-        with start.new_run(_running.with_sandbox(plan, sandbox), keep_going=keep_going) as run:
-            with _running.shown(run, after_id=0):
-                loop.drive(run, wait=wait)
-                is_landing = land and not run.stopping.is_set()
-                refusal = _running.try_to_land(run, into, partial, unverified) if is_landing else None
-            _running.report_and_exit(run, as_json, refusal)
+        _running.run_and_exit(
+            _running.with_sandbox(plan, sandbox), ending, as_json, keep_going=keep_going, wait=wait
+        )

@@ -36,19 +36,11 @@ def command(
       abreast verify login search --land
       abreast verify HEAD --base origin/main --gate "npm test"
     """
-    if (into or partial or unverified) and not land:
-        raise click.UsageError("--into, --partial and --unverified go with --land.")
+    ending = _running.landing(land, into, partial, unverified)
 
     from abreast.plan.load import plan_from_branches
-    from abreast.runner.commands import start
-    from abreast.runner.engine import loop
 
     with _running.refusals_as_json(as_json):
         sandbox = options.pop("sandbox")
         plan = plan_from_branches(refs, folder=Path.cwd(), **options)
-        with start.new_run(_running.with_sandbox(plan, sandbox)) as run:
-            with _running.shown(run, after_id=0):
-                loop.drive(run)
-                is_landing = land and not run.stopping.is_set()
-                refusal = _running.try_to_land(run, into, partial, unverified) if is_landing else None
-            _running.report_and_exit(run, as_json, refusal)
+        _running.run_and_exit(_running.with_sandbox(plan, sandbox), ending, as_json)
