@@ -10,7 +10,7 @@ from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
 from abreast.runner import messages
 from abreast.runner.execution.commands import Command, CommandResult, fault
-from abreast.runner.execution.executor import Executor, GateSpec
+from abreast.runner.execution.executor import Gates, GateSpec
 from abreast.runner.state.records import Candidate, Failure, RunState, first_names
 from abreast.text import some
 
@@ -34,7 +34,7 @@ def around_regenerated(plan: Plan, repo: Path, base: str, ours: str, theirs: str
 
 
 def commit_regenerated(
-    plan: Plan, executor: Executor, repo: str, tree: str, parents: list[str], message: str, timeout: float
+    plan: Plan, executor: Gates, repo: str, tree: str, parents: list[str], message: str, timeout: float
 ) -> str | Failure:
     """A commit of the tree, with its `regenerate` paths rebuilt."""
     commit = trees.commit(Path(repo), tree, parents, message)
@@ -56,7 +56,7 @@ def measured(repo: Path, candidate: Candidate, onto: str) -> Candidate:
     return replace(candidate, base=base, changed=first_names(changed), changed_count=len(changed))
 
 
-def on_top(state: RunState, executor: Executor, unit: Unit, onto: str) -> str | Failure:
+def on_top(state: RunState, executor: Gates, unit: Unit, onto: str) -> str | Failure:
     """A commit after `onto` that holds the unit's work, or `onto` itself if that adds nothing."""
     plan, repo, candidate = state.plan, Path(unit.repo), state.units[unit.label].candidate
     parents = [onto]

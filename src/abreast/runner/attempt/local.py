@@ -37,7 +37,7 @@ _FIXING = ("fix", "conflict", "revise", "refuted")
 class LocalExecutor:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._rooms = {base.repo: CleanRoom(host, base.repo) for base in host.plan.bases}
+        self._rooms: dict[tuple[str, int], CleanRoom] = {}
 
     def attempt(self, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
         host, unit, number = self._host, spec.unit, len(spec.record.attempts) + 1
@@ -104,7 +104,7 @@ class LocalExecutor:
         return SaveResult()
 
     def clear(self, spec: AttemptSpec) -> None:
-        Workspace(self._host, spec).clear(self._rooms[spec.unit.repo].path)
+        Workspace(self._host, spec).clear(self._room(spec.unit.repo, 0).path)
 
     def squash(self, spec: AttemptSpec, commits: tuple[str, ...]) -> list[str]:
         return Workspace(self._host, spec).squash(commits)
@@ -125,21 +125,24 @@ class LocalExecutor:
 
     def verify(self, spec: GateSpec) -> CommandResult:
         if spec.commit:
-            return self._rooms[spec.repo].run_gate(spec)
+            return self._room(spec.repo, spec.lane).run_gate(spec)
         with port_block() as port:
             return self._host.run(spec.gate, spec.repo, Path(spec.repo), port, spec.timeout)
 
     def regenerate(self, spec: GateSpec) -> str | CommandResult:
-        return self._rooms[spec.repo].regenerate(spec)
+        return self._room(spec.repo, spec.lane).regenerate(spec)
 
     def update(self, info: RunInfo) -> None:
         self._host.info = info
 
     def close(self) -> None:
-        rooms, self._rooms = self._rooms, {repo: CleanRoom(self._host, repo) for repo in self._rooms}
+        rooms, self._rooms = self._rooms, {}
         with ExitStack() as stack:
             for room in rooms.values():
                 stack.push(room)
+
+    def _room(self, repo: str, lane: int) -> CleanRoom:
+        return self._rooms.setdefault((repo, lane), CleanRoom(self._host, repo, lane))
 
     def _in_place(self, spec: AttemptSpec) -> InPlace:
         return InPlace(self._host.plan, spec.unit, self._host.folder("units", spec.unit.label))

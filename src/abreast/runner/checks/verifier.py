@@ -1,7 +1,7 @@
 """Judges commits by their gates. A gate that has passed on a tree is not run there again."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -22,7 +22,7 @@ from abreast.runner.execution.commands import (
     fault,
     tests_lost,
 )
-from abreast.runner.execution.executor import Executor, GateSpec
+from abreast.runner.execution.executor import Gates, GateSpec
 from abreast.runner.state.records import Check, Failure, RunState, Verdict
 
 
@@ -48,10 +48,12 @@ class GateCache:
 class Verifier:
     """For one repository, as the run is in `state`."""
 
-    def __init__(self, state: RunState, repo: str, executor: Executor, memory: GateCache) -> None:
+    def __init__(self, state: RunState, repo: str, executor: Gates, memory: GateCache) -> None:
         self.state, self.repo, self.executor, self._memory = state, repo, executor, memory
         self.copies = (repo in state.repos and state.repos[repo].copies) or ()
         """The checkout's ignored files that gates get, beside the plan's `copy`."""
+        self.on_red: Callable[[str | None], None] = lambda commit: None
+        """Is told at once of a commit on which a gate was red. The verdict may take longer, and be green."""
 
     def with_copies(self, copies: Iterable[str]) -> "Verifier":
         other = Verifier(self.state, self.repo, self.executor, self._memory)
@@ -121,8 +123,10 @@ class Verifier:
             key = self._fingerprint(commit, suite, gate) if commit else ""
             first_red = seen_red.pop(key, None)
             ran = self._recall(key, baseline, watched) or self._run(commit, suite, gate, watched)
-            if fault(ran, baseline) and (gate.flaky or (rerun_if_red and not first_red)):
-                first_red, ran = ran, self._run(commit, suite, gate, watched)
+            if fault(ran, baseline):
+                self.on_red(commit)
+                if gate.flaky or (rerun_if_red and not first_red):
+                    first_red, ran = ran, self._run(commit, suite, gate, watched)
             why = fault(ran, baseline)
             checks.append(Check(ran.command, not why, ran.last_line, ran.log))
             if why:

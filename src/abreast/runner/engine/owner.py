@@ -50,7 +50,7 @@ class OwnedRun:
         self.record = self.ledger.record
         self.stopping = threading.Event()
         self.cancelled: set[str] = set()
-        """The repositories whose verification is to end now."""
+        """The repositories, and single lanes, whose verification is to end now."""
         self._gateway: Gateway | None = None
         self._resources, self._gateway_lock = ExitStack(), threading.Lock()
         self.use_plan(Editables(state.plan) if editables is None else editables)
@@ -154,7 +154,8 @@ class OwnedRun:
             self.stopping.set()
         record = self.state.units.get(task or "")
         is_halted = record and record.halt not in (None, "open")
-        return self.stopping.is_set() or task in self.cancelled or bool(is_halted)
+        is_cancelled = task and self.cancelled.intersection([task, task.partition("\0")[0]])
+        return self.stopping.is_set() or bool(is_cancelled or is_halted)
 
     def now(self) -> int:
         with self.store.read() as tx:

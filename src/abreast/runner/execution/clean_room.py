@@ -39,10 +39,11 @@ class _Install(NamedTuple):
 class CleanRoom(ExitStack):
     """For one repository, and one thread at a time. Made when it is first needed, and removed on exit."""
 
-    def __init__(self, host: Host, repo: str) -> None:
+    def __init__(self, host: Host, repo: str, lane: int = 0) -> None:
         super().__init__()
         self.path: Path | None = None
         self._host, self._repo, self._settings = host, repo, host.plan.settings(repo)
+        self._lane = lane
         self._built: tuple[str | None, tuple[Command, ...], tuple[str, ...]] | None = None
         self._rewritten_by_build: file_hashes.Hashes = {}
         self._has_run: set[Command] = set()
@@ -259,7 +260,9 @@ class CleanRoom(ExitStack):
         watched = self._present.union(also_watched)
         # Around the command alone, since abreast's own git and hashing read files too.
         with worktrees.gitfile_kept(self.path), reads.watching(self.path, watched) as self._read[step]:
-            return self._host.run(step, self._repo, self.path, self._port, timeout, verified=verified)
+            return self._host.run(
+                step, self._repo, self.path, self._port, timeout, verified=verified, lane=self._lane
+            )
 
     def _watch(self, paths: tuple[str, ...]) -> None:
         assert self.path

@@ -77,6 +77,13 @@ class GateSpec(Struct, frozen=True, kw_only=True):
     """The paths of which the result says whether they were read."""
     checkouts: tuple[str, ...] = ()
     """The checkout and the units' worktrees, which a gate can reach. There are none in a sandbox."""
+    lane: int = 0
+    """Each lane has a tree of its own, and runs one gate at a time. Several may be at work at once."""
+
+
+def lane_task(repo: str, lane: int) -> str:
+    """What a lane asks `Sink.should_stop` about."""
+    return f"{repo}\0{lane}"
 
 
 class Sink(Protocol):
@@ -86,7 +93,7 @@ class Sink(Protocol):
         """Returns once they are durable, so that it is safe to act on them."""
 
     def should_stop(self, task: str | None = None) -> bool:
-        """`task` is the label of a unit, or the repository whose commits are being verified."""
+        """`task` is the label of a unit, a repository, or one of that repository's lanes."""
 
 
 class Briefing(Struct, frozen=True):
@@ -107,7 +114,17 @@ class AgentSink(Protocol):
     def should_stop(self) -> bool: ...
 
 
-class Executor(Protocol):
+class Gates(Protocol):
+    """The part of an executor that runs commands on commits."""
+
+    def verify(self, spec: GateSpec) -> CommandResult:
+        """The gate's run in a clean tree, or that of the step that failed before it."""
+
+    def regenerate(self, spec: GateSpec) -> str | CommandResult:
+        """The tree with the `regenerate` paths as these commands leave them, or the run that failed."""
+
+
+class Executor(Gates, Protocol):
     """Each method may be called again after a crash at any point in it."""
 
     def attempt(self, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
@@ -132,12 +149,6 @@ class Executor(Protocol):
         self, spec: AttemptSpec, role: str, prompt: str, budget: float | None
     ) -> tuple[Outcome, str]:
         """Run an agent whose edits are thrown away, in a copy of `spec.tip`. Also returns its log."""
-
-    def verify(self, spec: GateSpec) -> CommandResult:
-        """The gate's run in a clean tree, or that of the step that failed before it."""
-
-    def regenerate(self, spec: GateSpec) -> str | CommandResult:
-        """The tree with the `regenerate` paths as these commands leave them, or the run that failed."""
 
     def update(self, info: RunInfo) -> None:
         """The plan has more units, or other limits."""

@@ -18,7 +18,7 @@ from abreast.git.command import clean_environment
 from abreast.plan.model import Plan
 from abreast.runner.execution import junit
 from abreast.runner.execution.commands import Command, CommandResult
-from abreast.runner.execution.executor import RunInfo, Sink, Stopped
+from abreast.runner.execution.executor import RunInfo, Sink, Stopped, lane_task
 from abreast.runner.execution.isolation import Isolation, UnderTest, view_folder
 from abreast.runner.state.events import ScratchWorktree
 from abreast.store.location import state_folder
@@ -82,6 +82,7 @@ class Host:
         timeout: float,
         label: str | None = None,
         verified: UnderTest | None = None,
+        lane: int = 0,
     ) -> CommandResult:
         """Raises Stopped if the run is, and OSError if the step failed on a full disk."""
         report = folder / step.junit if step.junit else None
@@ -91,8 +92,9 @@ class Host:
         log = self.new_log()
         env = self.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
         job = process.Job(process.shell(step.command), folder, env, log, timeout=timeout)
+        task = label or lane_task(repo, lane)
         with self.isolation.job(job, repo, verified) as job:
-            if (ended := process.run(job, lambda: self.sink.should_stop(label or repo))).stopped:
+            if (ended := process.run(job, lambda: self.sink.should_stop(task))).stopped:
                 raise Stopped
         if ended.code and job.wrapper:
             self.isolation.report_refusals(f"`{one_line(step.command, 80)}`", log, folder)
