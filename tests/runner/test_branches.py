@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 from abreast.git import merging
+from abreast.plan.model import Plan, Unit
+from abreast.runner.state.records import Candidate, RunRecord, RunState, UnitRecord
+from abreast.runner.state.refusals import with_dependants
 from support.repos import abreast, git, wait_until, write_files
 from support.runs import Project, command, unit
 from support.servers import Server
@@ -424,3 +427,11 @@ def test_agents_conflicts_in_a_changelog_get_the_hint_too(team):
     script = 'echo "$ABREAST_UNIT" > NEWS; touch "$NOTES/$ABREAST_UNIT"; await a; await b; await c'
     ended = team.run(*(unit(label, script, "NEWS") for label in "abc"), gates=[GATE], overlap="merge")
     assert (ended.code, ended.warnings.count("`NEWS merge=union`")) == (0, 1)
+
+
+def test_a_drop_finds_a_whole_stack_that_was_named_from_the_top():
+    below = {"top": ("middle",), "middle": ("lower",), "lower": (), "aside": ()}
+    plan = Plan(bases=(), units=tuple(Unit(label=label, repo="/repo", branch=label) for label in below))
+    units = {label: UnitRecord(label=label, candidate=Candidate(stacked_on=below[label])) for label in below}
+    state = RunState(plan, RunRecord(id="run", folder="", created_at=0, machine=""), {}, units)
+    assert with_dependants(state, "lower") == ["lower", "middle", "top"]

@@ -30,7 +30,7 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
 
 def with_dependants(state: RunState, label: str) -> list[str]:
     """The unit, and then all that need it or have its commits, directly or not, and are still in the run."""
-    found, units, known = {label: None}, in_order(state.plan.units), 0
+    found, units, known = {label: None}, list(in_order(state.plan.units)), 0
     while known < len(found):  # Stacked branches come in any order.
         known = len(found)
         for unit in units:
