@@ -21,6 +21,7 @@ def test_a_task_alone_is_enough_and_its_change_to_the_settings_is_only_listed(pr
     project.commit({"abreast.yaml": json.dumps(settings)})
     ended = project.abreast("run", "-p", "loosen", "-p", "break")
     assert ended.fates == {"loosen": "done", "break": "gate"}
+    assert "from abreast.yaml: gates, agent, agents.mine, limits.fixes\n" in ended.stderr
     assert ended.units["loosen"]["look_at"] == [
         "Settings changed, for later runs but not this one: abreast.yaml"
     ]

@@ -106,9 +106,10 @@ def _link(tx: Transaction, home: str, run: RunRecord, store: str) -> None:
 def _begin(run: OwnedRun) -> None:
     for repo in run.state.repos.values():
         refs.move(Path(repo.repo), repo.branch, to=repo.tip, expected=None)
-    bases = [b for b in run.plan.bases if b.commit]
+    bases, files = [b for b in run.plan.bases if b.commit], run.plan.settings_files.values()
     run.record(
         Noticed(f"run {run.id}: {count(len(run.plan.units), 'unit')}", type="run_started"),
         *(Noticed(f"base: {b.branch or 'no branch'} at {b.commit:.10} in {b.repo}") for b in bases),
+        *(Noticed(f"from {file.name}: {', '.join(file.keys)}") for file in files if file.keys),
         *map(Noticed, run.plan.notes),
     )
