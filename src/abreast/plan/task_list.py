@@ -4,7 +4,7 @@ import re
 import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -122,11 +122,10 @@ def _not_utf8(data: bytes, at: int, name: str) -> InvalidInput:
 
 
 def _tree(lines: Sequence[str], name: str) -> SyntaxTreeNode:
-    text = "\n".join(map(_as_meant, lines))
-    text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
-    # Without `code`, a list that is indented as a whole is still a list.
+    text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(lines))
+    text = "\n".join(_evenly_indented(map(_as_meant, text.split("\n"))))
     parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_DEPTH + 4})
-    tokens = parser.disable(["code", "reference", "inline"]).parse(text)
+    tokens = parser.disable(["reference", "inline"]).parse(text)
     for token in tokens:
         if token.map and token.level > 2 * MAX_DEPTH + 1:
             raise InvalidInput(
@@ -137,13 +136,24 @@ def _tree(lines: Sequence[str], name: str) -> SyntaxTreeNode:
 
 
 def _as_meant(line: str) -> str:
-    """Strict Markdown sees no item in `-[ ] a` or `• a`, nor right below `<details>`.
-
-    With one kind of bullet, two spaces also nest an item below `1.`.
-    """
+    """Strict Markdown sees no item in `-[ ] a` or `• a`, nor right below `<details>`."""
     if start := _ITEM_START.match(line):
         return f"{start[1]}- {line[start.end() :]}"
     return "" if re.match(r"</?(details|summary|div|p|br|hr|img|h\d)\b", line) else line
+
+
+def _evenly_indented(lines: Iterable[str]) -> Iterator[str]:
+    """Two spaces for each level. Strict Markdown takes an item that is indented by more for text or code."""
+    bullets: list[int] = []
+    for line in lines:
+        text = line.lstrip(" \t")
+        column = len(line.removesuffix(text).expandtabs(4))
+        is_item = text.startswith("- ")
+        while text and bullets and column < bullets[-1] + (2 if is_item else 1):
+            bullets.pop()
+        yield "  " * min(len(bullets), MAX_DEPTH + 1) + text
+        if is_item:
+            bullets.append(column)
 
 
 def _items(parent: SyntaxTreeNode, under: tuple[str, ...]) -> list[_Item]:
