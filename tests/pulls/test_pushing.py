@@ -59,6 +59,32 @@ def test_a_revision_extends_the_branch_and_a_drop_replaces_it(project):
     assert remote.files(branch) == {"a"}
 
 
+def test_a_drop_of_the_last_unit_takes_it_off_the_branch(project):
+    remote = Remote(project)
+    project.run(unit("a", AGAIN), unit("b", AGAIN, needs=["a"]), gates=["true"])
+    push(project)
+    assert project.abreast("drop", "b").report["next"] == "ready — abreast pr"
+    assert "other people's" not in push(project).stderr
+    assert remote.files(remote.branches()[""]) == {"a"}
+
+
+def test_branches_with_several_merge_bases_get_pull_requests_in_their_order(project):
+    remote = Remote(project)
+    for name, start in {"one": "main", "two": "main", "free": "main", "both": "one"}.items():
+        project.git("switch", "-qc", name, start)
+        project.commit({name: "x"})
+    project.git("merge", "-q", "--no-edit", "two")
+    project.commit({"one": "y", "two": "y"})
+    project.git("switch", "-q", "main")
+    assert project.abreast("verify", "free", "one", "two", "both", "--gate", "true").code == 0
+
+    assert push(project, "--each").code == 0
+
+    two, both = (remote.branches()[label] for label in ("two", "both"))
+    assert remote.git("rev-parse", f"{both}^") == remote.git("rev-parse", two)
+    assert remote.git("rev-parse", f"{both}^{{tree}}") == project.git("rev-parse", "both^{tree}")
+
+
 def test_it_never_pushes_over_someone_elses_commits(project):
     remote = Remote(project)
     project.run(unit("a", AGAIN), gates=["true"])

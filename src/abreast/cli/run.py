@@ -1,9 +1,12 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from abreast.cli import _running, _tasks
+
+if TYPE_CHECKING:
+    from abreast.plan.model import Plan
 
 _PLAN_KEYS = {
     "gates": ("--gate", "gates"),
@@ -43,6 +46,7 @@ _PLAN_KEYS = {
 @_running.keep_going_option
 @_running.wait_option
 @click.option("--land", is_flag=True, help="If the run ends ready, move your branch to its result.")
+@click.option("--pr", is_flag=True, help="If the run ends ready, push it and open a pull request.")
 @_running.landing_options
 @_running.json_option
 def command(
@@ -50,6 +54,7 @@ def command(
     keep_going: bool,
     wait: bool,
     land: bool,
+    pr: bool,
     into: str | None,
     partial: bool,
     unverified: bool,
@@ -66,7 +71,7 @@ def command(
     \b
     Examples:
       abreast run -p "add CSV export" -p "fix the login timeout" --gate "npm test"
-      abreast run --issue 12 --from TODO.md
+      abreast run --issue 12 --from TODO.md --pr
       abreast run plan.yaml --land
     """
     sources = _tasks.Sources.out_of(options)
@@ -76,7 +81,11 @@ def command(
             raise click.UsageError(f"{option} goes with -p. In a plan, use the key `{key}`.")
     if options["agent"] and options["agent_command"]:
         raise click.UsageError("Give either --agent, for a built-in agent, or --agent-command, for your own.")
-    ending = _running.landing(land, into, partial, unverified)
+    if pr and (land or unverified):
+        raise click.UsageError(
+            "--pr opens a pull request for verified work. Leave out --land and --unverified."
+        )
+    ending = None if pr else _running.landing(land, into, partial, unverified)
 
     from abreast.plan.load import load_plan, plan_from_prompts
 
@@ -88,6 +97,15 @@ def command(
             copy = options.pop("copy")
             plan = plan_from_prompts(sources.read(), folder=Path.cwd(), **options)
             plan = sources.paced(_running.copying_too(plan, copy))
+        if pr:
+            ending = _pushing(plan, into, partial)
         _running.run_and_exit(
             _running.with_sandbox(plan, sandbox), ending, as_json, keep_going=keep_going, wait=wait
         )
+
+
+def _pushing(plan: "Plan", into: str | None, partial: bool) -> _running.Ending:
+    from abreast.pulls.pushing import Options, preflight
+
+    preflight(plan, into)
+    return lambda run: _running.try_to_push(run, Options(into=into, partial=partial))

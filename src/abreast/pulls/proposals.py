@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from abreast.git import trees
-from abreast.git.command import git
+from abreast.git import merging, trees
 from abreast.runner import merge, publishing
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.commands.land import NotLanded, ungated
@@ -86,7 +85,8 @@ class Proposer:
     def _declared_needs(self, label: str) -> set[str]:
         found, pending = set[str](), [label]
         while pending:
-            pending += (new := set(self._run.plan.unit(pending.pop()).needs) - found)
+            unit = self._run.plan.unit(pending.pop())
+            pending += (new := {*unit.needs, *self._run.state.units[unit.label].candidate.stacked_on} - found)
             found |= new
         return found
 
@@ -136,7 +136,8 @@ class Proposer:
         if parent == onto:
             return commit
         # Of a branch unit, all that its history has must be in the tree, a sibling's commits included.
-        old, new = (git(self._path, "merge-base", onto, merged[0]), merged[0]) if merged else (parent, commit)
+        old, new = (merging.fork(self._path, onto, merged[0]), merged[0]) if merged else (parent, commit)
+        assert old
         tree, conflicts = merge.around_regenerated(plan, self._path, old, onto, new)
         if conflicts:
             return Failure("conflict", f"it conflicts in {some(conflicts)}")

@@ -1,5 +1,6 @@
 """Pushes a run's result, and opens or updates its pull requests. Each step is safe to repeat."""
 
+import shlex
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from abreast import forge, text
+from abreast.errors import AbreastError, InvalidInput
 from abreast.git import refs, remotes, trees
 from abreast.git.command import GitError
+from abreast.plan.model import Base, Plan
 from abreast.pulls import description
 from abreast.pulls.proposals import Proposal, Proposer
 from abreast.runner import landed, messages, publishing
@@ -55,6 +58,45 @@ def publish(run: OwnedRun, options: Options) -> None:
             destination.send(push)
 
 
+def preflight(plan: Plan, into: str | None) -> None:
+    """Before a run that is to end in pull requests: what would refuse them then, whatever its work."""
+    try:
+        for base in (base for base in plan.bases if base.commit and plan.writers(base.repo)):
+            own_gates = any(unit.gates or unit.proves for unit in plan.writers(base.repo))
+            if not (plan.settings(base.repo).gates or own_gates):
+                raise InvalidInput(
+                    f"{base.repo} has no gates, and --pr pushes only verified work. Give one with"
+                    " --gate CMD or the key `gates`, or let `abreast init` propose some."
+                )
+            where = remotes.of_branch(Path(base.repo), base.branch)
+            forge.connect(Path(base.repo), where).require_login()
+            _tip_with_base(base, where.upstream, into or _usual_target(base))
+    except AbreastError as error:
+        raise InvalidInput(f"Nothing was started, since --pr would fail. {error.message}") from None
+
+
+def _usual_target(base: Base) -> str:
+    if not base.branch:
+        raise NotLanded(f"The run's base in {base.repo} is no local branch. Name one with --into BRANCH.")
+    return remotes.upstream_name(Path(base.repo), base.branch)
+
+
+def _tip_with_base(base: Base, remote: str, into: str) -> str:
+    """Or the pull request would publish commits of the user's that they have kept to themselves."""
+    assert base.commit
+    path = Path(base.repo)
+    push = shlex.join(["git", "push", remote, f"{base.commit[:10]}:refs/heads/{into}"])
+    if not (target := remotes.tips(path, remote, [into]).get(into)):
+        raise NotLanded(f"{remote} has no branch {into}. Name one with --into BRANCH, or push it: {push}")
+    if unpushed := trees.commits_between(path, target, base.commit):
+        raise NotLanded(
+            f"The run's base has {text.count(len(unpushed), 'commit')} that {remote}/{into} lacks,"
+            f" which a pull request would publish: {text.some([commit[:10] for commit in unpushed])}."
+            f" Push it first ({push}), or name a branch that has it with --into BRANCH."
+        )
+    return target
+
+
 class Destination:
     """One repository's remote and forge. Making one checks that they can take the run's work."""
 
@@ -64,39 +106,14 @@ class Destination:
         self._forge = None if options.push_only else forge.connect(self._path, self._remotes)
         if self._forge:
             self._forge.require_login()
-        self._into = self._target_branch()
-        self._target = self._target_with_base()
+        self._base = run.plan.base(repo)
+        earlier = next((pull.into for pull in reversed(self._pulls.values()) if pull.head), None)
+        self._into = options.into or earlier or _usual_target(self._base)
+        self._target = _tip_with_base(self._base, self._remotes.upstream, self._into)
 
     @property
     def _pulls(self) -> dict[str, PullRecord]:
         return self._run.state.repos[self._repo].pulls
-
-    def _target_branch(self) -> str:
-        branch = self._run.plan.base(self._repo).branch
-        if into := self._options.into or next(
-            (pull.into for pull in reversed(self._pulls.values()) if pull.head), None
-        ):
-            return into
-        if not branch:
-            raise NotLanded(
-                f"The run's base in {self._repo} was no local branch. Name one with --into BRANCH."
-            )
-        return remotes.upstream_name(self._path, branch)
-
-    def _target_with_base(self) -> str:
-        """Or the pull request would publish commits of the user's that they have kept to themselves."""
-        base, remote, into = self._run.plan.base(self._repo), self._remotes.upstream, self._into
-        assert base.commit
-        push = f"git push {remote} {base.commit[:10]}:refs/heads/{into}"
-        if not (target := remotes.tips(self._path, remote, [into]).get(into)):
-            raise NotLanded(f"{remote} has no branch {into}. Name one with --into BRANCH, or push it: {push}")
-        if unpushed := trees.commits_between(self._path, target, base.commit):
-            raise NotLanded(
-                f"The run's base has {text.count(len(unpushed), 'commit')} that {remote}/{into} lacks,"
-                f" which a pull request would publish: {text.some([commit[:10] for commit in unpushed])}."
-                f" Push it first ({push}), or name a branch that has it with --into BRANCH."
-            )
-        return target
 
     def prepare(self) -> list[_Push]:
         """Pushes nothing."""
@@ -136,7 +153,8 @@ class Destination:
         if not any(pull.head for pull in self._pulls.values()):
             return landed.landed_commits(self._run.state, self._repo, [self._target])
         upstream.refresh(self._run, self._repo)
-        self._target = self._target_with_base()  # It has all that was merged until now.
+        # Now it has all that was merged.
+        self._target = _tip_with_base(self._base, self._remotes.upstream, self._into)
         commits = landed.landed_commits(self._run.state, self._repo, [self._target])
         for pull in self._pulls.values():
             if pull.commits and not pull.merged_into and commits.issuperset(pull.commits):
@@ -196,7 +214,7 @@ class Destination:
         if existing and existing.state != "open":
             say(f"{existing.url} is {existing.state}, so it is left as it is")
             return
-        if not (push.found and refs.is_ancestor(self._path, pull.head, push.found)):
+        if push.found != pull.head and (push.found is None or push.found in pull.sent):
             pull = self._push(pull, push.found)
             say(f"pushed {pull.head[:10]} to {pull.branch} on {self._remotes.push}")
         elif push.found != pull.head:
