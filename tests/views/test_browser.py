@@ -59,7 +59,7 @@ def test_a_live_run_is_followed_from_its_start_to_its_report(browser, tmp_path):
             expect(page.get_by_role("heading", level=1)).to_have_text("slow")
 
             page.get_by_role("link", name="Diff").click()
-            expect(page.locator(".patch .added")).to_contain_text("+draft")
+            expect(page.locator(".patch .added")).to_contain_text("draft")
             page.get_by_role("link", name="Logs").click()
             expect(page.get_by_role("button", name="Live")).to_be_visible()
             project.release("more")

@@ -160,12 +160,14 @@ def test_a_large_diff_and_a_large_log_are_paged(tmp_path, visitor, full):
     client, unit = visitor(project.store), f"/runs/{project.run_id}/units/a"
 
     page = client.get(f"{unit}/diff")
-    assert f"1 to 20 of {files + 2:,} files" in words(page) and len(page.text) < 100_000
-    assert "too large to show" in words(page) and "+199 " in words(page) and "+200 " not in words(page)
+    assert f"1 to 20 of {files + 2:,} files" in words(page) and len(page.text) < 200_000
+    assert "too large to show" in words(page) and " 400 400 This file goes on" in words(page)
     assert f"{files - files % 20 + 1:,} to {files + 2:,} of" in words(follow(client, page, "Last"))
-    whole = follow(client, page, "See the whole file")
-    end = follow(client, follow(client, whole, "Later lines"), "Later lines")
-    assert "+2000 " in words(end) and "+2500" in words(end) and "Later lines" not in end.text
+    longer = follow(client, page, "Later lines")
+    assert " 2000 2000 This file goes on" in words(longer)
+    end = follow(client, longer, "Later lines")
+    assert "Earlier lines 2001 2001 " in words(end) and "2500 2500" in words(end)
+    assert "Later lines" not in end.text
 
     page = client.get(f"{unit}/logs")
     assert "last</pre>" in page.text and "1 GB" in words(page) and len(page.text) < 200_000

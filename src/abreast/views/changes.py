@@ -1,4 +1,4 @@
-"""What a unit or a run has changed, as git tells it. Looking writes nothing to a repository or a worktree."""
+"""What a unit or a run has changed, as git tells it. Looking changes no ref, index or worktree."""
 
 import os
 import shutil
@@ -6,12 +6,13 @@ import signal
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from msgspec import Struct
 
-from abreast.git import caches, worktrees
+from abreast.git import caches, reverting, worktrees
 from abreast.git.command import failure, git, git_list, run_git, top_level
 from abreast.git.trees import nul_separated
 from abreast.runner.state.records import RunState
@@ -24,11 +25,13 @@ _PLAIN_PATCH = (
 _TOO_BIG_TO_READ = ("-c", "core.bigFileThreshold=8m")
 """Git then calls a larger file binary, and does not load it."""
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
+_LETTERS = {"added": "A", "deleted": "D", "renamed": "R", "modified": "MTU"}
 
 
 class Change(NamedTuple):
     repo: str
     base: str
+    """A commit or a tree."""
     commit: str | None
     """None while the work is only in `worktree`."""
     worktree: str | None = None
@@ -38,7 +41,11 @@ class File(Struct, frozen=True):
     path: str
     status: str
     """`added`, `deleted`, `modified` or `renamed`."""
-    old_path: str | None = None
+    old_path: str | None
+    old_mode: str
+    new_mode: str
+    ids: str
+    """Of both sides' content. That of a worktree's file may be all zeros."""
 
 
 def of_run(state: RunState) -> list[Change]:
@@ -50,16 +57,17 @@ def of_run(state: RunState) -> list[Change]:
 
 
 def of_unit(state: RunState, label: str) -> list[Change]:
-    """Empty for a unit that has not started, or that works in place."""
+    """With what merged before a revision. Empty for a unit that has not started, or that works in place."""
     repo = next(unit.repo for unit in state.plan.units if unit.label == label)
     record, candidate = state.units[label], state.units[label].candidate
     if not (candidate.base and candidate.work):
         return []
+    base = reverting.without(Path(repo), candidate.base, (*record.commits, *record.undone))
     is_unsaved = record.phase in ("working", "saving") and candidate.checked_out and candidate.worktree
     # An agent may have broken its worktree, and git would then look in some repository above it.
     if is_unsaved and top_level(Path(is_unsaved)) == Path(is_unsaved):
-        return [Change(repo, candidate.base, None, candidate.worktree)]
-    return [Change(repo, candidate.base, candidate.work)]
+        return [Change(repo, base, None, candidate.worktree)]
+    return [Change(repo, base, candidate.work)]
 
 
 def why_none(state: RunState, label: str | None) -> str:
@@ -71,49 +79,59 @@ def why_none(state: RunState, label: str | None) -> str:
     return f"{label} has changed nothing."
 
 
+@dataclass(frozen=True)
 class Diff:
-    def __init__(self, folder: Path, revisions: Sequence[str], env: dict[str, str]) -> None:
-        self._folder = folder
-        self._revisions = revisions
-        self._env = env
+    change: Change
+    env: dict[str, str] = field(default_factory=dict, compare=False)
 
     def files(self) -> list[File]:
-        options = (*_PLAIN_PATCH, "--name-status", "-z", *self._revisions, "--")
-        fields = iter(
-            git_list(self._folder, *_TOO_BIG_TO_READ, *worktrees.WHOLE, "diff", *options, env=self._env)
-        )
-        found = []
-        for letters in fields:
-            old_path = next(fields) if letters[0] == "R" else None
-            found.append(File(next(fields), _STATUSES.get(letters[0], "modified"), old_path))
+        command = self._command(_TOO_BIG_TO_READ, ("--raw", "--no-abbrev", "-z"))
+        fields, found = iter(git_list(self._folder, *command, env=self.env)), []
+        for record in fields:
+            old_mode, new_mode, old_id, new_id, letters = record[1:].split()
+            status = _STATUSES.get(letters[0], "modified")
+            old_path = next(fields) if status == "renamed" else None
+            found.append(File(next(fields), status, old_path, old_mode, new_mode, old_id + new_id))
         return found
+
+    def version(self, file: File) -> str:
+        """Changes when either side of the file does."""
+        version = file.old_mode + file.new_mode + file.ids
+        if self.change.worktree:
+            with suppress(OSError):
+                return f"{version} {os.lstat(self._folder / file.path).st_ctime_ns}"
+        return version
 
     def write_exactly(self, descriptor: int) -> None:
         """The whole patch, binary files included."""
-        self._write(descriptor, (), ("-U3", "--binary"), ())
+        self._write(descriptor, self._command((), ("-U3", "--binary")))
 
     @contextmanager
-    def to_read(self, *, of: File | None = None, stat_width: int | None = None) -> Iterator[IO[bytes]]:
-        """The patch, or its figures, in a temporary file."""
-        paths = [path for path in (of.old_path, of.path) if path] if of else []
-        with tempfile.TemporaryFile() as file:
-            form = f"--stat={stat_width}" if stat_width else "-U3"
-            self._write(file.fileno(), _TOO_BIG_TO_READ, (form,), paths)
-            file.seek(0)
-            yield file
+    def to_read(
+        self, *, of: Sequence[File] = (), around: int = 3, stat_width: int | None = None
+    ) -> Iterator[IO[bytes]]:
+        """The patch, or its figures, in a temporary file. `around` counts unchanged lines."""
+        options = [f"--stat={stat_width}" if stat_width else f"-U{around}"]
+        if statuses := {file.status for file in of}:
+            # A path also stands for all below it, where a folder takes a file's place or the reverse.
+            options += ["--diff-filter=" + "".join(_LETTERS[status] for status in statuses)]
+            options += [] if "renamed" in statuses else ["--no-renames"]
+        paths = [path for file in of for path in (file.old_path, file.path) if path]
+        with tempfile.TemporaryFile() as output:
+            self._write(output.fileno(), [*self._command(_TOO_BIG_TO_READ, options), *paths])
+            output.seek(0)
+            yield output
 
-    def _write(self, output: int, settings: Sequence[str], form: Sequence[str], paths: Sequence[str]) -> None:
-        arguments = (
-            *settings,
-            *worktrees.WHOLE,
-            "diff",
-            *_PLAIN_PATCH,
-            *form,
-            *self._revisions,
-            "--",
-            *paths,
-        )
-        done = run_git(self._folder, *arguments, env=self._env, stdout=output)
+    @property
+    def _folder(self) -> Path:
+        return Path(self.change.worktree or self.change.repo)
+
+    def _command(self, settings: Sequence[str], options: Sequence[str]) -> list[str]:
+        revisions = filter(None, (self.change.base, self.change.commit))
+        return [*settings, *worktrees.WHOLE, "diff", *_PLAIN_PATCH, *options, *revisions, "--"]
+
+    def _write(self, output: int, command: Sequence[str]) -> None:
+        done = run_git(self._folder, *command, env=self.env, stdout=output)
         if done.returncode not in (0, -signal.SIGPIPE):
             raise failure(done, self._folder, "diff")
 
@@ -121,7 +139,7 @@ class Diff:
 @contextmanager
 def diff(change: Change) -> Iterator[Diff]:
     if change.commit:
-        yield Diff(Path(change.repo), (change.base, change.commit), {})
+        yield Diff(change)
         return
     assert change.worktree
     folder = Path(change.worktree)
@@ -132,7 +150,7 @@ def diff(change: Change) -> Iterator[Diff]:
         with suppress(FileNotFoundError):
             shutil.copy2(index, env["GIT_INDEX_FILE"])
         _list_new_files(folder, env)
-        yield Diff(folder, (change.base,), env)
+        yield Diff(change, env)
 
 
 def _list_new_files(folder: Path, env: dict[str, str]) -> None:

@@ -1,41 +1,57 @@
 """A patch as lines to review. A character that could hide a change is spelled out, never dropped."""
 
 import re
-from collections.abc import Iterator
-from typing import IO, Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
-from abreast.text import plain
-
-_LINE_BYTES = 4000
-_HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
-_MAYBE_HIDDEN = re.compile(r"[^\t -~]")
+MAYBE_HIDDEN = re.compile(r"[^\t -~]")
+MODES = {"100644": "file", "100755": "executable file", "120000": "symbolic link", "160000": "submodule"}
+_HUNK = re.compile(rb"@@ -(\d+)\S* \+(\d+)")
 
 
 class Line(NamedTuple):
     kind: Literal["header", "hunk", "added", "removed", "same", "note"]
     text: str
+    """With its sign. It must be made `visible`."""
     old: int | None = None
     new: int | None = None
 
 
 def visible(text: str) -> str:
-    def spelled(found: re.Match[str]) -> str:
-        return found[0] if found[0] != "\n" and plain(found[0]) else ascii(found[0])[1:-1]
-
-    return text if text.isprintable() else _MAYBE_HIDDEN.sub(spelled, text)
+    return text if text.isprintable() else MAYBE_HIDDEN.sub(lambda found: _spelled(found[0]), text)
 
 
-def lines(patch: IO[bytes]) -> Iterator[Line]:
-    old = new = 0
-    in_hunk = False
-    for text in _texts(patch):
-        if hunk := _HUNK.match(text):
-            old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
-            yield Line("hunk", text)
-        elif not in_hunk or text.startswith("diff "):
-            in_hunk = False
-            yield Line("header", text)
-        elif text.startswith("+"):
+def _spelled(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":  # A byte that is not UTF-8.
+        return f"\\x{ord(character) - 0xDC00:x}"
+    return character if character.isprintable() else ascii(character)[1:-1]
+
+
+def lines(patch: Iterable[bytes]) -> Iterator[Line]:
+    hunk: list[bytes] = []
+    for line in patch:
+        if hunk and line.startswith((b"@@", b"diff ")):
+            yield from _of_hunk(*hunk)
+            hunk = []
+        if hunk or _HUNK.match(line):
+            hunk.append(line)
+        else:
+            yield Line("header", _text(line, b"\n"))
+    if hunk:
+        yield from _of_hunk(*hunk)
+
+
+def _of_hunk(heading: bytes, *body: bytes) -> Iterator[Line]:
+    numbers = _HUNK.match(heading)
+    assert numbers
+    old, new = int(numbers[1]), int(numbers[2])
+    yield Line("hunk", _text(heading, b"\n"))
+    # A carriage return is worth showing only beside lines that lack one. A last line may have no end at all.
+    ended = (line for line, after in zip(body, (*body[1:], b""), strict=True) if not after.startswith(b"\\"))
+    end = b"\r\n" if all(line.endswith(b"\r\n") or line.startswith(b"\\") for line in ended) else b"\n"
+    for line in body:
+        text = _text(line, end)
+        if text.startswith("+"):
             yield Line("added", text, None, new)
             new += 1
         elif text.startswith("-"):
@@ -48,9 +64,5 @@ def lines(patch: IO[bytes]) -> Iterator[Line]:
             old, new = old + 1, new + 1
 
 
-def _texts(patch: IO[bytes]) -> Iterator[str]:
-    for line in patch:
-        whole = line.removesuffix(b"\n").removesuffix(b"\r")
-        rest = len(whole) - _LINE_BYTES
-        text = visible(whole[:_LINE_BYTES].decode(errors="replace"))
-        yield f"{text}… ({rest:,} more bytes)" if rest > 0 else text
+def _text(line: bytes, end: bytes) -> str:
+    return line.removesuffix(end).removesuffix(b"\n").decode(errors="surrogateescape")

@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from abreast.serve.dashboard import paging
+from abreast.serve.dashboard.review import Review
 from abreast.serve.dashboard.site import NotHere, Visit, is_there
 from abreast.views import changes, documents, logs, run_list
 
@@ -38,8 +39,11 @@ def overview(visit: Visit) -> Response:
 
 
 def diff(visit: Visit) -> Response:
-    found = paging.diff_page(visit, changes.of_run(visit.run.state))
-    return visit.page("run_diff.html", run=visit.run, diff=found)
+    state = visit.run.state
+    merged = [unit for unit in state.plan.units if state.units[unit.label].commits]
+    review = Review(visit, changes.of_run(state), merged)
+    why_none = "Nothing has merged. Each unit's page has its own work."
+    return visit.page("review.html", run=visit.run, review=review, why_none=why_none)
 
 
 def events(visit: Visit) -> Response:

@@ -107,12 +107,14 @@ def is_there(location: str) -> bool:
 
 def asset(visit: Visit) -> Response:
     own = files("abreast.serve.dashboard").joinpath("assets")
-    match visit.request.path_params["name"]:
-        case "style.css":
-            sheet = html.style_sheet() + own.joinpath("dashboard.css").read_text(encoding="utf-8")
-            return Response(sheet, media_type="text/css")
-        case "live.js":
-            return Response(own.joinpath("live.js").read_bytes(), media_type="text/javascript")
+    name = visit.request.path_params["name"]
+    if name == "style.css":
+        sheet = html.style_sheet() + own.joinpath("dashboard.css").read_text(encoding="utf-8")
+        return Response(sheet, media_type="text/css")
+    for file in own.iterdir():
+        if file.name == name:
+            kind = "text/css" if name.endswith(".css") else "text/javascript"
+            return Response(file.read_bytes(), media_type=kind)
     raise NotHere("There is no such file.")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from abreast.serve.dashboard import paging
+from abreast.serve.dashboard.review import Review
 from abreast.serve.dashboard.site import NotHere, Visit
 from abreast.text import one_line
 from abreast.views import changes, unit_detail, words
@@ -31,8 +32,8 @@ def prompt(visit: Visit) -> Response:
 
 def diff(visit: Visit) -> Response:
     state, label = visit.run.state, _label(visit)
-    found = paging.diff_page(visit, changes.of_unit(state, label))
-    return _page(visit, "unit_diff.html", diff=found, why_none=changes.why_none(state, label))
+    review = Review(visit, changes.of_unit(state, label), [state.plan.unit(label)])
+    return _page(visit, "review.html", review=review, why_none=changes.why_none(state, label))
 
 
 def logs(visit: Visit) -> Response:

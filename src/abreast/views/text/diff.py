@@ -1,5 +1,6 @@
 """Prints changes: to review on a terminal, as an exact patch in a pipe, or as JSON."""
 
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from abreast.views.text import terminal
 _JSON_PATCH_BYTES = 1024 * 1024
 _COLOURS = {"hunk": "cyan", "added": "green", "removed": "red"}
 _LINES_AT_ONCE = 500
+_UNUSUAL_MODE = re.compile(r"(?:(?:old|new|new file|deleted file) mode|index \S+) (100755|120000|160000)")
 
 
 def print_patch(changes: list[Change]) -> None:
@@ -53,12 +55,20 @@ def _to_review(changes: list[Change], stat_width: int | None = None) -> Iterator
     for change in changes:
         yield _title(change, changes)
         with diff(change) as found, found.to_read(stat_width=stat_width) as file:
-            styled = (f"{line.text if stat_width else _styled(line)}\n" for line in patch.lines(file))
+            styled = (
+                f"{patch.visible(line.text) if stat_width else _styled(line)}\n" for line in patch.lines(file)
+            )
             while chunk := "".join(islice(styled, _LINES_AT_ONCE)):
                 yield chunk
 
 
 def _styled(line: patch.Line) -> str:
+    text = patch.visible(line.text)
     if line.kind == "header":
-        return terminal.heading(line.text)
-    return click.style(line.text, fg=_COLOURS[line.kind]) if line.kind in _COLOURS else line.text
+        mode = _UNUSUAL_MODE.fullmatch(text)
+        return terminal.heading(f"{text} ({patch.MODES[mode[1]]})" if mode else text)
+    if line.kind not in _COLOURS:
+        return text
+    colour, words = _COLOURS[line.kind], text.rstrip(" \t")
+    blanks = text[len(words) :]
+    return click.style(words, fg=colour) + (blanks and click.style(blanks, bg=colour))

@@ -16,7 +16,7 @@ function patch(node, fresh) {
     if (!fresh.hasAttribute(name) && name !== "open") node.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
-    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+    if (node.getAttribute(name) !== value && name !== "open") node.setAttribute(name, value);
   }
   patchChildren(node, fresh);
 }
@@ -59,6 +59,7 @@ async function refresh() {
   version = response.headers.get("ETag");
   document.title = page.title;
   patch(main, fresh);
+  main.dispatchEvent(new Event("refreshed"));
   if (followsLog && location.pathname.endsWith("/logs")) scrollTo(0, root.scrollHeight);
 }
 

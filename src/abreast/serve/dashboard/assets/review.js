@@ -1,0 +1,213 @@
+// The review page: marks files as read, moves by keys, and follows the reader in the tree.
+// The page can be read without this.
+
+const main = document.querySelector("main");
+const all = (selector) => [...main.querySelectorAll(selector)];
+const byId = (id) => document.getElementById(id);
+
+// A browser may refuse to store anything. What is kept then lasts as long as the page.
+function kept(name, otherwise) {
+  try {
+    return JSON.parse(localStorage.getItem(name)) ?? otherwise;
+  } catch {
+    return otherwise;
+  }
+}
+
+function keep(name, value) {
+  try {
+    localStorage.setItem(name, JSON.stringify(value));
+  } catch {}
+}
+
+// Files marked as read: for each one's key, the version that was read.
+
+const query = new URLSearchParams(location.search);
+const readName = ["abreast-read", location.pathname, query.get("old"), query.get("new")].join(" ").trim();
+let read = kept(readName, {});
+let usesKeys = kept("abreast-keys", true);
+
+const isRead = ({ dataset }) => read[dataset.key] === dataset.version;
+
+function show() {
+  if (!byId("review")) return;
+  for (const each of all("[data-version]")) {
+    each.classList.toggle("is-read", isRead(each));
+    each.classList.toggle("is-stale", each.dataset.key in read && !isRead(each));
+  }
+  for (const file of all(".diff")) file.querySelector(".read").checked = isRead(file);
+  const listed = all(".tree [data-version]");
+  byId("read-count").textContent = `${listed.filter(isRead).length} of ${listed.length} in the tree read`;
+  byId("use-keys").checked = usesKeys;
+  showPlace();
+}
+
+function mark(file, asRead) {
+  read = kept(readName, read);
+  if (asRead) read[file.dataset.key] = file.dataset.version;
+  else delete read[file.dataset.key];
+  keep(readName, read);
+  // A file stays open while the address names one of its lines.
+  if (asRead && file.querySelector(":target")) location.replace(`#${file.id}`);
+  show();
+  if (file.getBoundingClientRect().top < 0) file.scrollIntoView();
+}
+
+// The reader's place: what has the focus if that is in sight, and otherwise the top of the window.
+
+function focused() {
+  const element = document.activeElement;
+  if (!element?.closest(".diff")) return null;
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight ? element : null;
+}
+
+function currentFile() {
+  return focused()?.closest(".diff") ?? all(".diff").find((file) => file.getBoundingClientRect().bottom > 40);
+}
+
+let placeShown;
+
+function showPlace() {
+  const tree = byId("tree");
+  const link = tree?.querySelector(`[data-key="${currentFile()?.dataset.key}"]`);
+  const before = tree?.querySelector("[aria-current]");
+  if (!link || link === before) return;
+  before?.removeAttribute("aria-current");
+  link.setAttribute("aria-current", "true");
+  if (link.dataset.key === placeShown) return;
+  placeShown = link.dataset.key;
+  const [inner, outer] = [link, tree].map((element) => element.getBoundingClientRect());
+  if (inner.top < outer.top || inner.bottom > outer.bottom) tree.scrollTop += inner.top - outer.top - outer.height / 2;
+}
+
+function goTo(element) {
+  element.scrollIntoView();
+  (element.matches(".change") ? element.querySelector(".row") : element).focus({ preventScroll: true, focusVisible: true });
+  showPlace();
+}
+
+// `step` is 1 or -1.
+function neighbour(selector, step) {
+  const choices = all(selector).filter((element) => element.offsetParent);
+  if (step < 0) choices.reverse();
+  const from = focused()?.closest(selector) ?? focused();
+  const order = step > 0 ? Node.DOCUMENT_POSITION_FOLLOWING : Node.DOCUMENT_POSITION_PRECEDING;
+  return choices.find((element) =>
+    from ? from.compareDocumentPosition(element) & order : step * (element.getBoundingClientRect().top - 5) > 1,
+  );
+}
+
+function move(selector, step, { turnsPage = true } = {}) {
+  const next = neighbour(selector, step);
+  const page = main.querySelector(`#pages-foot [rel="${step > 0 ? "next" : "prev"}"]`);
+  if (next) goTo(next);
+  else if (page && turnsPage) location.href = `${page.href}#${step > 0 ? "first" : "last"}-file`;
+  else if (step > 0 && turnsPage) byId("pages-foot")?.scrollIntoView({ block: "nearest" });
+}
+
+// Side by side, a move stays on its side unless that has no line there.
+function rowAfter(row, step) {
+  const lines = [...row.closest(".diff").querySelectorAll(".sides, :not(.sides) > .row")];
+  const line = lines[lines.indexOf(row.closest(".sides") ?? row) + step];
+  if (!line?.matches(".sides")) return line;
+  return line.querySelector(`[data-side="${row.dataset.side}"]`) ?? line.querySelector(".row");
+}
+
+const ARROWS = {
+  ArrowDown: (row) => rowAfter(row, 1),
+  ArrowUp: (row) => rowAfter(row, -1),
+  ArrowLeft: (row) => row.closest(".sides")?.querySelector('[data-side="old"]'),
+  ArrowRight: (row) => row.closest(".sides")?.querySelector('[data-side="new"]'),
+};
+
+main.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (!target.matches(".row") || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const row = focused() && ARROWS[key]?.(target);
+  if (!row) return;
+  event.preventDefault();
+  row.focus({ preventScroll: true, focusVisible: true });
+  row.scrollIntoView({ block: "nearest" });
+});
+
+function arrive() {
+  const file = { "#first-file": all(".diff")[0], "#last-file": all(".diff").at(-1) }[location.hash];
+  if (!file) return;
+  history.replaceState(null, "", `#${file.id}`);
+  goTo(file);
+}
+
+function layOut(link) {
+  document.cookie = `abreast-view=${link.dataset.view}; path=/; max-age=31536000; samesite=strict`;
+  const file = currentFile();
+  if (file && (focused() || file.getBoundingClientRect().top < 40)) link.hash = file.id;
+}
+
+function filter(text) {
+  const address = new URL(location.href);
+  for (const name of ["page", "file", "whole", "part", "line", "find"]) address.searchParams.delete(name);
+  if (text) address.searchParams.set("find", text);
+  address.hash = "";
+  location.href = address;
+}
+
+const KEYS = {
+  j: () => move(".diff", 1),
+  k: () => move(".diff", -1),
+  n: () => move(".change", 1),
+  p: () => move(".change", -1),
+  "]": () => move(".note", 1, { turnsPage: false }),
+  "[": () => move(".note", -1, { turnsPage: false }),
+  r: (file = currentFile()) => {
+    if (!file) return;
+    mark(file, !isRead(file));
+    goTo(file);
+    if (isRead(file)) move(".diff", 1);
+  },
+  w: () => currentFile()?.querySelector(".extent")?.click(),
+  s: () => main.querySelector("[data-view]:not([aria-current])").click(),
+  "/": () => byId("find").focus(),
+  "?": () => byId("keys").showModal(),
+};
+
+addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (target.id === "find" && key === "Enter") return filter(target.value.trim());
+  if (target.id === "find" && key === "Escape") return target.blur();
+  const isTyping = target.isContentEditable || target.matches("textarea, select, input:not([type=checkbox])");
+  // Some keyboards need AltGr or Option for a bracket.
+  const isChord = event.metaKey || (event.ctrlKey && !event.getModifierState("AltGraph")) || (event.altKey && /\w/.test(key));
+  if (!usesKeys || isTyping || isChord || !byId("review") || document.querySelector("dialog[open]")) return;
+  if (!Object.hasOwn(KEYS, key)) return;
+  event.preventDefault();
+  KEYS[key]();
+});
+
+main.addEventListener("change", ({ target }) => {
+  if (target.matches(".read")) mark(target.closest(".diff"), target.checked);
+  if (target.id === "use-keys") keep("abreast-keys", (usesKeys = target.checked));
+});
+
+main.addEventListener("click", ({ target }) => {
+  if (target.closest("#show-keys")) byId("keys").showModal();
+  if (target.id === "close-keys" || target.id === "keys") byId("keys").close();
+  if (target.matches("[data-view]")) layOut(target);
+});
+
+// Side by side, a selection stays on the side where it began.
+main.addEventListener("pointerdown", ({ target }) => {
+  const side = target.closest(".sides .row")?.dataset.side;
+  for (const each of ["old", "new"]) document.body.classList.toggle(`selecting-${each}`, side === each);
+});
+
+main.addEventListener("refreshed", show);
+addEventListener("scroll", showPlace, { passive: true });
+addEventListener("storage", () => {
+  read = kept(readName, read);
+  show();
+});
+
+document.documentElement.classList.add("has-script");
+show();
+arrive();

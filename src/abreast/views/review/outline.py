@@ -1,0 +1,104 @@
+"""The files of a diff in the order in which to read them, and as a tree."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from abreast.views.changes import Diff, File
+from abreast.views.logs import key_of
+from abreast.views.review import notes
+from abreast.views.review.memory import remembered
+from abreast.views.review.notes import Checks, Note
+
+_RANKS = {kind: rank for rank, kind in enumerate(notes.HEADINGS)}
+
+
+class Entry(NamedTuple):
+    diff: Diff
+    file: File
+    notes: Sequence[Note] = ()
+
+    @property
+    def key(self) -> str:
+        """Names the file in an address."""
+        return key_of(os.path.join(self.diff.change.repo, self.file.path))
+
+    @property
+    def version(self) -> str:
+        """Changes when either side of the file does."""
+        return key_of(self.diff.version(self.file))
+
+
+class Outline(NamedTuple):
+    entries: list[Entry]
+    """Those with notes come first."""
+    elsewhere: list[Note]
+    """Findings that are about none of its files."""
+    is_searched: bool
+    """Whether all of it was, for tests and suppressions."""
+
+    def notes_of(self, kind: str) -> list[tuple[Entry | None, Note]]:
+        found: list[tuple[Entry | None, Note]] = []
+        for entry in self.entries:
+            if not entry.notes:
+                break
+            found += [(entry, note) for note in entry.notes if note.kind == kind]
+        return found + [(None, note) for note in self.elsewhere if note.kind == kind]
+
+
+@dataclass
+class Folder:
+    name: str = ""
+    children: dict[str, "Folder | Entry"] = field(default_factory=dict)
+    """A folder's key ends in a slash, since a file of its name may be what it replaces."""
+
+
+def of(diffs: Iterable[tuple[Diff, Checks, Sequence[Note]]]) -> Outline:
+    """Each diff comes with the notes that the run has recorded."""
+    first, rest, elsewhere, is_searched = [], [], [], True
+    for diff, checks, recorded in diffs:
+        entries, found, is_all = _searched(diff, checks)
+        by_path = defaultdict(list)
+        for note in sorted([*recorded, *found], key=lambda note: _RANKS[note.kind]):
+            by_path[note.path and os.path.normpath(note.path)].append(note)
+        for entry in entries:
+            if entry.file.path in by_path:
+                first.append(entry._replace(notes=by_path.pop(entry.file.path)))
+            else:
+                rest.append(entry)
+        elsewhere += [note for each in by_path.values() for note in each if note.kind == "finding"]
+        is_searched &= is_all
+    first.sort(key=lambda entry: _RANKS[entry.notes[0].kind])
+    return Outline(first + rest, elsewhere, is_searched)
+
+
+@remembered(8)
+def _searched(diff: Diff, checks: Checks) -> tuple[list[Entry], list[Note], bool]:
+    files = diff.files()
+    marked, is_all = notes.marked(diff, files)
+    found = [*notes.protected(diff, files, checks), *marked]
+    return [Entry(diff, file) for file in files], found, is_all and len(files) <= notes.MOST_FILES
+
+
+def tree(entries: Iterable[tuple[str, Entry]]) -> Folder:
+    """Of entries with their paths. A folder that holds only another is one with it."""
+    root = Folder()
+    for path, entry in sorted(entries, key=lambda each: each[0]):
+        *names, last = path.split("/")
+        folder = root
+        # Far more than anyone can follow, and far less than Python can recurse.
+        for name in [*names[:30], "/".join(names[30:])] if len(names) > 30 else names:
+            child = folder.children.setdefault(f"{name}/", Folder(name))
+            assert isinstance(child, Folder)
+            folder = child
+        folder.children[last] = entry
+    return _joined(root)
+
+
+def _joined(folder: Folder) -> Folder:
+    children = {key: _joined(c) if isinstance(c, Folder) else c for key, c in folder.children.items()}
+    if folder.name and len(children) == 1 and isinstance(only := next(iter(children.values())), Folder):
+        return Folder(f"{folder.name}/{only.name}", only.children)
+    return Folder(folder.name, children)
