@@ -64,7 +64,7 @@ def test_joined_agents_keep_apart_for_as_long_as_they_live(bus, repo, join):
     assert not (repo.parent / ".worktrees").exists()
     ann.stdin.close()
     assert ann.wait() == 7
-    assert [event.payload for event in bus.logged("death")] == [{"reason": "left"}]
+    assert [event.payload for event in bus.logged("death")] == [{"reason": "exited with 7"}]
     assert edit_as("bob", repo, "src/a.py") == ""
 
 

@@ -205,4 +205,4 @@ def test_the_postmortem_tells_what_happened_and_holds_no_free_text(bus, clock):
     assert [entry.type for entry in ann.timeline[-3:]] == ["drift_report", "suicide_intent", "death"]
     assert (bob.timeline[-1].type, bob.timeline[-1].times) == ("ack_due", 2)
     assert secret not in json.dumps(msgspec.to_builtins([ann, bob]))
-    assert postmortems(bus.store) == [ann, bob]
+    assert postmortems(bus.store) == [bob, ann], "the latest to end comes last"

@@ -13,12 +13,14 @@ from abreast.bus.lineage import Lineage, lineage
 from abreast.bus.postmortem import Postmortem, postmortems
 from abreast.errors import InvalidInput
 from abreast.operations import Context, Json
+from abreast.placeholders import refuse_placeholder
 
 
 def _payload(text: str) -> Json:
     """A JSON object stands for itself, and anything else is text."""
     if not text.strip():
         raise InvalidInput("The text is empty. Say something.")
+    refuse_placeholder(text, "your message")
     is_json = re.match(r'\s*\{\s*"', text)
     return decode(text.encode(errors="surrogateescape")) if is_json else {"text": text}
 

@@ -62,16 +62,24 @@ class Postmortem(Struct):
 
 
 def postmortems(store: Store, agent_id: str | None = None, run_id: str | None = None) -> list[Postmortem]:
-    """Of one agent, of one run, or else of the 20 agents that registered last."""
+    """Of one agent, of one run, or else of the latest 20 that live and then the 20 that ended last."""
     with store.read() as tx:
         if agent_id:
             found = [board.agent_named(tx, agent_id, run_id)]
         elif run_id:
             found = agents.select(tx, "cast_id = ? ORDER BY registered_at, id", run_id)
         else:
-            latest = "id IN (SELECT id FROM bus_clones ORDER BY registered_at DESC, id DESC LIMIT ?)"
-            found = agents.select(tx, f"{latest} ORDER BY registered_at, id", _LATEST_AGENTS)
+            found = _latest(tx)
         return [_postmortem(tx, agent) for agent in found]
+
+
+def _latest(tx: Transaction) -> list[Agent]:
+    last_event = "COALESCE((SELECT MAX(id) FROM events WHERE actor = bus_clones.id), 0)"
+    dead = agents.select(tx, f"state = 'DEAD' ORDER BY {last_event} DESC, id LIMIT ?", _LATEST_AGENTS)
+    living, unreaped = list[Agent](), list[Agent]()
+    for agent in agents.select(tx, "state <> 'DEAD' ORDER BY registered_at, id"):
+        (unreaped if lifecycle.stale_reason(tx, agent) else living).append(agent)
+    return [*living[-_LATEST_AGENTS:], *[*reversed(dead), *unreaped][-_LATEST_AGENTS:]]
 
 
 def _postmortem(tx: Transaction, agent: Agent) -> Postmortem:

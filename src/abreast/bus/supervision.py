@@ -164,6 +164,14 @@ def unregister(store: Store, agent_id: str, reason: str) -> None:
             lifecycle.mark_dead(tx, agent, one_line(reason, 80))
 
 
+def note_exit(store: Store, agent_id: str, code: int | None) -> None:
+    """A joined agent's command has ended. As in a shell, a code above 128 stands for a signal."""
+    if code:
+        signals = {128 + number: f"killed by {number.name}" for number in signal.Signals}
+        with suppress(StoreUnavailable):
+            unregister(store, agent_id, signals.get(code, f"exited with {code}"))
+
+
 def from_root(root: str | Path, patterns: Sequence[str]) -> list[str]:
     """Checked patterns as a person types them: from the repository's root, or absolute and inside it."""
     found = []

@@ -85,6 +85,7 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
         if attached == argv and not extra:
             _say(f"{os.path.basename(argv[0])} has no hook, so it must call manta.lock itself.")
         code = guarded.run(attached, {**env, **extra}, lambda: False)
+        supervision.note_exit(store, name, code)
     if worktree:
         branch = supervision.branch_of(name)
         _say(f"The work of {name} is in {folder}, on the branch {branch}.")

@@ -15,7 +15,7 @@ def command(clone: str | None, run: str | None, as_json: bool) -> None:
 
     That is its timeline, reaped locks, blocked edits, drift, missed acks, fragility and cause of death.
     AGENT is a name on the bus, or any unique start of a unit's label. Without one, it shows the 20 that
-    registered last.
+    ended last, the latest on top, and then those that live.
 
     \b
     abreast postmortem
@@ -25,5 +25,5 @@ def command(clone: str | None, run: str | None, as_json: bool) -> None:
     from abreast.views.text.postmortem import postmortem_text
 
     found = _bus.perform(commands.show_postmortems, clone and _bus.whole_name(clone, run), run)
-    texts = (postmortem_text(each, whole=clone is not None) for each in found)
+    texts = (postmortem_text(each, whole=clone is not None) for each in (found if run else found[::-1]))
     _bus.show({"clones": found}, as_json, lambda: "\n\n".join(texts) or "No agent has been on the bus.")

@@ -19,6 +19,7 @@ from abreast.git.command import ask, clean_environment, own_folder, top_level
 from abreast.globs.overlap import TooComplex
 from abreast.onboarding.proposal import Proposal, propose, repository_around
 from abreast.onboarding.starter import settings_yaml
+from abreast.placeholders import refuse_placeholder
 from abreast.plan import settings_file
 from abreast.plan.agent_selection import declared_agents
 from abreast.plan.load import PlanRefused, plan_from_text
@@ -50,6 +51,7 @@ def draft_plan(
     request: str, planner: AgentSettings, model: str | None, file: Path | None, say: Callable[[str], None]
 ) -> tuple[Plan, Path]:
     """The latest draft is saved even if it is refused, since it may be one edit from right."""
+    refuse_placeholder(request, "what you want")
     if not request.strip():
         raise InvalidInput('The request is empty. Say what you want done: abreast plan "add CSV export".')
     root = repository_around(Path.cwd())

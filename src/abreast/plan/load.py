@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from abreast.git.command import GitError, ask, top_level
+from abreast.placeholders import refuse_placeholder
 from abreast.plan import branches, labels, settings_file
 from abreast.plan.adding import extended
 from abreast.plan.check import check
@@ -30,6 +31,7 @@ __all__ = [
 
 NONE = "none"
 """As the value of an option, it clears the key."""
+_FILLED_IN = {"-p": "your task", **dict.fromkeys(("--gate", "--setup", "--notify"), "your command")}
 
 
 class PlanFile(NamedTuple):
@@ -285,6 +287,8 @@ def _with_issues(plan: Plan, tasks: Sequence[Task]) -> Plan:
 
 def _refuse_empty(typed: Mapping[str, Sequence[str | None]], review: Review) -> None:
     for option, given in typed.items():
+        for text in filter(None, given if option in _FILLED_IN else ()):
+            refuse_placeholder(text, _FILLED_IN[option])
         if not all(text is None or text.strip() for text in given):
             way_out = "If it is a shell variable, check that it is set."
             if option in ("--gate", "--setup", "--notify"):

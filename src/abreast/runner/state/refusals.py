@@ -3,6 +3,7 @@
 import shlex
 
 from abreast.errors import InvalidInput
+from abreast.placeholders import refuse_placeholder
 from abreast.plan.waves import in_order
 from abreast.runner.state import events as ev
 from abreast.runner.state.records import ACTIVE, IN_QUEUE, STUCK, RunState
@@ -59,9 +60,13 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
         if unit.branch and (record.phase == "done" or label in decided.answers):
             raise not_for_a_branch(state, label)
         if record.phase == "done":
-            raise InvalidInput(f'{label} is done. To change its work, run: abreast revise {label} "TEXT"')
+            revise = (
+                f'run: abreast revise {label} "TEXT"' if unit.prompt else "add a unit with `abreast add`."
+            )
+            raise InvalidInput(f"{label} is done. To change its work, {revise}")
         if label in decided.answers and unit.run:
             raise InvalidInput(f"{label} is a command, so it can't be answered. Use --retry {label}.")
+        refuse_placeholder(decided.answers.get(label, ""), "your answer")
         if is_live and record.phase in ACTIVE and label not in decided.skip:
             raise InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
         if label in decided.verify and not record.attempts:
@@ -103,6 +108,7 @@ def _check_revision(state: RunState, request: ev.Revised) -> None:
         raise not_for_a_branch(state, label)
     if not request.feedback.strip():
         raise InvalidInput(f'Say what should change: abreast revise {label} "TEXT".')
+    refuse_placeholder(request.feedback, "what should change")
     if state.plan.unit(label).run:
         raise InvalidInput(f"{label} is a command, so there is no agent to take feedback.")
     if record.phase in IN_QUEUE:
