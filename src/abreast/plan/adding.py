@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast.agents.protocol import AgentSettings
-from abreast.plan import candidates, format, reviewers
+from abreast.plan import candidates, format, hidden_gates, reviewers
 from abreast.plan.agent_selection import check_agents, declared_agents
 from abreast.plan.check import note_risks, repo_settings
 from abreast.plan.gates import notes_on_gates
@@ -29,6 +29,7 @@ def extended(run: Plan, tree: Node, review: Review, *, folder: Path, may_overlap
     fields = format.PLAN.read(tree, "", review)
     if fields is None:
         raise PlanRefused(review.problems)
+    hidden_gates.anchor_folders(fields, folder)
     patterns = Patterns(review)
     drafts = draft_units(fields, patterns, review)
     _check_free_labels(run, drafts, review)
@@ -55,7 +56,11 @@ def extended(run: Plan, tree: Node, review: Review, *, folder: Path, may_overlap
     check_agents(plan, fields, drafts, review)
     check_in_place(plan, everything, review)
     check_scopes(plan, everything, review, earlier={unit.label for unit in run.units}, exempt=may_overlap)
+    hidden_gates.check_gates(plan, review)
     review.refuse_if_any()
+    plan = replace(plan, hidden_files=hidden_gates.files_naming_gates(plan, review, folder))
+    if plan.hidden_gates != run.hidden_gates:
+        review.note("The added hidden gates are only unadvertised to agents that are at work already.")
     note_risks(plan, review)
     still_true = [note for note in run.notes if note not in notes_on_gates(run)]
     return replace(plan, notes=tuple(dict.fromkeys([*still_true, *review.notes])))
@@ -120,4 +125,5 @@ def with_added_units(old: Plan, new: Plan) -> Plan:
         before, after = (inherited(plan.settings(unit.repo), plan.limits) for plan in (old, new))
         kept.append(replace(unit, **{key: after[key] for key in before if getattr(unit, key) == before[key]}))
     agents = {name: old.agents[name] for unit in kept for name in unit.agents}
-    return replace(new, units=(*listed, *kept), agents=agents | new.agents)
+    hidden_files = tuple(dict.fromkeys([*old.hidden_files, *new.hidden_files]))
+    return replace(new, units=(*listed, *kept), agents=agents | new.agents, hidden_files=hidden_files)

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from abreast.agents.protocol import AgentSettings
-from abreast.plan import candidates, format, reviewers
+from abreast.plan import candidates, format, hidden_gates, reviewers
 from abreast.plan.agent_selection import check_agents, declared_agents, judges_by_default
 from abreast.plan.commit_template import problem_with
 from abreast.plan.gates import notes_on_gates
@@ -34,6 +34,7 @@ def check(
     own = format.PLAN.read(tree, "", review)
     if own is None:
         raise PlanRefused(review.problems)
+    hidden_gates.anchor_folders(own, folder)
     patterns = Patterns(review)
     drafts = draft_units(own, patterns, review)
     resolve_needs(drafts, review)
@@ -78,7 +79,9 @@ def check(
     check_in_place(plan, drafts, review)
     if "overlap" not in fields.invalid:
         check_scopes(plan, drafts, review)
+    hidden_gates.check_gates(plan, review)
     review.refuse_if_any()
+    plan = replace(plan, hidden_files=hidden_gates.files_naming_gates(plan, review, folder))
     note_risks(plan, review)
     return replace(plan, notes=tuple(review.notes))
 
@@ -124,7 +127,7 @@ def _commit_style(fields: Fields, review: Review) -> CommitStyle | None:
 
 
 def _note_unverified_work(plan: Plan, review: Review) -> None:
-    for note in notes_on_gates(plan):
+    for note in (*notes_on_gates(plan), *hidden_gates.notes_on_hidden_gates(plan)):
         review.note(note)
     for unit in plan.units:
         if unit.writes and unit.in_place:

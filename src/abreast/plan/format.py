@@ -27,6 +27,12 @@ GATE = Record(
             " The gate is then judged test by test.",
         ),
         "flaky": Key(Flag(), "Whether a pass on the second try counts."),
+        "hidden": Key(
+            FlagOr(_NAME),
+            "Whether agents are kept from it. A folder outside the repository is also placed in the tree,"
+            " under its own name, while this gate runs.",
+            mistaken_for="secret private held_out",
+        ),
     },
     "{run: pytest --junitxml=out.xml, junit: out.xml}",
     short="run",

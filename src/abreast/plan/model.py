@@ -23,6 +23,8 @@ class Gate(Struct, frozen=True):
     run: str
     junit: str | None = None
     flaky: bool = False
+    hidden: bool | str = False
+    """Whether agents are kept from it. A text is the absolute path of the folder that it runs with."""
 
 
 class Limits(Struct, frozen=True):
@@ -195,6 +197,8 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     """For those repositories whose settings are not the plan's. Read them all through `settings`."""
     settings_files: dict[str, SettingsFile] = field(default_factory=dict)
     """By repository. It is no plan key."""
+    hidden_files: tuple[str, ...] = ()
+    """The files that name its hidden gates, or did before it was corrected. It is no plan key."""
     limits: Limits = Limits()
     starts_all: bool = False
     """Whether `limits.writers` grows with each unit that is added. It is no plan key."""
@@ -245,6 +249,14 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
                 commands += [*unit.setup, *unit.build, *unit.checks]
         return list(dict.fromkeys(commands))
 
+    @cached_property
+    def hidden_gates(self) -> list[Gate]:
+        return [gate for gate in self._all_gates if gate.hidden]
+
+    @property
+    def hidden_folders(self) -> list[str]:
+        return sorted({gate.hidden for gate in self.hidden_gates if isinstance(gate.hidden, str)})
+
     def is_report(self, path: str) -> bool:
         """Whether a `junit` gate writes this file. An agent that runs such a gate changes nothing by that."""
         return any(names_report(junit, path) for junit in self._reports)
@@ -272,10 +284,13 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
         return {unit.label: unit for unit in self.units}
 
     @cached_property
-    def _reports(self) -> set[str]:
+    def _all_gates(self) -> list[Gate]:
         owners: list[RepoSettings | Unit] = [self._shared_settings, *self.by_repo.values(), *self.units]
-        gates = (gate for owner in owners for gate in owner.gates)
-        return {os.path.normpath(gate.junit) for gate in gates if gate.junit}
+        return list(dict.fromkeys(gate for owner in owners for gate in owner.gates))
+
+    @cached_property
+    def _reports(self) -> set[str]:
+        return {os.path.normpath(gate.junit) for gate in self._all_gates if gate.junit}
 
 
 def names_report(junit: str, path: str) -> bool:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from abreast.git.worktrees import free_path
 from abreast.globs import Scope
-from abreast.plan.model import Base, Plan, Schedule, Unit
+from abreast.plan.model import Base, Gate, Plan, Schedule, Unit
 from abreast.plan.repos import tracked_files
 from abreast.plan.waves import needless_wait, waves
 from abreast.text import count, one_line, plain, some
@@ -81,7 +81,7 @@ def outline(plan: Plan) -> Outline:
         bases=[_base_outline(plan, base) for base in plan.bases],
         setup=plan.setup,
         build=plan.build,
-        gates=tuple(gate.run for gate in plan.gates),
+        gates=tuple(map(_gate, plan.gates)),
         notify=plan.notify,
         schedule=plan.schedule,
         keep_going=plan.keep_going,
@@ -114,6 +114,12 @@ def _hint(plan: Plan, planned: list[list[str]]) -> str | None:
     )
 
 
+def _gate(gate: Gate) -> str:
+    if not gate.hidden:
+        return gate.run
+    return f"{gate.run.rstrip()}  # hidden" + ("" if gate.hidden is True else f", with {gate.hidden}")
+
+
 def _base_outline(plan: Plan, base: Base) -> BaseOutline:
     settings, file = plan.settings(base.repo), plan.settings_files.get(base.repo)
     return BaseOutline(
@@ -124,7 +130,7 @@ def _base_outline(plan: Plan, base: Base) -> BaseOutline:
         from_settings_file=file.keys if file else (),
         setup=settings.setup,
         build=settings.build,
-        gates=tuple(gate.run for gate in settings.gates),
+        gates=tuple(map(_gate, settings.gates)),
     )
 
 
@@ -139,7 +145,7 @@ def _unit_outline(unit: Unit, files: int) -> UnitOutline:
         writes=unit.writes,
         files=files,
         needs=unit.needs,
-        gates=tuple(gate.run for gate in unit.gates),
+        gates=tuple(map(_gate, unit.gates)),
         proves=unit.proves,
         changes_tests=unit.changes_tests,
         best_of=unit.best_of,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git.command import git, git_bytes
-from abreast.plan import format
+from abreast.plan import format, hidden_gates
 from abreast.plan.model import SETTINGS_FILE, RepoSettings, SettingsFile
 from abreast.plan.parse import MAX_BYTES, Node, parse
 from abreast.plan.problems import LineIn, PlanRefused, Review, quoted
@@ -106,6 +106,7 @@ def read(root: Path, source: Source | None, review: Review) -> Fields:
     for note in own.notes:
         review.note(f"{source.name}: {note}")
     fields = (not tree.blank and format.SETTINGS.read(_placed(tree, source.name), "", review)) or Fields()
+    hidden_gates.anchor_folders(fields, root)
     typed = fields.values.pop("repo", ".")
     if not Path(os.path.realpath(root / os.path.expanduser(typed))).is_relative_to(root):
         message = f"`repo` is {quoted(typed)}, but these are the settings of {root}."

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from abreast import agents, process, templates
 from abreast.agents.result import Result
@@ -15,6 +16,7 @@ from abreast.git.command import git
 from abreast.plan.model import Plan, Sandbox, Unit
 from abreast.runner.attempt.retry_context import diff_of, retry_context
 from abreast.runner.checks.static import unresolved
+from abreast.runner.state.disclosure import disclosed_plan, disclosed_record, is_hidden, visible
 from abreast.runner.state.records import UnitRecord
 from abreast.text import clip, one_line, some
 
@@ -38,7 +40,9 @@ def unit_prompt(
     claims: Sequence[str] = (),
     sandbox: Sandbox = "off",
 ) -> str:
-    record, repo = records[unit.label], Path(unit.repo)
+    failed = records[unit.label].failure
+    plan, unit, record = _disclosed(plan, unit, records)
+    repo = Path(unit.repo)
     results = {
         label: result for label in unit.needs if label in records and (result := records[label].whole_result)
     }
@@ -54,6 +58,7 @@ def unit_prompt(
         record=record,
         item_path=_item_path(unit),
         failure=record.failure,
+        was_hidden=bool(failed and is_hidden(failed.log)),
         cause=cause,
         output=output,
         retry_context=_retry_context(unit, record, cause),
@@ -79,7 +84,7 @@ def unit_prompt(
 
 def follow_up_prompt(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) -> str:
     """The next message in a conversation that has had its task already."""
-    record = records[unit.label]
+    plan, unit, record = _disclosed(plan, unit, records)
     return templates.render(
         "follow-up.md",
         unit=unit,
@@ -99,6 +104,12 @@ def quoted(results: Mapping[str, Result]) -> list[str]:
         text = json.dumps({key: part for key, part in parts.items() if part}, ensure_ascii=False)
         lines.append(f"{label}: {clip(text, room)}")
     return lines
+
+
+def _disclosed(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) -> tuple[Plan, Unit, UnitRecord]:
+    """Of other units' records, a prompt takes only results and commits."""
+    own = replace(unit, gates=visible(unit.gates))
+    return disclosed_plan(plan), own, disclosed_record(records[unit.label])
 
 
 def _guidance(record: UnitRecord) -> list[tuple[str, str]]:

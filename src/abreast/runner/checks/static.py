@@ -11,6 +11,7 @@ from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
 from abreast.runner import findings
 from abreast.runner.checks import evidence
+from abreast.runner.state.disclosure import is_hidden, visible
 from abreast.runner.state.records import Candidate, Failure, UnitRecord, Verdict
 from abreast.text import one_line, some
 
@@ -22,7 +23,8 @@ def evidence_commands(plan: Plan, unit: Unit) -> list[str]:
     """The commands whose last lines its agent must paste."""
     if not unit.writes:
         return []
-    return list(dict.fromkeys(unit.checks or [gate.run for gate in plan.settings(unit.repo).gates]))
+    own = replace(unit, gates=visible(unit.gates)).checks
+    return list(dict.fromkeys(own or [gate.run for gate in visible(plan.settings(unit.repo).gates)]))
 
 
 def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:
@@ -46,8 +48,13 @@ def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:
 def with_agent_claims(unit: Unit, record: UnitRecord, verdict: Verdict) -> Verdict:
     """With what the agent said of each command beside what abreast saw."""
     said = record.result.evidence if record.result else ()
-    checks = [replace(c, claim=evidence.claim_for(said, c.command, unit.item)) for c in verdict.checks]
-    if (failure := verdict.failure) and failure.reason == "gate" and failure.command:
+    # A hidden gate may have the command of another, but no agent has run it.
+    checks = [
+        c if is_hidden(c.log) else replace(c, claim=evidence.claim_for(said, c.command, unit.item))
+        for c in verdict.checks
+    ]
+    failure = verdict.failure
+    if failure and failure.reason == "gate" and failure.command and not is_hidden(failure.log):
         claim = evidence.claim_for(said, failure.command, unit.item)
         if claim and _DURATION.sub("", one_line(claim)) not in _DURATION.sub("", failure.why):
             failure = replace(failure, why=f'says "{one_line(claim, 100)}", but {failure.why}')

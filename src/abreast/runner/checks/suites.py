@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from abreast.git import trees
-from abreast.plan.model import Plan, Unit
+from abreast.plan.model import Gate, Plan, Unit
 from abreast.runner.execution.commands import Command
 from abreast.runner.state.records import RunState
 
@@ -25,7 +25,10 @@ class Suite(NamedTuple):
         """The gates whose output this one may need."""
         earlier = takewhile(lambda step: step._replace(flaky=gate.flaky) != gate, self.gates)
         return [
-            step for step in earlier if step.item in (None, gate.item) and step.command not in self.proofs
+            step
+            for step in earlier
+            if step.item in (None, gate.item) and step.command not in self.proofs
+            if gate.hidden or not step.hidden
         ]
 
     def allowing_flaky(self, gates: Iterable[Command]) -> "Suite":
@@ -49,19 +52,30 @@ def suite_for(plan: Plan, units: Sequence[Unit]) -> Suite:
     only_proofs = {command for unit in units for command in unit.proves}.difference(
         gate.run for gate in (*shared.gates, *(gate for unit in units for gate in unit.gates))
     )
-    return Suite((*setup, *build), tuple(gates), max(unit.timeout for unit in units), frozenset(only_proofs))
+    return Suite(
+        (*setup, *build), _hidden_last(gates), max(unit.timeout for unit in units), frozenset(only_proofs)
+    )
 
 
 def shared_gates(plan: Plan, repo: str) -> tuple[Command, ...]:
-    return tuple(Command(gate.run, None, gate.junit, gate.flaky) for gate in plan.settings(repo).gates)
+    return _hidden_last(_command(gate, None) for gate in plan.settings(repo).gates)
 
 
 def own_gates(unit: Unit) -> list[Command]:
-    return [*(Command(gate.run, unit.item, gate.junit, gate.flaky) for gate in unit.gates), *proofs(unit)]
+    return [*(_command(gate, unit.item) for gate in unit.gates), *proofs(unit)]
 
 
 def proofs(unit: Unit) -> list[Command]:
     return [Command(command, unit.item) for command in unit.proves]
+
+
+def _command(gate: Gate, item: str | None) -> Command:
+    return Command(gate.run, item, gate.junit, gate.flaky, gate.hidden)
+
+
+def _hidden_last(gates: Iterable[Command]) -> tuple[Command, ...]:
+    """So that no other gate follows one in its tree, and a fixer first gets a failure that it may see."""
+    return tuple(sorted(gates, key=lambda gate: bool(gate.hidden)))
 
 
 def merged_units(state: RunState, repo: str, commit: str | None = None) -> list[Unit]:

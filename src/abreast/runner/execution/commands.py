@@ -1,6 +1,7 @@
 """A setup, build or gate command, its result, and whether that is red."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,10 +10,12 @@ from msgspec import Struct
 from abreast import process
 from abreast.checkout.leads import Lead
 from abreast.runner.execution import gate_output, junit
-from abreast.runner.state.records import Failure
+from abreast.runner.state.disclosure import is_hidden
+from abreast.runner.state.records import Check, Failure
 from abreast.text import one_line, some
 
 _TESTS_SHOWN = 8
+_IN_HIDDEN = " (in a hidden gate)"
 _FAILURE_COUNT = re.compile(r"\b[1-9]\d* (?:fail|error)|\bfail\w*[ :=]+[1-9]", re.IGNORECASE)
 
 
@@ -21,6 +24,8 @@ class Command(NamedTuple):
     item: str | None = None
     junit: str | None = None
     flaky: bool = False
+    hidden: bool | str = False
+    """As in `Gate`."""
 
 
 class CommandResult(Struct, frozen=True):
@@ -77,9 +82,17 @@ def first_tests(lines: list[str]) -> tuple[str, ...]:
     return (*lines[:_TESTS_SHOWN], *([f"… and {rest:,} more"] if rest > 0 else []))
 
 
-def tests_lost(sentences: list[str]) -> Failure:
+def lost_tests(ran: CommandResult, baseline: CommandResult | None) -> dict[str, str]:
+    ending = _IN_HIDDEN if is_hidden(ran.log) else ""
+    return {test: sentence + ending for test, sentence in compared(ran, baseline).lost.items()}
+
+
+def tests_lost(sentences: list[str], checks: Sequence[Check] = ()) -> Failure:
+    """If it names a hidden gate's test, it gets a hidden log from among `checks`."""
     why = f"it removes, renames or skips tests: {some(sentences)}"
-    return Failure("tests_changed", why, details=first_tests(sentences))
+    names_hidden = any(sentence.endswith(_IN_HIDDEN) for sentence in sentences)
+    log = next((check.log for check in checks if names_hidden and is_hidden(check.log)), None)
+    return Failure("tests_changed", why, log, details=first_tests(sentences))
 
 
 def _ending(ran: CommandResult) -> str:

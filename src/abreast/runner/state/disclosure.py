@@ -1,0 +1,86 @@
+"""What agents and pull requests may know of hidden gates: that one failed, and nothing else.
+
+Records hold everything, for the person. All that is written for anyone else starts from `disclosed` or
+`disclosed_state`. Whatever comes of a hidden gate keeps the path of its log, and that name marks it.
+"""
+
+import dataclasses
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from abreast.plan.model import Gate, Plan
+from abreast.runner.state.records import Check, Failure, RunState, UnitRecord
+
+HIDDEN_LOG = ".hidden.log"
+HIDDEN_CHECK = "a hidden check"
+
+_Outcome = TypeVar("_Outcome", Check, Failure)
+
+
+def is_hidden(log: str | None) -> bool:
+    return bool(log and log.endswith(HIDDEN_LOG))
+
+
+def disclosed(outcome: _Outcome) -> _Outcome:
+    """A gate's result or a failure, as an agent may see it."""
+    if not is_hidden(outcome.log):
+        return outcome
+    if isinstance(outcome, Check):
+        return Check(HIDDEN_CHECK, outcome.passed, "passed" if outcome.passed else "failed", "")
+    why = outcome.why if outcome.reason == "skipped" else f"{HIDDEN_CHECK} failed"
+    return Failure(outcome.reason, why, resume_at=outcome.resume_at)
+
+
+def disclosed_plan(plan: Plan) -> Plan:
+    """As if its hidden gates had never been written."""
+    if not plan.hidden_gates:
+        return plan
+    return replace(
+        plan,
+        gates=visible(plan.gates),
+        units=tuple(replace(unit, gates=visible(unit.gates)) for unit in plan.units),
+        by_repo={repo: replace(each, gates=visible(each.gates)) for repo, each in plan.by_repo.items()},
+        settings_files={},
+        hidden_files=(),
+        notes=(),
+    )
+
+
+def disclosed_record(record: UnitRecord) -> UnitRecord:
+    attempts = (
+        replace(attempt, failure=_failure(attempt.failure), checks=tuple(map(disclosed, attempt.checks)))
+        for attempt in record.attempts
+    )
+    failure, postponed = _failure(record.failure), _failure(record.postponed)
+    return replace(record, failure=failure, postponed=postponed, attempts=tuple(attempts))
+
+
+def disclosed_state(state: RunState) -> RunState:
+    """A hidden gate keeps its place in the plan, without its words, so that work still counts as gated."""
+    plan, run = state.plan, state.run
+    units = {label: disclosed_record(record) for label, record in state.units.items()}
+    repos = {path: replace(repo, failure=_failure(repo.failure)) for path, repo in state.repos.items()}
+    if plan.hidden_gates or plan.hidden_files:
+        # These are free text, in which any command may be quoted.
+        run = replace(run, warnings=(), why_no_sandbox="")
+        units = {label: replace(record, action="") for label, record in units.items()}
+        plan = replace(
+            disclosed_plan(plan),
+            gates=_blanked(plan.gates),
+            units=tuple(replace(unit, gates=_blanked(unit.gates)) for unit in plan.units),
+            by_repo={repo: replace(each, gates=_blanked(each.gates)) for repo, each in plan.by_repo.items()},
+        )
+    return dataclasses.replace(state, plan=plan, run=run, repos=repos, units=units)
+
+
+def visible(gates: tuple[Gate, ...]) -> tuple[Gate, ...]:
+    return tuple(gate for gate in gates if not gate.hidden)
+
+
+def _blanked(gates: tuple[Gate, ...]) -> tuple[Gate, ...]:
+    return tuple(Gate(HIDDEN_CHECK) if gate.hidden else gate for gate in gates)
+
+
+def _failure(failure: Failure | None) -> Failure | None:
+    return failure and disclosed(failure)
