@@ -17,6 +17,7 @@ from abreast.text import one_line
 
 _MAX_ARGUMENTS = 8_000  # bubblewrap takes 9,000, the command's own included.
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_OWN_PROCESSES = ("--unshare-pid", "--proc", "/proc")
 _INSTALL = "Install it, as with `sudo apt install bubblewrap` or `sudo dnf install bubblewrap`."
 
 
@@ -29,6 +30,8 @@ class Support(Struct, frozen=True):
     """Why there is no sandbox."""
     advice: str = ""
     """How to get one."""
+    hides_processes: bool = False
+    """A container that masks parts of /proc forbids mounting a new one."""
 
 
 def detect(env: Mapping[str, str] = os.environ) -> Support:
@@ -45,7 +48,9 @@ def detect(env: Mapping[str, str] = os.environ) -> Support:
     with tempfile.TemporaryDirectory() as folder:
         overlay = ("--overlay-src", folder, "--tmp-overlay", folder)
         overlays, _ = _try(program, "--ro-bind", "/", "/", *overlay, "/bin/sh", "-c", ":")
-    return Support(program, _try(program, "--version")[1].rpartition(" ")[2], overlays)
+    hides, _ = _try(program, "--ro-bind", "/", "/", *_OWN_PROCESSES, "/bin/sh", "-c", ":")
+    version = _try(program, "--version")[1].rpartition(" ")[2]
+    return Support(program, version, overlays, hides_processes=hides)
 
 
 def _try(*argv: str) -> tuple[bool, str]:
@@ -81,7 +86,7 @@ def wrapper(support: Support, policy: Policy, env: Mapping[str, str]) -> tuple[s
     """What to put before a command that will run with `env`. It makes the folders that the policy needs."""
     if not support.program:
         raise AbreastError(f"There is no sandbox. {support.problem} {support.advice}", code="no_sandbox")
-    # No --die-with-parent, which would skip the grace period, and no --unshare-pid: the bus watches pids.
+    # No --die-with-parent, which would skip the grace period.
     argv = [support.program]
     if policy.mode == "auto":
         argv += ["--dev-bind", "/", "/"]
@@ -89,6 +94,9 @@ def wrapper(support: Support, policy: Policy, env: Mapping[str, str]) -> tuple[s
         # An agent's own sandbox, inside this one, writes to /proc.
         argv += ["--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc"]
         argv += _private_tmp(policy, env)
+    # Only if asked, since tools outside, and their lock files, know a process by its usual id.
+    if policy.hides_processes and support.hides_processes:
+        argv += _OWN_PROCESSES
     for _, options in sorted(_mounts(policy), key=lambda mount: len(Path(mount[0]).parts)):
         argv += options
     # Last, since a path inside a hidden folder needs its mount point made there.

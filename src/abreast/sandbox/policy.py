@@ -26,5 +26,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     """One that is missing is made, as a folder."""
     hidden: tuple[str, ...] = ()
     """Folders that look empty but for their links, and files that cannot be opened."""
+    hides_processes: bool = False
+    """Whether it sees only its own, where `Support.hides_processes` allows."""
     temporary: str | None = None
     """Under `strict`, the folder that stands for /tmp. Without one, /tmp is in memory."""

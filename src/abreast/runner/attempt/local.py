@@ -134,6 +134,7 @@ class LocalExecutor:
 
     def update(self, info: RunInfo) -> None:
         self._host.info = info
+        self._host.isolation.follow(info.plan)
 
     def close(self) -> None:
         rooms, self._rooms = self._rooms, {}

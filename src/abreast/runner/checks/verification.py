@@ -96,7 +96,7 @@ def _examine(
         return verdict
     old_tests = OldTests(state, verifier, suite, history(state, verifier.repo), new)
     if lost := _without_permission(verdict.lost, new, old_tests):
-        failure = tests_lost(lost)
+        failure = tests_lost(lost, verdict.checks)
         details = (*failure.details, *changed_lines(new, lost))
         return verdict._replace(failure=replace(failure, details=details))
     return verdict._replace(failure=old_tests.failure(commit))

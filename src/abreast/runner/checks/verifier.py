@@ -12,7 +12,7 @@ from abreast.checkout.leads import Lead
 from abreast.git import trees
 from abreast.runner.checks.old_tests import OldTests, history
 from abreast.runner.checks.suites import Suite, suites_at
-from abreast.runner.execution import copying
+from abreast.runner.execution import copying, hidden_folder
 from abreast.runner.execution.commands import (
     NO_TESTS,
     Command,
@@ -20,6 +20,7 @@ from abreast.runner.execution.commands import (
     compared,
     failing_tests,
     fault,
+    lost_tests,
     tests_lost,
 )
 from abreast.runner.execution.executor import Gates, GateSpec
@@ -40,7 +41,7 @@ class GateCache:
     passed: PassedGates
     seen_red: dict[str, CommandResult] = field(default_factory=dict)
     red_earlier: dict[str, CommandResult] = field(default_factory=dict)
-    rechecked: dict[tuple[str, Suite, str], Verdict] = field(default_factory=dict)
+    rechecked: dict[tuple[str, Suite, str, tuple[str, ...]], Verdict] = field(default_factory=dict)
     digests: dict[tuple[str, ...], str] = field(default_factory=dict)
     """Of all the copied files, by those that the plan does not name."""
 
@@ -75,7 +76,7 @@ class Verifier:
                     after, before = (self._baseline(at, suite, gate) for at in (merge.commit, merge.parent))
                     lost = {test: lost[test] for test in lost.keys() - compared(after, before).lost.keys()}
         if lost:
-            return verdict._replace(failure=tests_lost(sorted(lost.values())))
+            return verdict._replace(failure=tests_lost(sorted(lost.values()), verdict.checks))
         users = None if beside == state.plan.base(self.repo).commit else beside
         failure = OldTests(state, self, suite, merged, beside=users).failure(commit)
         return verdict._replace(failure=failure or verdict.failure)
@@ -138,7 +139,7 @@ class Verifier:
                 why = f"{fault(first_red, baseline)}, but passes when it runs again on the same tree"
                 return Verdict(tuple(checks), Failure("flaky", why, first_red.log, gate.command))
             self._remember(key, ran)
-            lost |= compared(ran, baseline).lost
+            lost |= lost_tests(ran, baseline)
             excused += ran.failures
             read |= {path: read.get(path) or ran.read[path] for path in watched}
             leads |= dict.fromkeys(ran.leads)
@@ -146,7 +147,7 @@ class Verifier:
 
     def recheck(self, commit: str, suite: Suite, beside: str) -> Verdict:
         """Like `run_gates`, but a red verdict is remembered too."""
-        key = (trees.tree_of(Path(self.repo), commit), suite, beside)
+        key = (trees.tree_of(Path(self.repo), commit), suite, beside, _hidden_digests(suite.gates))
         if key not in self._memory.rechecked:
             self._memory.rechecked[key] = self.run_gates(commit, suite, beside=beside)
         return self._memory.rechecked[key]
@@ -210,6 +211,7 @@ class Verifier:
             entries = copying.for_unit(Path(self.repo), self.state.plan, self.copies)
             digests[self.copies] = copying.digest(Path(self.repo), entries)
         facts = [self.repo, tree, suite.before, _steps(suite, gate), settings.cache, digests[self.copies]]
+        facts += _hidden_digests(_steps(suite, gate))
         if self.state.run.sandbox != "off":
             facts += [self.state.run.sandbox, settings.writable]
         return hashlib.sha256(json.encode(facts)).hexdigest()
@@ -227,6 +229,11 @@ class Verifier:
     def _remember(self, key: str, ran: CommandResult) -> None:
         if key:
             self._memory.passed.note_passed_gate(key, json.encode(ran).decode())
+
+
+def _hidden_digests(gates: Iterable[Command]) -> tuple[str, ...]:
+    """Taken anew each time, since the person may edit a folder while the run goes on."""
+    return tuple(hidden_folder.digest(gate.hidden) for gate in gates if isinstance(gate.hidden, str))
 
 
 def _steps(suite: Suite, gate: Command) -> list[Command]:

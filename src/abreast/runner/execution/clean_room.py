@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -18,11 +18,11 @@ from abreast.git.caches import OWN_OUTPUT, is_cache_path
 from abreast.git.command import GitError, git, git_list
 from abreast.git.worktrees import WHOLE
 from abreast.globs import Scope
-from abreast.runner.execution import copying, file_hashes
+from abreast.runner.execution import copying, file_hashes, hidden_folder
 from abreast.runner.execution.commands import Command, CommandResult, fault
 from abreast.runner.execution.executor import GateSpec
 from abreast.runner.execution.host import Host, port_block, require_room
-from abreast.runner.execution.isolation import UnderTest
+from abreast.runner.execution.isolation import UnderTest, view_folder
 from abreast.runner.state.events import CheckStarted, Warned
 from abreast.text import one_line, some
 
@@ -48,6 +48,8 @@ class CleanRoom(ExitStack):
         self._rewritten_by_build: file_hashes.Hashes = {}
         self._has_run: set[Command] = set()
         """The gates whose output is in the worktree."""
+        self._has_secrets = False
+        """Whether a hidden gate has run since the tree was cleaned. Its tests may be in any cache."""
         self._commit: str | None = None
         self._rewriting: set[Command] = set()
         """The gates that rewrite tracked files of that commit, and so leave no output for others."""
@@ -114,6 +116,9 @@ class CleanRoom(ExitStack):
                 self._report_rewrites("Setup or build", list(self._rewritten_by_build))
             missing = (step for step in spec.earlier if step not in self._has_run | self._rewriting)
             step = next(missing, spec.gate)
+            if self._has_secrets and not step.hidden:
+                self._built = None
+                continue
             ran = self._run_step(step, spec.timeout)
             self._has_run.add(step)
             rewritten = file_hashes.differing(self._rewritten_by_build, self._rewritten())
@@ -157,6 +162,7 @@ class CleanRoom(ExitStack):
             require_room(Path(self._repo), worktrees.root(Path(self._repo)))
             (log := self._host.new_log()).write_text(error.message)
             return CommandResult("git checkout", 1, one_line(error.message, 500), str(log))
+        self._has_secrets = False
         self._watch(spec.watched)
         steps = list(spec.before)
         if self._install:
@@ -180,7 +186,7 @@ class CleanRoom(ExitStack):
             changes = trees.changes(Path(self._repo), install.commit, spec.commit)
             if spec.before[:1] != (install.step,) or reuse.affects(changes, install.inputs):
                 return []
-        if not kept.restore(may_stay=Scope(self._settings.cache).covers):
+        if not kept.restore(may_stay=Scope(self._cache).covers):
             return []
         self._install, self._kept = install, kept
         return kept.entries
@@ -220,10 +226,8 @@ class CleanRoom(ExitStack):
             )
         else:
             worktrees.start_over(repo, self.path, commit, may_push=True)
-            excludes = [
-                f"--exclude={rule}" for pattern in self._settings.cache for rule in _ignore_rules(pattern)
-            ]
-            if Scope(self._settings.cache).covers("target/debug"):
+            excludes = [f"--exclude={rule}" for pattern in self._cache for rule in _ignore_rules(pattern)]
+            if Scope(self._cache).covers("target/debug"):
                 excludes.append(f"--exclude=/{OWN_OUTPUT}")  # It stands in for that folder.
             git(
                 self.path,
@@ -258,8 +262,15 @@ class CleanRoom(ExitStack):
         verified = UnderTest(self._commit, built, self._output.update)
         self._host.sink.record(CheckStarted(self._repo, step.command))
         watched = self._present.union(also_watched)
-        # Around the command alone, since abreast's own git and hashing read files too.
-        with worktrees.gitfile_kept(self.path), reads.watching(self.path, watched) as self._read[step]:
+        self._has_secrets |= bool(step.hidden)
+        with (
+            hidden_folder.placed(step.hidden, self.path, view_folder(self.path))
+            if isinstance(step.hidden, str)
+            else nullcontext(),
+            # Around the command alone, since abreast's own git and hashing read files too.
+            worktrees.gitfile_kept(self.path),
+            reads.watching(self.path, watched) as self._read[step],
+        ):
             return self._host.run(
                 step, self._repo, self.path, self._port, timeout, verified=verified, lane=self._lane
             )
@@ -329,6 +340,10 @@ class CleanRoom(ExitStack):
     @cached_property
     def _port(self) -> int:
         return self.enter_context(port_block())
+
+    @property
+    def _cache(self) -> tuple[str, ...]:
+        return () if self._has_secrets else self._settings.cache
 
     @property
     def _copies(self) -> list[str]:

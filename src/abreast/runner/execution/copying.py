@@ -22,7 +22,8 @@ def asked_for(repo: Path, plan: Plan) -> list[str]:
     """The checkout may be on a branch that is being verified, and that has no say in what is copied."""
     has_branches = any(unit.branch for unit in plan.units if unit.repo == str(repo))
     base = plan.base(str(repo)).commit if has_branches else None
-    return files_to_copy(repo, plan.settings(str(repo)).copy, base)
+    found = files_to_copy(repo, plan.settings(str(repo)).copy, base)
+    return [path for path in found if not _names_hidden_gates(repo / path, plan)]
 
 
 def files_to_copy(repo: Path, patterns: Sequence[str], base: str | None = None) -> list[str]:
@@ -64,6 +65,7 @@ def safe_to_copy(repo: Path, plan: Plan) -> list[str]:
         path
         for path, kind in needs.survey(repo).items()
         if (kind == "plain" or (kind == "dependencies" and not is_installed(path))) and not asked.covers(path)
+        if not _names_hidden_gates(repo / path, plan)
     ]
 
 
@@ -81,6 +83,10 @@ def digest(repo: Path, entries: Sequence[str]) -> str:
     # A link may lead out of the checkout, to the file that a gate reads.
     found = [(str(f), hash_of(f), f.is_symlink() and hash_of(Path(os.path.realpath(f)))) for f in files]
     return hashlib.sha256(json.dumps([entries, found, *many]).encode()).hexdigest()
+
+
+def _names_hidden_gates(path: Path, plan: Plan) -> bool:
+    return any(Path(file).is_relative_to(path) for file in plan.hidden_files)
 
 
 def _include_rules(repo: Path, base: str | None) -> bytes:

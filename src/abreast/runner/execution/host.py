@@ -20,6 +20,7 @@ from abreast.runner.execution import junit
 from abreast.runner.execution.commands import Command, CommandResult
 from abreast.runner.execution.executor import RunInfo, Sink, Stopped, lane_task
 from abreast.runner.execution.isolation import Isolation, UnderTest, view_folder
+from abreast.runner.state.disclosure import HIDDEN_LOG
 from abreast.runner.state.events import ScratchWorktree
 from abreast.store.location import state_folder
 from abreast.text import one_line
@@ -62,8 +63,8 @@ class Host:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
-    def new_log(self) -> Path:
-        descriptor, path = tempfile.mkstemp(".log", "", self.folder("checks"))
+    def new_log(self, *, is_hidden: bool = False) -> Path:
+        descriptor, path = tempfile.mkstemp(HIDDEN_LOG if is_hidden else ".log", "", self.folder("checks"))
         os.close(descriptor)
         return Path(path)
 
@@ -89,11 +90,11 @@ class Host:
         # A report that was committed, or is left from another run, must not be believed.
         for stale in junit.files(report, folder) if report else ():
             stale.unlink(missing_ok=True)
-        log = self.new_log()
+        log = self.new_log(is_hidden=bool(step.hidden))
         env = self.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
         job = process.Job(process.shell(step.command), folder, env, log, timeout=timeout)
         task = label or lane_task(repo, lane)
-        with self.isolation.job(job, repo, verified) as job:
+        with self.isolation.job(job, repo, verified, is_hidden=bool(step.hidden)) as job:
             if (ended := process.run(job, lambda: self.sink.should_stop(task))).stopped:
                 raise Stopped
         if ended.code and job.wrapper:

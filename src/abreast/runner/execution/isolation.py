@@ -2,8 +2,9 @@
 
 import dataclasses
 import os
+import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from abreast.git import trees, worktrees
 from abreast.git.caches import is_cache_path
 from abreast.git.command import git_folder, own_folder
 from abreast.git.private_folder import private_git_folder
-from abreast.plan.model import Unit
+from abreast.plan.model import Plan, Unit
 from abreast.protect.scripts import Reach
 from abreast.runner.execution.executor import RunInfo, Sink
 from abreast.runner.state.events import Warned
@@ -27,6 +28,7 @@ ThroughGateway = Callable[[Mapping[str, str], str | None], dict[str, str]]
 """Gives an environment in which this agent, or no agent, reaches the bus without the store."""
 
 WAY_OUT = "To go on without the sandbox: abreast resume --sandbox off."
+UNADVERTISED = "Without a sandbox, hidden gates are only unadvertised: an agent that looks can read them."
 # No program gains privileges inside, and ssh distrusts root's files there, which seem to be nobody's.
 _NEEDS_OUTSIDE = {"sudo", "doas", "su", "pkexec", "ssh", "scp", "sftp", "rsync", "git push"}
 _NO_SUDO = '"no new privileges" flag'
@@ -54,40 +56,57 @@ class Isolation:
         self.withheld: dict[str, list[str]] = {}
         """By repository, the checkout's build output that its latest gate did not see."""
 
+    def follow(self, plan: Plan) -> None:
+        """Added units may bring hidden gates."""
+        self._plan = plan
+
     def task(self, task: Task, unit: Unit, agent_id: str | None) -> Task:
         """The task of a unit, a probe or the judge, inside the sandbox."""
         if self._info.sandbox == "off" or (unit.run and self._must_be_outside(unit.run, unit.repo)):
+            self._warn_of_open_secrets()
             return task
         env = self._through_gateway(task.env, agent_id)
         state = () if unit.run else sandbox.agent_state(unit.agent, env)
         policy = self._policy(unit.repo, task.folder, env, state, may_install=bool(unit.run))
         policy = replace(policy, writable=(*policy.writable, str(task.scratch)))
+        # Its earlier attempts stay in sight, since it may continue one's session.
+        policy = self._without_secrets(policy, but=(str(task.scratch.parent),))
         return dataclasses.replace(task, env=env, wrapper=sandbox.wrapper(support(), policy, env))
 
     @contextmanager
-    def job(self, job: process.Job, repo: str, verified: UnderTest | None) -> Iterator[process.Job]:
+    def job(
+        self, job: process.Job, repo: str, verified: UnderTest | None, *, is_hidden: bool = False
+    ) -> Iterator[process.Job]:
         """A setup, build or gate command, inside the sandbox."""
         is_in_place = job.folder == Path(repo)
         if self._info.sandbox == "off" or (is_in_place and self._must_be_outside(job.argv[-1], repo)):
+            self._warn_of_open_secrets()
             yield job
             return
         env = self._through_gateway(job.env, None)
         policy = self._policy(repo, job.folder, env)
         if not verified:
+            policy = self._without_secrets(policy)
             yield dataclasses.replace(job, env=env, wrapper=sandbox.wrapper(support(), policy, env))
             return
         changes = trees.changes(Path(repo), self._plan.base(repo).commit or "", verified.commit)
-        with sandbox.checkout_view(
-            support(),
-            replace(policy, hidden=self._worktree_folders),
-            job.folder,
-            self._checkouts[repo],
-            view_folder(job.folder),
-            built=verified.built,
-            deleted=[change.path for change in changes if not change.new],
-        ) as view:
+        with (
+            sandbox.checkout_view(
+                support(),
+                replace(policy, hidden=self._worktree_folders),
+                job.folder,
+                self._checkouts[repo],
+                view_folder(job.folder),
+                built=verified.built,
+                deleted=[change.path for change in changes if not change.new],
+            ) as view,
+            ExitStack() as stack,
+        ):
             self.withheld[repo] = [path for path in view.withheld if not is_cache_path(Path(path).name)]
-            yield dataclasses.replace(job, env=env, wrapper=sandbox.wrapper(support(), view.policy, env))
+            policy = self._without_secrets(view.policy, replaced=self._checkouts[repo])
+            if is_hidden:
+                policy, env["TMPDIR"] = stack.enter_context(self._own_temporary_folder(policy))
+            yield dataclasses.replace(job, env=env, wrapper=sandbox.wrapper(support(), policy, env))
             verified.note_built(view.also_made_in(job.folder))
 
     def report_refusals(self, who: str, log: Path, failed_in: Path | None = None) -> None:
@@ -102,6 +121,56 @@ class Isolation:
 
     def close(self) -> None:
         worktrees.delete_folder(self._temporary)
+
+    def _warn_of_open_secrets(self) -> None:
+        if self._info.sandbox == "off" and self._plan.hidden_gates:
+            self._sink.record(Warned(UNADVERTISED))
+
+    def _without_secrets(
+        self, policy: sandbox.Policy, *, but: tuple[str, ...] = (), replaced: Sequence[Path] = ()
+    ) -> sandbox.Policy:
+        """Hides every place where hidden gates leave a trace. `replaced` are checkouts that show a commit."""
+        plan = self._plan
+        if not (plan.hidden_gates or plan.hidden_files):
+            return policy
+        if not support().hides_processes:
+            text = "This sandbox can't hide processes, so agents can see a hidden gate's command as it runs."
+            self._sink.record(Warned(text))
+        homes = {Path(self._info.folder).parents[1], *(own_folder(Path(repo)) for repo in self._checkouts)}
+        stores = (self._info.bus, *(home / "store.db" for home in homes))
+        secrets: list[str | Path] = [
+            *plan.hidden_folders,
+            *plan.hidden_files,
+            *(home / "runs" for home in homes),
+            *(f"{store}{ending}" for store in stores for ending in ("", "-wal", "-shm")),
+        ]
+        lent = [mount.target for mount in policy.mounts if mount.source == mount.target]
+        in_sight = (
+            str(path)
+            for path in (Path(os.path.realpath(secret)) for secret in secrets)
+            if any(map(path.is_relative_to, lent)) or not any(map(path.is_relative_to, replaced))
+        )
+        return replace(
+            policy,
+            read_only=(*policy.read_only, *but),
+            hidden=(*self._worktree_folders, *in_sight),
+            hides_processes=True,
+        )
+
+    @contextmanager
+    def _own_temporary_folder(self, policy: sandbox.Policy) -> Iterator[tuple[sandbox.Policy, str]]:
+        """Test runners put tests' names and code there. Its path is short, since sockets go there too."""
+        self._temporary.mkdir(mode=0o700, exist_ok=True)
+        real = tempfile.mkdtemp(prefix="hidden-", dir=self._temporary)
+        try:
+            if policy.mode == "strict":
+                yield replace(policy, temporary=real), "/tmp"
+            else:
+                with tempfile.TemporaryDirectory(prefix="abreast-") as shown:
+                    mount = sandbox.Mount(real, os.path.realpath(shown), "allow")
+                    yield replace(policy, mounts=(*policy.mounts, mount)), shown
+        finally:
+            worktrees.delete_folder(Path(real))
 
     def _may_refuse(self, path: str) -> bool:
         """An agent's own sandbox refuses writes in the same words, and `writable` won't help there."""
