@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import yaml
 from msgspec.structs import replace
 
 from abreast import agents, templates
@@ -24,6 +25,7 @@ from abreast.plan import settings_file
 from abreast.plan.agent_selection import declared_agents
 from abreast.plan.load import PlanRefused, plan_from_text
 from abreast.plan.model import SETTINGS_FILE, Limits, Plan
+from abreast.plan.parse import Node
 from abreast.plan.problems import Review
 from abreast.plan.shapes import Fields
 from abreast.plan.waves import waves
@@ -61,7 +63,7 @@ def draft_plan(
     file = file or _free_name(Path("plan.yaml"))
     _check_is_new(file)
     standing = settings_file.of_checkout(root)
-    given = (root / SETTINGS_FILE).read_text("utf-8-sig").strip() if standing.nodes else ""
+    given = _as_agents_may_see(standing, root / SETTINGS_FILE) if standing.nodes else ""
     draft, refusal = "", ""
     try:
         with worktrees.scratch(root, "plan", commit) as folder:
@@ -104,6 +106,23 @@ def independence(plan: Plan) -> str:
     if widest == 1:
         return f"No independent units: these {total} should run in sequence."
     return f"{widest} independent units identified" + ("." if widest == total else f", of {total} in all.")
+
+
+def _as_agents_may_see(standing: Fields, file: Path) -> str:
+    """With a hidden gate it is written anew, since a comment may give that away too."""
+    if not any(gate.get("hidden") for gate in standing.get("gates", ())):
+        return file.read_text("utf-8-sig").strip()
+    shown = {key: _as_typed(node) for key, node in standing.nodes.items()}
+    shown["gates"] = [gate.values for gate in standing.get("gates") if not gate.get("hidden")]
+    return yaml.safe_dump(shown, allow_unicode=True, sort_keys=False, width=1000).strip()
+
+
+def _as_typed(node: Node) -> object:
+    if isinstance(node.value, dict):
+        return {key: _as_typed(item) for key, item in node.value.items()}
+    if isinstance(node.value, list):
+        return list(map(_as_typed, node.value))
+    return None if node.blank else node.value
 
 
 def _settings_for_draft(standing: Fields, folder: Path, planner: AgentSettings) -> str:

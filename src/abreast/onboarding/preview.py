@@ -15,6 +15,7 @@ from abreast.runner.attempt import prompts
 from abreast.runner.commands import start
 from abreast.runner.engine.owner import available_sandbox
 from abreast.runner.execution.host import Editables
+from abreast.runner.execution.isolation import UNADVERTISED
 
 
 def preview(path: str, *, with_prompts: bool) -> Outline:
@@ -23,10 +24,12 @@ def preview(path: str, *, with_prompts: bool) -> Outline:
     plan = plan_from_settings(file) if is_settings else plan_from_text(*file)
     if problems := start.problems(plan, Editables(plan)):
         raise PlanRefused(Problem.from_sentences(path, None, problem) for problem in problems)
-    shown = outline(plan)
+    shown, sandbox = outline(plan), available_sandbox(plan).sandbox
+    if plan.hidden_gates and sandbox == "off":
+        shown.notes += (UNADVERTISED,)
     if is_settings:
         return replace(shown, units=[], waves=[])
     for unit, described in zip(plan.main_units, shown.units, strict=True):
         if with_prompts and unit.prompt:
-            described.prompt = prompts.preview(plan, unit, available_sandbox(plan).sandbox)
+            described.prompt = prompts.preview(plan, unit, sandbox)
     return shown

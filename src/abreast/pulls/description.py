@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from abreast.git import trees
 from abreast.runner import publishing
 from abreast.runner.report import report
+from abreast.runner.state.disclosure import disclosed_state
 from abreast.runner.state.records import PullRecord, RunState
 from abreast.text import one_line
 from abreast.views.text import markdown
@@ -45,6 +46,7 @@ def body(state: RunState, repo: str, pull: PullRecord, below: PullRecord | None,
 
 def _report(state: RunState, repo: str, pull: PullRecord) -> str:
     """Of this repository's units alone, or the one unit's: other repositories may be private."""
+    state = disclosed_state(state)
     units = tuple(u for u in state.plan.units if u.repo == repo and pull.unit in (None, u.label))
     records = {unit.label: state.units[unit.label] for unit in units}
     is_all = len(units) == len(state.units)
