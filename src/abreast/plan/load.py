@@ -280,8 +280,11 @@ def _units(
 
 def _with_issues(plan: Plan, tasks: Sequence[Task]) -> Plan:
     """The tasks are the plan's last units."""
-    issues = {unit.label: task.issue for unit, task in zip(plan.main_units[::-1], tasks[::-1], strict=False)}
-    units = (replace(unit, issue=issues.get(unit.label, unit.issue)) for unit in plan.units)
+    made = {
+        unit.label: replace(unit, issue=task.issue, title=task.title)
+        for unit, task in zip(plan.main_units[::-1], tasks[::-1], strict=False)
+    }
+    units = (made.get(unit.label, unit) for unit in plan.units)
     return replace(plan, units=tuple(units))
 
 

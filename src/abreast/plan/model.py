@@ -114,6 +114,8 @@ class Unit(Struct, frozen=True, kw_only=True):
     """What `branch` stood for when the plan was checked."""
     issue: Issue | None = None
     """The one that it was made from. It is no plan key."""
+    title: str = ""
+    """Of the issue or the list's item that it was made from. It is no plan key."""
     agent: str = "claude"
     tier: Tier = "write"
     model: str | None = None

@@ -98,7 +98,7 @@ def _asked(state: RunState, unit: Unit) -> str:
         return "Review: " + record.guidance[-1].strip().partition("\n\n")[0]
     if unit.issue:
         return f"Closes #{unit.issue.number}"
-    return f"Task: {unit.prompt}" if unit.prompt else f"Command: {unit.run}"
+    return f"Task: {unit.title or unit.prompt}" if unit.prompt else f"Command: {unit.run}"
 
 
 def _own_messages(state: RunState, unit: Unit) -> list[Message]:
