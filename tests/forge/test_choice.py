@@ -107,7 +107,7 @@ def test_the_program_is_known_by_the_host_or_by_a_login(programs, monkeypatch, u
 def test_a_host_without_a_login_gets_no_program(programs, host):
     programs["tea"] = [{"name": "tea", "url": "https://tea.test:3000"}]
     del programs["glab"]
-    with pytest.raises(ForgeError, match=f"(?s)which forge {host} is.*install glab, then.*--push-only"):
+    with pytest.raises(ForgeError, match=f"(?s)which forge {host} is.*install glab, then"):
         choose(parse(f"https://{host}/o/r"))
 
 
@@ -121,7 +121,7 @@ def test_the_setting_settles_it(programs):
 
 def test_a_missing_program_or_login_is_named(programs):
     del programs["gh"]
-    with pytest.raises(ForgeError, match=r"through `gh`, which is not on the PATH.*--push-only"):
+    with pytest.raises(ForgeError, match=r"through `gh`, which is not on the PATH"):
         choose(parse("https://github.com/o/r"))
     with pytest.raises(ForgeError, match=r"not logged in to codeberg\.org\. Log in: tea login add"):
         choose(parse("git@codeberg.org:o/r"))
@@ -130,7 +130,7 @@ def test_a_missing_program_or_login_is_named(programs):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"remote.origin.url": "../r.git"}, "origin is a local path.*--push-only"),
+        ({"remote.origin.url": "../r.git"}, "origin is a local path"),
         ({"remote.origin.url": "https://u:hunter2@github.com/r"}, "should end in OWNER/NAME"),
         (
             {"remote.origin.url": "hub:o/r", "url.https://u:hunter2@x.test/.insteadOf": "hub:"},

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from abreast.cli._running import Command
-from abreast.errors import InvalidInput
+from abreast.errors import AbreastError, InvalidInput
 
 if TYPE_CHECKING:
     from abreast.plan.model import Plan, Task
@@ -63,7 +63,10 @@ class Sources(NamedTuple):
         if run and (known := len(tasks) - len(new_to(run, tasks))):
             _say(f"The run has {known:,} of them already.")
         if self.issues:
-            tasks += _from_issues(self.issues, self.trusted, run)
+            try:
+                tasks += _from_issues(self.issues, self.trusted, run)
+            except AbreastError as error:
+                raise InvalidInput(error.message) from None  # Its own exit code would say "blocked".
         return at_least_one([*self.prompts, *(new_to(run, tasks) if run else tasks)])
 
     def paced(self, plan: "Plan", run: "Plan | None" = None) -> "Plan":

@@ -84,8 +84,8 @@ def choose(address: Address, wanted: str | None = None) -> Site:
 def _require(name: str, address: Address) -> None:
     if not program.is_installed(name):
         raise ForgeError(
-            f"abreast reaches {address.host} through `{name}`, which is not on the PATH. Install it and"
-            " log in. To push without a pull request, use `abreast pr --push-only`."
+            f"abreast reaches {address.host} through `{name}`, which is not on the PATH."
+            " Install it and log in."
         )
 
 
@@ -96,7 +96,6 @@ def _no_login(host: str) -> ForgeError:
         first = "" if program.is_installed(name) else f"install {name}, then "
         lines.append(f"  For {forge}: {first}{command}")
     lines.append("If a token in the environment is the login, name its program: git config abreast.forge gh")
-    lines.append("To push without a pull request, use `abreast pr --push-only`.")
     return ForgeError("\n".join(lines))
 
 
@@ -134,7 +133,7 @@ def _address(repo: Path, remote: str, *options: str) -> Address:
         return address
     raise ForgeError(
         f"The remote {remote} is a local path, or has no URL of a forge, so it has no issues or pull"
-        " requests. To push to it, use `abreast pr --push-only`."
+        " requests."
     )
 
 
@@ -154,6 +153,6 @@ def _path(site: Site, address: Address) -> str:
     if len(parts) < 2 or {".", ".."} & set(parts):
         raise ForgeError(
             f"The remote's URL names no repository on {site.host}: it should end in OWNER/NAME."
-            " Fix it with `git remote set-url`, or use `abreast pr --push-only`."
+            " Fix it with `git remote set-url`."
         )
     return "/".join(parts if site.program == "glab" else parts[-2:])

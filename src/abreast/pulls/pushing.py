@@ -69,10 +69,20 @@ def preflight(plan: Plan, into: str | None) -> None:
                     " --gate CMD or the key `gates`, or let `abreast init` propose some."
                 )
             where = remotes.of_branch(Path(base.repo), base.branch)
-            forge.connect(Path(base.repo), where).require_login()
+            _logged_in(Path(base.repo), where)
             _tip_with_base(base, where.upstream, into or _usual_target(base))
     except AbreastError as error:
         raise InvalidInput(f"Nothing was started, since --pr would fail. {error.message}") from None
+
+
+def _logged_in(repo: Path, where: remotes.Remotes) -> forge.Forge:
+    try:
+        host = forge.connect(repo, where)
+        host.require_login()
+    except forge.ForgeError as error:
+        way_out = "To push without a pull request, use `abreast pr --push-only`."
+        raise forge.ForgeError(f"{error.message}\n{way_out}") from None
+    return host
 
 
 def _usual_target(base: Base) -> str:
@@ -103,9 +113,7 @@ class Destination:
     def __init__(self, run: OwnedRun, repo: str, options: Options) -> None:
         self._run, self._repo, self._path, self._options = run, repo, Path(repo), options
         self._remotes = upstream.remotes_of(run, repo)
-        self._forge = None if options.push_only else forge.connect(self._path, self._remotes)
-        if self._forge:
-            self._forge.require_login()
+        self._forge = None if options.push_only else _logged_in(self._path, self._remotes)
         self._base = run.plan.base(repo)
         earlier = next((pull.into for pull in reversed(self._pulls.values()) if pull.head), None)
         self._into = options.into or earlier or _usual_target(self._base)
