@@ -54,7 +54,11 @@ def _report(state: RunState, repo: str, pull: PullRecord) -> str:
     units = tuple(replace(unit, needs=tuple(n for n in unit.needs if n in records)) for unit in units)
     # The plan's notes are about this machine.
     plan = replace(state.plan, units=units, bases=(state.plan.base(repo),), notes=())
-    result = replace(state.repos[repo], branch=pull.branch, tip=pull.head, checked=True, landed=None)
+    result = state.repos[repo]
+    merged = tuple(label for label in result.merged if label in records)
+    result = replace(
+        result, branch=pull.branch, tip=pull.head, merged=merged, checked=True, landed=None, pulls={}
+    )
     part = dataclasses.replace(state, plan=plan, run=run, repos={repo: result}, units=records)
     text = markdown.render(part, report(part))
     private = {
