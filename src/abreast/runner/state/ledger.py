@@ -8,6 +8,7 @@ from abreast.runner.state.events import Event
 from abreast.runner.state.records import RunState, UnitRecord
 from abreast.runner.state.transitions import transition
 from abreast.store import Store, Transaction, events
+from abreast.text import clock_time
 
 
 class Ledger:
@@ -32,6 +33,12 @@ class Ledger:
                         events.append(tx, "run", state.run.id, *entry)
                 self.state = state
                 self.changed.set()
+
+    def note_killed(self, at: int) -> None:
+        """Only the log changes. Without this, the time until the next owner came would count as work."""
+        with self._store.write() as tx:
+            payload = {"text": f"its runner was killed at about {clock_time(at)}", "at": at}
+            events.append(tx, "run", self.state.run.id, "", "run_killed", payload)
 
     def passed_gate(self, fingerprint: str) -> str | None:
         with self._store.read() as tx:

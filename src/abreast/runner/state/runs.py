@@ -130,6 +130,21 @@ def open_lock(run: RunRecord, label: str) -> Path:
     return Path(run.folder, "units", label, "open.lock")
 
 
+def life_sign(run: RunRecord) -> Path:
+    """A runner keeps touching it, so that one which is killed leaves the time of that."""
+    return Path(run.folder, "alive")
+
+
+def killed_at(state: RunState) -> int | None:
+    """When its runner was last seen, if that has gone without ending the run."""
+    if state.live or state.run.ended_at is not None:
+        return None
+    try:
+        return life_sign(state.run).stat().st_mtime_ns // 1_000_000
+    except OSError:
+        return None
+
+
 def stop_flag(run: RunRecord) -> Path:
     return Path(run.folder, "stop")
 
