@@ -140,11 +140,12 @@ def refusals_as_json(as_json: bool) -> Iterator[None]:
 def taking(name: str | None) -> Iterator["OwnedRun"]:
     from abreast.runner.commands import steer
     from abreast.runner.engine import owner
-    from abreast.runner.state import runs
+    from abreast.runner.state import runs, seen
 
     with runs.opened(name) as (store, run_id):
         steer.refuse_inside(run_id)
         with owner.owning(store, run_id) as run:
+            seen.require_result(run.state, steer.take_as_seen())
             yield run
 
 
@@ -231,6 +232,7 @@ def _refusal_of(action: Callable[[], None], if_stopped: str) -> AbreastError | N
 
 def say_next(run: "OwnedRun", as_json: bool, refusal: AbreastError | None) -> None:
     """For a command whose exit code says whether it did its job, whatever the run's outcome."""
+    from abreast.runner.commands import steer
     from abreast.views.text.report import print_report
 
     final = report_of(run)
@@ -238,6 +240,7 @@ def say_next(run: "OwnedRun", as_json: bool, refusal: AbreastError | None) -> No
         print_report(final, as_json=True)
     if refusal:
         raise refusal
+    steer.tell_starter()
     if not as_json:
         click.echo(f"Next phase: {plain(final.next)}")
 

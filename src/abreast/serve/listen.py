@@ -1,18 +1,18 @@
 """Run the web application on a port, until a signal ends it."""
 
-import errno
 import socket
 import sys
 from contextlib import suppress
 
 import uvicorn
 
-from abreast.errors import AbreastError, StoreUnavailable
+from abreast.errors import StoreUnavailable
 from abreast.serve import access, app
+from abreast.serve.port import listening
 from abreast.serve.toolbox import Toolbox
 from abreast.serve.workers import Workers
 from abreast.store import shown
-from abreast.text import one_line, plain
+from abreast.text import plain
 
 _SHUTDOWN_SECONDS = 5
 
@@ -36,7 +36,7 @@ def serve(host: str, port: int, *, agent_id: str | None, rate_limit: int | None,
     token = access.token_for(host)
     # Without a token, it listens on loopback and answers only as localhost.
     toolbox = Toolbox(agent_id=agent_id, over_http=True, local=token is None)
-    with _listener(host, port) as listener, toolbox, Workers(toolbox) as workers:
+    with listening(host, port, "--host or --port") as listener, toolbox, Workers(toolbox) as workers:
         try:
             toolbox.user_store.open()
         except StoreUnavailable as error:
@@ -52,21 +52,6 @@ def serve(host: str, port: int, *, agent_id: str | None, rate_limit: int | None,
         # Once it has shut down cleanly, uvicorn raises the signal again.
         with suppress(KeyboardInterrupt):
             _Server(config, workers, _banner(listener, toolbox)).run([listener])
-
-
-def _listener(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except (OSError, TypeError) as error:
-        is_taken = getattr(error, "errno", None) == errno.EADDRINUSE
-        cause = "the port is in use" if is_taken else one_line(str(error)).partition(" (while")[0]
-        raise AbreastError(
-            f"Cannot listen on {one_line(host)}, port {port}: {cause}. Choose another --host or --port."
-        ) from None
-    # Connections inherit this. Without it, the end of each answer waits 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _banner(listener: socket.socket, toolbox: Toolbox) -> str:

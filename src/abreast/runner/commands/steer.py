@@ -20,7 +20,7 @@ from abreast.runner.commands import start
 from abreast.runner.engine import inbox, recovery, requests, units
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun, local_record, owning
-from abreast.runner.state import runs
+from abreast.runner.state import runs, seen
 from abreast.runner.state.events import Added, Decided, Halted, Request, Resumed
 from abreast.runner.state.records import RunState
 from abreast.store import Store
@@ -28,6 +28,8 @@ from abreast.text import some
 
 _TELL_STARTER = "ABREAST_ACCEPTED_FD"
 """A pipe to the process that started this command with `detached`."""
+_AS_SEEN = "ABREAST_AS_SEEN"
+"""From that process too: a digest of the state in which the person decided."""
 
 
 @contextmanager
@@ -36,21 +38,30 @@ def sending(
 ) -> Iterator[OwnedRun | None]:
     """The request has been accepted when the block starts. That gets the run, if it has to drive it."""
     refuse_inside(run_id)
-    record = local_record(store, run_id)
+    record, as_seen = local_record(store, run_id), take_as_seen()
     with ExitStack() as stack:
         with inbox.turn(record):
             state = runs.load(store, run_id)
             request = request_for(state)
             if isinstance(request, Decided | Added):
                 start.preflight(request.plan or state.plan)
-            run = (
-                None if inbox.deliver(store, record, request) else stack.enter_context(owning(store, run_id))
-            )
-            goes_on = run and _apply_as_owner(run, request)
-        if descriptor := os.environ.pop(_TELL_STARTER, None):
-            with suppress(OSError), open(int(descriptor), "wb") as pipe:
-                pipe.write(b"accepted")
+            is_delivered = inbox.deliver(store, record, request, as_seen)
+            run = None if is_delivered else stack.enter_context(owning(store, run_id))
+            goes_on = run and _apply_as_owner(run, request, as_seen)
+        tell_starter()
         yield run if goes_on else None
+
+
+def take_as_seen() -> str:
+    """Once, so that no program that this one starts inherits it."""
+    return os.environ.pop(_AS_SEEN, "")
+
+
+def tell_starter() -> None:
+    """Lets `detached` return, if that started this command."""
+    if descriptor := os.environ.pop(_TELL_STARTER, None):
+        with suppress(OSError), open(int(descriptor), "wb") as pipe:
+            pipe.write(b"accepted")
 
 
 def refuse_inside(run_id: str) -> None:
@@ -58,13 +69,18 @@ def refuse_inside(run_id: str) -> None:
         raise InvalidInput(f"A unit or a gate can't steer its own run, {run_id}.")
 
 
-def _apply_as_owner(run: OwnedRun, request: Request) -> bool:
+def _apply_as_owner(run: OwnedRun, request: Request, as_seen: str) -> bool:
     """Returns whether the run is to go on. Stopping or opening one unit starts no other."""
     goes_on = not isinstance(request, Halted) or request.halt == "drop"
-    requests.check(run.state, request, is_live=False)
+
+    def check() -> None:
+        seen.require(run.state, request, requests.labels_of(run.state, request), as_seen)
+        requests.check(run.state, request, is_live=False)
+
+    check()
     recovery.recover(run)
     # A merge that a killed runner had all but recorded may have changed the answer.
-    requests.check(run.state, request, is_live=False)
+    check()
     requests.apply(run, request, *([Resumed()] if goes_on else []))
     if isinstance(request, Halted) and not goes_on:
         units.advance(run, BusLink(run), request.label)
@@ -114,7 +130,7 @@ def corrected(
     return replace(plan, notes=(*still_true, *notes_on_gates(plan)))
 
 
-def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"") -> None:
+def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"", *, as_seen: str = "") -> None:
     """Run an `abreast` command that may outlive this process. Returns once its request has been accepted."""
     if any("\0" in word or len(word) > MAX_COMMAND for word in arguments):
         raise InvalidInput(
@@ -131,7 +147,7 @@ def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"") -> None:
                 input=stdin,
                 stdout=descriptor,
                 stderr=descriptor,
-                env={**os.environ, _TELL_STARTER: str(alive)},
+                env={**os.environ, _TELL_STARTER: str(alive), _AS_SEEN: as_seen},
                 pass_fds=[alive],
                 start_new_session=True,
                 check=True,
@@ -141,4 +157,5 @@ def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"") -> None:
             os.close(descriptor)
         with open(ended, "rb") as pipe:
             if not pipe.read(1):
-                raise InvalidInput(process.tail(Path(log)).strip().removeprefix("abreast: "))
+                # What it printed on the way comes before its refusal.
+                raise InvalidInput(f"\n{process.tail(Path(log))}".rpartition("\nabreast: ")[2].strip())

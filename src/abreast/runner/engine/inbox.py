@@ -19,7 +19,7 @@ from abreast.files import write_atomically, write_json
 from abreast.runner.engine import requests
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, in_use
 from abreast.runner.engine.units import cause_of
-from abreast.runner.state import runs
+from abreast.runner.state import runs, seen
 from abreast.runner.state.events import Request
 from abreast.runner.state.records import RunRecord
 from abreast.store import Store
@@ -34,10 +34,10 @@ def turn(run: RunRecord) -> AbstractContextManager[None]:
     return flock.held(Path(run.folder, "request.lock"))
 
 
-def deliver(store: Store, run: RunRecord, request: Request) -> bool:
+def deliver(store: Store, run: RunRecord, request: Request, as_seen: str = "") -> bool:
     """During a `turn`. False if the run has no owner, and nothing was done. Raises the owner's refusal."""
     request_id, file = secrets.token_hex(8), _file(run)
-    write_atomically(file, json.encode([request_id, type(request).__name__, request]))
+    write_atomically(file, json.encode([request_id, type(request).__name__, request, as_seen]))
     try:
         # Only now: a file that a killed sender left must never look like a request.
         with flock.held(_sending(run)):
@@ -80,13 +80,14 @@ class Inbox(ExitStack):
         if not flock.is_held(_sending(record)):
             return False
         try:
-            request_id, kind, fields = json.decode(_file(record).read_bytes())
+            request_id, kind, fields, as_seen = json.decode(_file(record).read_bytes())
         except FileNotFoundError:
             return False
         if request_id == self._answered:
             return False
         try:
             request = convert(fields, _KINDS[kind])
+            seen.require(run.state, request, requests.labels_of(run.state, request), as_seen)
             requests.check(run.state, request, is_live=True)
             if not cancel_conflicting(request):
                 return True
