@@ -61,6 +61,10 @@ def with_agent_claims(unit: Unit, record: UnitRecord, verdict: Verdict) -> Verdi
     return verdict._replace(checks=tuple(checks), failure=failure)
 
 
+def is_same_line(said: str, seen: str) -> bool:
+    return _DURATION.sub("", one_line(said)) == _DURATION.sub("", one_line(seen))
+
+
 def names(text: str, path: str) -> bool:
     """As a whole path: `data.py`, `src/a.py` and `a.py.bak` do not name `a.py`."""
     return bool(re.search(rf"(?<![\w./-])(?:\./)?{re.escape(path)}(?![\w/-]|\.\w)", text))
