@@ -76,7 +76,13 @@ class Visit:
         return RunView(self.run_store, one_line(self.request.path_params["run"]))
 
     def page(self, template: str, status: int = 200, **values: Any) -> Response:
-        text = _templates().get_template(template).render(path=self.request.url.path, **values)
+        # `abreast ui` has macros that draw its buttons.
+        controls = getattr(self.request.app.state, "controls", None)
+        text = (
+            _templates()
+            .get_template(template)
+            .render(path=self.request.url.path, controls=controls, **values)
+        )
         return HTMLResponse(text, status)
 
 

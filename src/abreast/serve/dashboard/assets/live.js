@@ -21,14 +21,17 @@ function patch(node, fresh) {
   patchChildren(node, fresh);
 }
 
+// Other scripts mark the nodes that they add as `data-kept`.
+const served = (node) => (node?.dataset?.kept === undefined ? node : served(node.nextSibling));
+
 // An old node is never moved, as that would take the focus from it.
 function patchChildren(parent, freshParent) {
   const byId = new Map([...parent.children].filter((child) => child.id).map((child) => [child.id, child]));
-  let next = parent.firstChild;
+  let next = served(parent.firstChild);
   const dropUpTo = (stop) => {
     while (next !== stop) {
       const gone = next;
-      next = next.nextSibling;
+      next = served(next.nextSibling);
       byId.delete(gone.id);
       gone.remove();
     }
@@ -38,7 +41,7 @@ function patchChildren(parent, freshParent) {
     if (match?.nodeName === fresh.nodeName) {
       dropUpTo(match);
       byId.delete(match.id);
-      next = match.nextSibling;
+      next = served(match.nextSibling);
       patch(match, fresh);
     } else {
       parent.insertBefore(fresh, next);

@@ -1,0 +1,40 @@
+import signal
+import sys
+
+import click
+
+from abreast.cli import _running
+from abreast.errors import InvalidInput
+
+
+@click.command("ui")
+@_running.run_argument
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8643,
+    show_default=True,
+    metavar="PORT",
+    help="0 takes a free one.",
+)
+@click.option("--no-open", is_flag=True, help="Print the address, and start no browser.")
+def command(run: str | None, port: int, no_open: bool) -> None:
+    """Review and decide in the browser.
+
+    This is the dashboard with buttons. They work in the one browser in which you type the code that this
+    prints. What you set going goes on after you close it.
+
+    \b
+    Example:
+      abreast ui
+    """
+    if not sys.stdout.isatty():
+        raise InvalidInput(
+            "`abreast ui` shows a secret code, and agents could read it in a file or a pipe. Run it in a"
+            " terminal. For pages that only read, use `abreast serve`."
+        )
+    from abreast.runner.state import runs
+    from abreast.serve.ui.listen import serve
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    serve(port, f"/runs/{runs.find(run).run_id}" if run else "/", opens_browser=not no_open)

@@ -1,0 +1,1 @@
+"""`abreast ui`: the dashboard with the power to act."""

@@ -1,0 +1,114 @@
+"""Carries out what a page asks for, by running the command that the person would have typed.
+
+Each is a process of its own, which outlives `ui`. The run's owner compares `seen` as it applies the request.
+"""
+
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from abreast import flock
+from abreast.errors import InvalidInput
+from abreast.runner.commands import steer
+from abreast.runner.commands.stop import stop
+from abreast.runner.engine import inbox
+from abreast.runner.state import runs, seen
+from abreast.runner.state.records import RunState
+from abreast.serve.ui import comments, offers
+from abreast.store import Store
+from abreast.text import some
+from abreast.views.html.run_view import RunView
+
+_ENDING_SECONDS = 10
+_Filled = Annotated[str, Meta(min_length=1)]
+
+
+class Action(Struct, forbid_unknown_fields=True):
+    name: offers.Name
+    run: _Filled
+    seen: Annotated[str, Meta(pattern="^[0-9a-f]{20}$")]
+    label: str = ""
+    text: str = ""
+    remarks: tuple[comments.Comment, ...] = ()
+    into: str = ""
+    flags: tuple[Literal["partial", "unverified", "each", "draft", "push-only"], ...] = ()
+
+
+def perform(action: Action) -> str:
+    """Returns what to tell the person, once the request has been accepted."""
+    with runs.opened(action.run) as (store, run_id):
+        steer.refuse_inside(run_id)
+        if action.name == "stop" and not action.label:
+            _stop_run(store, run_id, action.seen)
+            return "The run has stopped, and its work is saved."
+        _await_ending(runs.load(store, run_id))
+        steer.detached(run_id, command_line(action, run_id), as_seen=action.seen)
+        return _said(action, runs.load(store, run_id))
+
+
+def command_line(action: Action, run_id: str) -> list[str]:
+    """What a person typed is always joined to its option or comes after `--`, so it is never an option."""
+    name, label = action.name, action.label
+    match name:
+        case "answer":
+            return ["resume", run_id, f"--answer={label}={_text(action)}"]
+        case "retry" | "accept" | "skip":
+            return ["resume", run_id, f"--{name}={label}"]
+        case "resume":
+            return ["resume", run_id]
+        case "revise":
+            return ["revise", f"--run={run_id}", "--", label, _text(action)]
+        case "stop":
+            return ["stop", run_id, f"--unit={label}"]
+        case "drop":
+            # `seen` covers the units that the page said would go with it, and no others.
+            return ["drop", f"--run={run_id}", "--cascade", "--", label]
+        case "add":
+            return ["add", f"--run={run_id}", f"--prompt={_text(action)}"]
+        case "land" | "pr":
+            into = [f"--into={action.into.strip()}"] if action.into.strip() else []
+            return [name, run_id, *into, *(f"--{flag}" for flag in action.flags)]
+
+
+def _text(action: Action) -> str:
+    if not (text := comments.feedback(action.text, action.remarks)):
+        raise InvalidInput("There is no text to send. Write something first.")
+    return text
+
+
+def _await_ending(state: RunState) -> None:
+    """A page shows a run as ended a moment before its runner lets go of it."""
+    if state.run.ended_at is not None:
+        with suppress(flock.Held), flock.held(runs.owner_lock(state.run), patience=_ENDING_SECONDS):
+            pass
+
+
+def _stop_run(store: Store, run_id: str, as_seen: str) -> None:
+    # During a turn, nobody can set the run going again.
+    with inbox.turn(runs.record(store, run_id)):
+        run = RunView(store, run_id)
+        if not run.state.live:
+            raise seen.stale("the run has ended")
+        if as_seen != offers.since_resumed(run):
+            raise seen.stale("the run has been resumed")
+        stop(store, run_id)
+
+
+def _said(action: Action, state: RunState) -> str:
+    repos = state.repos.values()
+    pulls = [pull.url or pull.branch for repo in repos for pull in repo.pulls.values() if pull.head]
+    label = action.label
+    return {
+        "answer": f"{label} has your answer, and goes on.",
+        "retry": f"{label} gets another try.",
+        "accept": f"{label} is accepted. It merges if it passes the other checks.",
+        "skip": f"{label} keeps its old version.",
+        "revise": f"{label} is being revised.",
+        "stop": f"{label} is being stopped. Its work is saved.",
+        "drop": f"{label} is dropped. Its work stays on its branch.",
+        "resume": "The run goes on.",
+        "add": f"Added {next(reversed(state.units))}.",
+        "land": f"Landed on {some(sorted({repo.landed_on for repo in repos if repo.landed_on}))}.",
+        "pr": f"Pushed: {some(pulls)}" if pulls else "There was nothing left to push.",
+    }[action.name]

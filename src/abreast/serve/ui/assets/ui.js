@@ -1,0 +1,95 @@
+// The buttons. Each opens a copy of its form, outside the live part of the page, so that what the person
+// reads and what they send stay the same state.
+
+import * as comments from "./comments.js";
+import { call, keep, kept } from "./server.js";
+
+const [unlock, code, said] = ["unlock", "code", "said"].map((id) => document.getElementById(id));
+const run = () => document.getElementById("actions")?.dataset.run;
+const dialog = document.body.appendChild(document.createElement("dialog"));
+dialog.className = "card action";
+dialog.setAttribute("aria-labelledby", "action-title");
+
+const draftOf = ({ dataset }) => `draft ${run()} ${dataset.name} ${dataset.label}`;
+
+async function isUnlocked() {
+  const { unlocked, refusal } = await call("state");
+  unlock.hidden = unlocked || Boolean(refusal);
+  return unlock.hidden;
+}
+
+async function open(template, unit) {
+  const form = template.content.querySelector("form").cloneNode(true);
+  if (!(await isUnlocked())) return code.focus();
+  dialog.replaceChildren(form);
+  if (form.elements.text) form.elements.text.value = kept(draftOf(form), "");
+  comments.fill(form, unit ?? form.dataset.label);
+  dialog.showModal();
+  // Never the button that acts, which a second press of Enter would hit.
+  (form.elements.text ?? form.querySelector("[data-closes]")).focus();
+}
+
+async function send(form) {
+  if (form.ariaBusy) return;
+  const [fields, refusal] = [new FormData(form), form.querySelector(".refusal")];
+  const remarks = comments.shownIn(form);
+  form.ariaBusy = "true";
+  refusal.textContent = "";
+  const answer = await call("act", {
+    ...form.dataset,
+    run: run(),
+    text: form.elements.text?.value ?? "",
+    into: fields.get("into") ?? "",
+    flags: fields.getAll("flags"),
+    remarks,
+  });
+  form.ariaBusy = null;
+  if (answer.refusal) {
+    refusal.textContent = answer.refusal;
+    form.querySelector("[data-reloads]").hidden = false;
+    if (!form.isConnected || !dialog.open) said.textContent = answer.refusal;
+    return;
+  }
+  keep(draftOf(form), null);
+  comments.forget(remarks);
+  sessionStorage.setItem("abreast-said", answer.said);
+  location.reload();
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-opens]")) open(target.nextElementSibling);
+  if (target.matches("[data-closes]")) dialog.close();
+  if (target.matches("[data-reloads]")) location.reload();
+});
+
+dialog.addEventListener("input", ({ target }) => target.name === "text" && keep(draftOf(target.form), target.value));
+dialog.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
+  if (key === "Enter" && (ctrlKey || metaKey)) target.form?.requestSubmit();
+});
+dialog.addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (event.target.dataset.name) send(event.target);
+});
+
+unlock.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const { key, refusal } = await call("unlock", { code: code.value });
+  unlock.querySelector(".refusal").textContent = refusal ?? "";
+  if (!key) return;
+  keep("key", key);
+  code.value = "";
+  unlock.hidden = true;
+  tell("Unlocked. The buttons work in this browser until you close abreast ui.");
+});
+
+function tell(text) {
+  said.textContent = text;
+  said.focus({ preventScroll: true });
+}
+
+said.addEventListener("blur", () => setTimeout(() => (said.textContent = ""), 4000));
+
+comments.start(run, open);
+if (sessionStorage.getItem("abreast-said")) tell(sessionStorage.getItem("abreast-said"));
+sessionStorage.removeItem("abreast-said");
+if (!(await isUnlocked()) && document.activeElement === document.body) code.focus({ preventScroll: true });
