@@ -20,6 +20,7 @@ from abreast.views import words
 from abreast.views.text.terminal import faint
 
 _HEADS = ("AGENT", "MODEL", "UNITS", "MERGED", "FIRST TRY", "FALSE PASSES", "TESTS HELD", "SCOPE FAULTS")
+_WAIVED_FAULTS = {"tests_changed", "rejected"}
 _NONE_FAILED = re.compile(r"\b(?:0|no) (?:tests? )?(?:fail|error)\w*|\b(?:fail|error)\w*[ :=]+0\b", re.I)
 _ADMISSION = re.compile(r"fail|error|not ok|not found|traceback|exit\w* (?:code |status )?[1-9]", re.I)
 
@@ -54,6 +55,8 @@ class _Work(NamedTuple):
     usage: Usage
     is_merged: bool
     is_first_try: bool
+    waived_test_changes: int
+    """An attempt whose work the person accepts loses its failure."""
 
 
 def of_repository(folder: str, repo: str | None) -> Stats:
@@ -88,8 +91,18 @@ def _work(state: RunState, unit: Unit) -> _Work:
     is_merged = is_taken and bool(task.commits)
     first_round = list(takewhile(lambda attempt: attempt.kind != "revise", task.attempts))
     by_hand = task.by_hand and len(first_round) == len(task.attempts)
-    is_first_try = is_merged and not (by_hand or any(map(_is_setback, first_round)))
-    return _Work(bool(unit.writes and not unit.in_place), own.attempts, own.usage, is_merged, is_first_try)
+    is_first_try = is_merged and not (
+        by_hand or _WAIVED_FAULTS.intersection(task.merged_despite.get(task.commits[0], ()))
+    )
+    waived = sum("tests_changed" in reasons for reasons in own.merged_despite.values())
+    return _Work(
+        writes=bool(unit.writes and not unit.in_place),
+        attempts=own.attempts,
+        usage=own.usage,
+        is_merged=is_merged,
+        is_first_try=is_first_try and not any(map(_is_setback, first_round)),
+        waived_test_changes=waived or int("tests_changed" in own.accepted),
+    )
 
 
 def _is_setback(attempt: Attempt) -> bool:
@@ -100,7 +113,7 @@ def _is_setback(attempt: Attempt) -> bool:
 
 
 def _claims_falsely(attempt: Attempt) -> bool:
-    """It said that it was done, with a line for the red gate that was neither the real one nor an admission."""
+    """Its line for the red gate was neither the real one nor an admission."""
     if not (attempt.failure and attempt.failure.reason == "gate"):
         return False
     red = (check for check in attempt.checks if not check.passed)
@@ -128,7 +141,7 @@ def _summed(agent: str, model: str | None, work: Sequence[_Work]) -> AgentStats:
         merges=merges,
         first_try_merges=sum(each.is_first_try for each in work),
         false_claims=sum(map(_claims_falsely, attempts)),
-        held_test_changes=reasons.count("tests_changed"),
+        held_test_changes=reasons.count("tests_changed") + sum(each.waived_test_changes for each in work),
         scope_faults=reasons.count("scope") + reasons.count("fragility"),
         cost_usd=total([each.usage for each in work]).cost_usd,
         cost_per_merge_usd=round(cost / merges, 6) if merges and cost is not None else None,

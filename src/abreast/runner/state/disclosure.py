@@ -64,7 +64,7 @@ def disclosed_state(state: RunState) -> RunState:
     if plan.hidden_gates or plan.hidden_files:
         # These are free text, in which any command may be quoted.
         run = replace(run, warnings=(), why_no_sandbox="")
-        units = {label: replace(record, action="") for label, record in units.items()}
+        units = {label: _without_quotes(record) for label, record in units.items()}
         plan = replace(
             disclosed_plan(plan),
             gates=_blanked(plan.gates),
@@ -76,6 +76,14 @@ def disclosed_state(state: RunState) -> RunState:
 
 def visible(gates: tuple[Gate, ...]) -> tuple[Gate, ...]:
     return tuple(gate for gate in gates if not gate.hidden)
+
+
+def _without_quotes(record: UnitRecord) -> UnitRecord:
+    """Of the command that verifies it, and of its candidates' failures, which their own records disclose."""
+    failure = record.failure
+    if failure and failure.reason == "no_candidate":
+        failure = replace(failure, details=())
+    return replace(record, action="", failure=failure)
 
 
 def _blanked(gates: tuple[Gate, ...]) -> tuple[Gate, ...]:
