@@ -154,6 +154,17 @@ def test_each_unit_gets_one_commit_alone_or_on_what_it_needs(project):
     assert remote.git("for-each-ref") == before
 
 
+def test_a_pull_request_that_each_replaced_does_not_count_as_merged(project):
+    remote = Remote(project)
+    project.run(unit("a", AGAIN), gates=["true"])
+    push(project)
+    assert "no longer part of the result" in push(project, "--each").stderr
+    remote.squash(remote.branches()["a"])
+    report = push(project).report
+    assert [pull["merged"] for pull in report["results"][0]["pull_requests"]] == [False, True]
+    assert report["next"] == "merged — abreast clean"
+
+
 def test_work_that_is_green_only_together_gets_no_pull_request_of_its_own(project):
     remote = Remote(project)
     both = "test -e a -a -e b -o ! -e a -a ! -e b"

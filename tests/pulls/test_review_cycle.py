@@ -157,6 +157,23 @@ def test_a_missing_login_is_named_before_anything_is_pushed_and_a_closed_one_sta
     assert "has not landed" in abreast(project.repo, "clean").stdout
 
 
+def test_a_push_that_is_refused_or_lacks_a_password_says_which_and_can_be_repeated(project, gitea, home):
+    hosted = gitea.host(project.repo)
+    rule = {"rule_name": "abreast/**", "enable_push": True, "require_signed_commits": True}
+    hosted.api("POST", "branch_protections", rule)
+    said = project.run(*units("a"), gates=["true"], options=["--pr"]).stderr
+    assert "was refused: branch abreast/pr/" in said and "commit.gpgSign" in said
+    assert "Push it with `abreast pr`" in said
+
+    hosted.api("DELETE", "branch_protections/abreast%2F**")
+    (home / ".git-credentials").unlink()
+    said = project.abreast("pr").stderr
+    assert "credential helper" in said and "commit.gpgSign" not in said
+
+    gitea.log_in()
+    assert project.abreast("pr").code == 0 and len(hosted.pulls()) == 1
+
+
 def test_a_fork_gets_the_push_and_the_upstream_the_pull_request(project, gitea):
     hosted = gitea.host(project.repo)
     project.git("remote", "add", "mine", hosted.fork().url)

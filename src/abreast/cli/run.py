@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from abreast.cli import _running, _tasks
+from abreast.errors import AbreastError
 
 if TYPE_CHECKING:
     from abreast.plan.model import Plan
+    from abreast.runner.engine.owner import OwnedRun
 
 _PLAN_KEYS = {
     "gates": ("--gate", "gates"),
@@ -107,5 +109,10 @@ def command(
 def _pushing(plan: "Plan", into: str | None, partial: bool) -> _running.Ending:
     from abreast.pulls.pushing import Options, preflight
 
+    def push(run: "OwnedRun") -> AbreastError | None:
+        if refusal := _running.try_to_push(run, Options(into=into, partial=partial)):
+            refusal.message += "\nThe work is kept. Push it with `abreast pr`, and don't start a new run."
+        return refusal
+
     preflight(plan, into)
-    return lambda run: _running.try_to_push(run, Options(into=into, partial=partial))
+    return push

@@ -1,6 +1,7 @@
 """A repository's remotes: which one a branch belongs to, fetching from it and pushing to it."""
 
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,11 @@ FETCH_SECONDS = 120
 PUSH_SECONDS = 1800
 """A pre-push hook may run a whole test suite."""
 _NO_TERMINAL = "git can't ask for a password here, so it needs ssh-agent or a credential helper."
+_PUSH_NOISE = re.compile(rb"(?m)^(remote: *(error: *)?|To \S+$|error: failed to push .*)|\w{40,} -> \S+ ")
+
+
+class PushRefused(GitError):
+    """The remote was reached, and it or a hook said no."""
 
 
 class Remotes(NamedTuple):
@@ -80,8 +86,15 @@ def push(repo: Path, remote: str, branch: str, commit: str, *, expected: str | N
         done = run_git(repo, *command, stdout=subprocess.DEVNULL, hooks=True, timeout=PUSH_SECONDS)
     except GitTimeout:
         raise GitError(f"The push to {remote} did not end within {PUSH_SECONDS:g} seconds.") from None
-    if done.returncode:
-        raise GitError(f"The push of {branch} to {remote} was refused: {last_words(done)}")
+    if not done.returncode:
+        return
+    done.stderr = _PUSH_NOISE.sub(b"", done.stderr)
+    if done.returncode == 1:
+        raise PushRefused(f"The push of {branch} to {remote} was refused: {last_words(done)}")
+    raise GitError(
+        f"The push to {remote} failed: {last_words(done)} {_NO_TERMINAL} If you may not write there, add your"
+        " fork as a remote, and choose it: git config remote.pushDefault NAME."
+    )
 
 
 def _read_from(repo: Path, remote: str, *command: str) -> str:

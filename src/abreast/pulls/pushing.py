@@ -154,6 +154,10 @@ class Destination:
             self._require_no_other_commits(pull, tip)
             pushes[proposal.unit] = _Push(pull, tip, below.branch if below else None)
         run.record(publisher.event, *map(Noticed, self._remarks(proposals, set(branches))))
+        for pull in list(self._pulls.values()):
+            if is_each and proposals and not (pull.unit or pull.merged_into):
+                # Or it would pass for merged, once those that replace it are.
+                self._record(replace(pull, commits=()))
         return list(pushes.values())
 
     def _landed(self) -> set[str]:
@@ -212,7 +216,8 @@ class Destination:
                 " base, and not with those commits"
             )
         for pull in self._pulls.values():
-            if pull.head and not pull.merged_into and pull.branch not in branches:
+            is_left = pull.head and not pull.merged_into and pull.branch not in branches
+            if is_left and (not (found := self._find(pull.branch)) or found.state == "open"):
                 remarks.append(f"{pull.url or pull.branch} is no longer part of the result, so close it")
         return remarks
 
@@ -242,10 +247,11 @@ class Destination:
             remotes.push(self._path, self._remotes.push, pull.branch, pull.head, expected=found)
         except GitError as error:
             self._record(replace(before, sent=sent))
-            signing = "" if pull.is_signed else " To sign them, set commit.gpgSign in your git config."
-            raise NotLanded(
-                f"{error.message} Fix that, and run the command again. {publishing.HOW_TO_REWORD}{signing}"
-            ) from None
+            said = [error.message, "Fix that, and run `abreast pr` again."]
+            if isinstance(error, remotes.PushRefused):
+                said.append(publishing.HOW_TO_REWORD)
+                said += [] if pull.is_signed else ["To sign them, set commit.gpgSign in your git config."]
+            raise NotLanded(" ".join(said)) from None
         return replace(pull, sent=sent)
 
     def _describe(
