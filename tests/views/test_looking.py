@@ -25,7 +25,7 @@ def test_runs_are_listed_newest_first(tmp_path):
     project = Project(tmp_path)
     first = project.run([{"label": "a", "run": "true"}], goal="The first", gates=[]).run_id
     second = project.run([{"label": "b", "run": "false"}], gates=[]).run_id
-    heads, *rows = (line.split() for line in project.output("runs").splitlines())
+    heads, *rows = (line.split() for line in project.output("runs").partition("\n\n")[0].splitlines())
     assert heads == ["RUN", "OUTCOME", "DONE", "STARTED", "TIME", "COST", "GOAL"]
     assert [(*row[:3], row[-1]) for row in rows] == [
         (second, "blocked", "0/1", "b"),

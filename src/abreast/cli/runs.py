@@ -15,7 +15,7 @@ from abreast.cli._looking import json_option
 )
 @json_option
 def command(limit: int, as_json: bool) -> None:
-    """List this repository's runs, newest first.
+    """List this repository's runs, newest first, and then those that need you.
 
     \b
     Examples:
@@ -27,7 +27,9 @@ def command(limit: int, as_json: bool) -> None:
     from abreast.views.text import terminal
 
     known = links()
-    listed = run_list.briefs(known[:limit])
+    with run_list.stores() as store_at:
+        listed = run_list.briefs(known[:limit], store_at)
+        in_need = [] if as_json else run_list.in_need(known, store_at)
     if as_json:
         terminal.echo_json({"runs": listed, "total": len(known)})
     elif not known:
@@ -36,3 +38,5 @@ def command(limit: int, as_json: bool) -> None:
         terminal.echo("\n".join(run_list.table(listed)))
         if len(known) > limit:
             click.echo(f"… and {len(known) - limit} older: abreast runs -n {len(known)}", err=True)
+        if in_need:
+            terminal.echo("\n".join(["", *run_list.needs(in_need)]))

@@ -22,6 +22,13 @@ def build(
     middleware = [Middleware(Access, token)]
     if rate_limit:
         middleware.append(Middleware(RateLimit, rate_limit))
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        is_missing = isinstance(error, HTTPException) and error.status_code == 404
+        if is_missing and "text/html" in request.headers.get("accept", ""):
+            return dashboard.not_found(workers.toolbox.repository_store, request)
+        return await _refuse(request, error)
+
     return Starlette(
         routes=[
             Route(answers.MCP_PATH, mcp, methods=["POST"]),
@@ -29,7 +36,7 @@ def build(
             *dashboard.routes(workers.toolbox.repository_store),
         ],
         middleware=middleware,
-        exception_handlers=dict.fromkeys((AbreastError, HTTPException, ClientDisconnect, Exception), _refuse),
+        exception_handlers=dict.fromkeys((AbreastError, HTTPException, ClientDisconnect, Exception), refuse),
         lifespan=lambda _app: mcp.manager.run(),
     )
 

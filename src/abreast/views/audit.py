@@ -7,6 +7,8 @@ from abreast.runner.findings import MergedFinding, sameness
 from abreast.runner.report import Report
 
 NOT_JUDGED = "Unknown for free text: the judge failed."
+ROOM = 40_000
+"""In characters."""
 
 
 class Entry(NamedTuple):
@@ -23,6 +25,14 @@ def by_repository(report: Report) -> dict[str, list[Entry]]:
         entry = Entry(finding, (finding.repo, sameness(finding.subject)) in subjects)
         grouped.setdefault(finding.repo, []).append(entry)
     return grouped
+
+
+def fits_whole(report: Report) -> bool:
+    """Whether a terminal or a pull request has room for every word of its findings."""
+    sides = [side for contradiction in report.contradictions for side in contradiction.sides]
+    lengths = [len(each.verdict) + len(each.detail or "") for each in report.findings]
+    lengths += [len(each.verdict) + len(each.detail or "") for each in sides]
+    return sum(lengths) + sum(len(each.subject) for each in report.findings) <= ROOM
 
 
 def severity_level(severity: str | None) -> str:

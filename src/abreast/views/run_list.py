@@ -1,8 +1,10 @@
 """Runs in brief, for a list of them."""
 
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from itertools import islice
 
 import click
 from msgspec import Struct
@@ -10,13 +12,15 @@ from msgspec import Struct
 from abreast.agents.result import Usage
 from abreast.runner.report import RunOutcome, report
 from abreast.runner.state import runs
+from abreast.runner.state.records import STUCK
 from abreast.store import Store, open_store
 from abreast.text import one_line, some
-from abreast.views import words
-from abreast.views.text.terminal import faint
+from abreast.views import audit, words
+from abreast.views.text.terminal import faint, section
 from abreast.views.timeline import Timeline, run_events
 
 _LEAST_TITLE = 12
+_MOST_IN_NEED = 10
 
 
 class RunBrief(Struct, kw_only=True):
@@ -34,6 +38,10 @@ class RunBrief(Struct, kw_only=True):
     input_tokens: int
     output_tokens: int
     next: str
+    repos: list[str]
+    """The shortest names that tell them apart."""
+    needs_you: list[str]
+    """What waits for a decision: labels, or the reason for which a whole repository is blocked."""
 
     @property
     def title(self) -> str:
@@ -53,16 +61,17 @@ def brief(store: Store, run_id: str) -> RunBrief:
     found = report(state)
     with store.read() as tx:
         timeline, now = Timeline(run_events(tx, run_id)), tx.now
-    if state.live:
-        timeline.advance(now)
-    changed = [result for result in found.results if result.commit != result.base]
+    timeline.catch_up(state, now)
+    landed = words.is_landed(found)
+    # Whoever lands a part of a run has decided on the rest.
+    blockers = [] if landed and not state.live else found.blockers
     return RunBrief(
         run=run_id,
         outcome=found.outcome,
         goal=found.goal,
         labels=list(state.units),
         done=sum(unit.status == "done" for unit in found.units),
-        landed=bool(changed) and all(result.landed_on for result in changed),
+        landed=landed,
         created_at=state.run.created_at,
         age_ms=now - state.run.created_at,
         elapsed_ms=timeline.elapsed,
@@ -70,17 +79,47 @@ def brief(store: Store, run_id: str) -> RunBrief:
         input_tokens=found.input_tokens,
         output_tokens=found.output_tokens,
         next=found.next,
+        repos=list(audit.repository_names(found).values()),
+        needs_you=[blocker.unit or blocker.reason for blocker in blockers],
     )
 
 
-def briefs(links: Sequence[runs.Link]) -> list[RunBrief]:
+@contextmanager
+def stores() -> Iterator[Callable[[str], Store]]:
+    """Gives the store at a location, and opens each only once."""
     with ExitStack() as opened:
-        stores = {place: opened.enter_context(open_store(place)) for place in {link.store for link in links}}
-        return [brief(stores[link.store], link.run_id) for link in links]
+        yield cache(lambda location: opened.enter_context(open_store(location)))
+
+
+def briefs(links: Sequence[runs.Link], store_at: Callable[[str], Store]) -> list[RunBrief]:
+    return [brief(store_at(link.store), link.run_id) for link in links]
+
+
+def in_need(links: Sequence[runs.Link], store_at: Callable[[str], Store]) -> list[RunBrief]:
+    """The newest of those that wait for a decision, however far down the list they are."""
+    stuck = {location: _maybe_stuck(store_at(location)) for location in {link.store for link in links}}
+    found = (brief(store_at(link.store), link.run_id) for link in links if link.run_id in stuck[link.store])
+    return list(islice((each for each in found if each.needs_you), _MOST_IN_NEED))
+
+
+def _maybe_stuck(store: Store) -> set[str]:
+    """A quick sieve, since reading every run would take too long."""
+    sql = (
+        "SELECT run_id FROM run_units WHERE record LIKE ? OR record LIKE ?"
+        " UNION SELECT run_id FROM run_repos WHERE record LIKE ?"
+    )
+    with store.read() as tx:
+        return {row[0] for row in tx.all(sql, *(f'%"phase":"{phase}"%' for phase in STUCK), '%"trouble":{%')}
 
 
 def table(listed: Sequence[RunBrief]) -> Iterator[str]:
-    rows = [("RUN", "OUTCOME", "DONE", "STARTED", "TIME", "COST"), *map(_cells, listed)]
+    rows: list[tuple[str, ...]] = [
+        ("RUN", "OUTCOME", "DONE", "STARTED", "TIME", "COST"),
+        *map(_cells, listed),
+    ]
+    if len({repo for each in listed for repo in each.repos}) > 1:
+        places = ["REPOSITORY", *(one_line(some(each.repos, 2), 40) for each in listed)]
+        rows = [(*row, place) for row, place in zip(rows, places, strict=True)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     padded = [[cell.ljust(width) for cell, width in zip(row, widths, strict=True)] for row in rows]
     yield faint("  ".join([*padded[0], "GOAL"]))
@@ -88,6 +127,11 @@ def table(listed: Sequence[RunBrief]) -> Iterator[str]:
     for each, cells in zip(listed, padded[1:], strict=True):
         cells[1] = click.style(cells[1], fg=words.COLOURS[each.outcome])
         yield "  ".join([*cells, one_line(each.title, room)])
+
+
+def needs(listed: Sequence[RunBrief]) -> list[str]:
+    lines = [f"{some(each.needs_you)} — abreast status {each.run}" for each in listed]
+    return section("Needs you:", [click.style(line, fg="yellow") for line in lines])
 
 
 def _cells(each: RunBrief) -> tuple[str, ...]:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from abreast.runner.state.records import IN_QUEUE, WITH_AGENT, AttemptKind, Phase
+from abreast.runner.state import runs
+from abreast.runner.state.records import IN_QUEUE, WITH_AGENT, AttemptKind, Phase, RunState
 from abreast.store import Transaction, events
 from abreast.store.events import Event
 
@@ -40,8 +41,8 @@ class Timeline:
             self._wall = event.ts
             if self.elapsed:
                 self.resumes.append(self.elapsed)
-        self.advance(event.ts)
-        if event.type == "run_ended":
+        self.advance(min(event.payload["at"], event.ts) if event.type == "run_killed" else event.ts)
+        if event.type in ("run_ended", "run_killed"):
             self._wall = None
         elif event.type == "phase":
             self._enter(event.actor, event.payload["phase"], event.payload["errand"])
@@ -50,6 +51,10 @@ class Timeline:
         if self._wall is not None and now > self._wall:
             self.elapsed += now - self._wall
             self._wall = now
+
+    def catch_up(self, state: RunState, now: int) -> None:
+        """To the present, or to the moment at which the runner was killed."""
+        self.advance(now if state.live else min(runs.killed_at(state) or 0, now))
 
     def spans(self, label: str) -> list[Span]:
         current = [self._open[label]._replace(end=self.elapsed)] if label in self._open else []

@@ -1,5 +1,7 @@
 """All that is known of one unit. This is the JSON of `abreast show`."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
@@ -9,7 +11,7 @@ from abreast.runner.findings import MergedFinding, reconcile
 from abreast.runner.report import Report, RunBlocker, UnitReport
 from abreast.runner.state.records import Attempt, AttemptKind, RunState, UnitRecord
 from abreast.text import one_line
-from abreast.views import progress
+from abreast.views import progress, words
 
 
 class Claim(Struct, kw_only=True):
@@ -39,6 +41,20 @@ class AttemptDetail(Struct, kw_only=True):
     why: str | None
     claims: list[Claim]
     folder: str
+    is_answered: bool = False
+    """Whether it began with an answer of the person's."""
+
+    @property
+    def title(self) -> str:
+        return "after your answer" if self.is_answered else words.ATTEMPT_KINDS[self.kind]
+
+
+class Exchange(Struct):
+    """Something that the person told a unit."""
+
+    question: str | None
+    """What it had asked. None for feedback that it did not ask for."""
+    told: str
 
 
 class UnitDetail(UnitReport, kw_only=True):
@@ -58,6 +74,8 @@ class UnitDetail(UnitReport, kw_only=True):
     changed: tuple[str, ...]
     """The first of `files_changed`."""
     guidance: tuple[str, ...]
+    exchanges: list[Exchange]
+    """`guidance`, each with its question."""
     history: list[AttemptDetail]
     next: str | None
     """The command that a person should run, if it waits for one."""
@@ -71,7 +89,7 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
     record = state.units[label]
     result, blocker = record.whole_result, _blocker_of(report, brief)
     current = current_attempt(record)
-    history = [_attempt(number, attempt) for number, attempt in enumerate(record.attempts, 1)]
+    history = [_attempt(record, number) for number in range(1, len(record.attempts) + 1)]
     return UnitDetail(
         **asdict(replace(brief, files_changed=progress.files_touched(record))),
         run=report.run,
@@ -86,6 +104,7 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
         findings=reconcile([(label, unit.repo, result.findings if result else ())])[0],
         changed=record.candidate.changed,
         guidance=record.guidance,
+        exchanges=list(_exchanges(record)),
         history=history,
         next=blocker.command if blocker else None,
         commands=blocker.commands if blocker else [],
@@ -121,7 +140,18 @@ def _blocker_of(report: Report, unit: UnitReport) -> RunBlocker | None:
     return None
 
 
-def _attempt(number: int, attempt: Attempt) -> AttemptDetail:
+def _exchanges(record: UnitRecord) -> Iterator[Exchange]:
+    for number, told in enumerate(record.guidance):
+        before = [attempt for attempt in record.attempts if attempt.guidance_seen == number]
+        result = before[-1].result if before else None
+        if result and result.status == "blocked":
+            yield Exchange(result.blocker.claim if result.blocker else result.summary, told)
+        else:
+            yield Exchange(None, told)
+
+
+def _attempt(record: UnitRecord, number: int) -> AttemptDetail:
+    attempt, previous = record.attempts[number - 1], record.attempts[max(0, number - 2)]
     return AttemptDetail(
         number=number,
         kind=attempt.kind,
@@ -133,4 +163,5 @@ def _attempt(number: int, attempt: Attempt) -> AttemptDetail:
         why=attempt.failure.why if attempt.failure else None,
         claims=claims(attempt),
         folder=attempt.folder,
+        is_answered=attempt.kind == "retry" and attempt.guidance_seen > previous.guidance_seen,
     )

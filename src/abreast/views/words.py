@@ -5,7 +5,7 @@ from typing import Protocol
 from abreast.agents.result import Usage
 from abreast.runner.report import RepoReport, Report, UnitReport
 from abreast.runner.state.records import AttemptKind, Phase, UnitRecord
-from abreast.text import count, one_line
+from abreast.text import count, one_line, plain
 
 MARKS = {"done": "✓", "failed": "✗", "blocked": "!", "skipped": "-", "waiting": "·", "running": "…"}
 COLOURS = {
@@ -49,6 +49,16 @@ def gist(report: Report, unit: UnitReport) -> str:
     return cause(unit.why, unit.log) or unit.summary
 
 
+def is_landed(report: Report) -> bool:
+    changed = [result for result in report.results if result.commit != result.base]
+    return bool(changed) and all(result.landed_on for result in changed)
+
+
+def outcome(report: Report) -> str:
+    """A run that is `ready` has nothing more to offer once it has landed."""
+    return "landed" if report.outcome == "ready" and is_landed(report) else report.outcome
+
+
 def activity(phase: Phase, kind: AttemptKind) -> str:
     return _WORK.get(kind, phase) if phase == "working" else phase
 
@@ -60,6 +70,10 @@ def standing(unit: UnitRecord) -> str | None:
     if unit.phase == "blocked" and unit.reason == "stopped":
         return "opened" if unit.is_taken_over else "stopped"
     return "dropped" if unit.phase == "skipped" and unit.reason == "dropped" else None
+
+
+def as_written(text: str) -> list[str]:
+    return [line.rstrip() for line in plain(text).strip("\n").splitlines()]
 
 
 def with_advice(why: str, advice: str) -> str:

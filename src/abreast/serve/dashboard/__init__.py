@@ -1,13 +1,16 @@
 """The dashboard: pages that only read, rendered on the server and kept up to date by one small script."""
 
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 
 from abreast.serve.dashboard import bus_pages, run_pages, unit_pages
-from abreast.serve.dashboard.site import asset, endpoint
+from abreast.serve.dashboard.site import asset, endpoint, no_page
 from abreast.store import Store
 
 _PAGES = {
     "/": run_pages.listing,
+    "/runs": run_pages.listing,
     "/runs/{run}": run_pages.overview,
     "/runs/{run}/diff": run_pages.diff,
     "/runs/{run}/events": run_pages.events,
@@ -26,3 +29,8 @@ _PAGES = {
 def routes(store: Store) -> list[Route]:
     """`store` is the repository's. A run that it only links to is read from the store that holds it."""
     return [Route(path, endpoint(store, page), methods=["GET"]) for path, page in _PAGES.items()]
+
+
+def not_found(store: Store, request: Request) -> Response:
+    """For a browser at an address that has no route."""
+    return endpoint(store, no_page)(request)

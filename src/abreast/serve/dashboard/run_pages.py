@@ -1,7 +1,10 @@
 """The list of runs, and the pages of one run."""
 
+from functools import cache
+
 from starlette.responses import Response
 
+from abreast.runner.state.runs import Link
 from abreast.serve.dashboard import paging
 from abreast.serve.dashboard.review import Review
 from abreast.serve.dashboard.site import NotHere, Visit, is_there
@@ -20,11 +23,11 @@ def listing(visit: Visit) -> Response:
     with visit.store.read() as tx:
         # A run that this store holds may be linked from several repositories.
         sql = "SELECT run_id, MIN(store) FROM run_links GROUP BY run_id ORDER BY MAX(created_at) DESC, 1 DESC"
-        links = [link for link in tx.all(sql) if is_there(link[1])]
+        links = [Link(run_id, location) for run_id, location in tx.all(sql) if is_there(location)]
     shown = paging.sliced(visit, links, _RUNS)
-    stores = {location: visit.store_at(location) for location in {location for _, location in shown.items}}
-    runs = [run_list.brief(stores[location], run_id) for run_id, location in shown.items]
-    return visit.page("runs.html", runs=runs, shown=shown)
+    store_at = cache(visit.store_at)
+    in_need = run_list.in_need(links, store_at) if shown.page == 1 else []
+    return visit.page("runs.html", runs=run_list.briefs(shown.items, store_at), in_need=in_need, shown=shown)
 
 
 def overview(visit: Visit) -> Response:

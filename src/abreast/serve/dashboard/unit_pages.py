@@ -9,7 +9,7 @@ from abreast.serve.dashboard import paging
 from abreast.serve.dashboard.review import Review
 from abreast.serve.dashboard.site import NotHere, Visit
 from abreast.text import one_line
-from abreast.views import changes, unit_detail, words
+from abreast.views import changes, unit_detail
 from abreast.views.logs import Log, key_of, of_unit
 
 
@@ -19,10 +19,10 @@ def overview(visit: Visit) -> Response:
 
 
 def prompt(visit: Visit) -> Response:
-    attempts = visit.run.state.units[_label(visit)].attempts
+    history = unit_detail.detail(visit.run.state, visit.run.report, _label(visit)).history
     prompts = [
-        Log(path, words.ATTEMPT_KINDS[attempt.kind], number)
-        for number, attempt in enumerate(attempts, 1)
+        Log(path, attempt.title, attempt.number)
+        for attempt in history
         if os.path.isfile(path := os.path.join(attempt.folder, "prompt.md"))
     ]
     chosen = _chosen(visit, prompts, prompts[-1:])

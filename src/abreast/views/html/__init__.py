@@ -42,7 +42,6 @@ def environment(*packages: str) -> Environment:
         verification=words.verification,
         visible=patch.visible,
     )
-    templates.globals.update(ATTEMPT_KINDS=words.ATTEMPT_KINDS)
     return templates
 
 

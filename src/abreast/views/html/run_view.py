@@ -11,6 +11,7 @@ from abreast.views import audit, commands, progress, words
 from abreast.views.timeline import Span, Timeline, run_events
 
 _KINDS = {"preparing": "setup", "queued": "queue", "verifying": "verification", "probing": "fix"}
+_MENDING = ("fix", "conflict", "refuted")
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400)
 _MOST_TICKS = 5
 
@@ -41,10 +42,10 @@ class RunView:
         with store.read() as tx:
             self.events, now = run_events(tx, run_id), tx.now
         self.timeline = Timeline(self.events)
-        if self.state.live:
-            self.timeline.advance(now)
+        self.timeline.catch_up(self.state, now)
         self.id = run_id
         self.title = one_line(self.report.goal, 300) or some(list(self.state.units))
+        self.outcome = words.outcome(self.report)
         self.next_step, self.next_command = commands.split_next(self.report)
         self.at_rest = at_rest(self.state)
         self.done = sum(unit.status == "done" for unit in self.report.units)
@@ -83,6 +84,6 @@ class RunView:
         return round(100 * milliseconds / max(1, self.timeline.elapsed), 2)
 
     def _bar(self, span: Span) -> Bar:
-        kind = _KINDS.get(span.phase) or ("work" if span.kind in ("first", "continue") else "fix")
+        kind = _KINDS.get(span.phase) or ("fix" if span.kind in _MENDING else "work")
         title = f"{words.activity(span.phase, span.kind)} {words.duration(span.end - span.start)}"
         return Bar(kind, self.percent(span.start), max(0.15, self.percent(span.end - span.start)), title)

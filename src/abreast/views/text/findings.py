@@ -4,57 +4,63 @@ from collections.abc import Iterator
 
 import click
 
-from abreast.runner.findings import MergedFinding
+from abreast.runner.findings import MergedFinding, Side
 from abreast.runner.report import Report
-from abreast.text import count, one_line, plain, some
+from abreast.text import clip, count, one_line, some
 from abreast.views import audit, commands, words
 from abreast.views.text.terminal import faint, heading
 
 _FINDINGS = 100
 """Of one repository."""
-_DETAIL_LINES = 4
+_BRIEF_LINES = 4
+_BRIEF_LENGTH = 600
+"""Both apply only when there is no room for all."""
 _COLOURS = {"high": "red", "medium": "yellow", "low": None}
 
 
 def findings(report: Report) -> Iterator[str]:
-    several = audit.spans_repositories(report)
+    several, whole = audit.spans_repositories(report), audit.fits_whole(report)
     indent = "  " if several else ""
     for repo, entries in audit.by_repository(report).items():
         if several:
             yield heading(one_line(repo, 4096))
         for finding, disputed in entries[:_FINDINGS]:
             credit = some(list(finding.units), 5) + ("; disputed" if disputed else "")
-            yield f"{indent}{title(finding)} {faint(f'({credit})')}"
-            yield from (
-                f"{indent}    {line}" for line in _brief(report, finding, finding.detail, finding.units[0])
-            )
+            yield f"{indent}{title(finding, whole)} {faint(f'({credit})')}"
+            yield from (f"{indent}    {line}" for line in _detail(report, finding, finding.units[0], whole))
         if (rest := len(entries) - _FINDINGS) > 0:
             yield f"{indent}… and {count(rest, 'more finding')}: abreast report {report.run} -o report.html"
 
 
 def contradictions(report: Report) -> Iterator[str]:
+    whole = audit.fits_whole(report)
     if report.judge_failed:
         yield click.style(audit.NOT_JUDGED, fg="yellow")
     for contradiction in report.contradictions:
         where = f" (in {one_line(contradiction.repo, 4096)})" if audit.spans_repositories(report) else ""
-        yield heading(one_line(contradiction.subject, 500)) + where
+        yield heading(_line(contradiction.subject, whole)) + where
         for side in contradiction.sides:
-            yield f"  {side.unit} says: {click.style(one_line(side.verdict, 500), fg='yellow')}"
-            yield from (f"      {line}" for line in _brief(report, side, side.detail, side.unit))
+            yield f"  {side.unit} says: {click.style(_line(side.verdict, whole), fg='yellow')}"
+            yield from (f"      {line}" for line in _detail(report, side, side.unit, whole))
 
 
-def title(finding: MergedFinding) -> str:
-    text = f"{one_line(finding.subject, 500)} — {one_line(finding.verdict, 500)}"
+def title(finding: MergedFinding, whole: bool = True) -> str:
+    text = f"{_line(finding.subject, whole)} — {_line(finding.verdict, whole)}"
     if not finding.severity:
         return text
     tag = f"[{one_line(finding.severity, 20).lower()}]"
     return f"{click.style(tag, fg=_COLOURS[audit.severity_level(finding.severity)], bold=True)} {text}"
 
 
-def _brief(report: Report, finding: words.Placed, detail: str | None, label: str) -> list[str]:
-    lines = [one_line(line, 600) for line in plain(detail or "").splitlines() if line.strip()]
-    if len(lines) > _DETAIL_LINES:
-        lines[_DETAIL_LINES:] = [faint(f"… {commands.to_look(report, 'show', label)}")]
+def _line(text: str, whole: bool) -> str:
+    return one_line(text, len(text) if whole else 500)
+
+
+def _detail(report: Report, finding: MergedFinding | Side, label: str, whole: bool) -> list[str]:
+    # An empty line would end the report's section.
+    lines = list(filter(None, words.as_written(finding.detail or "")))
+    if not whole and (brief := [clip(line, _BRIEF_LENGTH) for line in lines[:_BRIEF_LINES]]) != lines:
+        lines = [*brief, faint(f"… {commands.to_look(report, 'show', label)}")]
     if place := words.place(finding):
         lines[:1] = [": ".join([click.style(place, fg="cyan"), *lines[:1]])]
     return lines

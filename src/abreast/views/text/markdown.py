@@ -44,6 +44,13 @@ def text(written: str, limit: int = 600) -> str:
     return _REFERENCE.sub("&#8203;", _STARTS_A_BLOCK.sub(r"\1\\\2", escaped))
 
 
+def prose(written: str, whole: bool = True) -> str:
+    """With its line breaks, in a form that a table's cell takes too."""
+    if not whole:
+        return text(written)
+    return "<br>".join(text(line, len(line)) for line in words.as_written(written))
+
+
 def code(written: str, limit: int = 300) -> str:
     """Fit for a table's cell, where even code must escape a bar."""
     line = one_line(written, limit)
@@ -69,7 +76,7 @@ def _head(state: RunState, report: Report) -> list[str]:
     facts = [f"{done} of {count(len(report.units), 'unit')} done", f"abreast run {code(report.run)}"]
     facts += filter(None, [text(words.spending(state.usage))])
     title = text(report.goal or some(list(state.units)), 300)
-    return [f"## {title}", "", f"**{report.outcome.capitalize()}** · {' · '.join(facts)}"]
+    return [f"## {title}", "", f"**{words.outcome(report).capitalize()}** · {' · '.join(facts)}"]
 
 
 def _blockers(report: Report) -> Iterator[str]:
@@ -98,31 +105,35 @@ def _unit(report: Report, unit: UnitReport) -> list[str]:
 def _contradictions(report: Report) -> Iterator[str]:
     if report.judge_failed:
         yield from (audit.NOT_JUDGED, "")
-    names = audit.repository_names(report)
+    names, whole = audit.repository_names(report), audit.fits_whole(report)
     for each in report.contradictions:
         where = f" in {code(names.get(each.repo, each.repo))}" if len(names) > 1 else ""
         yield from (f"**{text(each.subject) or '(no subject)'}**{where}", "")
         rows = (
-            (code(s.unit), text(s.verdict), code(words.place(s)), text(s.detail or "")) for s in each.sides
+            (code(s.unit), prose(s.verdict, whole), code(words.place(s)), prose(s.detail or "", whole))
+            for s in each.sides
         )
         yield from _table(("Unit", "Says", "Where", "Because"), rows)
 
 
 def _findings(report: Report) -> Iterator[str]:
-    names = audit.repository_names(report)
+    names, whole = audit.repository_names(report), audit.fits_whole(report)
+    if not whole:
+        yield from ("*Long ones are shortened. `abreast report --format html` has it all.*", "")
     for repo, entries in audit.by_repository(report).items():
         if len(names) > 1:
             yield from (f"#### {text(names[repo])}", "")
-        yield from _table(("Severity", "Finding", "Verdict", "Where", "Found by"), map(_finding, entries))
+        rows = (_finding(entry, whole) for entry in entries)
+        yield from _table(("Severity", "Finding", "Verdict", "Where", "Found by"), rows)
 
 
-def _finding(entry: audit.Entry) -> list[str]:
+def _finding(entry: audit.Entry, whole: bool) -> list[str]:
     finding = entry.finding
-    detail = f"<br>{text(finding.detail)}" if finding.detail else ""
+    detail = f"<br>{prose(finding.detail, whole)}" if finding.detail else ""
     return [
         text(finding.severity or "", 20),
-        f"**{text(finding.subject) or '(no subject)'}**{detail}",
-        text(finding.verdict) + (" (disputed)" if entry.disputed else ""),
+        f"**{prose(finding.subject.strip(), whole) or '(no subject)'}**{detail}",
+        prose(finding.verdict, whole) + (" (disputed)" if entry.disputed else ""),
         code(words.place(finding)),
         ", ".join(map(code, finding.units)),
     ]

@@ -13,6 +13,10 @@ _CAUSES = {
 _TIMELINE_ENTRIES = 40
 
 
+def cause_in_words(cause: str) -> str:
+    return _CAUSES.get(cause, cause)
+
+
 def postmortem_text(found: Postmortem, *, whole: bool) -> str:
     blocked = list(dict.fromkeys(f"{edit.path} ({edit.reason})" for edit in found.blocked_edits))
     cause = found.cause_of_death

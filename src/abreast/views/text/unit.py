@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import click
 
 from abreast.agents.result import Usage
-from abreast.text import count, one_line, plain
+from abreast.text import count, one_line
 from abreast.views import words
 from abreast.views.patch import visible
 from abreast.views.text import findings as text_findings
 from abreast.views.text.report import explanation, status_line
 from abreast.views.text.terminal import faint, heading, section
-from abreast.views.unit_detail import Claim, UnitDetail
+from abreast.views.unit_detail import Claim, Exchange, UnitDetail
 
 _CLAIM_STYLES = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}
 
@@ -25,12 +25,13 @@ def styled(unit: UnitDetail) -> str:
             *_facts(unit),
         ],
         section("Look at this:", [one_line(line, 2000) for line in unit.look_at]),
-        section("Task:", _prose(unit.task)),
-        section("You told it:", _prose("\n".join(unit.guidance))),
+        section("Task:", words.as_written(unit.task)),
+        *(block for exchange in unit.exchanges for block in _exchange(exchange)),
         section(
-            "Summary:", _prose(f"{unit.summary}\n{blocker}") if unit.why or len(unit.summary) > 200 else []
+            "Summary:",
+            words.as_written(f"{unit.summary}\n{blocker}") if unit.why or len(unit.summary) > 200 else [],
         ),
-        section("Answer:", _prose(unit.answer or "")),
+        section("Answer:", words.as_written(unit.answer or "")),
         section("Findings:", list(_findings(unit))),
         section("Checks:", [line for claim in unit.claims for line in _claim(claim)]),
         section(f"{count(unit.files_changed, 'file')} changed:", _changed(unit)),
@@ -56,8 +57,9 @@ def _facts(unit: UnitDetail) -> list[str]:
     return [f"  {faint(f'{name:<9}')}{one_line(fact, 4096)}" for name, fact in facts.items() if fact]
 
 
-def _prose(text: str) -> list[str]:
-    return plain(text).strip("\n").splitlines()
+def _exchange(exchange: Exchange) -> list[list[str]]:
+    told = section("You answered:" if exchange.question else "You told it:", words.as_written(exchange.told))
+    return [section("It asked:", words.as_written(exchange.question or "")), told]
 
 
 def _findings(unit: UnitDetail) -> Iterator[str]:
@@ -65,7 +67,7 @@ def _findings(unit: UnitDetail) -> Iterator[str]:
         yield text_findings.title(finding)
         if place := words.place(finding):
             yield "    " + click.style(place, fg="cyan")
-        yield from (f"    {line}" for line in _prose(finding.detail or ""))
+        yield from (f"    {line}" for line in words.as_written(finding.detail or ""))
 
 
 def _claim(claim: Claim) -> Iterator[str]:
@@ -84,7 +86,7 @@ def _changed(unit: UnitDetail) -> list[str]:
 
 def _attempts(unit: UnitDetail) -> Iterator[str]:
     for attempt in unit.history:
-        facts = [words.ATTEMPT_KINDS[attempt.kind]]
+        facts = [attempt.title]
         if attempt.ended_at:
             facts.append(words.duration(attempt.ended_at - attempt.started_at))
         if attempt.cost_usd is not None:

@@ -9,7 +9,10 @@ let version = "";
 
 function patch(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
-    if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
+    if (node.nodeValue === fresh.nodeValue) return;
+    // Adding to a log keeps what is selected in it.
+    if (fresh.nodeValue.startsWith(node.nodeValue)) node.appendData(fresh.nodeValue.slice(node.length));
+    else node.nodeValue = fresh.nodeValue;
     return;
   }
   for (const name of node.getAttributeNames()) {
@@ -50,20 +53,29 @@ function patchChildren(parent, freshParent) {
   dropUpTo(null);
 }
 
+const root = document.documentElement;
+const followsLog = () => Boolean(main.querySelector("[data-grows]")) && innerHeight + scrollY >= root.scrollHeight - 8;
+
+// Only the end of a log is on the page. For whoever has scrolled up in it, it keeps starting where it does now.
+function addressToFetch() {
+  const log = main.querySelector("[data-held-at]");
+  return log && !followsLog() ? log.dataset.heldAt : location.href;
+}
+
 async function refresh() {
-  const response = await fetch(location.href, { headers: version ? { "If-None-Match": version } : {} });
+  const address = addressToFetch();
+  const response = await fetch(address, { headers: version ? { "If-None-Match": version } : {} });
   if (response.status === 304) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main");
   if (!fresh || response.status === 503) throw new Error(`The server answered ${response.status}.`);
-  if (paused) return;
-  const root = document.documentElement;
-  const followsLog = document.getElementById("end") && innerHeight + scrollY >= root.scrollHeight - 80;
+  if (paused || address !== addressToFetch()) return;
+  const wasFollowing = followsLog();
   version = response.headers.get("ETag");
   document.title = page.title;
   patch(main, fresh);
   main.dispatchEvent(new Event("refreshed"));
-  if (followsLog && location.pathname.endsWith("/logs")) scrollTo(0, root.scrollHeight);
+  if (wasFollowing) scrollTo(0, root.scrollHeight);
 }
 
 function showState() {
@@ -93,7 +105,7 @@ button.addEventListener("click", () => {
 });
 
 // The clipboard is only there on localhost and over HTTPS. Elsewhere a click selects the command.
-document.documentElement.classList.toggle("can-copy", Boolean(navigator.clipboard));
+root.classList.toggle("can-copy", Boolean(navigator.clipboard));
 main.addEventListener("click", async ({ target }) => {
   if (!target.matches(".copy")) return;
   const copied = navigator.clipboard.writeText(target.previousElementSibling.textContent);
