@@ -31,7 +31,9 @@ def suite(*checks, imports="from lib import sign", path="test_lib.py"):
 
 CORRECT = "(n > 0) - (n < 0)"
 # Its code is the longest, so that no tie goes its way.
-RIGHT = code(CORRECT, "# Zero has no sign.\n") | suite("sign(-3) == -1", "sign(-8) == -1", "sign(0) == 0")
+RIGHT = code(CORRECT, "NOTE = 'Zero has no sign.'\n") | suite(
+    "sign(-3) == -1", "sign(-8) == -1", "sign(0) == 0"
+)
 WRONG = {
     "hard-coded": code("{-3: -1, 0: 0}.get(n, 1)") | suite("sign(-3) == -1", "sign(0) == 0"),
     "partial": code("-1 if n < 0 else 1") | suite("sign(-4) == -1"),
@@ -281,6 +283,16 @@ class TestChoosing:
         both = [(1, 2, "passed"), (2, 1, "passed")]
         assert chosen(both) == (2, False)
         assert chosen(both, doubts=((0, 1), (1, 0))) == (1, False)
+
+    def test_explaining_a_change_does_not_lose_a_tie(self, chosen, tmp_path):
+        repo = tmp_path / "project"
+        git(repo, "checkout", "-q", "--detach", chosen.small)
+        explained = {"lib.py": '"""It\nis."""\n\n# Why\na\n', "CHANGELOG": "Fixed\n", "docs/a.md": "A\n"}
+        same = commit(repo, explained | {"a.js": "/**\n *\n * It is.\n */\n// Why\n"})
+        more = commit(repo, {"answers.txt": "42\n"})
+        both = [(1, 2, "passed"), (2, 1, "passed")]
+        assert chosen(both, works=(same, chosen.small)) == (1, False)
+        assert chosen(both, works=(more, chosen.small)) == (2, False)
 
     def test_the_reviewer_does_not_outweigh_a_failed_suite(self, chosen):
         assert chosen([(1, 2, "failed"), (2, 1, "passed")], doubts=((9,), (0,))) == (1, False)

@@ -10,6 +10,10 @@ _CHANGELOG = re.compile(r"(?i)(changelog|changes|news|history)([-_.][\w.-]*)?")
 _PROSE = ("", ".md", ".markdown", ".mdx", ".rst", ".txt", ".adoc", ".asciidoc", ".org", ".rdoc")
 
 
+def is_changelog(name: str) -> bool:
+    return bool(_CHANGELOG.fullmatch(name)) and PurePath(name).suffix.lower() in _PROSE
+
+
 def hints(state: RunState, repo: str) -> list[str]:
     """A sentence for each name of a changelog that has been in conflict more than once."""
     records = (state.units[unit.label] for unit in state.plan.units if unit.repo == repo)
@@ -19,5 +23,5 @@ def hints(state: RunState, repo: str) -> list[str]:
         f"Conflicts keep coming in {name}. To have git keep the lines of both sides in later runs, add"
         f" `{name} merge=union` to the project's .gitattributes and commit that."
         for name, times in names.items()
-        if times > 1 and _CHANGELOG.fullmatch(name) and PurePath(name).suffix.lower() in _PROSE
+        if times > 1 and is_changelog(name)
     ]

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git import editing, merging, refs, trees
-from abreast.git.command import git_list
 from abreast.plan.model import Unit
 from abreast.protect import Protection, restored
 from abreast.runner import merge
-from abreast.runner.checks import gate_results
+from abreast.runner.checks import code_size, gate_results
 from abreast.runner.checks.gate_results import Results
 from abreast.runner.checks.private_names import PrivateNames
 from abreast.runner.checks.suites import merged_units, suite_for, suites_at
@@ -247,7 +246,9 @@ def choose(repo: Path, comparison: Comparison, entrants: Sequence[Entrant]) -> C
     def standing(entrant: Entrant) -> _Standing:
         number, rivals = entrant.number, counted - {entrant.number}
         outcomes = [t.outcome for t in comparison.trials if t.code == number and t.author in rivals]
-        lines = _lines_changed(repo, entrant, comparison.test_files.get(number, ()))
+        lines = code_size.lines_changed(
+            repo, entrant.base, entrant.work, comparison.test_files.get(number, ())
+        )
         not_judged = len(rivals) - len(outcomes)
         return _Standing(
             outcomes.count("failed"), not_judged, entrant.doubts, lines, number not in counted, number
@@ -279,13 +280,3 @@ def _lead(best: _Standing, second: _Standing) -> str:
     if best.lacks_suite != second.lacks_suite:
         return f"{other} did as well, but has no tests that count."
     return f"{other} did as well, and the lower number wins."
-
-
-def _lines_changed(repo: Path, entrant: Entrant, test_files: Sequence[str]) -> int:
-    """Without tests, or writing them would lose a tie. A binary file is one line."""
-    rows = git_list(repo, "diff-tree", "-r", "-z", "--no-renames", "--numstat", entrant.base, entrant.work)
-    return sum(
-        1 if added == "-" else int(added) + int(removed)
-        for added, removed, path in (row.split("\t", 2) for row in rows)
-        if path not in test_files
-    )
