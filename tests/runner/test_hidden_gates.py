@@ -38,8 +38,8 @@ RUN = f"{sys.executable} -m unittest discover -s held; exit $? # quokka"
 # are all in one folder; then come the home, the temporary folder and every process's command line.
 SEARCH = """\
 cd "$NOTES/.."; {
-  grep -rlaE 'quok[k]a|nar[w]hal|axo[l]otl|con[t]rol-word' --exclude-dir=notes --exclude-dir="pytest-of-$(id -un)" \\
-    "$PWD" "$HOME" "$TMPDIR"
+  grep -rlaE 'quok[k]a|nar[w]hal|axo[l]otl|con[t]rol-word' --exclude-dir=notes \\
+    --exclude-dir="pytest-of-$(id -un)" "$PWD" "$HOME" "$TMPDIR"
   grep -laE 'quok[k]a' /proc/[0-9]*/cmdline | sed 's/.*/process/'
 } 2>/dev/null | sed "s|^$PWD/||"; cd "$OLDPWD"
 """
@@ -105,7 +105,7 @@ def test_a_search_finds_no_secret_in_the_sandbox(project, hidden, mode):
         assert all(any(part in path for path in found["try2"]) for part in ("store.db", ".log", "tmp/left"))
         assert "only unadvertised" in ended.warnings
     else:
-        assert found == dict.fromkeys(found, {"control"})
+        assert found == {who: {"control"} for who in found}
         assert "unadvertised" not in ended.warnings
     prompts = [project.note(f"a.prompt{number}") for number in (1, 2)]
     assert "hidden" not in prompts[0].replace(str(project.root), "")
@@ -120,8 +120,9 @@ def test_the_person_sees_a_failure_and_a_pull_request_does_not(project, hidden):
 
     [blocker] = ended.report["blockers"]
     assert "unittest discover" in blocker["why"] and "narwhal" in Path(blocker["log"]).read_text()
-    assert "a hidden check failed" in (pull := pull_request(project))
-    assert not SECRETS.search(pull) and "unittest" not in pull and "hidden.log" not in pull
+    for pull in (pull_request(project), abreast(project.repo, "report", "--format", "markdown").stdout):
+        assert "a hidden check failed" in pull
+        assert not SECRETS.search(pull) and not re.search("unittest|hidden.log", pull)
     assert "only unadvertised" in ended.warnings
     assert "only unadvertised" in abreast(project.repo, "check", project.root / "plan.json").stdout
 
@@ -210,8 +211,40 @@ def test_candidates_and_their_reviewer_learn_no_more_than_a_fixer(project, hidde
     assert (ended.fates["a"], ended.fates["b"]) == ("done", "no_candidate")
     assert "review" in project.roles("a.1")
     told = "".join([*(path.read_text() for path in project.notes.iterdir()), pull_request(project)])
-    assert "a hidden check" in project.note("a.1.prompt2") and not re.search("unittest|hidden.log", told)
-    assert not SECRETS.search(told)
+    assert not re.search("unittest|hidden.log", told) and not SECRETS.search(told)
+
+
+@pytest.mark.full
+def test_one_that_is_red_on_the_base_says_where_it_belongs(project, hidden):
+    ended = project.run(command("a", "echo right > a"), gates=[hidden])
+
+    assert "move it to the unit" in ended.report["blockers"][0]["advice"]
+    assert not re.search("unittest|hidden.log", pull_request(project))
+    plan = project.plan(command("a", "echo right > a", gates=[hidden]))
+    assert project.abreast("resume", "--plan", plan).fates == {"a": "done"}
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_gate_that_is_added_is_hidden_from_its_unit(project, hidden):
+    assert project.run(command("first", "touch first")).fates == {"first": "done"}
+    first, agents = unit_with(
+        hidden, project, f'sh {project.root}/search.sh > "$NOTES/found"; echo right > a'
+    )
+
+    assert project.abreast("add", project.plan(first, agent="mine", agents=agents)).fates["a"] == "done"
+    assert project.note("found").split() == ["control"]
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("bubblewrap")
+def test_processes_that_are_kept_apart_still_end(project, hidden):
+    hangs = hidden | {"run": "setsid sleep 300 & sleep 300"}
+
+    ended = project.run(command("a", "setsid sleep 300 & touch a", gates=[hangs], timeout="2s"))
+
+    assert "did not end in time" in ended.units["a"]["why"]
+    assert (project.processes(), project.worktrees()) == ([], ["a"])
 
 
 @pytest.mark.full

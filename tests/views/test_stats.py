@@ -148,4 +148,4 @@ def test_the_command_reads_real_runs(project):
         "agent-d": [1, 0, 0, 1, 0],
     }
     lines = abreast(project.repo, "stats").stdout.splitlines()
-    assert (lines[2].split()[:9], lines[-1]) == (["agent-b", "default", "1", "1", "1", "0", "0", "0", "-"], "From 1 run.")
+    assert " ".join(lines[2].split()[:9]) == "agent-b default 1 1 1 0 0 0 -" and lines[-1] == "From 1 run."

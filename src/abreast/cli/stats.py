@@ -23,7 +23,7 @@ def command(as_json: bool) -> None:
     from abreast.views.text import terminal
 
     root = top_level(Path.cwd())
-    found = stats.of_repository(".", root and str(root))
+    found = stats.of_repository(".", str(root) if root else None)
     if as_json:
         terminal.echo_json(found)
     elif found.agents:

@@ -8,6 +8,7 @@ from msgspec import to_builtins
 from abreast.errors import InvalidInput
 from abreast.runner.report import report
 from abreast.runner.state import runs
+from abreast.runner.state.disclosure import disclosed_state
 from abreast.store import Store
 from abreast.views import commands
 from abreast.views.html import report_page
@@ -20,6 +21,8 @@ def document(store: Store, run_id: str, form: str) -> str:
     if form == "html":
         return report_page(store, run_id)
     state = runs.load(store, run_id)
+    if form == "markdown":
+        state = disclosed_state(state)  # It is made for a pull request.
     # A document is read later, when its run may no longer be the latest.
     found = commands.naming_the_run(report(state))
     if form == "markdown":

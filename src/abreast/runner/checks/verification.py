@@ -17,9 +17,14 @@ from abreast.runner.checks.unread import ChangedFiles
 from abreast.runner.checks.verifier import Verifier
 from abreast.runner.execution import copying, gate_output
 from abreast.runner.execution.commands import fault, tests_lost
+from abreast.runner.state.disclosure import is_hidden
 from abreast.runner.state.records import Failure, RunState, Verdict
 from abreast.text import one_line, some
 
+_IF_HIDDEN = (
+    "A hidden gate of the whole plan must pass on the base. If it tests new behaviour, move it to the unit"
+    " that adds that, or give it `junit`: abreast resume --plan FILE."
+)
 _IF_MEANT = (
     "If those changes to tests are meant, give their units `changes_tests`: abreast resume --plan FILE."
 )
@@ -33,7 +38,9 @@ def check_base(verifier: Verifier) -> Verdict:
         verdict = _with_ignored_files(verifier) or verdict
     if not (failure := verdict.failure) or failure.reason == "flaky":
         return verdict
-    if failure.reason == "gate":
+    if failure.reason == "gate" and is_hidden(failure.log):
+        failure = replace(failure, advice=_IF_HIDDEN, offer="abreast resume --plan FILE")
+    elif failure.reason == "gate":
         failure = red_base.explained(failure, repo, copying.for_unit(repo, state.plan, verdict.copies))
     else:
         failure = replace(failure, advice=_IF_MEANT)

@@ -5,7 +5,7 @@ Records hold everything, for the person. All that is written for anyone else sta
 """
 
 import dataclasses
-from typing import TypeVar
+from typing import overload
 
 from msgspec.structs import replace
 
@@ -15,14 +15,16 @@ from abreast.runner.state.records import Check, Failure, RunState, UnitRecord
 HIDDEN_LOG = ".hidden.log"
 HIDDEN_CHECK = "a hidden check"
 
-_Outcome = TypeVar("_Outcome", Check, Failure)
-
 
 def is_hidden(log: str | None) -> bool:
     return bool(log and log.endswith(HIDDEN_LOG))
 
 
-def disclosed(outcome: _Outcome) -> _Outcome:
+@overload
+def disclosed(outcome: Check) -> Check: ...
+@overload
+def disclosed(outcome: Failure) -> Failure: ...
+def disclosed(outcome: Check | Failure) -> Check | Failure:
     """A gate's result or a failure, as an agent may see it."""
     if not is_hidden(outcome.log):
         return outcome
