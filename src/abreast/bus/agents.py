@@ -11,6 +11,10 @@ MAIN = ""
 """The actor of what the runner or the person did. No agent can have this id."""
 
 
+ALONE = "alone"
+"""The `overlap` of one of several that try the same task. Its locks bar nobody, and no lock bars it."""
+
+
 class Agent(NamedTuple):
     id: str
     run_id: str
@@ -41,6 +45,10 @@ class Agent(NamedTuple):
     actions: int = 0
     drift_asked_at: int = 0
     """`actions` when it last reported drift, or was asked to."""
+
+    @property
+    def lock_scope(self) -> str:
+        return f"{self.repository}#{self.id}" if self.overlap == ALONE else self.repository
 
 
 def select(tx: Transaction, condition: str, *values: Value) -> list[Agent]:

@@ -24,7 +24,7 @@ def _covering_locks(tx: Transaction, agent: Agent, name: str) -> list[Lease]:
     """Locks on the path or a folder above it, the nearest first."""
     names = paths.with_parents(name)
     among = f"kind = ? AND scope = ? AND name IN ({', '.join('?' * len(names))}) ORDER BY length(name) DESC"
-    return leases.select(tx, among, LOCK_KIND, agent.repository, *names)
+    return leases.select(tx, among, LOCK_KIND, agent.lock_scope, *names)
 
 
 def conflicting_lock(tx: Transaction, agent: Agent, name: str) -> Lease | None:
@@ -37,7 +37,7 @@ def conflicting_lock(tx: Transaction, agent: Agent, name: str) -> Lease | None:
         ("", ()) if name == paths.ROOT else ("AND name > ? AND name < ?", (f"{name}/", f"{name}0"))
     )
     others = f"kind = ? AND scope = ? AND holder <> ? {inside} ORDER BY name LIMIT 1"
-    return next(iter(leases.select(tx, others, LOCK_KIND, agent.repository, agent.id, *bounds)), None)
+    return next(iter(leases.select(tx, others, LOCK_KIND, agent.lock_scope, agent.id, *bounds)), None)
 
 
 def locked_error(tx: Transaction, name: str, lease: Lease) -> Refusal:
@@ -81,7 +81,7 @@ def lock(tx: Transaction, agent: Agent, path: str) -> tuple[Lease, events.Event]
 
 
 def _grant_lock(tx: Transaction, agent: Agent, name: str) -> tuple[Lease, events.Event]:
-    lease = leases.grant(tx, LOCK_KIND, agent.repository, name, agent.id, LOCK_TTL_MS)
+    lease = leases.grant(tx, LOCK_KIND, agent.lock_scope, name, agent.id, LOCK_TTL_MS)
     return lease, agents.log(tx, agent, "lock", path=name)
 
 

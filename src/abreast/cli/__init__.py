@@ -13,7 +13,7 @@ SECTIONS = {
     "Get started": ["demo", "init", "doctor", "completion"],
     "Run work in parallel": ["plan", "check", "run", "verify", "schema"],
     "Look at a run": ["status", "runs", "show", "logs", "diff", "report", "stats"],
-    "Act on a run": ["ui", "add", "resume", "revise", "drop", "open", "land", "pr", "stop", "clean"],
+    "Act on a run": ["ui", "add", "resume", "revise", "drop", "pick", "open", "land", "pr", "stop", "clean"],
     "Keep your own agents apart": [
         "join",
         "board",

@@ -38,6 +38,16 @@ def options(command: Command) -> Command:
     return command
 
 
+def quality_options(command: Command) -> Command:
+    best_of = click.option(
+        "--best-of", metavar="N|AGENTS", help="With -p: several tries at each task, as 3 or claude,codex."
+    )
+    review = click.option(
+        "--review", "reviewed", is_flag=True, help="With -p: a fresh agent reviews work that passes."
+    )
+    return review(best_of(command))
+
+
 class Sources(NamedTuple):
     """The values of `options`."""
 

@@ -9,6 +9,7 @@ from abreast.cli import _running, _tasks
 @click.option("--agent", metavar="NAME", help="With -p: an agent in place of the run's.")
 @click.option("--model", metavar="NAME", help="With -p: the model that the agent uses.")
 @click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
+@_tasks.quality_options
 @_running.run_option
 @_running.json_option
 def command(
@@ -16,6 +17,8 @@ def command(
     agent: str | None,
     model: str | None,
     allow_test_changes: bool,
+    reviewed: bool,
+    best_of: str | None,
     run: str | None,
     as_json: bool,
     **options: tuple[str, ...],
@@ -33,10 +36,10 @@ def command(
     """
     sources = _tasks.Sources.out_of(options)
     sources.require_these_or(path, "abreast add more.yaml")
-    if path and (agent or model or allow_test_changes):
+    if path and (agent or model or allow_test_changes or reviewed or best_of):
         raise click.UsageError(
-            "--agent, --model and --allow-test-changes go with -p."
-            " In a plan, use the keys `agent`, `model` and `changes_tests`."
+            "--agent, --model, --allow-test-changes, --review and --best-of go with -p."
+            " In a plan, use the keys `agent`, `model`, `changes_tests`, `review` and `best_of`."
         )
 
     from abreast.plan.load import add_plan, add_prompts, read_plan
@@ -56,10 +59,17 @@ def command(
             # Another `add` may have come first.
             new = _tasks.at_least_one(_tasks.new_to(state.plan, tasks))
             plan = add_prompts(
-                state.plan, new, agent=agent, model=model, allow_test_changes=allow_test_changes
+                state.plan,
+                new,
+                agent=agent,
+                model=model,
+                allow_test_changes=allow_test_changes,
+                reviewed=reviewed,
+                best_of=best_of,
             )
             plan = sources.paced(plan, state.plan)
-        said.append(f"Added {some([unit.label for unit in plan.units[len(state.units) :]], 12)}.")
+        labels = [unit.label for unit in plan.main_units if unit.label not in state.units]
+        said.append(f"Added {some(labels, 12)}.")
         if not file and plan.overlap in ("refuse", "serialize"):
             said.append("A task may write anywhere, so it waits until no other unit of this run is writing.")
         return Added(plan)

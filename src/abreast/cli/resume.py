@@ -18,7 +18,7 @@ def _for_units(
 @_for_units("--answer", "Tell a blocked unit what it needs, and let it go on.", "LABEL=TEXT")
 @_for_units("--retry", "Give a unit another try.")
 @_for_units("--skip", "Go on without a unit, and those that need it. Its work stays on its branch.")
-@_for_units("--accept", "Let a unit merge that is blocked as tests_changed, flaky or unread.")
+@_for_units("--accept", "Let a unit merge that is blocked as tests_changed, flaky, unread or by review.")
 @_for_units("--verify", "Verify what you finished by hand, and start no agent for it.")
 @click.option("--plan", "path", type=click.Path(readable=False, allow_dash=True), help="A corrected plan.")
 @click.option("--setup", multiple=True, metavar="CMD", help="In place of the run's setup; or none.")

@@ -18,6 +18,8 @@ _PLAN_KEYS = {
     "agent_command": ("--agent-command", "agents"),
     "model": ("--model", "model"),
     "allow_test_changes": ("--allow-test-changes", "changes_tests"),
+    "reviewed": ("--review", "review"),
+    "best_of": ("--best-of", "best_of"),
     "usd": ("--usd", "limits.usd"),
     "jobs": ("--jobs", "limits.writers"),
     "notify": ("--notify", "notify"),
@@ -34,6 +36,7 @@ _PLAN_KEYS = {
 @click.option("--agent-command", metavar="CMD", help="With -p: your own agent, with its prompt on stdin.")
 @click.option("--model", metavar="NAME", help="With -p: the model that the agent uses.")
 @click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
+@_tasks.quality_options
 @click.option("--usd", type=_running.Dollars(), help="With -p: the most that the run may cost.")
 @click.option(
     "--jobs",

@@ -4,10 +4,13 @@ from collections import defaultdict
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from abreast import agents
+from abreast.agents.result import Finding
 from abreast.plan.model import Sandbox, Unit
 from abreast.runner.findings import Contradiction, MergedFinding, Side, reconcile, sameness
+from abreast.runner.state.contest import Trial
 from abreast.runner.state.records import (
     ACTIVE,
     SETTLED,
@@ -42,6 +45,31 @@ class RunBlocker(Struct, kw_only=True):
     """What a person needs in order to decide, such as the tests that fail."""
 
 
+class ReviewReport(Struct, kw_only=True):
+    agent: str
+    summary: str
+    findings: tuple[Finding, ...]
+    """The worst come first."""
+    test_changes: str
+    """Whether the task called for the unit's changes to tests. Empty if it made none."""
+    log: str
+
+
+class ContestReport(Struct, kw_only=True):
+    """Candidates are numbered from 1."""
+
+    winner: int
+    why: str
+    disputed: bool
+    """Whether no candidate passed all of its rivals' suites."""
+    picked: int | None
+    """By the person, in place of the winner or to confirm it."""
+    trials: tuple[Trial, ...]
+    not_counted: dict[int, str]
+    """Why a candidate's suite does not count."""
+    notes: tuple[str, ...]
+
+
 class UnitReport(Struct, kw_only=True):
     label: str
     repo: str
@@ -68,6 +96,11 @@ class UnitReport(Struct, kw_only=True):
     """Both go with `why`."""
     unread: tuple[str, ...] = ()
     """Its changed files that no gate read."""
+    agent: str | None = None
+    review: ReviewReport | None = None
+    candidate_of: str | None = None
+    """The unit whose task it tried. It never merges itself."""
+    contest: ContestReport | None = None
 
     @property
     def other_notes(self) -> list[str]:
@@ -131,7 +164,7 @@ class Report(Struct, kw_only=True):
 def report(state: RunState) -> Report:
     answers = [
         (unit.label, unit.repo, result.findings)
-        for unit in state.plan.units
+        for unit in state.plan.main_units
         if (result := state.units[unit.label].whole_result) and state.units[unit.label].phase != "skipped"
     ]
     findings, contradictions = reconcile(answers)
@@ -200,9 +233,45 @@ def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
         notes=_notes(unit, record),
         look_at=[*record.look_at, *_permitted(unit, record), *_accepted(record)],
         advice=failure.advice if failure else "",
-        details=failure.details if failure else (),
+        details=_details(record, failure) if failure else (),
         unread=_unread(record).files,
+        agent=unit.agent if unit.prompt and not state.is_undecided(unit.label) else None,
+        review=_review(record),
+        candidate_of=unit.candidate_of,
+        contest=_contest(record),
     )
+
+
+def _review(record: UnitRecord) -> ReviewReport | None:
+    if not (review := record.review):
+        return None
+    return ReviewReport(
+        agent=review.agent,
+        summary=review.summary,
+        findings=review.findings,
+        test_changes=review.test_changes,
+        log=review.log,
+    )
+
+
+def _contest(record: UnitRecord) -> ContestReport | None:
+    if not (contest := record.contest):
+        return None
+    return ContestReport(
+        winner=contest.choice.winner,
+        why=contest.choice.why,
+        disputed=contest.choice.is_disputed,
+        picked=contest.picked,
+        trials=contest.comparison.trials,
+        not_counted=contest.comparison.not_counted,
+        notes=contest.comparison.notes,
+    )
+
+
+def _details(record: UnitRecord, failure: Failure) -> tuple[str, ...]:
+    if failure.reason == "tests_changed" and record.review and record.review.test_changes:
+        return (*failure.details, record.review.test_changes)
+    return failure.details
 
 
 def _unread(record: UnitRecord) -> Unread:
@@ -306,11 +375,33 @@ def blockers_of(state: RunState) -> list[RunBlocker]:
     shared = {blocker.reason for blocker in blockers}
     # The person is busy with those that they have opened, so the next step is another's.
     for record in sorted(state.units.values(), key=lambda record: record.is_taken_over):
-        if record.phase in STUCK and (failure := record.failure) and failure.reason not in shared:
-            blockers.append(blocker := _blocker(record.label, failure))
+        if record.phase not in STUCK or not (failure := record.failure) or state.has_ended(record.label):
+            continue
+        if failure.reason == "no_candidate":
+            blockers += _for_candidates(state, record, failure, shared)
+        elif failure.reason not in shared:
+            blockers.append(
+                blocker := _blocker(record.label, replace(failure, details=_details(record, failure)))
+            )
             if failure.reason == "stopped":
                 blocker.commands += _for_stopped(state, record)
     return blockers
+
+
+def _for_candidates(
+    state: RunState, record: UnitRecord, failure: Failure, shared: set[str]
+) -> list[RunBlocker]:
+    """Any one of them that gets through is enough, so what helps the first is offered too."""
+    stuck = {c.label: c.failure for c in state.candidates_of(record.label) if c.failure and c.phase in STUCK}
+    if stuck and all(each.reason in shared for each in stuck.values()):
+        return []
+    blocker = _blocker(record.label, failure)
+    for label, each in stuck.items():
+        if each.resume_at or each.rule.is_waivable or each.rule.command:
+            theirs = _blocker(label, each)
+            blocker.command, blocker.commands = theirs.command, [*theirs.commands, *blocker.commands]
+            break
+    return [blocker]
 
 
 def _for_stopped(state: RunState, record: UnitRecord) -> list[str]:
@@ -331,7 +422,7 @@ def at_rest(state: RunState) -> str:
 
 def _blocker(label: str | None, failure: Failure) -> RunBlocker:
     commands = [command := _next_command(label, failure)]
-    if failure.reason in ("tests_changed", "unread"):
+    if failure.reason in ("tests_changed", "unread", "rejected", "unreviewed"):
         # A person who is offered `--accept` first will accept unread.
         commands = [f"abreast diff {label}", command, f"abreast resume --accept {label}"]
     return RunBlocker(
@@ -356,8 +447,15 @@ def _next_command(label: str | None, failure: Failure) -> str:
 
 def _doubts(state: RunState, contradictions: list[Contradiction]) -> list[str]:
     """What a person should look at before trusting a run in which nothing is blocked."""
-    idle = [u.label for u in state.plan.units if u.prompt and _changed_nothing(u, state.units[u.label])]
+    idle = [u.label for u in state.plan.main_units if u.prompt and _changed_nothing(u, state.units[u.label])]
+    disputed = [
+        record.label
+        for record in state.units.values()
+        if record.phase == "done" and record.contest
+        if record.contest.choice.is_disputed and not record.contest.picked
+    ]
     doubts = {
+        f"how the candidates of {some(disputed)} disagree": disputed,
         "the contradictions above": contradictions,
         f"why {some(idle)} changed nothing": idle,
         "the answers yourself, as the judge failed": state.run.judgement and state.run.judgement.failure,
@@ -370,7 +468,7 @@ def _outcome(state: RunState, blockers: list[RunBlocker], doubts: list[str]) -> 
         return "running"
     if state.run.interrupted or state.run.ended_at is None:
         return "interrupted"
-    if blockers or any(record.phase not in ("done", "skipped") for record in state.units.values()):
+    if blockers or not all(map(state.has_ended, state.units)):
         return "blocked"
     return "review" if doubts else "ready"
 
@@ -389,7 +487,8 @@ def _next(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], doub
     if outcome == "blocked":
         return f"blocked on {names} — {blockers[0].commands[0]}"
     if outcome == "review":
-        return f"review {' and '.join(doubts)}" + (f" — then {land} --partial" if unlanded else "")
+        leave = "abreast pr" if any(repo.pulls for repo in unlanded) else land
+        return f"review {' and '.join(doubts)}" + (f" — then {leave} --partial" if unlanded else "")
     if any(repo.pulls for repo in unlanded):
         return _next_in_review(state, unlanded)
     if unlanded:

@@ -196,7 +196,7 @@ def _task_of(unit: Unit) -> str:
 
 def _siblings(plan: Plan, unit: Unit, *, with_tasks: bool) -> list[str]:
     """Where scopes may overlap they say little, so the tasks tell the units apart."""
-    others = [o for o in plan.units if o.repo == unit.repo and o.label != unit.label and o.writes]
+    others = [o for o in plan.main_units if o.repo == unit.repo and o.label != unit.task_label and o.writes]
     if not unit.writes:
         return []
     lines = [

@@ -45,6 +45,12 @@ def diff_of(repo: Path, commits: Sequence[str], limit: int = 20_000) -> str:
     return _fenced(_cut("".join(diffs), limit))
 
 
+def diff_between(repo: Path, base: str, work: str, limit: int) -> tuple[str, bool]:
+    """Fenced. Also says whether it was cut."""
+    diff = _diff(repo, base, work, limit)
+    return _fenced(diff), _CUT in diff or diff.endswith(("more file]\n", "more files]\n"))
+
+
 def places(repo: Path, commit: str, output: str) -> dict[str, list[int]]:
     """The files of the commit that the output names, with their lines. Those with lines come first."""
     mentions = [

@@ -94,6 +94,11 @@ def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
     def is_spent(record: UnitRecord, tip: str) -> bool:
         if record.candidate.worktree:
             return False
+        if task := run.plan.unit(record.label).candidate_of:
+            unit = run.state.units[task]
+            is_taken = unit.contest and run.state.candidates_of(task)[unit.contest.taken - 1] is record
+            if is_taken and tip == record.merged_work and unit.phase == "done" and unit.commits:
+                return merged.issuperset(unit.commits)
         is_as_merged = record.phase == "done" and record.commits and tip == record.merged_work
         return merged.issuperset(record.commits) if is_as_merged else has_landed(tip)
 

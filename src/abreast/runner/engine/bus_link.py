@@ -5,6 +5,7 @@ import time
 
 from abreast.bus import messages
 from abreast.bus import supervision as bus
+from abreast.bus.agents import ALONE
 from abreast.plan.model import Unit
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state.events import Alerted
@@ -28,7 +29,8 @@ class BusLink:
     def register(self, unit: Unit, folder: str) -> list[str]:
         """Returns what its predecessor had claimed."""
         plan = self._run.plan
-        siblings = [self._id(u.label) for u in plan.units if u.repo == unit.repo and u.label != unit.label]
+        others = (other for other in plan.units if other.task_label != unit.task_label and not other.best_of)
+        siblings = [self._id(other.label) for other in others if other.repo == unit.repo]
         with self._lock:
             self._registered.add(unit.label)
             return bus.register(
@@ -41,7 +43,7 @@ class BusLink:
                 writes=unit.writes,
                 also_allowed=plan.settings(unit.repo).regenerate,
                 siblings=siblings[:_SIBLINGS_LISTED],
-                overlap=plan.overlap,
+                overlap=ALONE if unit.candidate_of else plan.overlap,
                 deadline_ms=round(unit.timeout * 1000),
             )
 

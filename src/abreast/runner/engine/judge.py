@@ -17,7 +17,7 @@ def judge(run: OwnedRun) -> None:
     state = run.state
     results = {
         f"{unit.label} (in {unit.repo})": result
-        for unit in state.plan.units
+        for unit in state.plan.main_units
         if (record := state.units[unit.label]).phase == "done" and (result := record.whole_result)
     }
     if not state.plan.judge or len(results) < 2:

@@ -14,11 +14,12 @@ from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.inbox import Inbox
 from abreast.runner.engine.notifier import Notifier
 from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.engine.speculation import Pipeline
 from abreast.runner.engine.units import cause_of
 from abreast.runner.execution.executor import Stopped
 from abreast.runner.state import events as ev
 from abreast.runner.state import schedule
-from abreast.runner.state.records import WITH_AGENT, Failure
+from abreast.runner.state.records import WITH_AGENT, Failure, RunState
 
 _TICK_SECONDS = 0.1
 
@@ -59,6 +60,7 @@ class _Loop:
         self._waiting_for: list[str] | None = None
         self._cleared: set[str] = set()
         self._clearing: set[str] = set()
+        self._pipelines: dict[str, Pipeline] = {}
         self._queued_at: dict[str, float] = {}
         self._failure: BaseException | None = None
 
@@ -85,8 +87,8 @@ class _Loop:
         run.ledger.changed.clear()
         while self._ended:
             self._busy.pop(key := self._ended.pop()).join()
-            if key in run.cancelled:
-                run.cancelled.remove(key)
+            if self._pipelines.pop(key, None) or key in run.cancelled:
+                run.cancelled.discard(key)
                 run.record(*(ev.Requeued(record.label) for record in run.state.units_in(key, "verifying")))
         self._bus.poll()
         if run.should_stop():
@@ -96,6 +98,8 @@ class _Loop:
         self._start_units()
         for repo in run.state.repos.keys() - self._busy.keys() if not is_request_waiting else ():
             self._start_queue(repo)
+        for repo, pipeline in self._pipelines.items() if not is_request_waiting else ():
+            pipeline.feed(self._take(repo, schedule.waiting_line))
         return bool(self._busy or is_request_waiting) or run.ledger.changed.is_set() or self._is_waiting()
 
     def _make_way(self, request: ev.Request) -> bool:
@@ -110,9 +114,7 @@ class _Loop:
         state = self._run.state
         if any(record.wakes_at for record in self._scheduler.due(state)):
             return True
-        unfinished = [
-            label for label, record in state.units.items() if record.phase not in ("done", "skipped")
-        ]
+        unfinished = [label for label in state.units if not state.has_ended(label)]
         is_blocked = bool(unfinished) or any(repo.failure for repo in state.repos.values())
         if self._waits and is_blocked and unfinished != self._waiting_for:
             self._run.record(ev.Noticed("waits for you: decide with `abreast resume`, from any terminal"))
@@ -137,8 +139,8 @@ class _Loop:
     def _start_queue(self, repo: str) -> None:
         run, state = self._run, self._run.state
         done = [r.label for r in state.units_in(repo, "done") if r.candidate.worktree]
-        queued, now = state.units_in(repo, "queued"), time.monotonic()
-        waited = now - min((self._queued_at.setdefault(r.label, now) for r in queued), default=now)
+        for record in state.units_in(repo, "queued"):
+            self._queued_at.setdefault(record.label, time.monotonic())
         if state.repos[repo].failure:
             return
         if not state.repos[repo].checked:
@@ -148,11 +150,23 @@ class _Loop:
             self._cleared.update(labels)
             self._clearing.update(labels)
             self._spawn(repo, partial(self._clear, labels))
-        elif batch := schedule.batch(state, repo, waited):
-            for label in batch:
+        elif state.plan.limits.verifiers == 1:
+            if batch := self._take(repo, schedule.batch):
+                self._spawn(repo, partial(merge_queue.verify, run, repo, batch))
+        elif labels := [*self._take(repo, schedule.waiting_line)]:
+            pipeline = self._pipelines[repo] = Pipeline(run, repo)
+            pipeline.feed(labels)
+            self._spawn(repo, pipeline.work)
+
+    def _take(self, repo: str, due: Callable[[RunState, str, float], tuple[str, ...]]) -> tuple[str, ...]:
+        state, now = self._run.state, time.monotonic()
+        queued = state.units_in(repo, "queued")
+        waited = now - min((self._queued_at.setdefault(r.label, now) for r in queued), default=now)
+        if labels := due(state, repo, waited):
+            for label in labels:
                 del self._queued_at[label]
-            run.record(ev.BatchTaken(batch))
-            self._spawn(repo, partial(merge_queue.verify_and_merge, run, repo, batch))
+            self._run.record(ev.BatchTaken(labels))
+        return labels
 
     def _clear(self, labels: list[str]) -> None:
         def clear(label: str) -> None:

@@ -1,5 +1,6 @@
 """Verifies a repository's waiting units, and moves the run's branch only to a commit that has passed."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,10 +10,11 @@ from abreast.git.private_folder import PrivateFolder
 from abreast.runner import merge
 from abreast.runner.checks import changelogs, static, verification
 from abreast.runner.checks.look_at import look_at_unit
-from abreast.runner.engine import branches, sandbox_choice
+from abreast.runner.engine import branches, candidates, sandbox_choice
 from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.execution.executor import InLane
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Failure, PendingMerge, Verdict
+from abreast.runner.state.records import Failure, PendingMerge, RunState, Verdict
 
 
 def check_base(run: OwnedRun, repo: str) -> None:
@@ -24,39 +26,52 @@ def check_base(run: OwnedRun, repo: str) -> None:
         run.record(*flaky, ev.BaseChecked(repo, verdict.excused, verdict.copies))
 
 
-def verify_and_merge(run: OwnedRun, repo: str, labels: Sequence[str]) -> None:
-    """Together, and apart only when that is red. Each ends up merged, rejected or back in the queue."""
-    commit, commits = _stack(run, repo, labels)
-    if not commits:
+def verify(run: OwnedRun, repo: str, labels: Sequence[str], lane: int = 0) -> None:
+    """Together, and apart only when that is red. None of them is `verifying` afterwards."""
+    if run.state.is_undecided(labels[0]):
+        candidates.choose(run, run.verifier(repo, lane=lane), labels[0])
         return
-    state, batch = run.state, list(commits)
-    verifier = run.verifier(repo)
-    verdict = verification.verify_batch(verifier, commits, commit)
+    state, commit, commits = _stack(run, repo, labels, lane)
+    if not (batch := list(commits)):
+        return
+    verdict = verification.verify_batch(run.verifier(repo, state=state, lane=lane), commits, commit)
     if verdict.failure and len(batch) == 1:
-        unit, mode = run.plan.unit(batch[0]), verifier.state.run.sandbox
-        if sandbox_choice.is_given_up_for(run, unit, verdict.failure, mode):
-            verdict = verification.verify_batch(run.verifier(repo), commits, commit)
+        unit = run.plan.unit(batch[0])
+        if sandbox_choice.is_given_up_for(run, unit, verdict.failure, state.run.sandbox):
+            verify(run, repo, batch, lane)
+            return
     if verdict.failure and len(batch) > 1:
         run.record(ev.Noticed(f"{len(batch)} units fail together, so the batch is split"))
-        verify_and_merge(run, repo, batch[: len(batch) // 2])
-        verify_and_merge(run, repo, batch[len(batch) // 2 :])
+        verify(run, repo, batch[: len(batch) // 2], lane)
+        verify(run, repo, batch[len(batch) // 2 :], lane)
+    else:
+        conclude(run, repo, commits, commit, verdict)
+
+
+def conclude(run: OwnedRun, repo: str, commits: dict[str, str | None], commit: str, verdict: Verdict) -> None:
+    """Acts on the verdict. A red one must be of one unit, with nothing under it that has yet to merge."""
+    state, first = run.state, next(iter(commits))
+    each = {x: static.with_agent_claims(run.plan.unit(x), state.units[x], verdict) for x in commits}
+    # The person who must decide on changed tests gets the reviewer's word on them.
+    is_for_reviewer = (
+        verdict.failure and verdict.failure.reason == "tests_changed" and state.needs_review(first)
+    )
+    if verdict.failure and not is_for_reviewer:
+        _reject(run, first, each[first])
         return
-    each = {
-        label: static.with_agent_claims(run.plan.unit(label), state.units[label], verdict) for label in batch
-    }
-    if verdict.failure:
-        _reject(run, batch[0], each[batch[0]])
+    if not state.may_merge(first):
+        run.record(*(ev.Tried(label, each[label]) for label in commits))
         return
     look_at = {label: look_at_unit(state, label, own) for label, own in commits.items() if own}
     pending = PendingMerge(commit, commits, look_at, verdict.excused)
-    run.record(ev.Passed(repo, pending, {label: each[label].checks for label in batch}, verdict.unread))
+    run.record(ev.Passed(repo, pending, {label: each[label].checks for label in commits}, verdict.unread))
     try:
         if commit != state.repos[repo].tip:
             _move_branch(run, repo, commit, hooks=True)
     except GitError as error:
         run.record(ev.MergeRefused(repo, error.message))
     else:
-        notes = (note for label in batch for note in branches.unmerged_below(run.state, label))
+        notes = (note for label in commits for note in branches.unmerged_below(run.state, label))
         run.record(ev.Merged(repo), *notes)
 
 
@@ -71,30 +86,35 @@ def restore_branch(run: OwnedRun, repo: str) -> None:
         _move_branch(run, repo, record.tip, hooks=False)
 
 
-def _stack(run: OwnedRun, repo: str, labels: Sequence[str]) -> tuple[str, dict[str, str | None]]:
-    """The last commit, and that of each unit which fits on those before it."""
-    tip = commit = run.state.repos[repo].tip
+def _stack(
+    run: OwnedRun, repo: str, labels: Sequence[str], lane: int
+) -> tuple[RunState, str, dict[str, str | None]]:
+    """The run that they are stacked on, the last commit, and that of each unit that fits on the others."""
+    before = candidates.on_own_base(run.state, labels[0])
+    tip = commit = before.repos[repo].tip
     commits: dict[str, str | None] = {}
     for number, label in enumerate(labels):
         # A branch gets its own verdict before one on top of it can mend it, or be blamed for it.
         below = set(run.state.units[label].candidate.stacked_on)
-        built = None if below.intersection(labels[:number]) else _on_top(run, label, commit)
+        built = None if below.intersection(labels[:number]) else on_top(run, label, commit, lane)
         if isinstance(built, str):
             commits[label], commit = (built if built != commit else None), built
         elif built and commit == tip:
             _reject(run, label, Verdict(failure=built))
         else:
             run.record(ev.Requeued(label))
-    return commit, commits
+    # In another lane, a unit may have merged meanwhile.
+    units = before.units | {label: run.state.units[label] for label in commits}
+    return dataclasses.replace(before, run=run.state.run, units=units), commit, commits
 
 
-def _on_top(run: OwnedRun, label: str, commit: str) -> str | Failure:
+def on_top(run: OwnedRun, label: str, commit: str, lane: int) -> str | Failure:
     unit, mode = run.plan.unit(label), run.state.run.sandbox
     if unit.branch and (failure := branches.inspect(run, label, commit)):
         return failure
-    built = merge.on_top(run.state, run.executor_under(mode), unit, commit)
+    built = merge.on_top(run.state, InLane(run.executor_under(mode), lane), unit, commit)
     if not isinstance(built, str) and sandbox_choice.is_given_up_for(run, unit, built, mode):
-        return merge.on_top(run.state, run.executor, unit, commit)
+        return merge.on_top(run.state, InLane(run.executor, lane), unit, commit)
     return built
 
 

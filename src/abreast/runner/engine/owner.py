@@ -17,7 +17,7 @@ from abreast.gateway import Gateway
 from abreast.plan.model import Plan, Sandbox
 from abreast.runner.attempt.local import LocalExecutor
 from abreast.runner.checks.verifier import GateCache, Verifier
-from abreast.runner.execution.executor import AttemptSpec, Executor, RunInfo
+from abreast.runner.execution.executor import AttemptSpec, Executor, InLane, RunInfo
 from abreast.runner.execution.host import Editables, Host, ports_folder
 from abreast.runner.execution.isolation import Isolation, support
 from abreast.runner.state import runs
@@ -98,18 +98,22 @@ class OwnedRun:
         state = self.state
         repo = state.repos.get((unit := state.plan.unit(label)).repo)
         branch, tip = (repo.branch, repo.tip) if repo else (None, None)
+        if unit.candidate_of and not state.is_undecided(unit.candidate_of):
+            tip = state.units[label].candidate.base or tip  # The run's has a rival's work by now.
         copies = repo.copies if repo else ()
         needs = (need for need in unit.needs if state.plan.unit(need).repo == unit.repo)
         needed = tuple(commit for need in needs for commit in state.units[need].commits[:1])
         agent_id, former_tips = agent_id_of(self.id, label), repo.former_tips if repo else ()
         return AttemptSpec(unit, state.units[label], branch, tip, needed, agent_id, copies, former_tips)
 
-    def verifier(self, repo: str, sandbox: Sandbox | None = None) -> Verifier:
-        """Under the sandbox that is in force, unless another is named."""
-        state = self.state
+    def verifier(
+        self, repo: str, sandbox: Sandbox | None = None, *, state: RunState | None = None, lane: int = 0
+    ) -> Verifier:
+        """Under the sandbox that is in force and for the run as it is, unless others are named."""
+        state = state or self.state
         sandbox = sandbox or state.run.sandbox
         state = dataclasses.replace(state, run=replace(state.run, sandbox=sandbox))
-        return Verifier(state, repo, self._executors[sandbox], self._memory[repo, sandbox])
+        return Verifier(state, repo, InLane(self._executors[sandbox], lane), self._memory[repo, sandbox])
 
     @contextmanager
     def fresh_verifier(self, repo: str, sandbox: Sandbox) -> Iterator[Verifier]:

@@ -7,11 +7,11 @@ from abreast.errors import InvalidInput
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, git
 from abreast.plan.model import Plan
-from abreast.runner.engine import merge_queue, units
+from abreast.runner.engine import candidates, merge_queue, units
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
 from abreast.runner.execution.host import Editables
+from abreast.runner.state import choosing, refusals, runs
 from abreast.runner.state import events as ev
-from abreast.runner.state import refusals, runs
 from abreast.runner.state.records import STUCK, RunState, UnitRecord
 from abreast.runner.state.transitions import transition
 from abreast.text import some
@@ -23,17 +23,27 @@ def labels_of(state: RunState, request: ev.Request) -> list[str]:
             return request.named
         case ev.Halted(halt="drop"):
             return refusals.with_dependants(state, request.label)
-        case ev.Halted() | ev.Revised():
+        case ev.Halted() | ev.Revised() | ev.Picked():
             return [request.label]
     return []
+
+
+def _taken_out(state: RunState, request: ev.Request) -> list[str]:
+    """The units whose merged work must leave the run's branch."""
+    if isinstance(request, ev.Picked):
+        contest = state.units[request.label].contest
+        return [request.label] if contest and contest.taken != request.number else []
+    return labels_of(state, request) if isinstance(request, ev.Halted) and request.halt == "drop" else []
 
 
 def conflicting_threads(state: RunState, request: ev.Request, busy: Set[str]) -> set[str]:
     """Of the labels and repositories that are `busy`, those that must end before the request can apply."""
     if isinstance(request, ev.Decided) and busy and _changes_commands(state, request):
         raise RunIsLive("Gates, setup and scopes can't change while units run. First run `abreast stop`.")
-    found, is_drop = set(), isinstance(request, ev.Halted) and request.halt == "drop"
-    for label in labels_of(state, request):
+    found, is_drop = set(), bool(_taken_out(state, request))
+    tasks = {state.plan.unit(label).task_label for label in labels_of(state, request)}
+    # A unit and its candidates follow each other.
+    for label in (unit.label for unit in state.plan.units if unit.task_label in tasks):
         unit, record = state.plan.unit(label), state.units[label]
         if not unit.in_place and (record.phase == "verifying" or (is_drop and record.commits)):
             found.add(unit.repo)
@@ -48,8 +58,7 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
     labels, halt = labels_of(state, request), request.halt if isinstance(request, ev.Halted) else None
     if halt != "open" and (opened := [label for label in labels if runs.is_open(state.run, label)]):
         raise InvalidInput(f"{some(opened)} is open in a terminal. Leave that conversation first.")
-    if halt == "drop":
-        _rewinds(state, labels)
+    _rewinds(state, _taken_out(state, request))
 
 
 def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str = "") -> None:
@@ -58,6 +67,7 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
     events: list[ev.Event] = [request]
     match request:
         case ev.Decided():
+            request = choosing.spread(before, request)
             events = [_with_edits_saved(run, request, is_live=bool(request_id))]
             for record in (before.units[label] for label in request.named if label not in request.skip):
                 if record.undone:
@@ -67,8 +77,10 @@ def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str =
                 events.append(available_sandbox(new))
         case ev.Halted(halt="drop"):
             labels = labels_of(before, request)
-            rewinds = [r._replace(entangled=_squash_undone(run, r)) for r in _rewinds(before, labels)]
-            events = [*rewinds, *(ev.Halted(label, "drop") for label in labels)]
+            events = [*_prepared_rewinds(run, labels), *(ev.Halted(label, "drop") for label in labels)]
+        case ev.Picked() if _taken_out(before, request):
+            events = [*_prepared_rewinds(run, [request.label]), request]
+            candidates.set_work_aside(run, request.label)
         case ev.Halted(halt="open") | ev.Revised():
             if before.units[request.label].phase == "done" and not before.plan.unit(request.label).in_place:
                 run.executor.clear(run.spec(request.label))
@@ -122,6 +134,10 @@ def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> e
     return decided
 
 
+def _prepared_rewinds(run: OwnedRun, dropped: list[str]) -> list[ev.Rewound]:
+    return [each._replace(entangled=_squash_undone(run, each)) for each in _rewinds(run.state, dropped)]
+
+
 def _rewinds(state: RunState, dropped: list[str]) -> list[ev.Rewound]:
     """Each goes back to the base, or to the last commit that has landed."""
     repos = dict.fromkeys(state.plan.unit(label).repo for label in dropped if state.units[label].commits)
@@ -156,13 +172,13 @@ def _rewind(state: RunState, repo: str, dropped: list[str]) -> ev.Rewound:
         return not unlanded.issuperset([*record.commits, *own])
 
     if landed := [label for label in theirs if has_landed(state.units[label])]:
-        raise InvalidInput(f"{some(landed)} has landed, so it can't be dropped. Undo it with `git revert`.")
+        raise InvalidInput(f"{some(landed)} has landed, so it can't be taken out. Undo it with `git revert`.")
     others = [
         r for label, r in state.units.items() if state.plan.unit(label).repo == repo and label not in dropped
     ]
     if revising := [r.label for r in others if r.phase != "done" and unlanded.intersection(r.commits)]:
         raise InvalidInput(
-            f"{some(revising)} must merge again after a drop, but is being revised. Wait until that is done,"
+            f"{some(revising)} must merge again then, but is being revised. Wait until that is done,"
             f" or give it up with `abreast resume --skip {revising[0]}`."
         )
     firsts = [commit for label in theirs for commit in state.units[label].commits[:1]]

@@ -7,13 +7,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast import templates
-from abreast.agents.result import Outcome, Progress, Result
+from abreast.agents.result import Outcome, Progress, Result, Usage
 from abreast.errors import AbreastError, StoreUnavailable
 from abreast.git import trees
 from abreast.runner.attempt import prompts
 from abreast.runner.checks import static
 from abreast.runner.checks.in_place import InPlace
-from abreast.runner.engine import branches, sandbox_choice
+from abreast.runner.engine import branches, reviewer, sandbox_choice
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import Briefing, Stopped
@@ -34,7 +34,8 @@ def advance(run: OwnedRun, bus: BusLink, label: str) -> None:
     except Stopped:
         if not run.state.units[label].halt or run.stopping.is_set():
             raise
-        run.record(ev.Interrupted(label))
+        is_review = run.state.units[label].phase == "reviewing"
+        run.record(ev.Reviewed(label, Usage()) if is_review else ev.Interrupted(label))
     except InvalidTransition:
         # Saving may hold a unit in the middle of a step, and then the rest of that step is moot.
         if run.state.units[label].phase not in SETTLED:
@@ -67,6 +68,8 @@ def _advance(run: OwnedRun, bus: BusLink, label: str) -> None:
         collect(run, bus, label)
     if (phase := run.state.units[label].phase) == "probing":
         _probe(run, label)
+    elif phase == "reviewing":
+        reviewer.review(run, label)
     elif phase == "verifying" and run.plan.unit(label).in_place:
         _verify_in_place(run, label)
 

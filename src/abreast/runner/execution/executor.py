@@ -1,8 +1,9 @@
 """How the engine has work done. Specs and results are plain data, and an executor never sees the store."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from abreast.agents.result import Outcome, Progress, Usage
 from abreast.plan.model import Plan, Sandbox, Unit
@@ -122,6 +123,19 @@ class Gates(Protocol):
 
     def regenerate(self, spec: GateSpec) -> str | CommandResult:
         """The tree with the `regenerate` paths as these commands leave them, or the run that failed."""
+
+
+class InLane(NamedTuple):
+    """Gates that all run in one lane."""
+
+    gates: Gates
+    lane: int
+
+    def verify(self, spec: GateSpec) -> CommandResult:
+        return self.gates.verify(replace(spec, lane=self.lane))
+
+    def regenerate(self, spec: GateSpec) -> str | CommandResult:
+        return self.gates.regenerate(replace(spec, lane=self.lane))
 
 
 class Executor(Gates, Protocol):

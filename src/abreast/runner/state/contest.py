@@ -30,3 +30,15 @@ class Choice(Struct, frozen=True):
     why: str
     is_disputed: bool = False
     """Whether no candidate passed all of its rivals' counted suites."""
+
+
+class Contest(Struct, frozen=True):
+    comparison: Comparison
+    choice: Choice
+    picked: int | None = None
+    """The person's choice, which comes before the other."""
+
+    @property
+    def taken(self) -> int:
+        """The candidate whose work the unit has."""
+        return self.picked or self.choice.winner

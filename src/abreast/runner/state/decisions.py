@@ -4,9 +4,11 @@ from msgspec.structs import replace
 
 from abreast.plan.model import Plan
 from abreast.plan.waves import in_order
+from abreast.runner.state import choosing
 from abreast.runner.state import events as ev
-from abreast.runner.state.draft import Draft, amend
+from abreast.runner.state.draft import Draft, amend, carry_review
 from abreast.runner.state.records import (
+    SETTLED,
     STUCK,
     TAKEN_OVER,
     WITH_AGENT,
@@ -23,7 +25,8 @@ from abreast.text import one_line, some
 def revise(draft: Draft, record: UnitRecord, feedback: str) -> None:
     record.guidance += (feedback,)
     _begin_round(record)
-    draft.tell("notice", f"to be revised: {one_line(feedback)}", record.label)
+    first_paragraph = feedback.partition("\n\n")[0]
+    draft.tell("notice", f"to be revised: {one_line(first_paragraph)}", record.label)
     draft.try_again(record, "revise")
 
 
@@ -38,7 +41,7 @@ def _begin_round(record: UnitRecord) -> None:
 
 
 def _reset_counters(record: UnitRecord) -> None:
-    record.fixes_spent, record.lock_waits, record.slept = 0, 0, 0
+    record.fixes_spent = record.review_fixes = record.lock_waits = record.slept = 0
     record.probed, record.asked_again, record.skipped_with = False, (), None
 
 
@@ -60,9 +63,18 @@ def halt(draft: Draft, record: UnitRecord, wanted: Halt) -> None:
     if wanted == "open" and record.phase == "done":
         _begin_round(record)
     record.halt = wanted
+    for each in map(draft.unit, choosing.standing_in(draft.state, record.label)):
+        if wanted == "drop" or each.phase not in SETTLED:
+            each.halt = "skip" if wanted == "drop" else wanted
     has_place = record.candidate.worktree or draft.state.plan.unit(record.label).in_place
     if wanted == "open" and not (has_place or is_at_work(draft.state, record)):
         draft.move(record, "preparing", "gets a worktree for you")
+
+
+def pick(draft: Draft, record: UnitRecord, number: int) -> None:
+    choosing.pick(draft, record, number)
+    if record.phase != "skipped":
+        _unskip_dependants(draft, record.label)
 
 
 def is_at_work(state: RunState, record: UnitRecord) -> bool:
@@ -110,6 +122,8 @@ def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
             continue
         if record.phase != "done":
             record.undone = tuple(undone)
+        else:
+            carry_review(record, to=record.candidate.work)
         record.commits = record.commits[: len(record.commits) - len(undone)]
         if not record.commits:
             repo.merged = tuple(label for label in repo.merged if label != record.label)
@@ -131,13 +145,16 @@ def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
 def decide(draft: Draft, event: ev.Decided) -> None:
     checks_changed = event.plan and event.plan != draft.state.plan and _correct_plan(draft, event.plan)
     draft.run.keep_going |= event.keep_going
+    event = choosing.spread(draft.state, event)
     for path in draft.state.repos:
         draft.repo(path).failure = None
     for record in map(draft.unit, event.skip):
         record.halt = "skip"
         if not is_at_work(draft.state, record):
             carry_out_halt(draft, record)
-    passed_over = {*event.untouched, *event.skip}
+    decided = (unit for unit in draft.state.plan.units if draft.state.units[unit.label].contest)
+    beaten = {label for unit in decided for label in unit.candidates if label not in event.named}
+    passed_over = {*event.untouched, *event.skip, *beaten}
     for label in [label for label in draft.state.units if label not in passed_over]:
         record = draft.unit(label)
         record.wakes_at = None

@@ -62,6 +62,12 @@ class Draft:
             record.phase, record.action, record.wakes_at = phase, "", None
             self.tell("phase", text, record.label, phase=phase, errand=record.kind)
 
+    def enqueue(self, record: UnitRecord, text: str = "") -> None:
+        if failure := self.state.repos[self.state.plan.unit(record.label).repo].failure:
+            self.block(record, Failure(failure.reason, failure.why, failure.log, resume_at="queued"))
+        else:
+            self.move(record, "queued", text)
+
     def finish(self, record: UnitRecord, text: str) -> None:
         record.failure, record.clashes_with, record.hold_if_red = None, (), False
         self.move(record, "done", text + (f": {record.summary}" if record.summary else ""))
@@ -85,6 +91,14 @@ class Draft:
         if (text := one_line(text, 2000)) not in self.run.warnings:
             self.run.warnings += (text,)
             self.tell("warning", text)
+
+
+def carry_review(record: UnitRecord, to: str | None) -> None:
+    """For when abreast itself has put the same change in another commit."""
+    review = record.review
+    record.reviews = tuple(
+        replace(each, work=to) if to and each is review else each for each in record.reviews
+    )
 
 
 def amend(record: UnitRecord, latest: Attempt) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from abreast.agents.result import Outcome, Usage
 from abreast.plan.model import Plan, Sandbox
+from abreast.runner.state.contest import Contest
 from abreast.runner.state.records import (
     Candidate,
     Check,
@@ -13,6 +14,7 @@ from abreast.runner.state.records import (
     Judgement,
     PendingMerge,
     PullRecord,
+    Review,
     Session,
     Unread,
     Verdict,
@@ -151,6 +153,25 @@ class PassedInPlace(NamedTuple):
     verdict: Verdict
 
 
+class Tried(NamedTuple):
+    """Its gates are green, but it may not merge: it needs a review first, or is one of several candidates."""
+
+    label: str
+    verdict: Verdict
+
+
+class Reviewed(NamedTuple):
+    label: str
+    usage: Usage
+    review: Review | Failure | None = None
+    """A failure if the reviewer gave none that can be used. None if it was stopped."""
+
+
+class Chosen(NamedTuple):
+    label: str
+    contest: Contest
+
+
 class Passed(NamedTuple):
     repo: str
     merge: PendingMerge
@@ -211,6 +232,12 @@ class Halted(NamedTuple):
     halt: Halt
     cascade: bool = False
     """With `drop`: whether the units that need it go too."""
+
+
+class Picked(NamedTuple):
+    label: str
+    number: int
+    """Of the candidate, from 1."""
 
 
 class Rewound(NamedTuple):
@@ -303,14 +330,15 @@ class Ended(NamedTuple):
     interrupted: bool
 
 
-Request = Decided | Revised | Added | Halted
+Request = Decided | Revised | Added | Halted | Picked
 """What a person may ask of a run, live or not."""
 _OfAgent = AgentStarted | Progressed | AgentEnded
 _OfAttempt = Started | _OfAgent | BranchTaken | Saved | Held | Collected | Probed | Interrupted
 _OfChecks = (
     Blocked | BaseChecked | RepoBlocked | BatchTaken | CheckStarted | Requeued | Rejected | PassedInPlace
 )
+_OfReview = Tried | Reviewed | Chosen
 _OfBranch = Passed | Merged | MergeRefused | ScratchWorktree | Rewound
 _OfResult = Landed | Published | PullChanged | BranchDeleted
 _OfRun = RequestApplied | Noticed | Warned | Alerted | Judged | SandboxChosen | Resumed | Recovered | Ended
-Event = Request | _OfAttempt | _OfChecks | _OfBranch | _OfResult | _OfRun
+Event = Request | _OfAttempt | _OfChecks | _OfReview | _OfBranch | _OfResult | _OfRun

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from abreast.agents.result import Blocker, Finding, Result, Usage
 from abreast.checkout.leads import Lead
 from abreast.plan.model import Plan, Sandbox
+from abreast.runner.state.contest import Contest
 from abreast.runner.state.reasons import RULES, Reason, Rule
 from abreast.text import one_line
 
@@ -24,12 +25,13 @@ Phase = Literal[
     "probing",
     "queued",
     "verifying",
+    "reviewing",
     "done",
     "failed",
     "blocked",
     "skipped",
 ]
-WITH_AGENT: tuple[Phase, ...] = ("preparing", "working", "saving", "probing")
+WITH_AGENT: tuple[Phase, ...] = ("preparing", "working", "saving", "probing", "reviewing")
 IN_QUEUE: tuple[Phase, ...] = ("queued", "verifying")
 ACTIVE = (*WITH_AGENT, *IN_QUEUE)
 STUCK: tuple[Phase, ...] = ("failed", "blocked")
@@ -43,6 +45,7 @@ Halt = Literal["stop", "skip", "drop", "open"]
 """What the person wants of a unit, in place of its next step."""
 TAKEN_OVER = "taken over by you"
 """Why a unit is `stopped`, if that was for `open`."""
+SEVERITIES = ("critical", "high", "medium", "low")
 
 
 class Failure(Struct, frozen=True):
@@ -180,6 +183,23 @@ class Candidate(Struct, frozen=True, kw_only=True):
     """Of a branch that was made elsewhere: the units whose commits it has too."""
 
 
+class Review(Struct, frozen=True, kw_only=True):
+    work: str
+    """The commit that was reviewed. It says nothing of any other."""
+    agent: str
+    summary: str
+    findings: tuple[Finding, ...] = ()
+    """Each has one of `SEVERITIES`, and the worst come first."""
+    test_changes: str = ""
+    """Whether the task called for the changes to existing tests, in a sentence. Empty if there are none."""
+    log: str = ""
+
+    @property
+    def severe(self) -> list[Finding]:
+        """The findings that keep the work from merging."""
+        return [finding for finding in self.findings if finding.severity in SEVERITIES[:2]]
+
+
 class UnitRecord(Struct, kw_only=True):
     label: str
     phase: Phase = "waiting"
@@ -204,6 +224,13 @@ class UnitRecord(Struct, kw_only=True):
     probe_usage: Usage = Usage()
     allowance: float | None = None
     """What its cost may rise to before it needs a new share of the budget."""
+
+    reviews: tuple[Review, ...] = ()
+    review_usage: Usage = Usage()
+    review_fixes: int = 0
+    """Counted apart from `fixes_spent`, so that a red gate earlier does not cost it this fix."""
+    contest: Contest | None = None
+    """Of a unit with candidates, once they have been compared."""
 
     follow_up: FollowUp | None = None
     asked_again: tuple[FollowUp, ...] = ()
@@ -233,7 +260,7 @@ class UnitRecord(Struct, kw_only=True):
     commits: tuple[str, ...] = ()
     """On the run's branch: one, and one more for each revision."""
     merged_work: str | None = None
-    """Its candidate's `work` as it was when that last merged."""
+    """Its candidate's `work` as it was when that last merged, or for one of `best_of` when it passed."""
     undone: tuple[str, ...] = ()
     """Its `commits` when it was dropped during a revision. Its candidate lacks them until it comes back."""
     merged_despite: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -317,7 +344,13 @@ class UnitRecord(Struct, kw_only=True):
 
     @property
     def usage(self) -> Usage:
-        return total([self.probe_usage, *(attempt.usage for attempt in self.attempts)])
+        return total([self.probe_usage, self.review_usage, *(attempt.usage for attempt in self.attempts)])
+
+    @property
+    def review(self) -> Review | None:
+        """That of its present work, or of what has merged."""
+        work = self.merged_work if self.phase == "done" else self.candidate.work
+        return next((review for review in reversed(self.reviews) if review.work == work), None)
 
     @property
     def session(self) -> Session | None:
@@ -477,6 +510,32 @@ class RunState:
     def is_parked(self, label: str) -> bool:
         """Whether it is queued, but what it needs has yet to merge again. It then takes nobody's place."""
         return self.units[label].phase == "queued" and bool(self.lacking(label))
+
+    def needs_review(self, label: str) -> bool:
+        record = self.units[label]
+        if not (self.plan.unit(label).review and record.candidate.changed_count):
+            return False
+        is_approved = record.review and not record.review.severe
+        return not (is_approved or {"rejected", "unreviewed"}.intersection(record.accepted))
+
+    def may_merge(self, label: str) -> bool:
+        """Whether passing its checks is all that it takes."""
+        return not (
+            self.plan.unit(label).candidate_of or self.is_undecided(label) or self.needs_review(label)
+        )
+
+    def is_undecided(self, label: str) -> bool:
+        """Whether it has candidates, and has yet to take over the work of one."""
+        return bool(self.plan.unit(label).best_of) and not self.units[label].contest
+
+    def candidates_of(self, label: str) -> list[UnitRecord]:
+        return [self.units[each] for each in self.plan.unit(label).candidates]
+
+    def has_ended(self, label: str) -> bool:
+        """Whether it needs nothing more. A candidate that is stuck leaves the field to the others."""
+        record = self.units[label]
+        is_out = self.plan.unit(label).candidate_of and record.phase in STUCK and not record.is_taken_over
+        return record.phase in ("done", "skipped") or bool(is_out)
 
     def units_in(self, repo: str, *phases: Phase) -> list[UnitRecord]:
         """Those that work in a worktree of this repository, and are in one of these phases."""

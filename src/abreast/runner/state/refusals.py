@@ -5,10 +5,13 @@ import shlex
 from abreast.errors import InvalidInput
 from abreast.placeholders import refuse_placeholder
 from abreast.plan.waves import in_order
+from abreast.runner.state import choosing
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import ACTIVE, IN_QUEUE, STUCK, RunState
+from abreast.runner.state.records import ACTIVE, IN_QUEUE, STUCK, WITH_AGENT, RunState
 from abreast.runner.state.runs import unit_named
 from abreast.text import some
+
+_WAIVABLE = "tests_changed, flaky, unread, rejected or unreviewed"
 
 
 def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
@@ -20,18 +23,22 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
             _check_revision(state, request)
         case ev.Halted():
             _check_halt(state, request)
+        case ev.Picked():
+            _check_pick(state, request, is_live)
         case ev.Added():
             if request.plan.units[: len(state.units)] != state.plan.units:
                 raise InvalidInput("The run's plan has changed meanwhile. Try again.")
             for unit in request.plan.units[len(state.units) :]:
                 for need in filter(None, map(state.units.get, unit.needs)):
+                    if task := state.plan.unit(need.label).candidate_of:
+                        raise InvalidInput(f"{need.label} is only a candidate. {unit.label} can need {task}.")
                     if need.phase == "skipped" or need.halt in ("skip", "drop"):
                         raise InvalidInput(f"{unit.label} needs {need.label}, which was skipped or dropped.")
 
 
 def with_dependants(state: RunState, label: str) -> list[str]:
     """The unit, and then all that need it or have its commits, directly or not, and are still in the run."""
-    found, units, known = {label: None}, list(in_order(state.plan.units)), 0
+    found, units, known = {label: None}, list(in_order(state.plan.main_units)), 0
     while known < len(found):  # Stacked branches come in any order.
         known = len(found)
         for unit in units:
@@ -50,6 +57,40 @@ def not_for_a_branch(state: RunState, label: str) -> InvalidInput:
     return InvalidInput(f"{label} is the branch {ref}, so it has no agent. {way}")
 
 
+def _not_for_a_candidate(state: RunState, label: str) -> InvalidInput:
+    task, _, number = label.rpartition(".")
+    if state.units[label].phase == "done":
+        way = f"To work on from it, run `abreast pick {task} {number}`, and then do this with {task}."
+    else:
+        way = f"To guide it, use `abreast resume --answer`. To leave it out: abreast resume --skip {label}"
+    return InvalidInput(f"{label} is a candidate of {task}, and never merges itself. {way}")
+
+
+def _check_pick(state: RunState, request: ev.Picked, is_live: bool) -> None:
+    record, label = unit_named(state, request.label), request.label
+    unit = state.plan.unit(label)
+    if unit.candidate_of:
+        raise InvalidInput(
+            f"Name the unit and the number apart: abreast pick {' '.join(label.rsplit('.', 1))}"
+        )
+    if not unit.best_of:
+        raise InvalidInput(f"{label} has no candidates, since it was not given `best_of`.")
+    if not 1 <= request.number <= len(unit.best_of):
+        raise InvalidInput(f"The candidates of {label} are numbered from 1 to {len(unit.best_of)}.")
+    if not record.contest:
+        raise InvalidInput(f"The candidates of {label} have not been compared yet. See `abreast status`.")
+    if (candidate := state.candidates_of(label)[request.number - 1]).phase != "done":
+        way = "--accept" if candidate.failure and candidate.failure.rule.is_waivable else "--retry"
+        raise InvalidInput(
+            f"{candidate.label} has not passed its checks: it is {candidate.phase}."
+            + (f" First run: abreast resume {way} {candidate.label}" if candidate.failure else "")
+        )
+    if record.halt or (is_live and record.phase in WITH_AGENT):
+        raise InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
+    if skipped := [need for need in unit.needs if state.units[need].phase == "skipped"]:
+        raise InvalidInput(f"{label} needs {skipped[0]}, which was skipped. Use --retry {skipped[0]}.")
+
+
 def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> None:
     labels = decided.named
     for label in labels:
@@ -59,6 +100,8 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
             raise InvalidInput(f"There are two decisions on {label}. Give one.")
         if unit.branch and (record.phase == "done" or label in decided.answers):
             raise not_for_a_branch(state, label)
+        if record.phase == "done" and unit.candidate_of:
+            raise _not_for_a_candidate(state, label)
         if record.phase == "done":
             revise = (
                 f'run: abreast revise {label} "TEXT"' if unit.prompt else "add a unit with `abreast add`."
@@ -67,7 +110,8 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
         if label in decided.answers and unit.run:
             raise InvalidInput(f"{label} is a command, so it can't be answered. Use --retry {label}.")
         refuse_placeholder(decided.answers.get(label, ""), "your answer")
-        if is_live and record.phase in ACTIVE and label not in decided.skip:
+        everyone = [record, *map(state.units.__getitem__, choosing.standing_in(state, label))]
+        if is_live and any(each.phase in ACTIVE for each in everyone) and label not in decided.skip:
             raise InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
         if label in decided.verify and not record.attempts:
             raise InvalidInput(f"{label} has not begun, so there is nothing to verify.")
@@ -96,7 +140,7 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
                 else f"{retry}, or edit its worktree and resume"
             )
             raise InvalidInput(
-                f"--accept is for a unit that is blocked as tests_changed, flaky or unread, and {label} is"
+                f"--accept is for a unit that is blocked as {_WAIVABLE}, and {label} is"
                 f" {record.phase}{f' ({failure.reason})' if failure else ''}. Work that fails its checks"
                 f" never merges: {way}."
             )
@@ -106,6 +150,8 @@ def _check_revision(state: RunState, request: ev.Revised) -> None:
     record, label = unit_named(state, request.label), request.label
     if state.plan.unit(label).branch:
         raise not_for_a_branch(state, label)
+    if state.plan.unit(label).candidate_of:
+        raise _not_for_a_candidate(state, label)
     if not request.feedback.strip():
         raise InvalidInput(f'Say what should change: abreast revise {label} "TEXT".')
     refuse_placeholder(request.feedback, "what should change")
@@ -130,6 +176,10 @@ def _check_halt(state: RunState, request: ev.Halted) -> None:
         raise not_for_a_branch(state, label)
     if request.halt == "open" and record.phase == "skipped":
         raise InvalidInput(f"{label} was {record.reason}. To bring it back: abreast resume --retry {label}")
+    if request.halt == "open" and state.is_undecided(label):
+        raise InvalidInput(f"{label} has no work of its own yet. Open a candidate: abreast open {label}.1")
+    if state.plan.unit(label).candidate_of and (request.halt == "drop" or record.phase == "done"):
+        raise _not_for_a_candidate(state, label)
     if request.halt != "drop":
         return
     _, *dependants = labels = with_dependants(state, label)

@@ -7,11 +7,11 @@ from abreast.plan.model import Plan
 from abreast.plan.scopes import overlaps
 from abreast.plan.waves import in_order, waves
 from abreast.runner.state.events import Started
-from abreast.runner.state.records import ACTIVE, SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
+from abreast.runner.state.records import ACTIVE, IN_QUEUE, SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
 
 GATHER_SECONDS = 1.0
 """The longest that a free queue waits for siblings to verify in the same batch."""
-_LEAST_SHARE = 0.01
+LEAST_SHARE = 0.01
 
 
 class Scheduler:
@@ -19,7 +19,8 @@ class Scheduler:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._waves = waves(plan) if plan.schedule == "waves" else [[u.label for u in in_order(plan.units)]]
+        planned = waves(plan) if plan.schedule == "waves" else [[u.label for u in in_order(plan.main_units)]]
+        self._waves = [[each for x in wave for each in (*plan.unit(x).candidates, x)] for wave in planned]
         self._overlaps = overlaps(plan) if plan.overlap in ("refuse", "serialize") else {}
 
     def ready(self, state: RunState, now: int = 0) -> list[Started]:
@@ -52,7 +53,11 @@ class Scheduler:
         begun = {record.label for record in due}
         for wave in self._waves:
             records = [state.units[label] for label in wave]
-            stuck = [record for record in records if stops and record.phase in STUCK]
+            stuck = [
+                record
+                for record in records
+                if stops and record.phase in STUCK and not state.has_ended(record.label)
+            ]
             # A unit that the person stopped or opened is no surprise to them.
             if self.plan.schedule == "rolling" and any(record.reason != "stopped" for record in stuck):
                 return
@@ -65,7 +70,7 @@ class Scheduler:
         if record.phase != "waiting" or state.lacking(record.label):
             return False
         repo = state.repos.get(self.plan.unit(record.label).repo)
-        return not (repo and repo.failure)
+        return not ((repo and repo.failure) or state.is_undecided(record.label))
 
     def _that_fit(
         self, free: list[UnitRecord], active: list[UnitRecord], due: list[UnitRecord]
@@ -79,7 +84,9 @@ class Scheduler:
         for record in free:
             if (unit := unit_of(record.label)).writes:
                 others = writing if unit.label in paused else writing | paused
-                if len(others) >= self.plan.limits.writers or others & self._overlaps.get(unit.label, set()):
+                rivals = self._overlaps.get(unit.task_label, ())
+                is_in_the_way = any(unit_of(other).task_label in rivals for other in others)
+                if len(others) >= self.plan.limits.writers or is_in_the_way:
                     continue
                 if record.kind == "conflict":
                     if unit.repo in resolving:
@@ -96,11 +103,10 @@ class Scheduler:
         agents = {record.label for record in starting if self.plan.unit(record.label).prompt}
         if not agents or (left := state.budget_left) is None or left <= 0:
             return [Started(record.label) for record in starting]
-        offered = sum(max(0, r.share_left or 0) for r in active if r.phase in WITH_AGENT)
-        free = left - offered
-        if free < _LEAST_SHARE * len(agents) and offered:
+        free = unoffered_budget(state)
+        if free < LEAST_SHARE * len(agents) and free < left:
             return [Started(record.label) for record in starting if record.label not in agents]
-        parts = max(len(agents), min(self._room_beside(state, active), int(free / _LEAST_SHARE)))
+        parts = max(len(agents), min(self._room_beside(state, active), int(free / LEAST_SHARE)))
         share = max(1, math.floor(round(free * 1e6) / parts)) / 1e6
         return [Started(record.label, share if record.label in agents else None) for record in starting]
 
@@ -109,23 +115,45 @@ class Scheduler:
         if self.plan.schedule == "waves":
             return 0
         waiting = [u for u in self.plan.units if u.prompt and state.units[u.label].phase == "waiting"]
+        waiting = [unit for unit in waiting if not state.is_undecided(unit.label)]
         return min(len(waiting), self.plan.limits.writers - sum(r.phase in WITH_AGENT for r in active))
 
 
+def unoffered_budget(state: RunState, but: str = "") -> float:
+    """A unit keeps its share while it has an agent, and until its reviewer has had its turn."""
+
+    def keeps_share(record: UnitRecord) -> bool:
+        is_queued = record.phase in IN_QUEUE and not state.is_parked(record.label)
+        return record.phase in WITH_AGENT or (is_queued and state.needs_review(record.label))
+
+    holders = (record for label, record in state.units.items() if label != but and keeps_share(record))
+    return (state.budget_left or 0) - sum(max(0, record.share_left or 0) for record in holders)
+
+
 def batch(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
+    """The units to verify together now. Those that may merge go first, and a candidate goes alone."""
+    queued = waiting_line(state, repo, waited)
+    mergeable = tuple(filter(state.may_merge, queued))
+    for_review = (x for x in queued if state.needs_review(x) and not state.plan.unit(x).candidate_of)
+    return mergeable or tuple(for_review) or queued[:1]
+
+
+def waiting_line(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
     """The units to verify now, in the order in which they finished. The first has waited this long."""
+    coming = [record for record in state.units_in(repo, *WITH_AGENT) if record.phase != "reviewing"]
     # A wave goes on only when all of it has merged, so it loses nothing by waiting for those at work.
-    expected = WITH_AGENT if state.plan.schedule == "waves" else ("saving",)
-    if not state.repos[repo].checked or (waited < GATHER_SECONDS and state.units_in(repo, *expected)):
+    expected = [record for record in coming if state.plan.schedule == "waves" or record.phase == "saving"]
+    if not state.repos[repo].checked or (waited < GATHER_SECONDS and expected):
         return ()
-    # Taking a branch is quick, and which of two in conflict merges must not depend on a race.
-    if any(state.plan.unit(record.label).branch for record in state.units_in(repo, *WITH_AGENT)):
-        return ()
+    # Taking a branch or a candidate's work is quick, and the order of merging must not depend on a race.
+    for record in coming:
+        if state.plan.unit(record.label).branch or (record.contest and record.phase == "saving"):
+            return ()
 
     def turn(record: UnitRecord) -> tuple[int, int]:
         """Branches keep the plan's order, but each comes after those that it is stacked on."""
-        is_branch = state.plan.unit(record.label).branch
-        return 0 if is_branch else record.attempt.ended_at or 0, len(record.candidate.stacked_on)
+        is_timed = record.attempts and not state.plan.unit(record.label).branch
+        return (record.attempt.ended_at or 0) if is_timed else 0, len(record.candidate.stacked_on)
 
     queued = sorted(state.units_in(repo, "queued"), key=turn)
     labels = dict.fromkeys(record.label for record in queued if not state.is_parked(record.label))

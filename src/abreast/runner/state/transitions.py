@@ -5,9 +5,9 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from abreast.agents.result import Result
-from abreast.runner.state import decisions
+from abreast.runner.state import choosing, decisions, reviewing
 from abreast.runner.state import events as ev
-from abreast.runner.state.draft import Draft, InvalidTransition, LogEntry, amend
+from abreast.runner.state.draft import Draft, InvalidTransition, LogEntry, amend, carry_review
 from abreast.runner.state.reasons import RULES
 from abreast.runner.state.records import (
     ACTIVE,
@@ -80,10 +80,18 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             _reject(draft, draft.unit(event.label, "verifying"), event.verdict)
         case ev.PassedInPlace():
             _pass_in_place(draft, draft.unit(event.label, "verifying"), event.verdict)
+        case ev.Tried():
+            _end_trial(draft, draft.unit(event.label, "verifying"), event.verdict)
+        case ev.Reviewed():
+            reviewing.end(draft, draft.unit(event.label, "reviewing"), event)
+        case ev.Chosen():
+            choosing.choose(draft, draft.unit(event.label, "verifying"), event.contest)
         case ev.Passed():
             draft.repo(event.repo).merging = event.merge
             for label in event.merge.commits:
                 record = draft.unit(label, "verifying")
+                if not state.may_merge(label):
+                    raise InvalidTransition(f"{label} may not merge")
                 checks, unread = event.checks.get(label, ()), event.unread.get(label, Unread())
                 amend(record, replace(record.attempt, checks=checks, unread=unread))
         case ev.Merged():
@@ -100,6 +108,8 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             decisions.add(draft, event.plan)
         case ev.Halted():
             decisions.halt(draft, draft.unit(event.label), event.halt)
+        case ev.Picked():
+            decisions.pick(draft, draft.unit(event.label), event.number)
         case ev.Rewound():
             decisions.rewind(draft, draft.repo(event.repo), event)
         case ev.RequestApplied():
@@ -121,6 +131,7 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             record = draft.unit(event.label, "done")
             # A branch's own commits are in the history of its merge commit.
             if not state.plan.unit(event.label).branch:
+                carry_review(record, to=record.commits[-1])
                 record.merged_work = record.commits[-1]
                 record.candidate = replace(record.candidate, base=event.parent, work=record.merged_work)
         case ev.Noticed():
@@ -150,6 +161,8 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
     for record in draft.touched:
         if record.halt and not decisions.is_at_work(draft.state, record):
             decisions.carry_out_halt(draft, record)
+    for label in dict.fromkeys(draft.state.plan.unit(record.label).task_label for record in draft.touched):
+        choosing.follow_candidates(draft, label)
     return draft.state, draft.entries
 
 
@@ -322,7 +335,8 @@ def _waits_for_lock(draft: Draft, record: UnitRecord, lock: tuple[str, str] | No
         holders, why = [lock[1]], f"{lock[0]} was locked by {lock[1]}"
     elif record.blocker and record.blocker.kind == "lock":
         # An agent without hooks does not say whose lock it met.
-        siblings = (u.label for u in state.plan.units if u.repo == unit.repo and u.writes and u != unit)
+        others = (u for u in state.plan.units if u.task_label != unit.task_label)
+        siblings = (u.label for u in others if u.repo == unit.repo and u.writes)
         holders = [label for label in siblings if state.units[label].phase in ACTIVE]
         why = "it met a sibling's lock"
     else:
@@ -372,11 +386,11 @@ def _submit(draft: Draft, record: UnitRecord, failure: Failure | None) -> None:
         draft.move(record, "verifying", "is being verified")
     elif not ((unit.writes and candidate.changed_count) or unit.checks or unit.branch):
         draft.finish(record, "changed nothing" if unit.writes else "done")
-    elif failure := draft.state.repos[unit.repo].failure:
-        draft.block(record, Failure(failure.reason, failure.why, failure.log, resume_at="queued"))
     else:
         record.candidate = replace(candidate, unmarked_conflicts={})
-        draft.move(record, "queued", f"{'' if unit.branch else 'finished, and '}waits to be verified")
+        draft.enqueue(
+            record, f"{'' if unit.branch or unit.best_of else 'finished, and '}waits to be verified"
+        )
 
 
 # Verifying and merging.
@@ -402,6 +416,18 @@ def _reject(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
         )
     else:
         draft.move(record, "failed", f"failed ({failure.reason}): {failure.why}")
+
+
+def _end_trial(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
+    unread = verdict.unread.get(record.label, Unread())
+    amend(record, replace(record.attempt, checks=verdict.checks, unread=unread))
+    if draft.state.needs_review(record.label):
+        reviewing.begin(draft, record)
+    elif draft.state.plan.unit(record.label).candidate_of and not verdict.failure:
+        record.merged_work = record.candidate.work if record.candidate.changed_count else None
+        draft.finish(record, "passed alone")
+    else:
+        raise InvalidTransition(f"{record.label} must merge to be done")
 
 
 def _pass_in_place(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
@@ -465,5 +491,7 @@ def _recover(draft: Draft) -> None:
         record = draft.state.units[unit.label]
         if (phase := record.phase) == "preparing" or (phase == "probing" and record.halt):
             draft.move(draft.unit(unit.label), "waiting")
+        elif phase == "reviewing":
+            draft.move(draft.unit(unit.label), "queued")
         elif phase == "verifying":
             draft.move(draft.unit(unit.label), "saving" if unit.in_place else "queued")

@@ -1,0 +1,26 @@
+import click
+
+from abreast.cli import _complete, _running
+
+
+@click.command("pick")
+@click.argument("label", shell_complete=_complete.labels)
+@click.argument("number", metavar="N", type=int)
+@_running.run_option
+@_running.json_option
+def command(label: str, number: int, run: str | None, as_json: bool) -> None:
+    """Take candidate N of a unit in place of the one that won.
+
+    It is merged and verified like any work, and the other units are verified again with it. The work that it
+    replaces stays on a branch. To settle a disagreement in favour of the winner, pick that.
+
+    \b
+    Example:
+      abreast diff parser.2
+      abreast pick parser 2
+    """
+    from abreast.runner.state import runs
+    from abreast.runner.state.events import Picked
+
+    with _running.refusals_as_json(as_json):
+        _running.ask(run, lambda state: Picked(runs.whole_label(state, label), number), as_json)

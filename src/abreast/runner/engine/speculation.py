@@ -1,0 +1,174 @@
+"""Verifies several units at once, each on top of those before it, as if they had merged.
+
+Only the first in line is ever judged. When one turns red, those behind it start again without it.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from abreast.runner.checks import verification
+from abreast.runner.engine import merge_queue, sandbox_choice
+from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.execution.executor import Stopped, lane_task
+from abreast.runner.state import events as ev
+from abreast.runner.state.records import Failure, PendingMerge, RunState, Verdict
+from abreast.runner.state.transitions import transition
+
+_TICK_SECONDS = 0.1
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class _Try:
+    """One unit on one guess at what merges before it."""
+
+    label: str
+    state: RunState
+    """The run as it would be then."""
+    commit: str
+    """With the unit's work, unless that adds nothing or conflicts."""
+    verdict: Future[Verdict]
+    has_been_red: bool = False
+    is_built_on: bool = True
+    """Whether those behind it have its work."""
+
+    @property
+    def parent(self) -> str:
+        return self.state.repos[self.state.plan.unit(self.label).repo].tip
+
+    @property
+    def commits(self) -> dict[str, str | None]:
+        return {self.label: None if self.commit == self.parent else self.commit}
+
+    @property
+    def looks_green(self) -> bool:
+        if not self.verdict.done():
+            return not self.has_been_red
+        return not (self.verdict.exception() or self.verdict.result().failure)
+
+
+class Pipeline:
+    """For one repository. The loop feeds it units, and requeues any that it has left when it ends."""
+
+    def __init__(self, run: OwnedRun, repo: str) -> None:
+        self._run, self._repo, self._size = run, repo, run.plan.limits.verifiers
+        self._waiting: deque[str] = deque()
+        self._line: list[_Try] = []
+        self._trials: list[Future[None]] = []
+        """Of units that may not merge yet. Nothing is built on those."""
+        self._lanes: dict[int, Future[Any]] = {}
+        self._changed = threading.Event()
+
+    def feed(self, labels: Sequence[str]) -> None:
+        if labels:
+            self._waiting.extend(labels)
+            self._changed.set()
+
+    def work(self) -> None:
+        try:
+            with ThreadPoolExecutor(self._size, thread_name_prefix="lane") as self._pool:
+                try:
+                    while self._waiting or self._line or self._trials:
+                        self._advance()
+                        self._changed.wait(_TICK_SECONDS)
+                finally:
+                    self._run.cancelled.update(map(self._task, self._lanes))
+        finally:
+            self._run.cancelled.difference_update(map(self._task, self._lanes))
+
+    def _advance(self) -> None:
+        self._changed.clear()
+        if self._run.should_stop(self._repo) or self._run.state.repos[self._repo].failure:
+            raise Stopped
+        for trial in [trial for trial in self._trials if trial.done()]:
+            self._trials.remove(trial)
+            trial.result()
+        self._correct_guesses()
+        if self._line and self._line[0].verdict.done():
+            self._judge(self._line[0])
+            self._changed.set()
+        elif self._waiting and (lane := self._free_lane()):
+            self._start(self._waiting.popleft(), lane)
+            self._changed.set()
+
+    def _correct_guesses(self) -> None:
+        for place, each in enumerate(self._line):
+            if (looks_green := each.looks_green) != each.is_built_on:
+                each.is_built_on = looks_green
+                self._void_from(place + 1)
+                return
+
+    def _void_from(self, place: int) -> None:
+        self._line, voided = self._line[:place], self._line[place:]
+        self._waiting.extendleft(each.label for each in reversed(voided))
+        verdicts = [each.verdict for each in voided]
+        self._run.cancelled.update(self._task(lane) for lane, job in self._lanes.items() if job in verdicts)
+
+    def _judge(self, first: _Try) -> None:
+        run, mode = self._run, first.state.run.sandbox
+        # Whatever made the guess wrong, its verdict is of a commit that must not merge.
+        if first.parent != run.state.repos[self._repo].tip:
+            self._void_from(0)
+            return
+        verdict = first.verdict.result()
+        unit = run.plan.unit(first.label)
+        if verdict.failure and sandbox_choice.is_given_up_for(run, unit, verdict.failure, mode):
+            self._void_from(0)
+            return
+        merge_queue.conclude(run, self._repo, first.commits, first.commit, verdict)
+        self._line.pop(0)
+        if first.is_built_on != (run.state.units[first.label].phase == "done"):
+            self._void_from(0)
+
+    def _free_lane(self) -> int | None:
+        for lane in range(1, self._size + 1):
+            if lane not in self._lanes or self._lanes[lane].done():
+                self._run.cancelled.discard(self._task(lane))
+                return lane
+        return None
+
+    def _start(self, label: str, lane: int) -> None:
+        run = self._run
+        if not run.state.may_merge(label):
+            trial = partial(merge_queue.verify, run, self._repo, [label], lane)
+            self._trials.append(self._in_lane(lane, trial))
+            return
+        built = merge_queue.on_top(run, label, self._guess().repos[self._repo].tip, lane)
+        state, verdict = self._guess(), Future[Verdict]()
+        if isinstance(built, Failure):
+            verdict.set_result(Verdict(failure=built))
+            self._line.append(_Try(label, state, state.repos[self._repo].tip, verdict, is_built_on=False))
+            return
+        new, verifier = _Try(label, state, built, verdict), run.verifier(self._repo, state=state, lane=lane)
+
+        def note_red(commit: str | None) -> None:
+            new.has_been_red |= commit == built
+            self._changed.set()
+
+        verifier.on_red = note_red
+        new.verdict = self._in_lane(lane, partial(verification.verify_batch, verifier, new.commits, built))
+        self._line.append(new)
+
+    def _guess(self) -> RunState:
+        """The run once all in line that look green have merged."""
+        state = self._run.state
+        for each in self._line:
+            if each.is_built_on:
+                state, _ = transition(state, ev.Passed(self._repo, PendingMerge(each.commit, each.commits)))
+                state, _ = transition(state, ev.Merged(self._repo))
+        return state
+
+    def _in_lane(self, lane: int, work: Callable[[], _Result]) -> Future[_Result]:
+        # The context carries the locks that the run's child processes inherit.
+        self._lanes[lane] = job = self._pool.submit(copy_context().run, work)
+        job.add_done_callback(lambda _: self._changed.set())
+        return job
+
+    def _task(self, lane: int) -> str:
+        return lane_task(self._repo, lane)

@@ -1,0 +1,105 @@
+"""The part of the state machine for a unit with candidates. It has no work until it takes over one's."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from abreast.agents.result import Usage
+from abreast.runner.state import events as ev
+from abreast.runner.state.contest import Contest
+from abreast.runner.state.draft import Draft, InvalidTransition
+from abreast.runner.state.records import Candidate, Failure, RunState, UnitRecord
+from abreast.text import one_line
+
+
+def follow_candidates(draft: Draft, label: str) -> None:
+    """An undecided unit waits while any is at work. Then it is queued, for them to be compared."""
+    state, record = draft.state, draft.state.units[label]
+    is_open = record.phase in ("waiting", "queued") or (record.phase, record.reason) == _NONE_SURVIVED
+    if not (state.is_undecided(label) and is_open):
+        return
+    record, candidates = draft.unit(label), state.candidates_of(label)
+    record.failure = None
+    if not all(state.has_ended(each.label) for each in candidates):
+        draft.move(record, "waiting")
+    elif any(each.phase == "done" for each in candidates):
+        draft.enqueue(record, "waits for its candidates to be compared")
+    else:
+        reasons = ", ".join(f"{each.label} ({each.reason})" for each in candidates)
+        details = (f"{each.label}: {each.failure.why}" for each in candidates if each.failure)
+        record.failure = Failure("no_candidate", f"no candidate passed: {reasons}", details=tuple(details))
+        draft.move(record, "failed", f"failed (no_candidate): {record.failure.why}")
+
+
+_NONE_SURVIVED = ("failed", "no_candidate")
+
+
+def survivors(state: RunState, label: str) -> dict[int, UnitRecord]:
+    """By number. Doing nothing passes the gates too, so it counts only if nobody did better."""
+    done = {n: each for n, each in enumerate(state.candidates_of(label), 1) if each.phase == "done"}
+    return {number: each for number, each in done.items() if each.merged_work} or done
+
+
+def choose(draft: Draft, record: UnitRecord, contest: Contest) -> None:
+    if not draft.state.is_undecided(record.label):
+        raise InvalidTransition(f"{record.label} has no candidates to choose from")
+    record.contest = contest
+    _take_over(draft, record, f"takes the work of candidate {contest.taken}. {contest.choice.why}")
+
+
+def pick(draft: Draft, record: UnitRecord, number: int) -> None:
+    """Whatever of the unit had merged is undone already."""
+    assert record.contest
+    is_swap, record.contest = number != record.contest.taken, replace(record.contest, picked=number)
+    if is_swap:
+        _take_over(draft, record, f"takes the work of candidate {number}, picked by you")
+    else:
+        draft.tell("notice", f"keeps the work of candidate {number}, picked by you", record.label)
+
+
+def _take_over(draft: Draft, record: UnitRecord, text: str) -> None:
+    """From here it is a unit like any other, and goes through every check from the first."""
+    assert record.contest
+    plan, unit = draft.state.plan, draft.state.plan.unit(record.label)
+    winner = draft.state.candidates_of(record.label)[record.contest.taken - 1]
+    # The candidate keeps the cost, and its conversation belongs to its own worktree.
+    attempts = (replace(attempt, usage=Usage(), session=None) for attempt in winner.attempts)
+    record.attempts = (*(replace(earlier, given_up=True) for earlier in record.attempts), *attempts)
+    record.candidate = Candidate(
+        branch=f"{draft.state.repos[unit.repo].branch}-{unit.label}",
+        base=winner.candidate.base,
+        work=winner.merged_work or winner.candidate.base,
+        changed=winner.candidate.changed,
+        changed_count=winner.candidate.changed_count,
+        kept=record.candidate.kept,
+        kept_in=record.candidate.kept_in,
+    )
+    record.kind, record.guidance, record.by_hand = winner.kind, winner.guidance, winner.by_hand
+    record.reviews, record.accepted = winner.reviews, winner.accepted
+    record.fixes_spent, record.review_fixes = winner.fixes_spent, winner.review_fixes
+    record.failure = record.postponed = record.follow_up = record.allowance = record.skipped_with = None
+    record.revised_at, record.undone, record.hold_if_red = 0, (), False
+    if (agent := plan.unit(winner.label).agent) != unit.agent:
+        units = (replace(each, agent=agent) if each is unit else each for each in plan.units)
+        draft.state.plan = replace(plan, units=tuple(units))
+    draft.move(record, "saving", one_line(text, 1000))
+
+
+def standing_in(state: RunState, label: str) -> list[str]:
+    """The candidates that a decision on an undecided unit is meant for."""
+    candidates = state.candidates_of(label) if state.is_undecided(label) else ()
+    return [each.label for each in candidates if each.phase != "done"]
+
+
+def spread(state: RunState, decided: ev.Decided) -> ev.Decided:
+    """The same, with the candidates named too. What the person says of one candidate comes first."""
+
+    def others(labels: Iterable[str]) -> dict[str, str]:
+        pairs = ((each, label) for label in labels for each in standing_in(state, label))
+        return {each: label for each, label in pairs if each not in decided.named}
+
+    return decided._replace(
+        answers={**decided.answers, **{c: decided.answers[u] for c, u in others(decided.answers).items()}},
+        retry=(*decided.retry, *others(decided.retry)),
+        skip=(*decided.skip, *others(decided.skip)),
+    )

@@ -1,0 +1,62 @@
+"""The part of the state machine that takes green work to a reviewer, and acts on what that finds."""
+
+from msgspec.structs import replace
+
+from abreast.agents.result import Finding
+from abreast.runner.state import events as ev
+from abreast.runner.state.draft import Draft, amend
+from abreast.runner.state.records import Failure, Review, UnitRecord, total
+from abreast.runner.state.schedule import LEAST_SHARE, unoffered_budget
+from abreast.text import count, one_line
+
+
+def begin(draft: Draft, record: UnitRecord) -> None:
+    """Out of what is left of the unit's share of the budget, or else of what nobody has been offered."""
+    state, left = draft.state, record.share_left
+    if failure := state.over_budget:
+        draft.block(record, replace(failure, resume_at="queued"))
+        return
+    if state.budget_left is None:
+        record.allowance = None
+    elif left is None or left < LEAST_SHARE:
+        if (free := unoffered_budget(state, but=record.label)) <= 0:
+            why = "none of the budget is left for its review"
+            draft.block(record, Failure("budget", why, resume_at="queued"))
+            return
+        record.allowance = (record.usage.cost_usd or 0) + free
+    draft.move(record, "reviewing", "has passed its gates, and is being reviewed")
+
+
+def end(draft: Draft, record: UnitRecord, event: ev.Reviewed) -> None:
+    record.review_usage = total([record.review_usage, event.usage])
+    if isinstance(review := event.review, Failure):
+        draft.block(record, review)
+    elif review is None:
+        draft.enqueue(record)
+    else:
+        record.reviews += (review,)
+        if review.severe:
+            _reject(draft, record, review)
+        else:
+            found = count(len(review.findings), "lesser finding") if review.findings else "nothing"
+            draft.enqueue(record, f"its reviewer found {found}")
+
+
+def _reject(draft: Draft, record: UnitRecord, review: Review) -> None:
+    first, more = review.severe[0], len(review.severe) - 1
+    why = f"its reviewer found: {one_line(first.subject)}" + (f", and {more} more" if more else "")
+    failure = Failure("rejected", why, details=tuple(map(_in_a_line, review.severe)))
+    amend(record, replace(record.attempt, failure=failure))
+    can_fix = draft.state.plan.unit(record.label).prompt and not record.hold_if_red
+    if can_fix and record.review_fixes < draft.state.plan.limits.fixes:
+        record.failure, record.review_fixes = failure, record.review_fixes + 1
+        draft.try_again(record, "fix", f"{why}; a fresh agent will try to fix that")
+    else:
+        draft.block(record, failure)
+
+
+def _in_a_line(finding: Finding) -> str:
+    place = f" ({finding.path}{f':{finding.line}' if finding.line else ''})" if finding.path else ""
+    return one_line(
+        f"{finding.severity}: {finding.subject}{place}: {finding.detail or finding.verdict}", 2000
+    )
