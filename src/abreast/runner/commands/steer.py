@@ -81,7 +81,7 @@ def _apply_as_owner(run: OwnedRun, request: Request, as_seen: str) -> bool:
     recovery.recover(run)
     # A merge that a killed runner had all but recorded may have changed the answer.
     check()
-    requests.apply(run, request, *([Resumed()] if goes_on else []))
+    requests.apply(run, request, *([Resumed()] if goes_on else []), as_seen=as_seen)
     if isinstance(request, Halted) and not goes_on:
         units.advance(run, BusLink(run), request.label)
     return goes_on

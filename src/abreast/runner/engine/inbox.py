@@ -91,7 +91,7 @@ class Inbox(ExitStack):
             requests.check(run.state, request, is_live=True)
             if not cancel_conflicting(request):
                 return True
-            requests.apply(run, request, request_id=request_id)
+            requests.apply(run, request, request_id=request_id, as_seen=as_seen)
         except StoreUnavailable:
             raise
         except (AbreastError, OSError) as error:

@@ -10,7 +10,7 @@ from abreast.plan.model import Plan
 from abreast.runner.engine import candidates, merge_queue, units
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
 from abreast.runner.execution.host import Editables
-from abreast.runner.state import choosing, refusals, runs
+from abreast.runner.state import choosing, refusals, runs, seen
 from abreast.runner.state import events as ev
 from abreast.runner.state.records import STUCK, RunState, UnitRecord
 from abreast.runner.state.transitions import transition
@@ -61,14 +61,18 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
     _rewinds(state, _taken_out(state, request))
 
 
-def apply(run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str = "") -> None:
+def apply(
+    run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str = "", as_seen: str = ""
+) -> None:
     """It has passed `check`. A live run's requests have an id."""
     before = run.state
     events: list[ev.Event] = [request]
     match request:
         case ev.Decided():
-            request = choosing.spread(before, request)
+            named, request = request.named, choosing.spread(before, request)
             events = [_with_edits_saved(run, request, is_live=bool(request_id))]
+            # Again, since no page shows the edits that were still in a worktree.
+            seen.require(run.state, request, named, as_seen)
             for record in (before.units[label] for label in request.named if label not in request.skip):
                 if record.undone:
                     run.executor.squash(run.spec(record.label), record.undone)

@@ -12,7 +12,8 @@ from abreast.text import some
 
 
 def of_units(state: RunState, labels: Sequence[str]) -> str:
-    return digest([state.run.id, [_standing(state.units[label]) for label in sorted(labels)]])
+    records = (each for label in sorted(labels) for each in (state.units[label], *state.candidates_of(label)))
+    return digest([state.run.id, list(map(_standing, records))])
 
 
 def of_plan(state: RunState) -> str:
@@ -68,7 +69,7 @@ def _standing(record: UnitRecord) -> object:
     """A unit that is at work changes all the time, so only a new decision or verdict counts there."""
     at_rest = (record.phase, record.failure, len(record.attempts), record.candidate.work)
     verdicts = sum(bool(attempt.failure) for attempt in record.attempts)
-    decided = (record.halt, record.guidance, record.commits)
+    decided = (record.halt, record.guidance, record.commits, record.contest)
     return record.label, decided, at_rest if record.phase in SETTLED else verdicts
 
 
@@ -79,4 +80,6 @@ def _in_words(record: UnitRecord) -> str:
         return f"{record.label} is now {'waiting' if record.phase == 'waiting' else 'at work'}"
     why = f" ({record.reason})" if record.reason else ""
     work = f" at {record.candidate.work[:10]}" if record.candidate.work else ""
-    return f"{record.label} is now {record.phase}{why}{work}" + (", edited by hand" if record.by_hand else "")
+    taken = f", with candidate {record.contest.taken}" if record.contest else ""
+    edited = ", edited by hand" if record.by_hand and record.failure else ""
+    return f"{record.label} is now {record.phase}{why}{work}{taken}{edited}"

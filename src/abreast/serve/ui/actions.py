@@ -64,6 +64,8 @@ def command_line(action: Action, run_id: str) -> list[str]:
         case "drop":
             # `seen` covers the units that the page said would go with it, and no others.
             return ["drop", f"--run={run_id}", "--cascade", "--", label]
+        case "pick":
+            return ["pick", f"--run={run_id}", "--", *label.rsplit(".", 1)]
         case "add":
             return ["add", f"--run={run_id}", f"--prompt={_text(action)}"]
         case "land" | "pr":
@@ -107,6 +109,7 @@ def _said(action: Action, state: RunState) -> str:
         "revise": f"{label} is being revised.",
         "stop": f"{label} is being stopped. Its work is saved.",
         "drop": f"{label} is dropped. Its work stays on its branch.",
+        "pick": f"{label} is picked.",
         "resume": "The run goes on.",
         "add": f"Added {next(reversed(state.units))}.",
         "land": f"Landed on {some(sorted({repo.landed_on for repo in repos if repo.landed_on}))}.",

@@ -1,6 +1,9 @@
 """The dashboard's pages with their controls, and the few routes that those call."""
 
+import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from functools import partial
 from importlib.resources import files
 from typing import TypeVar
 
@@ -25,6 +28,7 @@ from abreast.views import html
 _Input = TypeVar("_Input")
 _Handler = Callable[[Request], Awaitable[Response]]
 _ASSETS = {"ui.css": "text/css", **dict.fromkeys(("ui.js", "server.js", "comments.js"), "text/javascript")}
+_POLL_SECONDS = 0.03
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -35,7 +39,7 @@ class _Unlock(Struct):
 class App:
     def __init__(self, store: Store, lock: Lock, on_unlock: Callable[[], None]) -> None:
         self._lock, self._on_unlock = lock, on_unlock
-        self._waits: set[anyio.CancelScope] = set()
+        self._is_closing = False
         calls: dict[str, _Handler] = {
             "unlock": self._unlock,
             "state": self._state,
@@ -55,8 +59,7 @@ class App:
 
     def end_waits(self) -> None:
         """The commands that they wait for are processes of their own, and go on."""
-        for wait in self._waits:
-            wait.cancel()
+        self._is_closing = True
 
     async def _unlock(self, request: Request) -> Response:
         given = self._lock.unlock((await _input(request, _Unlock)).code)
@@ -74,15 +77,14 @@ class App:
 
     async def _act(self, request: Request) -> Response:
         action = await _input(request, actions.Action)
-        with anyio.CancelScope() as wait:
-            self._waits.add(wait)
-            try:
-                said = await anyio.to_thread.run_sync(actions.perform, action, abandon_on_cancel=True)
-            finally:
-                self._waits.discard(wait)
-        if wait.cancelled_caught:
-            raise AbreastError("`abreast ui` was closed, and this goes on without it. See `abreast status`.")
-        return _answer(said=plain(said))
+        said = _in_background(partial(actions.perform, action))
+        while not said.done():
+            if self._is_closing:
+                raise AbreastError(
+                    "`abreast ui` was closed, and this goes on without it. See `abreast status`."
+                )
+            await anyio.sleep(_POLL_SECONDS)
+        return _answer(said=plain(said.result()))
 
     async def _author(self, request: Request) -> Response:
         return _answer(
@@ -102,8 +104,22 @@ class App:
         return self._lock.admits(Pass(key, cookie))
 
 
+def _in_background(work: Callable[[], str]) -> Future[str]:
+    """Python would wait for a pool's thread before it exits, and a landing may verify for many minutes."""
+    future = Future[str]()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
 def _refusing(handler: _Handler) -> _Handler:
-    """A refusal is an ordinary answer, which the page shows. A browser would log an error status as a fault."""
+    """A refusal is an ordinary answer, since a browser would log an error status as a fault."""
 
     async def answer(request: Request) -> Response:
         try:

@@ -4,10 +4,12 @@ from typing import Literal, NamedTuple
 
 from abreast.runner.report import is_gated
 from abreast.runner.state import refusals, seen
-from abreast.runner.state.records import STUCK, RepoRecord, RunState
+from abreast.runner.state.records import STUCK, WITH_AGENT, RepoRecord, RunState
 from abreast.views.html.run_view import RunView
 
-Name = Literal["answer", "retry", "accept", "skip", "revise", "stop", "drop", "resume", "add", "land", "pr"]
+Name = Literal[
+    "answer", "retry", "accept", "skip", "revise", "stop", "drop", "pick", "resume", "add", "land", "pr"
+]
 
 
 class Offer(NamedTuple):
@@ -34,7 +36,8 @@ def for_run(run: RunView) -> list[Offer]:
 
 def for_unit(state: RunState, label: str) -> list[Offer]:
     record, as_seen = state.units[label], seen.of_units(state, [label])
-    offers = [each] if (each := for_comments(state, label)) else []
+    task = state.plan.unit(label).candidate_of
+    offers = [*filter(None, [for_comments(state, label)]), *_picks(state, label)]
     if record.halt:
         return []
     if record.phase == "skipped":
@@ -47,7 +50,7 @@ def for_unit(state: RunState, label: str) -> list[Offer]:
             offers.append(Offer("skip", as_seen, label))
     elif record.phase != "done" and state.live:
         offers.append(Offer("stop", as_seen, label))
-    if not _has_landed(state, label):
+    if not (task or _has_landed(state, label)):
         _, *dependants = labels = refusals.with_dependants(state, label)
         offers.append(Offer("drop", seen.of_units(state, labels), label, dependants=tuple(dependants)))
     return offers
@@ -56,7 +59,7 @@ def for_unit(state: RunState, label: str) -> list[Offer]:
 def for_comments(state: RunState, label: str) -> Offer | None:
     """The way to tell the unit's agent something, if it has one that can take it now."""
     record = state.units[label]
-    if not state.plan.unit(label).prompt or record.halt or record.phase not in ("done", *STUCK):
+    if not _has_agent(state, label) or record.halt or record.phase not in ("done", *STUCK):
         return None
     name: Name = "revise" if record.phase == "done" else "answer"
     return Offer(name, seen.of_units(state, [label]), label, is_first=record.reason == "blocker")
@@ -64,8 +67,8 @@ def for_comments(state: RunState, label: str) -> Offer | None:
 
 def reviewable(state: RunState, label: str | None) -> list[str]:
     """The units that can be meant by a comment on the diff of `label`, or else on that of the run."""
-    units = [state.plan.unit(label)] if label else state.plan.units
-    return [unit.label for unit in units if unit.prompt and (label or state.units[unit.label].commits)]
+    labels = [label] if label else [record.label for record in state.units.values() if record.commits]
+    return [each for each in labels if _has_agent(state, each)]
 
 
 def unlanded(state: RunState) -> list[RepoRecord]:
@@ -81,9 +84,30 @@ def since_resumed(run: RunView) -> str:
     return seen.digest([run.id, sum(event.type == "run_resumed" for event in run.events)])
 
 
+def _picks(state: RunState, label: str) -> list[Offer]:
+    """For a unit, each candidate that it could take instead; for a candidate, that one. `label` is theirs."""
+    task = state.plan.unit(label).task_label
+    record, contest = state.units[task], state.units[task].contest
+    if not contest or record.halt or record.phase in WITH_AGENT or _has_landed(state, task):
+        return []
+    is_open = contest.choice.is_disputed and not contest.picked
+    return [
+        Offer("pick", seen.of_units(state, [task]), candidate.label)
+        for number, candidate in enumerate(state.candidates_of(task), 1)
+        if label in (task, candidate.label) and candidate.phase == "done"
+        if is_open or number != contest.taken
+    ]
+
+
+def _has_agent(state: RunState, label: str) -> bool:
+    """A candidate that is done is never worked on again."""
+    unit = state.plan.unit(label)
+    return bool(unit.prompt) and not (unit.candidate_of and state.units[label].phase == "done")
+
+
 def _can_go_on(state: RunState) -> bool:
     """Whether a plain `resume` would do anything."""
-    failures = [record.failure for record in state.units.values() if record.phase in STUCK]
+    failures = [r.failure for r in state.units.values() if r.phase in STUCK and not state.has_ended(r.label)]
     is_repo_blocked = any(repo.failure for repo in state.repos.values())
     return is_repo_blocked or not failures or any(failure and failure.resume_at for failure in failures)
 
