@@ -1,6 +1,7 @@
 """Branches that were made elsewhere: `abreast verify`, and units with `branch`."""
 
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -118,6 +119,93 @@ def test_test_changes_can_be_allowed(team):
     ended = team.abreast("verify", "answer", "--allow-test-changes")
     assert ended.code == 0
     assert "tests/expected" in ended.units["answer"]["look_at"][0]
+
+
+@full
+def test_the_gates_see_what_is_committed_and_set_up_but_nothing_of_the_checkout(team):
+    team.commit({"abreast.yaml": f"setup: touch built\ngates: [{GATE}, test -e built]\n"})
+    branch(team, "good")
+    branch(team, "red", {"red.txt": "broken\n"})
+    team.git("switch", "-q", "red")
+    mess = {"red.txt": "mended\n", "stray.txt": "broken\n", "abreast.yaml": "gates: ['false']\n"}
+    write_files(team.repo, mess)
+    assert team.abreast("verify", "good", "red").fates == {"good": "done", "red": "gate"}
+    assert team.abreast("verify", "good", "--setup", "touch other", "--gate", "test -e other").code == 0
+    assert {name: (team.repo / name).read_text() for name in mess} == mess
+    assert not (team.repo / "built").exists()
+
+
+@full
+def test_no_agent_starts_though_the_settings_name_one_and_allow_fixes(team):
+    agents = {"mine": team.agent("mine", "")}
+    settings = {"gates": [GATE], "agent": "mine", "agents": agents, "limits": {"fixes": 2}, "review": True}
+    team.commit({"abreast.yaml": json.dumps(settings)})
+    branch(team, "red", {"red.txt": "broken\n"})
+    for name in ("first", "second"):
+        branch(team, name, {"shared.txt": f"{name}\n"})
+    ended = team.abreast("verify", "red", "first", "second")
+    assert ended.fates == {"red": "gate", "first": "done", "second": "conflict"}
+    assert list(team.notes.iterdir()) == []
+
+
+@full
+def test_a_branchs_change_to_the_settings_is_listed(team):
+    branch(team, "lax", {"abreast.yaml": "gates: ['true']\n"})
+    [line] = team.abreast("verify", "lax").units["lax"]["look_at"]
+    assert "abreast.yaml" in line
+
+
+@full
+def test_refusals_exit_with_2(team):
+    branch(team, "work")
+    for *arguments, said in (
+        ("wrok", "Did you mean `work`"),
+        ("work", "--base", "nowhere", "nowhere"),
+        ("work", "--into", "other", "go with --land"),
+    ):
+        done = abreast(team.repo, "verify", *arguments)
+        assert (done.returncode, said in done.stdout + done.stderr) == (2, True), done.stdout + done.stderr
+
+
+@full
+def test_an_interrupted_verification_lands_nothing_and_resumes(team):
+    work = branch(team, "work")
+    waits = 'test ! -e work.txt || { echo yes > "$NOTES/began"; test -e "$NOTES/go" || sleep 600; }'
+    process = team.start("verify", "work", "--land", "--partial", "--sandbox", "off", "--gate", waits)
+    team.await_note("began")
+    process.send_signal(signal.SIGINT)
+    assert (team.finish(process).code, has(team, "main", work)) == (130, False)
+    (team.notes / "go").touch()
+    assert second_parents(team, team.abreast("resume").branch) == [work]
+
+
+@full
+def test_a_branch_may_mend_a_red_base(team):
+    team.commit({"answer.txt": "2\n"})
+    branch(team, "other")
+    mend = branch(team, "mend", {"answer.txt": "1\n"})
+    assert team.abreast("verify", "other").fates == {"other": "base_red"}
+
+    ended = team.abreast("verify", "mend", "other", "--land")
+    assert (ended.code, has(team, "main", mend), ended.report["results"][0]["verified"]) == (0, True, True)
+    assert "Merging mend makes it pass" in ended.warnings
+
+
+@full
+def test_a_red_base_is_not_mended_by_changing_its_tests(team):
+    team.commit({"answer.txt": "2\n"})
+    branch(team, "lax", {"tests/expected": "2\n"})
+    held = team.abreast("verify", "lax")
+    assert (held.fates, held.report["results"][0]["verified"]) == ({"lax": "tests_changed"}, False)
+    assert team.abreast("resume", "--accept", "lax").code == 0
+
+
+@full
+def test_a_test_that_the_mend_of_a_red_base_weakened_still_guards_later_branches(team):
+    team.commit({"answer.txt": "2\n"})
+    branch(team, "mend", {"answer.txt": "1\n", "tests/test_all.sh": "cmp answer.txt tests/expected\n"})
+    branch(team, "red", {"red.txt": "broken\n"})
+    assert team.abreast("verify", "mend", "red").fates == {"mend": "done", "red": "tests_changed"}
 
 
 @full

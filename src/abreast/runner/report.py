@@ -316,12 +316,13 @@ def _permitted(unit: Unit, record: UnitRecord) -> list[str]:
 
 
 def _repo(state: RunState, repo: RepoRecord) -> RepoReport:
+    is_green = repo.checked and (bool(repo.merged) or not repo.is_red)
     return RepoReport(
         repo=repo.repo,
         branch=repo.branch,
         commit=repo.tip,
         base=state.plan.base(repo.repo).commit or "",
-        verified=repo.checked and bool(state.plan.writers(repo.repo)) and is_gated(state, repo),
+        verified=is_green and bool(state.plan.writers(repo.repo)) and is_gated(state, repo),
         landed_on=repo.landed_on if repo.landed == repo.tip else None,
         excused_failures=repo.excused_failures,
         copied=repo.copies or (),

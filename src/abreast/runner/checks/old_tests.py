@@ -178,6 +178,9 @@ class OldTests:
         """Any other gate may need the very tests that are left out."""
         repo = merge.unit.repo
         base = self._plan.base(repo).commit if gate in shared_gates(self._plan, repo) else None
+        # A branch may join a red base. Deleting the red tests must not pass for mending them.
+        if base and (merge.unit.branch or merge in self._merges[self._first_new :]):
+            return True
         commits = dict.fromkeys([base or merge.verified, merge.verified, merge.parent])
         return any(self._gates.passed_at(commit, self._suite, gate) for commit in commits)
 

@@ -10,6 +10,7 @@ from abreast.plan.branches import commit_of, full_name, reference
 from abreast.runner import merge
 from abreast.runner.attempt.workspace import remove_stale_lock
 from abreast.runner.checks import static
+from abreast.runner.checks.suites import suite_for
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import events as ev
 from abreast.runner.state.records import Candidate, Failure, RunState, first_names
@@ -45,6 +46,27 @@ def inspect(run: OwnedRun, label: str, onto: str) -> Failure | None:
     unit = run.plan.unit(label)
     run.record(ev.Saved(label, merge.measured(Path(unit.repo), run.state.units[label].candidate, onto)))
     return static.inspect(run.plan, unit, run.state.units[label])
+
+
+def mending(run: OwnedRun, repo: str) -> str | None:
+    """A branch that turns a red base green. It is still verified in full, like any other.
+
+    Without one, or with agents to pay for, it is better to stop and say what the base lacks.
+    """
+    plan, path, base = run.plan, Path(repo), run.plan.base(repo).commit
+    if run.state.repos[repo].tip != base or not all(unit.branch for unit in plan.writers(repo)):
+        return None
+    for unit in plan.writers(repo):
+        # Its newest commit, since a retry may be taking that meanwhile.
+        work = commit_of(path, reference(path, unit.branch or "")) or unit.branch_commit
+        if not (base and work and ask(path, "merge-base", base, work)):
+            continue
+        tree, conflicts = merge.merged(plan, path, merge.measured(path, Candidate(work=work), base), base)
+        if not conflicts:
+            commit, suite = trees.commit(path, tree, [base], "On a red base"), suite_for(plan, [unit])
+            if not run.verifier(repo).run_gates(commit, suite, beside=base, rerun_if_red=False).failure:
+                return unit.label
+    return None
 
 
 def explained(state: RunState, label: str, failure: Failure) -> Failure:

@@ -20,7 +20,11 @@ from abreast.runner.state.records import Failure, PendingMerge, RunState, Verdic
 def check_base(run: OwnedRun, repo: str) -> None:
     verdict = sandbox_choice.check_base(run, repo)
     if (failure := verdict.failure) and failure.reason == "base_red":
-        run.record(ev.RepoBlocked(repo, failure))
+        if label := branches.mending(run, repo):
+            warning = ev.Warned(f"{failure.why} Merging {label} makes it pass.")
+            run.record(warning, ev.BaseChecked(repo, is_red=True))
+        else:
+            run.record(ev.RepoBlocked(repo, failure))
     else:
         flaky = [ev.Warned(f"A gate is flaky on the base: {failure.why}.")] if failure else []
         run.record(*flaky, ev.BaseChecked(repo, verdict.excused, verdict.copies))

@@ -121,6 +121,7 @@ class BaseChecked(NamedTuple):
     repo: str
     excused_failures: int = 0
     copies: tuple[str, ...] = ()
+    is_red: bool = False
 
 
 class RepoBlocked(NamedTuple):

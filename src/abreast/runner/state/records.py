@@ -407,7 +407,9 @@ class RepoRecord(Struct, kw_only=True):
     merged: tuple[str, ...] = ()
     """Labels, in the order of merging."""
     checked: bool = False
-    """Whether the present gates have passed on `tip`."""
+    """Whether the present gates have passed on `tip`, or have failed on a base that a branch mends."""
+    is_red: bool = False
+    """The latter. It says nothing once work has merged."""
     excused_failures: int = 0
     """How many tests of `junit` gates fail there that failed on the base too."""
     failure: Failure | None = field(default=None, name="trouble")

@@ -62,7 +62,7 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
         case ev.BaseChecked():
             repo = draft.repo(event.repo)
             repo.checked, repo.excused_failures = True, event.excused_failures
-            repo.copies = event.copies
+            repo.copies, repo.is_red = event.copies, event.is_red
             if event.copies:
                 names = some(list(event.copies), 20)
                 draft.warn(f"The base needs ignored files of {repo.repo}, so worktrees get copies: {names}.")
