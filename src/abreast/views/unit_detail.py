@@ -61,7 +61,6 @@ class UnitDetail(UnitReport, kw_only=True):
     run: str
     doing: str
     """What it does or waits for now. Empty once it has ended."""
-    agent: str | None
     """None for a command or a branch."""
     task: str
     """Its prompt in the plan, its command, or the branch that it stands for."""
@@ -90,11 +89,11 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
     result, blocker = record.whole_result, _blocker_of(report, brief)
     current = current_attempt(record)
     history = [_attempt(record, number) for number in range(1, len(record.attempts) + 1)]
+    agent = brief.agent and " ".join(filter(None, (brief.agent, unit.model)))
     return UnitDetail(
-        **asdict(replace(brief, files_changed=progress.files_touched(record))),
+        **asdict(replace(brief, files_changed=progress.files_touched(record), agent=agent)),
         run=report.run,
         doing=progress.doing(state, label),
-        agent=" ".join(filter(None, (unit.agent, unit.model))) if unit.prompt else None,
         task=unit.run or unit.prompt or f"Verify and merge {unit.branch}.",
         writes=unit.writes,
         needs=unit.needs,
