@@ -148,3 +148,36 @@ def test_a_unit_that_is_added_stopped_or_dropped_shows_on_an_open_page(browser, 
             expect(page.locator("#needs")).to_contain_text("--verify slow")
             project.output("resume", "--skip", "slow")
             assert run.wait() == 0
+
+
+@pytest.mark.full
+def test_a_growing_log_holds_still_for_a_reader_who_has_scrolled_up(browser, tmp_path):
+    project = Project(tmp_path)
+    pieces = (f"seq -f 'line %g {'.' * 60}' {start} {start + 2999}\n" for start in (0, 3000, 6000))
+    command = "".join(piece + waits_for(f"cue-{number}") for number, piece in enumerate(pieces))
+    plan = project.plan([{"label": "a", "run": command, "writes": ["a"]}])
+    with (
+        Server(project.store) as server,
+        watched_page(browser, server.url) as page,
+        project.started("run", plan, stderr=subprocess.DEVNULL),
+    ):
+        project.wait_for("a", "working")
+        page.goto(f"{server.url}/runs/{project.state().run.id}/units/a/logs#end")
+        log = page.locator("pre.log")
+        expect(log).to_contain_text("line 2999 ")
+        expect(page.locator("#end")).to_be_in_viewport()
+
+        def place():
+            return log.text_content().partition("\n")[0], log.bounding_box()["y"]
+
+        page.evaluate("scrollBy(0, -60)")
+        before = place()
+        project.release("cue-0")
+        expect(page.get_by_role("link", name="Later").first).to_be_visible()
+        assert place() == before
+
+        page.keyboard.press("End")
+        expect(log).to_contain_text("line 5999 ")
+        project.release("cue-1")
+        expect(log).to_contain_text("line 8999 ")
+        expect(page.locator("#end")).to_be_in_viewport()

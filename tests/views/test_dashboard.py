@@ -6,39 +6,12 @@ from html import unescape
 from urllib.parse import urljoin
 
 import pytest
-from starlette.applications import Starlette
-from starlette.testclient import TestClient
 
-from abreast.serve import dashboard
 from abreast.store import open_store
-from abreast.store.lazy import LazyStore
 from abreast.text import plain
 from abreast.views import logs
+from support.pages import follow, words
 from support.views import MARKUP, Project
-
-
-@pytest.fixture
-def visitor():
-    """Gives a client of the dashboard of a store."""
-    stores = []
-
-    def of(location):
-        stores.append(LazyStore(lambda: str(location)))
-        return TestClient(Starlette(routes=dashboard.routes(stores[-1])))
-
-    yield of
-    for store in stores:
-        store.close()
-
-
-def words(response):
-    assert response.status_code == 200, response.text
-    return " ".join(unescape(re.sub("<[^>]*>", " ", response.text)).split())
-
-
-def follow(client, response, title):
-    address = re.search(rf'<a [^>]*href="([^"]*)"[^>]*>{title}</a>', response.text)[1]
-    return client.get(urljoin(str(response.url), unescape(address)))
 
 
 def crawl(client):

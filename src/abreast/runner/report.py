@@ -23,6 +23,7 @@ from abreast.runner.state.records import (
     Unread,
 )
 from abreast.runner.state.schedule import Scheduler
+from abreast.runner.state.waiting import Waits
 from abreast.text import clock_time, some
 
 RunOutcome = Literal["ready", "blocked", "review", "interrupted", "running"]
@@ -43,6 +44,8 @@ class RunBlocker(Struct, kw_only=True):
     advice: str = ""
     details: tuple[str, ...] = ()
     """What a person needs in order to decide, such as the tests that fail."""
+    question: str | None = None
+    """All that its agent asks, as written. `why` has only one line of it."""
 
 
 class ReviewReport(Struct, kw_only=True):
@@ -96,11 +99,21 @@ class UnitReport(Struct, kw_only=True):
     """Both go with `why`."""
     unread: tuple[str, ...] = ()
     """Its changed files that no gate read."""
+    question: str | None = None
+    waits: str = ""
+    """What for, if it is `waiting`."""
+    interrupted: bool = False
+    """Whether it is `waiting` because its runner ended while it was at work."""
     agent: str | None = None
     review: ReviewReport | None = None
     candidate_of: str | None = None
     """The unit whose task it tried. It never merges itself."""
     contest: ContestReport | None = None
+
+    @property
+    def standing(self) -> str:
+        """Its status, as a person is told it."""
+        return "interrupted" if self.interrupted else self.status
 
     @property
     def other_notes(self) -> list[str]:
@@ -171,12 +184,12 @@ def report(state: RunState) -> Report:
     contradictions += _judged(state, contradictions)
     blockers, doubts = blockers_of(state), _doubts(state, contradictions)
     outcome = _outcome(state, blockers, doubts)
-    usage, judgement = state.usage, state.run.judgement
+    usage, judgement, waits = state.usage, state.run.judgement, Waits(state)
     return Report(
         run=state.run.id,
         outcome=outcome,
         goal=state.plan.goal,
-        units=[_unit(state, unit, state.units[unit.label]) for unit in state.plan.units],
+        units=[_unit(state, unit, state.units[unit.label], waits) for unit in state.plan.units],
         results=[_repo(state, repo) for repo in state.repos.values()],
         blockers=blockers,
         findings=findings,
@@ -211,7 +224,7 @@ def _status(state: RunState, record: UnitRecord) -> Status:
     return "running" if state.live and not state.is_parked(record.label) else "waiting"
 
 
-def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
+def _unit(state: RunState, unit: Unit, record: UnitRecord, waits: Waits) -> UnitReport:
     failure = record.failure if record.phase in SETTLED else None
     usage, result = record.usage, record.whole_result
     return UnitReport(
@@ -235,6 +248,9 @@ def _unit(state: RunState, unit: Unit, record: UnitRecord) -> UnitReport:
         advice=failure.advice if failure else "",
         details=_details(record, failure) if failure else (),
         unread=_unread(record).files,
+        question=question_of(record),
+        waits=waits.reason(record),
+        interrupted=waits.was_interrupted(record),
         agent=unit.agent if unit.prompt and not state.is_undecided(unit.label) else None,
         review=_review(record),
         candidate_of=unit.candidate_of,
@@ -371,6 +387,11 @@ def _changed_nothing(unit: Unit, record: UnitRecord) -> bool:
     return bool(is_finished and unit.writes and not record.candidate.changed_count)
 
 
+def question_of(record: UnitRecord) -> str | None:
+    is_asking = record.phase in STUCK and record.reason == "blocker"
+    return record.blocker.claim if is_asking and record.blocker else None
+
+
 def blockers_of(state: RunState) -> list[RunBlocker]:
     blockers = [_blocker(None, repo.failure) for repo in state.repos.values() if repo.failure]
     shared = {blocker.reason for blocker in blockers}
@@ -384,6 +405,11 @@ def blockers_of(state: RunState) -> list[RunBlocker]:
             blockers.append(
                 blocker := _blocker(record.label, replace(failure, details=_details(record, failure)))
             )
+            blocker.question = question_of(record)
+            if failure.reason == "blocker" and not state.plan.unit(record.label).prompt:
+                # No agent would read an answer.
+                blocker.command = f"abreast resume --retry {record.label}"
+                blocker.commands = [blocker.command, f"abreast resume --skip {record.label}"]
             if failure.reason == "stopped":
                 blocker.commands += _for_stopped(state, record)
     return blockers
@@ -401,6 +427,7 @@ def _for_candidates(
         if each.resume_at or each.rule.is_waivable or each.rule.command:
             theirs = _blocker(label, each)
             blocker.command, blocker.commands = theirs.command, [*theirs.commands, *blocker.commands]
+            blocker.question = question_of(state.units[label])
             break
     return [blocker]
 

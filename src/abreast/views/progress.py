@@ -1,7 +1,10 @@
 """What a unit is doing now, in a line."""
 
+from abreast.runner.report import question_of
 from abreast.runner.state.records import SETTLED, RunState, UnitRecord
-from abreast.text import clock_time, one_line, some
+from abreast.runner.state.waiting import Waits
+from abreast.text import clock_time, one_line
+from abreast.views import questions
 from abreast.views.words import activity
 
 
@@ -27,15 +30,13 @@ def latest(state: RunState, unit: UnitRecord, last_event: str = "") -> str:
 def _latest(state: RunState, unit: UnitRecord, last_event: str) -> str:
     match unit.phase:
         case "failed" | "blocked" | "skipped":
-            return unit.failure.why if unit.failure else ""
+            return questions.in_brief(question_of(unit)) or (unit.failure.why if unit.failure else "")
         case "done":
             return unit.summary
         case "waiting" if unit.wakes_at and state.live:
             return f"sleeps through a usage limit until {clock_time(unit.wakes_at)}"
         case "waiting":
-            needs = next(each.needs for each in state.plan.units if each.label == unit.label)
-            awaited = [*unit.waits_for, *(label for label in needs if state.units[label].phase != "done")]
-            return f"for {some(awaited)}" if awaited else ""
+            return Waits(state).reason(unit)
         case "queued" | "verifying":
             return unit.action or unit.summary or last_event
     return unit.action or last_event

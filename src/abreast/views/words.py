@@ -3,11 +3,20 @@
 from typing import Protocol
 
 from abreast.agents.result import Usage
-from abreast.runner.report import RepoReport, Report, UnitReport
+from abreast.runner.report import RepoReport, Report, RunBlocker, UnitReport
 from abreast.runner.state.records import AttemptKind, Phase, UnitRecord
 from abreast.text import count, one_line, plain
+from abreast.views import questions
 
-MARKS = {"done": "✓", "failed": "✗", "blocked": "!", "skipped": "-", "waiting": "·", "running": "…"}
+MARKS = {
+    "done": "✓",
+    "failed": "✗",
+    "blocked": "!",
+    "skipped": "-",
+    "waiting": "·",
+    "running": "…",
+    "interrupted": "‖",
+}
 COLOURS = {
     "done": "green",
     "ready": "green",
@@ -37,16 +46,20 @@ class Placed(Protocol):
     def line(self) -> int | None: ...
 
 
-def cause(why: str | None, log: str | None) -> str:
-    """Without the path of the log, which an agent's failure ends with. Each view shows that its own way."""
-    return (why or "").removesuffix(f" (log: {log})")
+def cause(of: RunBlocker | UnitReport) -> str:
+    """On one line. An agent's failure ends with the path of its log, which each view shows its own way."""
+    return questions.in_brief(of.question) or (of.why or "").removesuffix(f" (log: {of.log})")
+
+
+def whole_cause(of: RunBlocker | UnitReport) -> str:
+    return questions.long(of.question) or of.why or ""
 
 
 def gist(report: Report, unit: UnitReport) -> str:
     """For a list of units, which need not each repeat what blocks their whole repository."""
     if any(blocker.unit is None and blocker.why == unit.why for blocker in report.blockers):
         return f"see {unit.reason} above"
-    return cause(unit.why, unit.log) or unit.summary
+    return cause(unit) or unit.waits or unit.summary
 
 
 def is_landed(report: Report) -> bool:

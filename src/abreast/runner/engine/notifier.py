@@ -32,6 +32,7 @@ class Notice(Struct, kw_only=True):
     unit: str | None = None
     reason: str | None = None
     command: str | None = None
+    question: str | None = None
 
 
 class Notifier:
@@ -56,6 +57,7 @@ class Notifier:
                     unit=blocker.unit,
                     reason=blocker.reason,
                     command=blocker.commands[0],
+                    question=blocker.question,
                 )
             )
         self._state, self._told = state, blockers.keys()

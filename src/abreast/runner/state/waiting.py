@@ -13,7 +13,8 @@ class Waits:
         self._holding_back = [
             record.label
             for record in records
-            if record.phase in STUCK and not (state.run.keep_going or plan.keep_going)
+            if record.phase in STUCK
+            and not (state.run.keep_going or plan.keep_going or state.has_ended(record.label))
             if plan.schedule == "waves" or record.reason != "stopped"
         ]
         self._is_cut_short = not state.live and (state.run.interrupted or state.run.ended_at is None)
@@ -35,6 +36,8 @@ class Waits:
             return f"for {some(awaited)}"
         if (repo := state.repos.get(unit.repo)) and repo.failure:
             return f"for your decision on {repo.failure.reason}"
+        if state.is_undecided(record.label) and state.live:
+            return "for its candidates"
         has_a_turn = not (record.attempts or unit.is_added)
         if has_a_turn and self._holding_back:
             return f"for your decision on {some(self._holding_back)}"
@@ -49,7 +52,7 @@ class Waits:
         if len(self._writing) >= plan.limits.writers:
             return f"for a free place: limits.writers is {plan.limits.writers}"
         if self._writing and plan.overlap in ("refuse", "serialize"):
-            sharing = overlaps(plan).get(label, set())
-            if others := [other for other in self._writing if other in sharing]:
+            sharing = overlaps(plan).get(plan.unit(label).task_label, set())
+            if others := [other for other in self._writing if plan.unit(other).task_label in sharing]:
                 return f"for {some(others)}, whose scope overlaps its own"
         return "for its turn" if self._writing else ""

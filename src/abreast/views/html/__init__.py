@@ -41,6 +41,7 @@ def environment(*packages: str) -> Environment:
         sandbox=words.sandbox,
         verification=words.verification,
         visible=patch.visible,
+        whole_cause=words.whole_cause,
     )
     return templates
 

@@ -57,10 +57,10 @@ class RunView:
         return [
             Lane(
                 unit=unit,
-                status=brief.status,
+                status=brief.standing,
                 activity=words.standing(unit)
-                or (words.activity(unit.phase, unit.kind) if brief.status == "running" else brief.status),
-                latest=progress.latest(self.state, unit, news.get(unit.label, "")),
+                or (words.activity(unit.phase, unit.kind) if brief.status == "running" else brief.standing),
+                latest=brief.waits or progress.latest(self.state, unit, news.get(unit.label, "")),
                 files=progress.files_touched(unit),
                 busy=self.timeline.busy(unit.label),
                 bars=[self._bar(span) for span in self.timeline.spans(unit.label)],

@@ -8,7 +8,7 @@ from abreast.runner.state.records import IN_QUEUE, WITH_AGENT
 from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line, some
-from abreast.views import progress, words
+from abreast.views import progress, questions, words
 from abreast.views.timeline import Timeline
 
 _PREFIXES = {"alert": "ALERT: ", "blocker": "BLOCKED: ", "warning": "warning: "}
@@ -29,6 +29,7 @@ class Lines:
             self._write(
                 event.ts, _PREFIXES.get(event.type, "") + (f"{event.actor}: {text}" if event.actor else text)
             )
+        self._stream.write("".join(f"{' ' * 9}{line}\n" for line in questions.raised_by(event, self._store)))
 
     def refresh(self) -> None:
         with self._store.read() as tx:

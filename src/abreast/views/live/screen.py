@@ -11,6 +11,7 @@ from abreast.runner.state import runs
 from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line
+from abreast.views import questions
 from abreast.views.live import table as live_table
 from abreast.views.timeline import Timeline
 
@@ -34,6 +35,8 @@ class Screen:
         text = one_line(event.payload.get("text", ""), 2000)
         if event.type == "phase":
             self._news[event.actor] = text
+            if question := questions.raised_by(event, self._store):
+                self._console.print(Text("\n".join([f"{event.actor} asks:", *question])), soft_wrap=True)
         elif text and event.type in _STYLES:
             line = f"{event.actor}: {text}" if event.actor else text
             # Between words only, so that a long path can still be copied.

@@ -9,7 +9,7 @@ from abreast.runner.report import at_rest, blockers_of
 from abreast.runner.state.records import IN_QUEUE, SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
 from abreast.runner.state.schedule import Scheduler
 from abreast.text import clip, one_line, some
-from abreast.views import words
+from abreast.views import questions, words
 from abreast.views.progress import files_touched, latest
 from abreast.views.timeline import Timeline
 
@@ -121,15 +121,14 @@ def _headline(state: RunState, timeline: Timeline) -> Text:
 
 def _needs(state: RunState, room: int) -> list[Text]:
     """Blockers, then what the agents have broadcast, newest first."""
-    blocked = [(str(repo.failure.reason), repo.failure) for repo in state.repos.values() if repo.failure]
-    shared = {reason for reason, _ in blocked}
-    for unit in state.units.values():
-        if unit.phase in STUCK and unit.failure and unit.failure.reason not in shared:
-            blocked.append((unit.label, unit.failure))
-    blockers = [
-        Text(f"✗ {name}: {one_line(words.with_advice(failure.why, failure.advice), 400)}", "red")
-        for name, failure in blocked
+    causes = [
+        (
+            each.unit or each.reason,
+            words.with_advice(questions.in_brief(each.question) or each.why, each.advice),
+        )
+        for each in blockers_of(state)
     ]
+    blockers = [Text(f"✗ {name}: {one_line(cause, 400)}", "red") for name, cause in causes]
     alerts = [Text(f"▲ {one_line(alert, 400)}", "yellow") for alert in reversed(state.run.alerts.values())]
     if len(blockers) + len(alerts) <= room:
         return blockers + alerts

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from abreast.runner.report import Report, UnitReport
 from abreast.runner.state.records import RunState
 from abreast.text import count, one_line, some
-from abreast.views import audit, commands, unit_detail, words
+from abreast.views import audit, commands, questions, unit_detail, words
 
 LIMIT = 60_000
 """GitHub refuses a body of more than 65,536 characters."""
@@ -84,8 +84,10 @@ def _blockers(report: Report) -> Iterator[str]:
         name = (
             f"**{text(blocker.unit)}** ({blocker.reason})" if blocker.unit else f"**{text(blocker.reason)}**"
         )
-        why = text(words.with_advice(words.cause(blocker.why, blocker.log), blocker.advice), 2000)
+        why = text(words.with_advice(words.cause(blocker), blocker.advice), 2000)
         yield f"- {name}: {why} — {' · '.join(map(code, blocker.commands))}"
+        if lines := questions.lines(blocker.question, commands.to_look(report, "show", blocker.unit or "")):
+            yield "  > " + prose("\n".join(lines))
         yield from (f"  - {code(line)}" for line in blocker.details if line.strip())
 
 
@@ -98,7 +100,7 @@ def _look_at(report: Report) -> Iterator[str]:
 
 def _unit(report: Report, unit: UnitReport) -> list[str]:
     tries = f" ({count(unit.attempts, 'attempt')})" if unit.attempts > 1 else ""
-    status = f"{_MARKS[unit.status]} {unit.status}{tries}"
+    status = f"{_MARKS[unit.status]} {unit.standing}{tries}"
     return [code(unit.label), status, text(words.gist(report, unit)), f"{unit.files_changed:,}"]
 
 

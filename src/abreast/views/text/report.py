@@ -8,7 +8,7 @@ from abreast.agents.result import Usage
 from abreast.runner.report import Report, UnitReport
 from abreast.runner.state.records import RunState
 from abreast.text import clip, count, one_line
-from abreast.views import commands, progress, words
+from abreast.views import commands, progress, questions, words
 from abreast.views.patch import visible
 from abreast.views.text import findings as text_findings
 from abreast.views.text import terminal
@@ -32,7 +32,7 @@ def render(report: Report) -> str:
 
 def status_line(unit: UnitReport, gist: str) -> str:
     status = click.style(
-        f"{words.MARKS[unit.status]} {unit.status.upper()}", fg=words.COLOURS.get(unit.status)
+        f"{words.MARKS[unit.standing]} {unit.standing.upper()}", fg=words.COLOURS.get(unit.standing)
     )
     gist = one_line(gist, _LINE)
     return f"{unit.label}: {status}" + (f" — {gist}" if gist else "")
@@ -66,7 +66,9 @@ def _blockers(report: Report) -> Iterator[str]:
     for blocker in report.blockers:
         name = click.style(blocker.unit or blocker.reason, fg="red", bold=True)
         log = faint(f" (log: {one_line(blocker.log, 4096)})") if blocker.log else ""
-        yield f"{name}: {one_line(words.cause(blocker.why, blocker.log), 2000)}{log}"
+        yield f"{name}: {one_line(words.cause(blocker), 2000)}{log}"
+        rest = commands.to_look(report, "show", blocker.unit or "")
+        yield from (f"  {line}" for line in questions.quoted(blocker.question, rest))
         yield from (f"  {line}" for line in explanation(blocker.advice, blocker.details))
         if len(report.blockers) > 1 or len(blocker.commands) > 1 or not report.next.endswith(blocker.command):
             yield from (f"  → {command}" for command in blocker.commands)
@@ -88,7 +90,11 @@ def _look_at(report: Report) -> Iterator[str]:
 def _units(report: Report, state: RunState | None) -> Iterator[str]:
     width = len(str(len(report.units)))
     for number, unit in enumerate(report.units, 1):
-        doing = progress.doing(state, unit.label) if state else ""
+        doing = (
+            progress.doing(state, unit.label)
+            if state and (unit.status != "waiting" or state.units[unit.label].wakes_at)
+            else ""
+        )
         yield f"{number:>{width}}. {status_line(unit, doing or words.gist(report, unit))}"
         for line in (_facts(report, unit), one_line(" ".join(unit.other_notes), 4000)):
             if line:

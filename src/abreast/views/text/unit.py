@@ -6,7 +6,7 @@ import click
 
 from abreast.agents.result import Usage
 from abreast.text import count, one_line
-from abreast.views import words
+from abreast.views import questions, words
 from abreast.views.patch import visible
 from abreast.views.text import findings as text_findings
 from abreast.views.text.report import explanation, status_line
@@ -17,10 +17,15 @@ _CLAIM_STYLES = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yel
 
 
 def styled(unit: UnitDetail) -> str:
-    blocker = f"It says ({unit.blocker.kind}): {unit.blocker.claim}" if unit.blocker else ""
+    blocker = (
+        f"It says ({unit.blocker.kind}): {unit.blocker.claim}"
+        if unit.blocker and not questions.long(unit.question)
+        else ""
+    )
     blocks = [
         [
-            status_line(unit, unit.doing or words.cause(unit.why, unit.log) or unit.summary),
+            status_line(unit, unit.doing or words.cause(unit) or unit.waits or unit.summary),
+            *(f"  {line}" for line in questions.quoted(unit.question)),
             *(f"  {line}" for line in explanation(unit.advice, unit.details)),
             *_facts(unit),
         ],
