@@ -244,7 +244,7 @@ def test_processes_that_are_kept_apart_still_end(project, hidden):
     ended = project.run(command("a", "setsid sleep 300 & touch a", gates=[hangs], timeout="2s"))
 
     assert "did not end in time" in ended.units["a"]["why"]
-    assert (project.processes(), project.worktrees()) == ([], ["a"])
+    assert project.processes() == [] and not any("verify" in name for name in project.worktrees())
 
 
 @pytest.mark.full

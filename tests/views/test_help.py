@@ -62,7 +62,13 @@ def test_bash_completes_commands_labels_and_runs(feature):
     """
     env = feature.env | {"SHELL": "/bin/bash"}
     done = subprocess.run(["bash", "-c", script], cwd=feature.repo, env=env, capture_output=True, text=True)
-    assert done.stdout.splitlines() == ["status", "invoices export search tax", "search", feature.run_id, ""]
+    assert done.stdout.splitlines() == [
+        "status stats",
+        "invoices export search tax",
+        "search",
+        feature.run_id,
+        "",
+    ]
     assert done.stderr == ""
 
 
