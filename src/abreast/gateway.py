@@ -28,12 +28,10 @@ from abreast.text import one_line
 _TICK_SECONDS = 1
 
 
-class Gateway:
+class Listener:
     """Serves on loopback, from threads of this process, until the block ends."""
 
-    def __init__(self, store: Store):
-        self._store = store
-        self._user_store = LazyStore(user_location)
+    def __init__(self) -> None:
         self._agents: dict[str, str | None] = {}
         self._server = _Server(self._answer)
         self._thread = threading.Thread(target=self._server.serve_forever, name="gateway", daemon=True)
@@ -53,26 +51,47 @@ class Gateway:
 
     def __exit__(self, *_: object) -> None:
         self._server.stop()
-        self._user_store.close()
+
+    def perform(
+        self, agent_id: str | None, method: str, arguments: list[Any], cancelled: threading.Event
+    ) -> object:
+        raise NotImplementedError
 
     def _answer(self, line: bytes, cancelled: threading.Event) -> object:
         request = msgspec.convert(json.loads(line), _Request)
         if request.token not in self._agents:
             raise Refusal("forbidden", "This run did not give out the token in ABREAST_BUS.")
-        agent_id = self._agents[request.token]
-        if method := _PRIMITIVES.get(request.method):
+        return self.perform(self._agents[request.token], request.method, request.arguments, cancelled)
+
+
+class Gateway(Listener):
+    def __init__(self, store: Store):
+        super().__init__()
+        self._store = store
+        self._user_store = LazyStore(user_location)
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._user_store.close()
+
+    def perform(
+        self, agent_id: str | None, method: str, arguments: list[Any], cancelled: threading.Event
+    ) -> object:
+        if function := _PRIMITIVES.get(method):
             store: Store = self._user_store
-        elif not (method := _BUS.get(request.method)):
-            raise InvalidInput(f"A run's bus offers no {one_line(request.method, 60)!r}.")
+        elif not (function := _BUS.get(method)):
+            raise InvalidInput(f"A run's bus offers no {one_line(method, 60)!r}.")
         elif agent_id:
             store = self._store
         else:
             # With no agent, the bus would take the caller for main.
             raise Refusal("forbidden", "This process is not on the bus. It can use only the primitives.")
-        types = get_type_hints(method)
-        names = list(signature(method).parameters)[1:]
-        given = [_checked(value, types[name]) for name, value in zip(names, request.arguments, strict=True)]
-        return msgspec.to_builtins(method(Context(store, agent_id, local=False, cancelled=cancelled), *given))
+        types = get_type_hints(function)
+        names = list(signature(function).parameters)[1:]
+        given = [_checked(value, types[name]) for name, value in zip(names, arguments, strict=True)]
+        return msgspec.to_builtins(
+            function(Context(store, agent_id, local=False, cancelled=cancelled), *given)
+        )
 
 
 class _Request(msgspec.Struct):

@@ -54,9 +54,11 @@ def register(
     siblings: Iterable[str] = (),
     overlap: str = "refuse",
     deadline_ms: int | None = None,
+    is_elsewhere: bool = False,
 ) -> list[str]:
     """Put an agent on the bus, for as long as this process lives. Returns its previous claims."""
-    checkout, folder = os.path.realpath(repo), os.path.realpath(worktree)
+    # This machine's links say nothing about a worktree on another.
+    checkout, folder = os.path.realpath(repo), str(worktree) if is_elsewhere else os.path.realpath(worktree)
     location = _cached_locate(checkout) or paths.Location(folder, checkout, checkout, 0)
     mode = "write" if writes else "read"
     agent = Agent(

@@ -1,7 +1,9 @@
 """What git says about an agent's files. It is slow to load, so the hook imports it only when needed."""
 
 import os
+from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 from abreast.bus.agents import Agent
 from abreast.bus.paths import fold_case
@@ -12,8 +14,22 @@ from abreast.git.command import ask, common_dir, run_git
 _PATHS_AS_WRITTEN = {"GIT_LITERAL_PATHSPECS": "0"}
 
 
+class Reported(NamedTuple):
+    """What git says on another machine, where the agent's worktree is."""
+
+    ignored: frozenset[str] = frozenset()
+    tracked: frozenset[str] = frozenset()
+    changed: tuple[str, ...] = ()
+
+
+REPORTED: ContextVar[Reported | None] = ContextVar("reported_files", default=None)
+"""Set during a call that comes from there."""
+
+
 def ignored(agent: Agent, paths: list[str]) -> set[str]:
     """Those that would never be committed."""
+    if reported := REPORTED.get():
+        return set(paths) & reported.ignored
     # This command takes no pathspec magic, not even `literal`; `./` keeps a leading colon plain.
     done = run_git(
         Path(agent.worktree),
@@ -30,6 +46,8 @@ def tracked(agent: Agent, paths: list[str]) -> set[str]:
     """In a folder without git, whatever exists counts as tracked."""
     if not paths:
         return set()
+    if reported := REPORTED.get():
+        return set(paths) & reported.tracked
     magic = ":(literal,icase)" if agent.ignores_case else ":(literal)"
     named = (magic + path for path in paths)
     done = run_git(Path(agent.worktree), "ls-files", "-z", "--", *named, env=_PATHS_AS_WRITTEN)
@@ -45,6 +63,8 @@ def head_commit(folder: str) -> str:
 
 def changed(agent: Agent) -> list[str]:
     """Paths that differ from the agent's base, committed or not."""
+    if reported := REPORTED.get():
+        return list(reported.changed)
     folder = Path(agent.worktree)
     env = (
         worktrees.env_with_worktree_index(Path(agent.checkout), folder)

@@ -88,6 +88,27 @@ def with_sandbox(plan: "Plan", sandbox: "Sandbox | None") -> "Plan":
     return replace(plan, sandbox=sandbox or plan.sandbox)
 
 
+plain_tcp_option = click.option(
+    "--allow-plain-tcp", is_flag=True, help="Use workers at a tcp:// address beyond loopback, unencrypted."
+)
+
+
+def workers_options(command: Command) -> Command:
+    help = "Run agents and gates on this Dask scheduler's workers; or none."
+    return click.option("--workers", metavar="ADDRESS", help=help)(plain_tcp_option(command))
+
+
+def with_workers(plan: "Plan", address: str | None, allows_plain_tcp: bool) -> "Plan":
+    """What was allowed for one address is not for the next."""
+    from msgspec.structs import replace
+
+    if address is None:
+        return replace(plan, allows_plain_tcp=allows_plain_tcp or plan.allows_plain_tcp)
+    if not address.strip():
+        raise InvalidInput("`--workers` is empty. To run on this machine, write `--workers none`.")
+    return replace(plan, workers=None if address == "none" else address, allows_plain_tcp=allows_plain_tcp)
+
+
 def landing_options(command: Command) -> Command:
     for option in (
         click.option("--unverified", is_flag=True, help="Land work that no gate has seen."),

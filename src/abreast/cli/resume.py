@@ -26,6 +26,7 @@ def _for_units(
 @click.option("--copy", multiple=True, metavar="PATH", help="One more ignored file for each worktree.")
 @click.option("--usd", type=_running.Dollars(), help="A new limit on what the run may cost.")
 @_running.sandbox_option
+@_running.workers_options
 @_running.keep_going_option
 @_running.wait_option
 @_running.json_option
@@ -66,11 +67,13 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
         for start, text in typed_answers:
             label = whole(start)
             answers[label] = f"{answers[label]}\n\n{text}" if label in answers else text
-        plan = load_plan(path, correcting=state.plan) if path else None
+        plan = load_plan(path, correcting=state.plan, workers=given["workers"]) if path else None
         if given["copy"]:
             plan = _running.copying_too(plan or state.plan, given["copy"])
         if given["sandbox"]:
             plan = _running.with_sandbox(plan or state.plan, given["sandbox"])
+        if given["workers"] is not None or given["allow_plain_tcp"]:
+            plan = _running.with_workers(plan or state.plan, given["workers"], given["allow_plain_tcp"])
         setup, gates = listed("--setup", given["setup"]), listed("--gate", given["gate"])
         repos = repos_to_correct(state)
         if setup is None and gates is None and (changed := changed_since(state.plan.settings_files)):

@@ -48,6 +48,7 @@ _PLAN_KEYS = {
     "--notify", metavar="CMD", help="With -p: gets JSON on stdin when you are needed, and at the end."
 )
 @_running.sandbox_option
+@_running.workers_options
 @_running.keep_going_option
 @_running.wait_option
 @click.option("--land", is_flag=True, help="If the run ends ready, move your branch to its result.")
@@ -95,13 +96,14 @@ def command(
     from abreast.plan.load import load_plan, plan_from_prompts
 
     with _running.refusals_as_json(as_json):
-        sandbox = options.pop("sandbox")
+        sandbox, workers, is_plain_allowed = map(options.pop, ("sandbox", "workers", "allow_plain_tcp"))
         if path:
-            plan = load_plan(path)
+            plan = load_plan(path, workers=workers)
         else:
             copy = options.pop("copy")
-            plan = plan_from_prompts(sources.read(), folder=Path.cwd(), **options)
+            plan = plan_from_prompts(sources.read(), folder=Path.cwd(), workers=workers, **options)
             plan = sources.paced(_running.copying_too(plan, copy))
+        plan = _running.with_workers(plan, workers, is_plain_allowed)
         if pr:
             ending = _pushing(plan, into, partial)
         _running.run_and_exit(

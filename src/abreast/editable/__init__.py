@@ -45,6 +45,11 @@ class Editable:
         self.problems = list(dict.fromkeys(self._problems(steps)))
         """Why gates could not be made to test the worktree's code, each with its way out."""
 
+    @property
+    def installed(self) -> list[str]:
+        """The packages that are imported from the checkout."""
+        return [install.name for install in self._ours if install.is_editable]
+
     def environment(self, worktree: Path) -> dict[str, str]:
         """The variables to add for a command in `worktree`."""
         if not self._is_needed:

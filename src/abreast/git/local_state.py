@@ -91,6 +91,9 @@ class LocalState:
         patterns = ("rebase-*/orig-head", "rebase-*/autostash", "MERGE_AUTOSTASH")
         return [file.read_text().strip() for pattern in patterns for file in self._folder.glob(pattern)]
 
+    def is_sparse(self) -> bool:
+        return (self._folder / _SPARSE_PATTERNS).exists()
+
     def end_sparse_checkout(self) -> None:
         """Bring back the files that it left out, which would otherwise look deleted."""
         if not (patterns := self._folder / _SPARSE_PATTERNS).exists() or patterns.parent.is_symlink():

@@ -63,15 +63,15 @@ class Settings:
             for key, value in self._local
             if not (key in own or _NOT_COPIED.fullmatch(key) or _PUSH_URL.fullmatch(key))
         ]
-        return _as_file([*copied, *own.items()])
+        return as_file([*copied, *own.items()])
 
     def push_rules(self, *, may_push: bool) -> bytes:
         if may_push:
-            return _as_file(setting for setting in self._local if _PUSH_URL.fullmatch(setting[0]))
+            return as_file(setting for setting in self._local if _PUSH_URL.fullmatch(setting[0]))
         # A longer `pushInsteadOf` of the user's would beat ours, but none applies to a `pushurl`.
         remotes = [key.removesuffix(".url") for key in self._last if re.fullmatch(r"remote\..+\.url", key)]
         wider = [url for key, url in self._wider if url and _PUSH_URL.fullmatch(key)]
-        return _as_file(
+        return as_file(
             [
                 NO_PUSH,
                 *((f"{remote}.pushurl", NOWHERE) for remote in remotes),
@@ -80,7 +80,7 @@ class Settings:
         )
 
 
-def _as_file(settings: Iterable[_Setting]) -> bytes:
+def as_file(settings: Iterable[_Setting]) -> bytes:
     lines, current = [], ""
     for key, value in settings:
         group, _, name = key.rpartition(".")

@@ -17,6 +17,8 @@ from abreast.git.private_folder import PINS, PrivateFolder, give_index
 
 WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.ignoreStat=false")
 """Settings for a full checkout with a self-contained index, whatever the user's own checkout has."""
+SUBMODULE_SOURCES = "submodules.config"
+"""In abreast's own folder on a worker: where submodules come from, nested ones too."""
 
 
 def root(repo: Path) -> Path:
@@ -99,7 +101,7 @@ def _check_out(
     private.fill(commit, branch, may_push=may_push)
     git(path, *WHOLE, "read-tree", "-u", "--reset", commit, env=env_with_checkout_index(private.repo, path))
     give_index(private.path, private.notes / "index")
-    _update_submodules(path)
+    _update_submodules(private.repo, path)
     if not may_push and (path / ".gitmodules").exists():
         rule = shlex.join(["git", "config", *private_config.NO_PUSH])
         git(path, "submodule", "foreach", "--quiet", "--recursive", rule)
@@ -132,7 +134,7 @@ def link(repo: Path, label: str, branch: str) -> Path:
     with flock.held(own_folder(repo) / "worktrees.lock"):
         # WHOLE: or the user's sparse patterns come along, and a `git reset` deletes files by them.
         git(repo, *WHOLE, "worktree", "add", "--quiet", "--force", "--force", str(path), branch)
-    _update_submodules(path)
+    _update_submodules(repo, path)
     return path
 
 
@@ -166,13 +168,15 @@ def gitfile_kept(path: Path) -> Iterator[None]:
             gitfile.write_bytes(content)
 
 
-def _update_submodules(path: Path) -> None:
+def _update_submodules(repo: Path, path: Path) -> None:
     if (path / ".gitmodules").exists():
         # The user's own checkout has these submodules, so one that is a local path is theirs too.
         git(
             path,
             "-c",
             "protocol.file.allow=always",
+            "-c",
+            f"include.path={own_folder(repo) / SUBMODULE_SOURCES}",
             "submodule",
             "update",
             "--init",

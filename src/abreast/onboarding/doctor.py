@@ -12,13 +12,15 @@ from typing import Literal, NamedTuple
 
 from abreast import agents, sandbox
 from abreast.agents.protocol import AgentSettings
-from abreast.errors import AbreastError
+from abreast.errors import AbreastError, InvalidInput
 from abreast.git.command import git
+from abreast.plan import workers
 from abreast.plan.repos import OLDEST_GIT
 from abreast.serve import activation
 from abreast.serve.access import configured_token
 from abreast.store import clock, open_store, repository_location, shown, user_location
 from abreast.store.location import is_postgres
+from abreast.text import count
 
 _HARMLESS_LEAD_MS = 60_000
 
@@ -44,6 +46,36 @@ def check_machine() -> Iterator[Finding]:
 
 def check_server(url: str) -> Iterator[Finding]:
     yield _finding("activation", partial(activation.check_url, url, configured_token()))
+
+
+def check_workers(address: str, *, allows_plain_tcp: bool) -> Iterator[Finding]:
+    from abreast.runner.cluster import needs
+    from abreast.runner.cluster.places import Needs
+    from abreast.runner.cluster.wire import Question
+
+    if problem := workers.problem_with(address, allows_plain_tcp=allows_plain_tcp):
+        raise InvalidInput(problem)
+    try:
+        found = needs.survey(address, Question(tuple(map(AgentSettings, agents.BUILT_IN))))
+    except AbreastError as error:
+        yield Finding("FAIL", "scheduler", error.message)
+        return
+    if not found:
+        yield Finding("FAIL", "scheduler", f"{address} {needs.why_none(found, Needs())}")
+        return
+    yield Finding("ok", "scheduler", f"{address} has {count(len(found), 'worker')}")
+    for worker in found:
+        report = worker.report
+        if problem := worker.lacks(Needs()):
+            yield Finding("FAIL", "worker", f"{worker.address}: {problem}")
+            continue
+        yield Finding("ok", "worker", f"{worker.address}: {count(worker.places, 'place')}, {report.versions}")
+        yield Finding("ok", "  git", f"{report.git}, {'with' if report.has_lfs else 'without'} git-lfs")
+        yield Finding(
+            "ok" if report.sandbox else "note", "  sandbox", report.sandbox or report.why_no_sandbox
+        )
+        for name, problem in report.agents.items():
+            yield Finding("note" if problem else "ok", f"  {name}", problem or "its login was not checked")
 
 
 def reset_clocks() -> Iterator[Finding]:

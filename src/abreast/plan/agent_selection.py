@@ -66,7 +66,8 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
                 _unknown(name, known, line, review)
         elif name in used and (plan.agents[name].command or name in agents.BUILT_IN):
             line = declared[name].line_of("command") if name in declared else line
-            for text in agents.problems(plan.agents[name]):
+            # Workers are asked for theirs before the run starts.
+            for text in () if plan.workers else agents.problems(plan.agents[name]):
                 problem = Problem.from_sentences(review.file, line, text)
                 review.problem(line, problem.message, problem.way_out)
             _check_program_in_base(plan, name, line, review)

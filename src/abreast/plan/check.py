@@ -21,15 +21,22 @@ from abreast.plan.scopes import unwritable
 from abreast.plan.settings_file import Source, settings_under
 from abreast.plan.shapes import Fields
 from abreast.plan.units import check_count, draft_units, gates_of, inherit
+from abreast.plan.workers import chosen
 from abreast.text import some
 
 
 def check(
-    tree: Node, review: Review, *, folder: Path, current: Path, sources: Mapping[str, Source] | None = None
+    tree: Node,
+    review: Review,
+    *,
+    folder: Path,
+    current: Path,
+    sources: Mapping[str, Source] | None = None,
+    workers: str | None = None,
 ) -> Plan:
     """Paths in the plan start at `folder`; with no `repo`, the repository is the one around `current`.
 
-    `sources` stand in for the abreast.yaml of each checkout.
+    `sources` stand in for the abreast.yaml of each checkout, and `workers` for the plan's key.
     """
     own = format.PLAN.read(tree, "", review)
     if own is None:
@@ -71,6 +78,7 @@ def check(
         settings_files=files,
         limits=limits,
         review=reviewer,
+        workers=chosen(own, workers, review),
         judge=fields.get("judge", judges_by_default(drafts, declared)),
         **asdict(shared),
         **{key: fields.get(key) for key in as_typed if key in fields.values},

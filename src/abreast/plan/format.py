@@ -205,6 +205,11 @@ PLAN = Record(
         "commit": Key(
             COMMIT, "How commits are written. With it, what lands is signed and passes your commit-msg hook."
         ),
+        "workers": Key(
+            _NAME,
+            "A Dask scheduler, as `tls://HOST:PORT`, whose workers do the work. Not in abreast.yaml.",
+            mistaken_for="cluster dask",
+        ),
         "limits": Key(LIMITS, "Bounds on the run."),
         "notify": Key(
             _COMMAND,

@@ -40,10 +40,13 @@ class PlanFile(NamedTuple):
     folder: Path
 
 
-def load_plan(path: str, *, correcting: Plan | None = None) -> Plan:
-    """The plan that corrects a run's gets the abreast.yaml which that run began with."""
+def load_plan(path: str, *, correcting: Plan | None = None, workers: str | None = None) -> Plan:
+    """The plan that corrects a run's gets the abreast.yaml which that run began with, and its workers."""
     sources = settings_file.kept(correcting.settings_files) if correcting else None
-    return plan_from_text(*read_plan(path), sources=sources)
+    if correcting and workers is None:
+        workers = correcting.workers or NONE
+    plan = plan_from_text(*read_plan(path), sources=sources, workers=workers)
+    return replace(plan, allows_plain_tcp=correcting.allows_plain_tcp) if correcting else plan
 
 
 def read_plan(path: str) -> PlanFile:
@@ -63,14 +66,21 @@ def read_plan(path: str) -> PlanFile:
 
 
 def plan_from_text(
-    data: bytes, file: str, folder: Path, *, sources: Mapping[str, Source] | None = None
+    data: bytes,
+    file: str,
+    folder: Path,
+    *,
+    sources: Mapping[str, Source] | None = None,
+    workers: str | None = None,
 ) -> Plan:
     """As if `data` were saved in `folder`, under the name `file`."""
     review = Review(file)
     if holds_settings(PlanFile(data, file, folder)):
         way_out = 'It applies by itself. Give a task, as in `abreast run -p "TASK"`, or a plan with `units`.'
         raise review.fatal(None, "This file holds settings, and has no `units`.", way_out)
-    return check(parse(data, review), review, folder=folder, current=Path.cwd(), sources=sources)
+    return check(
+        parse(data, review), review, folder=folder, current=Path.cwd(), sources=sources, workers=workers
+    )
 
 
 def holds_settings(file: PlanFile) -> bool:
@@ -106,6 +116,7 @@ def plan_from_prompts(
     notify: str | None = None,
     reviewed: bool = False,
     best_of: str | None = None,
+    workers: str | None = None,
     folder: Path,
 ) -> Plan:
     """A unit for each prompt. Arguments beat abreast.yaml, which beats the defaults here."""
@@ -138,6 +149,7 @@ def plan_from_prompts(
     writers = jobs or (None if limits.has("writers") else count)
     plan["limits"] = _given(units=count, writers=writers, usd=usd and f"{usd:.20f}")
     plan |= _given(
+        workers=workers,
         agent="mine" if agent_command else agent,
         agents={"mine": {"command": agent_command}} if agent_command else None,
         units=_units(tasks, model, allow_test_changes, reviewed, best_of),

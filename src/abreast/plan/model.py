@@ -205,6 +205,10 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     starts_all: bool = False
     """Whether `limits.writers` grows with each unit that is added. It is no plan key."""
     notify: str | None = None
+    workers: str | None = None
+    """The address of a Dask scheduler."""
+    allows_plain_tcp: bool = False
+    """Only an option sets it. It is no plan key."""
     questions: tuple[str, ...] = ()
     judge: bool = False
     review: Reviewer | None = None
@@ -275,7 +279,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
             for base in self.bases
             for each in [self.settings(base.repo)]
         }
-        return repos, self.sandbox, units
+        return repos, self.sandbox, self.workers, units
 
     @cached_property
     def _shared_settings(self) -> RepoSettings:

@@ -111,7 +111,14 @@ def read(root: Path, source: Source | None, review: Review) -> Fields:
     if not Path(os.path.realpath(root / os.path.expanduser(typed))).is_relative_to(root):
         message = f"`repo` is {quoted(typed)}, but these are the settings of {root}."
         review.problem(fields.line_of("repo"), message, "Remove it, or move this file to that repository.")
-    fields.nodes = {key: node for key, node in fields.nodes.items() if key not in ("repo", "$schema")}
+    if fields.values.pop("workers", None):
+        message = (
+            "`workers` can't be a standing setting, or a commit could send your work to another machine."
+        )
+        review.problem(
+            fields.line_of("workers"), message, "Remove it, and use `--workers` or a plan's own key."
+        )
+    fields.nodes = {k: node for k, node in fields.nodes.items() if k not in ("repo", "workers", "$schema")}
     return fields
 
 

@@ -64,7 +64,7 @@ class Workspace:
             private.follow(self._runs_branch, self._tip, self._tip)
             return None
         else:
-            self._vacate()
+            self.vacate()
         return self._new_worktree(port)
 
     def set_up(self, worktree: Path, port: int, copies: list[str]) -> Failure | None:
@@ -84,7 +84,7 @@ class Workspace:
 
     def squash(self, commits: tuple[str, ...]) -> list[str]:
         if self._record.undone:
-            self._vacate()
+            self.vacate()
             start = self.candidate.base or self._tip
             if start == trees.parent_of(self._repo, commits[0]):
                 return []  # It is whole already.
@@ -95,7 +95,7 @@ class Workspace:
         return conflicts
 
     def _start_from(self, base: str, commit: str) -> None:
-        self._vacate()
+        self.vacate()
         known = filter(None, [self.candidate.base, self._record.merged_work, commit])
         known_trees = [trees.tree_of(self._repo, each) for each in known]
         if trees.tree_of(self._repo, self._work) not in known_trees:
@@ -130,7 +130,7 @@ class Workspace:
         return not self._worktree.lacks_any(copying.for_unit(self._repo, self._plan, self._needed))
 
     def _move_onto_tip(self) -> None:
-        self._vacate()
+        self.vacate()
         tree, conflicts = merge.merged(self._plan, self._repo, self.candidate, self._tip)
         marked = merging.new_markers(self._repo, self._tip, tree)
         # In a binary file, or one that a side deleted, git leaves no markers but simply takes a side.
@@ -384,7 +384,7 @@ class Workspace:
                 )
         self._discard()
 
-    def _vacate(self) -> None:
+    def vacate(self) -> None:
         """Leave the unit without a worktree, so that its next attempt gets a new one."""
         self.clear()
         if self.candidate.worktree:

@@ -74,16 +74,21 @@ def preflight(plan: Plan) -> Editables:
 def problems(plan: Plan, editables: Editables) -> list[str]:
     """What would stop a run on this machine, or make its verdicts false."""
     found = []
+    if plan.workers:
+        from abreast.runner.cluster import needs
+
+        found += needs.problems(plan)
     try:
         available_sandbox(plan)
     except InvalidInput as error:
         found.append(error.message)
     for base in plan.bases:
         shared = plan.settings(base.repo).gates
-        if any(shared or unit.gates or unit.proves for unit in plan.writers(base.repo)):
+        is_gated = any(shared or unit.gates or unit.proves for unit in plan.writers(base.repo))
+        if is_gated and not plan.workers:
             found += editables[base.repo].problems
         needs_worktrees = any(unit.repo == base.repo and not unit.in_place for unit in plan.units)
-        if needs_worktrees and (why := worktrees.why_unwritable(Path(base.repo))):
+        if needs_worktrees and not plan.workers and (why := worktrees.why_unwritable(Path(base.repo))):
             found.append(why)
         if (name := f"{base.repo} {base.branch}") != plain(name):
             found.append(f"The path or branch of {one_line(base.repo)} is not plain UTF-8 text. Rename it.")
@@ -111,5 +116,10 @@ def _begin(run: OwnedRun) -> None:
         Noticed(f"run {run.id}: {count(len(run.plan.units), 'unit')}", type="run_started"),
         *(Noticed(f"base: {b.branch or 'no branch'} at {b.commit:.10} in {b.repo}") for b in bases),
         *(Noticed(f"from {file.name}: {', '.join(file.keys)}") for file in files if file.keys),
+        *(
+            [Noticed(f"agents and gates run on the workers of {run.plan.workers}")]
+            if run.plan.workers
+            else []
+        ),
         *map(Noticed, run.plan.notes),
     )

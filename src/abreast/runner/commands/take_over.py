@@ -28,6 +28,12 @@ def take_over(store: Store, run_id: str, label: str, say: Callable[[str], None])
     unit, session = before.plan.unit(label), before.units[label].session
     if unit.branch:
         raise refusals.not_for_a_branch(before, label)
+    if before.plan.workers:
+        raise InvalidInput(
+            f"{label} can't be opened, since its conversation and its worktree are on a worker. Steer it with"
+            " `abreast message`, `abreast resume --answer` or `abreast revise`. Or stop it, commit on its"
+            f" branch, and run `abreast resume --verify {label}`."
+        )
     if not session or not agents.has_hooks(settings := before.plan.agents[session.agent]):
         problem = f"{label} has no conversation to open: only a built-in agent that has begun keeps one."
         raise InvalidInput(f"{problem} {_other_way(before, label)}".rstrip())

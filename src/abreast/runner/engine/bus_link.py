@@ -45,6 +45,7 @@ class BusLink:
                 siblings=siblings[:_SIBLINGS_LISTED],
                 overlap=ALONE if unit.candidate_of else plan.overlap,
                 deadline_ms=round(unit.timeout * 1000),
+                is_elsewhere=bool(plan.workers),
             )
 
     def status(self, label: str) -> bus.AgentStatus:

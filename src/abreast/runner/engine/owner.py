@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from msgspec.structs import replace
 
 from abreast import flock
 from abreast.bus.supervision import agent_id_of
+from abreast.bus.worktree import REPORTED, Reported
 from abreast.errors import AbreastError, InvalidInput
 from abreast.gateway import Gateway
 from abreast.plan.model import Plan, Sandbox
@@ -27,6 +28,9 @@ from abreast.runner.state.records import RunRecord, RunState
 from abreast.store import Store
 from abreast.store.location import is_postgres, state_folder
 from abreast.text import one_line
+
+if TYPE_CHECKING:
+    from abreast.runner.cluster.executor import Workers
 
 
 class RunIsLive(AbreastError):
@@ -52,6 +56,7 @@ class OwnedRun:
         self.cancelled: set[str] = set()
         """The repositories, and single lanes, whose verification is to end now."""
         self._gateway: Gateway | None = None
+        self._workers: Workers | None = None
         self._resources, self._gateway_lock = ExitStack(), threading.Lock()
         self.use_plan(Editables(state.plan) if editables is None else editables)
 
@@ -76,13 +81,27 @@ class OwnedRun:
     def use_plan(self, editables: Editables) -> None:
         """At the start, and when the plan has been corrected. No work may be under way."""
         self.editables = editables
+        self._leave_workers()
         self._memory: dict[tuple[str, Sandbox], GateCache] = defaultdict(lambda: GateCache(self.ledger))
         self._isolations: dict[Sandbox, Isolation] = {}
         self._executors: dict[Sandbox, Executor] = {}
         for mode in get_args(Sandbox):
             info = replace(self.info, sandbox=mode)
             self._isolations[mode] = Isolation(info, self, self._through_gateway)
-            self._executors[mode] = LocalExecutor(Host(info, self, editables, self._isolations[mode]))
+            self._executors[mode] = self._executor_on(Host(info, self, editables, self._isolations[mode]))
+
+    def _executor_on(self, host: Host) -> Executor:
+        if not self.plan.workers:
+            return LocalExecutor(host)
+        from abreast.runner.cluster.executor import ClusterExecutor, Workers
+
+        self._workers = self._workers or Workers(host, self._for_worker)
+        return ClusterExecutor(host, self._workers)
+
+    def _leave_workers(self) -> None:
+        workers, self._workers = self._workers, None
+        if workers:
+            workers.close()
 
     @property
     def executor(self) -> Executor:
@@ -119,7 +138,7 @@ class OwnedRun:
     def fresh_verifier(self, repo: str, sandbox: Sandbox) -> Iterator[Verifier]:
         """With a worktree of its own, in which no candidate has left a cache."""
         host = Host(replace(self.info, sandbox=sandbox), self, self.editables, self._isolations[sandbox])
-        with closing(LocalExecutor(host)) as executor:
+        with closing(self._executor_on(host)) as executor:
             state = self.verifier(repo, sandbox).state
             yield Verifier(state, repo, executor, self._memory[repo, sandbox])
 
@@ -145,12 +164,28 @@ class OwnedRun:
 
     def close(self) -> None:
         with self._resources:
+            self._leave_workers()
             self._isolations["strict"].close()
 
     def _through_gateway(self, env: Mapping[str, str], agent_id: str | None) -> dict[str, str]:
+        return self._open_gateway().environment(env, agent_id)
+
+    def _for_worker(
+        self,
+        agent_id: str | None,
+        method: str,
+        arguments: list[Any],
+        cancelled: threading.Event,
+        files: Reported,
+    ) -> object:
+        """Each such call has a thread of its own."""
+        REPORTED.set(files)
+        return self._open_gateway().perform(agent_id, method, arguments, cancelled)
+
+    def _open_gateway(self) -> Gateway:
         with self._gateway_lock:
             self._gateway = self._gateway or self._resources.enter_context(Gateway(self.store))
-        return self._gateway.environment(env, agent_id)
+        return self._gateway
 
     def should_stop(self, task: str | None = None) -> bool:
         """After a signal or `abreast stop`; or for one task, when a request needs it to end."""
@@ -168,7 +203,8 @@ class OwnedRun:
 
 def available_sandbox(plan: Plan) -> SandboxChosen:
     """What this machine has of that which the plan asks for. Nothing less will do for `strict`."""
-    if plan.sandbox == "off" or (found := support()).program:
+    # Each worker has its own.
+    if plan.sandbox == "off" or plan.workers or (found := support()).program:
         return SandboxChosen(plan.sandbox)
     if plan.sandbox == "strict":
         raise InvalidInput(

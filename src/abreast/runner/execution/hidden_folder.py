@@ -13,14 +13,14 @@ from abreast.errors import AbreastError
 from abreast.git.worktrees import delete_folder
 from abreast.runner.execution.file_hashes import hash_of
 
-_LEFT_OUT = (".git", "__pycache__")
+LEFT_OUT = (".git", "__pycache__")
 
 
 def digest(folder: str) -> str:
     """Changes with all that `placed` would copy."""
     found = []
-    for parent, folders, files in os.walk(_existing(folder)):
-        folders[:] = sorted(set(folders).difference(_LEFT_OUT))
+    for parent, folders, files in os.walk(existing(folder)):
+        folders[:] = sorted(set(folders).difference(LEFT_OUT))
         for path in (Path(parent, name) for name in (*folders, *sorted(files))):
             content = hash_of(path) if path.is_symlink() or path.is_file() else ""
             found.append((str(path), path.lstat().st_mode, content))
@@ -30,13 +30,13 @@ def digest(folder: str) -> str:
 @contextmanager
 def placed(folder: str, tree: Path, spare: Path) -> Iterator[None]:
     """A copy, so that no gate can change the original. What the tree has of that name waits in `spare`."""
-    source, target = _existing(folder), tree / os.path.basename(folder)
+    source, target = existing(folder), tree / os.path.basename(folder)
     spare.mkdir(mode=0o700, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="aside-", dir=spare) as aside:
         if is_taken := os.path.lexists(target):
             target.rename(Path(aside, target.name))
         try:
-            shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(*_LEFT_OUT))
+            shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(*LEFT_OUT))
             yield
         finally:
             delete_folder(target)
@@ -44,7 +44,7 @@ def placed(folder: str, tree: Path, spare: Path) -> Iterator[None]:
                 Path(aside, target.name).rename(target)
 
 
-def _existing(folder: str) -> str:
+def existing(folder: str) -> str:
     if not os.path.isdir(folder):
         raise AbreastError(f"The hidden folder {folder} is missing on this machine. Put it back, and resume.")
     return folder

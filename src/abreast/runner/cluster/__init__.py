@@ -1,0 +1,1 @@
+"""The executor for a Dask cluster. Only `connection` and `worker.line` import Dask."""

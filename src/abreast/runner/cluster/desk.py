@@ -1,0 +1,101 @@
+"""What any job may ask of its runner. Each public method is a call."""
+
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from abreast.agents.result import Progress
+from abreast.bus.worktree import Reported
+from abreast.errors import AbreastError
+from abreast.git.command import git_folder
+from abreast.runner.cluster import packs, parcels
+from abreast.runner.cluster.sending import Source
+from abreast.runner.cluster.wire import Order
+from abreast.runner.execution import hidden_folder
+from abreast.runner.execution.executor import AttemptSpec, GateSpec
+from abreast.runner.execution.host import Host
+from abreast.runner.state import events as ev
+from abreast.text import one_line
+
+Bus = Callable[[str | None, str, list[Any], threading.Event, Reported], object]
+"""Carries out a call to the gateway, for this agent or for none."""
+
+
+class Desk:
+    def __init__(self, host: Host, bus: Bus, source: Source | None, order: Order | None) -> None:
+        self.worker = ""
+        self._host, self._bus, self._source, self._order = host, bus, source, order
+        self._progress = Progress()
+
+    def order(self) -> Order | None:
+        return self._order
+
+    def pack(self, into: IO[bytes], wanted: list[str], known: list[str]) -> None:
+        packs.write(self._repo, wanted, known, into)
+
+    def module_pack(self, into: IO[bytes], name: str, wanted: list[str], known: list[str]) -> None:
+        assert self._source
+        self._source.pack_module(name, wanted, known, into)
+
+    def large_files(self, into: IO[bytes], names: list[str]) -> None:
+        assert self._order and self._order.repository
+        parcels.write_large(git_folder(self._repo), set(self._order.repository.large) & set(names), into)
+
+    def copies(self, into: IO[bytes]) -> None:
+        assert self._order and self._order.repository
+        parcels.write(self._repo, self._order.repository.copies, into)
+
+    def hidden_folder(self, into: IO[bytes], folder: str) -> None:
+        spec = self._order and self._order.spec
+        if not isinstance(spec, GateSpec) or folder not in [
+            step.hidden for step in (*spec.earlier, spec.gate)
+        ]:
+            raise AbreastError(f"The worker {self.worker} asked for hidden tests that its job does not run.")
+        real = Path(os.path.realpath(hidden_folder.existing(folder)))
+        parcels.write(
+            real,
+            sorted(set(os.listdir(real)).difference(hidden_folder.LEFT_OUT)),
+            into,
+            hidden_folder.LEFT_OUT,
+        )
+
+    def take_pack(self, pack: IO[bytes]) -> None:
+        packs.read(self._repo, pack)
+
+    def take_large_files(self, parcel: IO[bytes]) -> None:
+        parcels.read_large(parcel, git_folder(self._repo))
+
+    def record(self, happened: list[ev.Event]) -> None:
+        """Only what tells. Whatever decides is recorded by the runner."""
+        self._host.sink.record(
+            *(e for e in happened if isinstance(e, ev.Warned | ev.Noticed | ev.CheckStarted))
+        )
+
+    def logs(self, pieces: list[tuple[str, int, bytes]], progress: Progress) -> None:
+        for name, offset, data in pieces:
+            *folders, last = parts = PurePosixPath(name).parts
+            if parts[0] not in ("checks", "units") or ".." in parts or not last.endswith((".log", ".md")):
+                raise AbreastError(f"The worker {self.worker} sent a log named {one_line(name, 200)}.")
+            with open(
+                os.open(self._host.folder(*folders) / last, os.O_WRONLY | os.O_CREAT, 0o600), "wb"
+            ) as file:
+                file.seek(offset)
+                file.write(data)
+        self._progress = progress
+
+    def bus(
+        self, is_agent: bool, method: str, arguments: list[Any], files: Reported, cancelled: threading.Event
+    ) -> object:
+        order = self._order
+        is_attempt = order and order.kind == "attempt" and is_agent
+        agent_id = (
+            order.spec.agent_id if is_attempt and order and isinstance(order.spec, AttemptSpec) else None
+        )
+        return self._bus(agent_id, method, arguments, cancelled, files)
+
+    @property
+    def _repo(self) -> Path:
+        assert self._source
+        return self._source.path

@@ -1,0 +1,239 @@
+"""Takes a unit's work from a worker onto its branch. The unit has no worktree on this machine."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+from abreast.agents.result import Outcome, Progress
+from abreast.errors import AbreastError
+from abreast.git import private_work, refs, trees, worktrees
+from abreast.git.command import ask, git
+from abreast.runner.attempt.workspace import remove_stale_lock
+from abreast.runner.cluster import parcels
+from abreast.runner.cluster.desk import Bus, Desk
+from abreast.runner.cluster.sending import Source
+from abreast.runner.cluster.wire import SILENCE_SECONDS, Order, Work
+from abreast.runner.execution.executor import AgentSink, AttemptResult, AttemptSpec, Briefing, SaveResult
+from abreast.runner.execution.file_hashes import hash_of
+from abreast.runner.execution.host import Host
+from abreast.runner.state import events as ev
+from abreast.runner.state.records import Candidate, Failure, UnitRecord, first_names
+from abreast.text import some
+
+_WORKER = "worker"
+"""In an attempt's folder. It holds the address, and its time is when the runner last let the agent go on."""
+
+
+class Ending(Struct, frozen=True):
+    """Waits in the attempt's folder for the unit's next step, which a crash may put off."""
+
+    outcome: Outcome
+    saved: SaveResult
+
+    @staticmethod
+    def file(scratch: str) -> Path:
+        return Path(scratch, "ended.json")
+
+    @classmethod
+    def read(cls, scratch: str) -> "Ending | None":
+        return json.decode(file.read_bytes(), type=cls) if (file := cls.file(scratch)).exists() else None
+
+
+def last_worker(record: UnitRecord) -> str | None:
+    file = Path(record.attempt.folder, _WORKER) if record.attempts else None
+    return file.read_text() if file and file.exists() else None
+
+
+def await_lease(scratch: str) -> None:
+    """An agent whose runner was killed goes on for a while, and no other may start beside it."""
+    if (file := Path(scratch, _WORKER)).exists():
+        time.sleep(min(SILENCE_SECONDS, max(0, file.stat().st_mtime + SILENCE_SECONDS - time.time())))
+
+
+class _UnitDesk(Desk):
+    _label = ""
+
+    def __init__(self, host: Host, bus: Bus, source: Source | None, order: Order | None) -> None:
+        super().__init__(host, bus, source, order)
+        self._placed: dict[Path, Path] = {}
+
+    def take_ignored(self, parcel: IO[bytes]) -> None:
+        parcels.read(parcel, self._host.folder("kept", self._label), self._place)
+
+    def _place(self, draft: Path, wanted: Path) -> None:
+        """A file replaces only an earlier copy from this same attempt."""
+        target = self._placed.get(wanted, wanted)
+        while wanted not in self._placed and os.path.lexists(target) and hash_of(target) != hash_of(draft):
+            target = target.with_name(f"{target.name}~")
+        self._placed[wanted] = target
+        draft.replace(target)
+
+    def _require_whole(self, commits: Iterable[str], known: str) -> None:
+        for commit in commits:
+            if not (commit.isalnum() and private_work.has_all_objects(self._repo, commit, known)):
+                raise AbreastError(f"The work of {self._label} came from {self.worker} with objects missing.")
+
+    def _take_refs(self, branch: str, new: dict[str, str], known: str) -> None:
+        self._require_whole(new.values(), known)
+        for name, target in new.items():
+            is_beside = name.startswith((f"refs/heads/{branch}+", f"refs/tags/{branch}+"))
+            if is_beside and not ask(self._repo, "show-ref", "--verify", name):
+                git(self._repo, "update-ref", name, target, "")
+
+
+class AttemptDesk(_UnitDesk):
+    def __init__(self, host: Host, bus: Bus, source: Source, order: Order, agent: AgentSink) -> None:
+        super().__init__(host, bus, source, order)
+        spec = order.spec
+        assert isinstance(spec, AttemptSpec) and order.repository and spec.tip
+        self._agent, self._label, self._tip = agent, spec.unit.label, spec.tip
+        self.candidate, self._number = spec.record.candidate, len(spec.record.attempts) + 1
+        self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
+        self._branch_tip = order.repository.refs.get(f"refs/heads/{self._branch}")
+        self._unclear = f"{self._branch}+snapshot-{self._number}"
+        self._has_unclear, self._touched = False, 0.0
+        self.scratch = ""
+        """Set once its start is durable."""
+        self.result: AttemptResult | None = None
+
+    def start(self, work: Work, folder: str, _scratch: str, port: int) -> Briefing:
+        self._take(work)
+        scratch = self._host.folder("units", self._label, str(self._number))
+        (scratch / _WORKER).write_text(self.worker)
+        briefing = self._agent.start(folder, str(scratch), port)
+        self.scratch = str(scratch)
+        self._host.sink.record(ev.Noticed(f"works on {self.worker}, in {folder}", self._label))
+        return briefing
+
+    def logs(self, pieces: list[tuple[str, int, bytes]], progress: Progress) -> None:
+        super().logs(pieces, progress)
+        self._agent.progress(progress)
+
+    def snapshot(self, candidate: Candidate) -> None:
+        self._take(Work(candidate))
+
+    def unclear_snapshot(self, commit: str) -> None:
+        """In the middle of a rebase, say. The unit would not go on from this, but it is kept."""
+        self._require_whole([commit], self._tip)
+        git(self._repo, "update-ref", f"refs/heads/{self._unclear}", commit)
+        self._has_unclear = True
+
+    def name_ignored(self, names: tuple[str, ...]) -> None:
+        self._record(self._with_kept(self.candidate, names))
+
+    def ended(self, work: Work, result: AttemptResult) -> None:
+        held = work.saved.held
+        if self.scratch:
+            # The unit is held once its agent's end has been recorded.
+            work = replace(work, events=tuple(e for e in work.events if not isinstance(e, ev.Held)))
+        self._take(work)
+        if names := work.candidate.ignored:
+            text = f"kept its ignored files in {self.candidate.kept_in}: {some(list(names))}"
+            self._host.sink.record(ev.Noticed(text, self._label))
+        if self._has_unclear:
+            git(self._repo, "update-ref", "-d", f"refs/heads/{self._unclear}")
+        if not isinstance(result.outcome, Failure):
+            # The rest of the advice is about a worktree, which is gone.
+            held = held and replace(held, advice=held.advice.partition(" Or, in ")[0])
+            draft = Path(self.scratch, "ended.draft")
+            draft.write_bytes(json.encode(Ending(result.outcome, replace(work.saved, held=held))))
+            draft.replace(Ending.file(self.scratch))
+        self.result = AttemptResult(self._number, result.outcome)
+
+    def should_stop(self) -> bool:
+        if self.scratch and time.monotonic() - self._touched > 1:
+            self._touched = time.monotonic()
+            Path(self.scratch, _WORKER).touch()
+        return self._agent.should_stop()
+
+    def as_lost(self) -> tuple[AttemptResult, str]:
+        """With a sentence on what has been kept."""
+        outcome = Outcome(failure="stopped", detail="its worker was lost", usage=self._progress.usage)
+        aside = f" A later one, from the middle of a git step, is on {self._unclear}." * self._has_unclear
+        return AttemptResult(self._number, outcome), f"Its last snapshot is on {self._branch}.{aside}"
+
+    def _take(self, work: Work) -> None:
+        new, before = work.candidate, self.candidate.work
+        if new.work and new.base:
+            self._require_whole({new.work, new.base} - {before, self.candidate.base}, before or self._tip)
+            commit = new.work
+            if before and not refs.is_ancestor(self._repo, before, commit):
+                # So every snapshot stays in its history, and the branch only ever moves forward.
+                message = f"Save the work of {self._label}\n\nAs it was left, not verified.\n"
+                commit = trees.commit(
+                    self._repo, trees.tree_of(self._repo, commit), [commit, before], message
+                )
+            self._take_refs(self._branch, work.refs, commit)
+            here = replace(
+                new,
+                branch=self._branch,
+                work=commit,
+                worktree=None,
+                checked_out=False,
+                is_set_up=False,
+                ignored=(),
+                unsaved=(),
+                kept=self.candidate.kept,
+                kept_in=self.candidate.kept_in,
+            )
+            self._record(self._with_kept(here, new.ignored), is_edited=work.is_edited)
+            self._move_branch(commit)
+        held = [ev.Held(self._label, event.failure) for event in work.events if isinstance(event, ev.Held)]
+        self.record(list(work.events))
+        self._host.sink.record(*held)
+
+    def _with_kept(self, candidate: Candidate, names: tuple[str, ...]) -> Candidate:
+        if not names:
+            return candidate
+        folder = str(self._host.folder("kept", self._label))
+        return replace(candidate, kept=first_names([*candidate.kept, *names]), kept_in=folder)
+
+    def _record(self, candidate: Candidate, *, is_edited: bool = False) -> None:
+        self._host.sink.record(ev.Saved(self._label, candidate, is_edited))
+        self.candidate = candidate
+
+    def _move_branch(self, commit: str) -> None:
+        """After the record, as a save does. Where it is checked out, the next save says so."""
+        if commit == self._branch_tip or self._branch in worktrees.checked_out(self._repo):
+            return
+        found = refs.tip(self._repo, self._branch)
+        if found and found != self._branch_tip and not refs.is_ancestor(self._repo, found, commit):
+            aside = f"{self._branch}+moved-{found[:8]}"
+            refs.move(self._repo, aside, to=found, expected=refs.tip(self._repo, aside))
+            text = f"{self._branch} was moved while {self._label} was on a worker. That commit is on {aside}."
+            self._host.sink.record(ev.Warned(text))
+        remove_stale_lock(self._repo, self._branch)
+        refs.move(self._repo, self._branch, to=commit, expected=found)
+        self._branch_tip = commit
+
+
+class LateDesk(_UnitDesk):
+    """For what an attempt wrote after it was given up. None of it touches the unit's record or its branch."""
+
+    def __init__(self, host: Host, bus: Bus, source_of: Callable[[str], Source], worker: str) -> None:
+        super().__init__(host, bus, None, None)
+        self.worker, self._source_of = worker, source_of
+
+    def late(self, label: str) -> None:
+        self._label, self._source = label, self._source_of(self._host.plan.unit(label).repo)
+
+    def ended_late(self, work: Work, snapshot: str) -> None:
+        assert work.candidate.work
+        commit, branch = work.candidate.work, f"abreast/{self._host.info.id}-{self._label}"
+        self._require_whole([commit], snapshot)
+        places = [str(self._host.folder("kept", self._label))] if self._placed else []
+        new = dict(work.refs)
+        if trees.tree_of(self._repo, commit) != trees.tree_of(self._repo, snapshot):
+            new[f"refs/heads/{branch}+late-{commit[:8]}"] = commit
+        self._take_refs(branch, new, snapshot)
+        if places := [*(name.split("/", 2)[2] for name in new), *places]:
+            text = (
+                f"A lost attempt of {self._label} wrote more on {self.worker}. That is kept, and not merged"
+            )
+            self._host.sink.record(ev.Warned(f"{text}: {some(places)}."))
+        self.record([event for event in work.events if isinstance(event, ev.Warned)])

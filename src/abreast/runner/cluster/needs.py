@@ -1,0 +1,100 @@
+"""Whether a cluster can run a plan."""
+
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from abreast.errors import AbreastError
+from abreast.git.command import git_folder
+from abreast.plan import workers as addresses
+from abreast.plan.model import Plan
+from abreast.runner.cluster.connection import Connection, Unreachable
+from abreast.runner.cluster.places import Needs, Worker
+from abreast.runner.cluster.wire import Question, Report
+from abreast.runner.state.disclosure import disclosed_plan
+from abreast.text import some
+
+_ASKED_AT_ONCE = 32
+
+
+def problems(plan: Plan) -> list[str]:
+    """Each with its way out. It connects only if the plan itself has none."""
+    assert plan.workers
+    if found := list(_of_plan(plan)):
+        return found
+    try:
+        workers = survey(plan.workers, question_for(plan))
+    except AbreastError as error:
+        return [error.message]
+    lacking = (why_none(workers, needs) for needs in _all_needs(plan))
+    return [f"The cluster at {plan.workers} {why}" for why in dict.fromkeys(lacking) if why]
+
+
+def survey(address: str, question: Question) -> list[Worker]:
+    def ask(worker: str) -> Report:
+        try:
+            return connection.report(worker, question)
+        except Unreachable as error:
+            return Report(problem=error.message)
+
+    with closing(Connection(address)) as connection, ThreadPoolExecutor(_ASKED_AT_ONCE) as threads:
+        if problem := connection.scheduler_problem():
+            raise AbreastError(problem)
+        listed = connection.workers()
+        return list(map(Worker.of, listed, listed.values(), threads.map(ask, listed)))
+
+
+def question_for(plan: Plan, run: str = "") -> Question:
+    return Question(
+        tuple(plan.agents[name] for name in _agents(plan)),
+        {base.repo: disclosed_plan(plan).commands(base.repo) for base in plan.bases},
+        run,
+    )
+
+
+def needs_of(plan: Plan, repo: str, agent: str | None) -> Needs:
+    return Needs(agent, bool(repo) and uses_lfs(Path(repo)), plan.sandbox == "strict")
+
+
+def uses_lfs(repo: Path) -> bool:
+    return any((git_folder(repo) / "lfs/objects").glob("??"))
+
+
+def why_none(workers: Collection[Worker], needs: Needs) -> str:
+    """The end of a sentence on the cluster, or nothing if a worker can do such a job."""
+    if not workers:
+        return "has no workers. Start one with `dask worker`."
+    if not all(lacks := [worker.lacks(needs) for worker in workers]):
+        return ""
+    if (basic := why_none(workers, needs._replace(agent=None))) if needs.agent else "":
+        return basic
+    by_cause: dict[str, list[str]] = {}
+    for worker, cause in zip(workers, lacks, strict=True):
+        by_cause.setdefault(cause, []).append(worker.address)
+    causes = " ".join(f"On {some(where, 2)}: {cause}" for cause, where in list(by_cause.items())[:3])
+    return f"has no worker that can run {f'`{needs.agent}`' if needs.agent else 'this plan'}. {causes}"
+
+
+def _agents(plan: Plan) -> list[str]:
+    return list(
+        dict.fromkeys([*(name for unit in plan.units for name in unit.agents), *[plan.agent] * plan.judge])
+    )
+
+
+def _all_needs(plan: Plan) -> set[Needs]:
+    by_repo = {base.repo: needs_of(plan, base.repo, None) for base in plan.bases}
+    agents = {by_repo[unit.repo]._replace(agent=name) for unit in plan.units for name in unit.agents}
+    return {*by_repo.values(), *agents, *([needs_of(plan, "", plan.agent)] if plan.judge else [])}
+
+
+def _of_plan(plan: Plan) -> Iterator[str]:
+    if problem := addresses.problem_with(plan.workers or "", allows_plain_tcp=plan.allows_plain_tcp):
+        yield problem
+    if labels := [unit.label for unit in plan.units if unit.in_place]:
+        yield (
+            f"{some(labels)} works in place, in a folder that workers don't have. Run it without workers, or"
+            " in a git repository without `in_place`."
+        )
+    if labels := [unit.label for unit in plan.units if unit.push]:
+        yield f"{some(labels)} has `push`, but workers lack your remotes and keys. Use `abreast pr`."

@@ -1,0 +1,36 @@
+"""Moves git objects in a thin pack: a bundle without its header, so it needs no ref and may hold a tree."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+from abreast.git.command import failure, git, run_git
+
+_FEW_OBJECTS = 100
+"""Fewer are stored loose, as `git fetch` does, since each pack slows every later command."""
+
+
+def write(repo: Path, wanted: Iterable[str], known: Iterable[str], into: IO[bytes]) -> None:
+    """All that `wanted` reach and `known` don't. Those of `known` that this repository lacks are ignored."""
+    asked = "".join(f"{name}\n" for name in known).encode()
+    found = git(repo, "cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n") if asked else []
+    revisions = [*wanted, *(f"^{name}" for name in found if " " not in name)]
+    options = ("--revs", "--thin", "--delta-base-offset", "--stdout", "--quiet")
+    stdin = "".join(f"{line}\n" for line in revisions).encode()
+    if (done := run_git(repo, "pack-objects", *options, stdin=stdin, stdout=into.fileno())).returncode:
+        raise failure(done, repo, "pack-objects")
+
+
+def read(repo: Path, pack: IO[bytes]) -> None:
+    """Git hashes each object again as it takes it."""
+    with open(pack.fileno(), "rb", buffering=0, closefd=False) as raw:
+        pack.flush()
+        raw.seek(8)
+        count = int.from_bytes(raw.read(4))
+        raw.seek(0)
+        is_small = count < _FEW_OBJECTS
+        git(
+            repo,
+            *(("unpack-objects", "-q") if is_small else ("index-pack", "--stdin", "--fix-thin")),
+            stdin=raw,
+        )

@@ -1,0 +1,80 @@
+"""Moves files that git does not hold: copies, hidden tests, LFS objects and what an agent left ignored."""
+
+import hashlib
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from abreast.errors import AbreastError
+from abreast.text import one_line
+
+
+def write(root: Path, paths: Iterable[str], into: IO[bytes], without: Collection[str] = ()) -> None:
+    """Folders go with all that is in them, and links as links. What has vanished is left out."""
+
+    def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        return None if os.path.basename(member.name) in without else member
+
+    with tarfile.open(fileobj=into, mode="w") as archive:
+        for path in paths:
+            with suppress(FileNotFoundError, PermissionError):
+                archive.add(root / path, path, filter=wanted)
+
+
+def read(parcel: IO[bytes], root: Path, place: Callable[[Path, Path], object] = os.replace) -> None:
+    """Nothing is written outside `root`, or through a link. `place` moves each finished file to its path."""
+    parcel.seek(0)
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tarfile.open(fileobj=parcel) as archive, tempfile.TemporaryDirectory(dir=root.parent) as drafts:
+        draft = Path(drafts, "file")
+        for member in archive:
+            target = _inside(root, member.name)
+            if member.isdir():
+                target.mkdir(exist_ok=True)
+            elif member.issym():
+                draft.symlink_to(member.linkname)
+                place(draft, target)
+            elif (member.isfile() or member.islnk()) and (content := archive.extractfile(member)):
+                with draft.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+                draft.chmod(member.mode & 0o777 | 0o400)
+                place(draft, target)
+            draft.unlink(missing_ok=True)
+
+
+def large_path(name: str) -> str:
+    """Below a git folder's `lfs/objects`."""
+    return f"{name[:2]}/{name[2:4]}/{name}"
+
+
+def read_large(parcel: IO[bytes], git_folder: Path) -> None:
+    """Only files that are what their names say."""
+
+    def place(draft: Path, target: Path) -> None:
+        if not draft.is_symlink() and target == git_folder / "lfs/objects" / large_path(target.name):
+            with draft.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() == target.name:
+                    draft.replace(target)
+
+    read(parcel, git_folder / "lfs/objects", place)
+
+
+def write_large(git_folder: Path, names: Iterable[str], into: IO[bytes]) -> None:
+    write(git_folder / "lfs/objects", (large_path(name) for name in names), into)
+
+
+def _inside(root: Path, name: str) -> Path:
+    *folders, last = parts = name.split("/")
+    if {"", ".", ".."}.intersection(parts):
+        raise AbreastError(f"A file that was sent has the path {one_line(name, 200)}, which is not allowed.")
+    for folder in folders:
+        # An earlier parcel may have left a file or a link of this name.
+        while (root / folder).is_symlink() or (root / folder).is_file():
+            folder += "~"
+        (root := root / folder).mkdir(exist_ok=True)
+    return root / last

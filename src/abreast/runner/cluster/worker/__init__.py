@@ -1,0 +1,1 @@
+"""What runs on a worker. It calls the runner, and is never called by it."""

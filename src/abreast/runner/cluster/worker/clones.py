@@ -1,0 +1,115 @@
+"""Gives a job a repository of its own, on top of the worker's one store of the user's objects."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from abreast import flock
+from abreast.git import private_config, worktrees
+from abreast.git.command import git
+from abreast.runner.cluster import packs, parcels
+from abreast.runner.cluster.wire import Repository
+from abreast.runner.cluster.worker import folders
+from abreast.runner.cluster.worker.line import Line
+
+_OFFERED = 64
+"""How many of the latest commits that it has got a worker names, so that it gets only what is new."""
+
+
+def store_of(source: Repository) -> Path:
+    return folders.root() / "repos" / source.key
+
+
+def prepare(line: Line, source: Repository, slot: folders.Slot) -> None:
+    """Also for a slot that has been prepared before, with other commits."""
+    store, folder = store_of(source), slot.repo / ".git"
+    modules = store.with_name(f"{store.name}-modules")
+    with flock.held(store.with_name(f"{store.name}.lock")):
+        _fetch(line, store, source, source.objects, "pack")
+        if lacking := [
+            n for n in source.large if not (store / "lfs/objects" / parcels.large_path(n)).exists()
+        ]:
+            with tempfile.TemporaryFile(dir=store) as parcel:
+                line.download(parcel, "large_files", lacking)
+                parcels.read_large(parcel, store)
+        for name, commits in source.modules.items():
+            _fetch(line, modules, source, commits, "module_pack", name)
+        if source.modules:
+            _offer_modules(modules, source)
+
+    urls = {f"submodule.{name}.url": str(modules) for name in source.modules}
+    _write_git_folder(folder, source, {"core.bare": "false", **source.settings, **urls})
+    (folder / "objects/info/alternates").write_bytes(os.fsencode(f"{store}/objects\n"))
+    (folder / "HEAD").write_text(f"{source.objects[0]}\n")
+    (folder / "packed-refs").write_bytes(
+        b"".join(os.fsencode(f"{target} {name}\n") for name, target in sorted(source.refs.items()))
+    )
+    for name, content in source.files.items():
+        (folder / name).write_bytes(content)
+    (folder / "abreast").mkdir(mode=0o700, exist_ok=True)
+    if urls:
+        (folder / "abreast" / worktrees.SUBMODULE_SOURCES).write_bytes(private_config.as_file(urls.items()))
+    if source.copies:
+        _get_copies(line, source, slot)
+
+
+def _fetch(line: Line, store: Path, source: Repository, wanted: Sequence[str], *method: str) -> None:
+    listed = store / "complete"
+    if not listed.exists():
+        _write_git_folder(store, source, {"core.bare": "true"})
+        (store / "HEAD").write_text("ref: refs/heads/none\n")
+        listed.touch()
+    have = listed.read_text().split()
+    if lacking := set(wanted).difference(have):
+        with tempfile.TemporaryFile(dir=store) as pack:
+            line.download(pack, *method, sorted(lacking), list({*have[-_OFFERED:], *wanted} - lacking))
+            packs.read(store, pack)
+        with listed.open("a") as file:
+            # The first that a job names are its commits, and tags follow.
+            file.writelines(f"{name}\n" for name in reversed(wanted) if name in lacking)
+
+
+def _offer_modules(store: Path, source: Repository) -> None:
+    """All submodules are cloned from this one repository, which has a branch for each of their commits."""
+    if source.shallow_modules:
+        known = (store / "shallow").read_text().split() if (store / "shallow").exists() else []
+        (store / "shallow").write_text("".join(f"{c}\n" for c in {*known, *source.shallow_modules}))
+    commits = {commit for pinned in source.modules.values() for commit in pinned}
+    if new := [commit for commit in commits if not (store / "refs/heads" / f"at-{commit}").exists()]:
+        updates = "".join(f"update refs/heads/at-{commit} {commit}\n" for commit in new)
+        git(store, "update-ref", "--stdin", stdin=updates.encode())
+
+
+def _write_git_folder(folder: Path, source: Repository, settings: Mapping[str, str]) -> None:
+    """Without `git init`, whose templates and defaults are the worker's own."""
+    for name in ("objects/info", "objects/pack", "refs/heads", "info"):
+        (folder / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+    own = {"core.repositoryformatversion": str(int(source.is_sha256)), "gc.auto": "0"}
+    if source.is_sha256:
+        own["extensions.objectformat"] = "sha256"
+    (folder / "config").write_bytes(private_config.as_file({**own, **settings}.items()))
+
+
+def _get_copies(line: Line, source: Repository, slot: folders.Slot) -> None:
+    """They come once for each run, and lie in the job's checkout as they do in the user's."""
+    shared = folders.of_run(slot.run) / f".copies-{source.copies_digest[:16]}"
+    with flock.held(shared / "lock"):
+        if not (files := shared / "files").exists():
+            with tempfile.TemporaryFile(dir=shared) as parcel:
+                line.download(parcel, "copies")
+                worktrees.delete_folder(shared / "draft")
+                parcels.read(parcel, shared / "draft")
+            (shared / "draft").rename(files)
+    _link(files, source.copies, slot.repo)
+
+
+def _link(source: Path, paths: Iterable[str], target: Path) -> None:
+    for path in paths:
+        if os.path.lexists(source / path) and not os.path.lexists(target / path):
+            (target / path).parent.mkdir(parents=True, exist_ok=True)
+            if (source / path).is_dir() and not (source / path).is_symlink():
+                shutil.copytree(source / path, target / path, symlinks=True, copy_function=os.link)
+            else:
+                shutil.copy2(source / path, target / path, follow_symlinks=False)

@@ -1,0 +1,91 @@
+"""Where a worker keeps things. Several workers may share a home, so a lock says which folder is in use."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from abreast import flock
+from abreast.git import worktrees
+from abreast.store.location import state_folder
+
+
+def root() -> Path:
+    return Path(os.path.realpath(state_folder(None)), "worker")
+
+
+def of_run(run: str) -> Path:
+    return root() / "trees" / run
+
+
+class Slot(NamedTuple):
+    """The folders of one job, or of one lane's gates."""
+
+    run: str
+    name: str
+
+    @property
+    def files(self) -> Path:
+        """Stands for the run's folder. The sandbox hides all of `runs` if there are hidden gates."""
+        return root() / "runs" / f"{self.run}.{self.name}"
+
+    @property
+    def repo(self) -> Path:
+        return of_run(self.run) / self.name
+
+    @property
+    def job(self) -> str:
+        """Empty for one that is not to be collected."""
+        with suppress(OSError):
+            return (self.files / "job").read_text()
+        return ""
+
+    @property
+    def lock(self) -> Path:
+        return self.files / "lock"
+
+    def note_worktree(self, path: str) -> None:
+        """It lies elsewhere, so it is listed. Its path may be another's once it has been removed."""
+        with (self.files / "worktrees").open("a") as file:
+            print(path, file=file)
+
+    def leave(self) -> None:
+        """It holds what could not be sent, so it stays for a person."""
+        (self.files / "job").unlink()
+
+    def remove(self) -> None:
+        listed = self.files / "worktrees"
+        for path in map(Path, listed.read_text().splitlines() if listed.exists() else ()):
+            with suppress(OSError):
+                if os.fsencode(f"{self.repo}/") in (path / ".git").read_bytes():
+                    worktrees.delete_folder(path)
+        worktrees.delete_folder(self.repo)
+        worktrees.delete_folder(self.files)
+
+
+@contextmanager
+def taken(run: str, name: str, job: str, *, inherited: bool) -> Iterator[Slot]:
+    """A new one. With `inherited`, it is in use until all that the job started has ended."""
+    with ExitStack() as stack:
+        with flock.held(root() / "slots.lock"):
+            slots = (Slot(run, f"{name}-{number}") for number in itertools.count(1))
+            slot = next(slot for slot in slots if not (slot.files.exists() or slot.repo.exists()))
+            stack.enter_context(flock.held(slot.lock, inherited=inherited))
+            (slot.files / "job").write_text(job)
+            slot.repo.mkdir(mode=0o700, parents=True)
+        yield slot
+
+
+def slots_of(run: str) -> list[Slot]:
+    return [Slot(run, path.name[len(run) + 1 :]) for path in root().glob(f"runs/{run}.*")]
+
+
+def remove_run(run: str) -> None:
+    """Its copies go in any case, since they may be secret."""
+    with flock.held(root() / "slots.lock"):
+        for folder in of_run(run).glob(".copies-*"):
+            worktrees.delete_folder(folder)
+        if not slots_of(run):
+            worktrees.delete_folder(of_run(run))

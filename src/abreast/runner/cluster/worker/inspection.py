@@ -1,0 +1,60 @@
+"""What a worker has, of all that a run may need."""
+
+import os
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+
+from abreast import agents, editable, sandbox
+from abreast.errors import AbreastError
+from abreast.git.command import ask, git
+from abreast.plan.repos import OLDEST_GIT
+from abreast.runner.cluster.wire import Question, Report
+from abreast.runner.cluster.worker import folders
+
+
+def report(question: Question) -> Report:
+    names = ("abreast", "distributed")
+    versions = ", ".join(
+        [*(f"{n} {metadata.version(n)}" for n in names), f"Python {platform.python_version()}"]
+    )
+    try:
+        version = _git()
+        _require_folder()
+        _refuse_installs(question)
+    except AbreastError as error:
+        return Report(problem=error.message, versions=versions)
+    found = sandbox.detect()
+    return Report(
+        versions=versions,
+        git=version,
+        has_lfs=ask(Path("/"), "lfs", "version") is not None,
+        sandbox=f"bubblewrap {found.version}" if found.program else "",
+        why_no_sandbox="" if found.program else f"{found.problem} {found.advice}",
+        agents={settings.name: " ".join(agents.problems(settings)) for settings in question.agents},
+        leftovers=tuple(filter(None, (slot.job for slot in folders.slots_of(question.run)))),
+    )
+
+
+def _git() -> str:
+    version = git(Path("/"), "version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        raise AbreastError(f"{version} is too old. Install {'.'.join(map(str, OLDEST_GIT))} or later.")
+    return version
+
+
+def _require_folder() -> None:
+    try:
+        folders.root().mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise AbreastError(f"It can't make {folders.root()}: {error.strerror}. Set XDG_STATE_HOME.") from None
+
+
+def _refuse_installs(question: Question) -> None:
+    for repo, commands in question.commands.items():
+        if os.path.isdir(repo) and (names := editable.find(Path(repo), os.environ, commands).installed):
+            raise AbreastError(
+                f"Its Python has `{names[0]}` installed from {repo}, so gates would test that, and not a"
+                " unit's work. Start it outside that environment."
+            )
