@@ -7,15 +7,16 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from msgspec import Struct
 
-from abreast.git import caches, reverting, worktrees
+from abreast.git import caches, editing, reverting, trees, worktrees
 from abreast.git.command import failure, git, git_list, run_git, top_level
 from abreast.git.trees import nul_separated
-from abreast.runner.state.records import RunState
+from abreast.runner.state.records import Candidate, RunState
 
 # Whatever the user has set, this gives a patch that `git apply` takes, and runs none of their programs.
 _PLAIN_PATCH = (
@@ -70,12 +71,28 @@ def of_unit(state: RunState, label: str) -> list[Change]:
     return [Change(repo, base, candidate.work)]
 
 
+def against(change: Change, rival: Candidate) -> Change:
+    """From a rival's saved work. If that has another base, what merged between the two stays out."""
+    if not (rival.base and rival.work):
+        return change
+    return change._replace(base=_carried(Path(change.repo), rival.base, rival.work, change.base))
+
+
+@lru_cache(maxsize=64)
+def _carried(repo: Path, base: str, work: str, onto: str) -> str:
+    if base == onto:
+        return work
+    return editing.edited(repo, onto, {each.path: each.new for each in trees.changes(repo, base, work)})
+
+
 def why_none(state: RunState, label: str | None) -> str:
     in_place = [unit for unit in state.plan.units if unit.in_place and label in (None, unit.label)]
     if in_place and in_place[0].writes:
         return f"{in_place[0].label} works in place, so its changes are in {in_place[0].repo} itself."
     if label is None:
         return "Nothing has merged. `abreast diff LABEL` shows a unit's own work."
+    if state.is_undecided(label):
+        return f"{label} has no work until it takes a candidate's. Each of those has its own diff."
     return f"{label} has changed nothing."
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from abreast.plan.model import Unit
 from abreast.serve.dashboard import paging
 from abreast.serve.dashboard.site import NotHere, Visit
 from abreast.views import changes
@@ -31,20 +30,15 @@ class Shown(NamedTuple):
 
 
 class Review:
-    """`units` are those whose work the changes hold."""
+    """`label` is the unit whose work the changes hold. Without one, they hold all that has merged."""
 
-    def __init__(self, visit: Visit, found: Sequence[changes.Change], units: Sequence[Unit]) -> None:
+    def __init__(self, visit: Visit, found: Sequence[changes.Change], label: str | None = None) -> None:
         self._visit, self._query, state = visit, visit.request.query_params, visit.run.state
         self.changes = found
-        self.outline = outline.of(
-            (
-                visit.keep(changes.diff(change)),
-                notes.checks_of(state.plan, own),
-                [note for unit in own for note in notes.recorded(state, unit.label)],
-            )
-            for change in found
-            for own in [[unit for unit in units if unit.repo == change.repo]]
-        )
+        merged = (unit for unit in state.plan.units if state.units[unit.label].commits)
+        units = [state.plan.unit(label)] if label else list(merged)
+        diffs = (visit.keep(changes.diff(change)) for change in found)
+        self.outline = outline.of(state, diffs, units, as_merged=not label)
         self.look_at = [line for unit in units for line in state.units[unit.label].look_at]
         self.headings = notes.HEADINGS
         self.is_split = self._query.get("view", visit.request.cookies.get(_VIEW_COOKIE)) == "split"
@@ -71,7 +65,7 @@ class Review:
 
     def address(self, **given: object) -> str:
         """Of this diff, as it is filtered and laid out."""
-        kept = {name: self._query.get(name) for name in ("old", "new", "view", "find")}
+        kept = {name: self._query.get(name) for name in ("old", "view", "find")}
         return "?" + urlencode({name: value for name, value in (kept | given).items() if value})
 
     def link(self, entry: Entry, key: str) -> str:

@@ -42,9 +42,7 @@ def overview(visit: Visit) -> Response:
 
 
 def diff(visit: Visit) -> Response:
-    state = visit.run.state
-    merged = [unit for unit in state.plan.units if state.units[unit.label].commits]
-    review = Review(visit, changes.of_run(state), merged)
+    review = Review(visit, changes.of_run(visit.run.state))
     why_none = "Nothing has merged. Each unit's page has its own work."
     return visit.page("review.html", run=visit.run, review=review, why_none=why_none)
 

@@ -31,9 +31,16 @@ def prompt(visit: Visit) -> Response:
 
 
 def diff(visit: Visit) -> Response:
-    state, label = visit.run.state, _label(visit)
-    review = Review(visit, changes.of_unit(state, label), [state.plan.unit(label)])
-    return _page(visit, "review.html", review=review, why_none=changes.why_none(state, label))
+    state, label, old = visit.run.state, _label(visit), visit.number("old")
+    found, why_none = changes.of_unit(state, label), changes.why_none(state, label)
+    if old is not None:
+        rivals = state.plan.unit(state.plan.unit(label).task_label).candidates
+        if not 1 <= old <= len(rivals):
+            raise NotHere(f"There is no candidate {old} to compare {label} with.")
+        if found:
+            found = [changes.against(found[0], state.units[rivals[old - 1]].candidate)]
+            why_none = f"{label} does not differ from what {rivals[old - 1]} has saved."
+    return _page(visit, "review.html", review=Review(visit, found, label), why_none=why_none, old=old)
 
 
 def logs(visit: Visit) -> Response:

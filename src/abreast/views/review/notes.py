@@ -14,10 +14,8 @@ from abreast.plan.model import Plan, Unit
 from abreast.protect import Protection, defaults
 from abreast.runner.checks.marks import Mark, Marks, is_source, marks_in
 from abreast.runner.checks.suites import suite_for
-from abreast.runner.state.records import RunState
 from abreast.views import patch
 from abreast.views.changes import Diff, File
-from abreast.views.unit_detail import current_attempt
 
 Kind = Literal["finding", "test", "suppression", "unread"]
 HEADINGS: dict[Kind, str] = {
@@ -40,6 +38,8 @@ class Note(NamedTuple):
     side: Literal["old", "new"] = "new"
     detail: str = ""
     severity: str | None = None
+    credit: str = ""
+    """Who says so, if that is not abreast."""
 
     @property
     def is_tag(self) -> bool:
@@ -58,12 +58,6 @@ def checks_of(plan: Plan, units: Sequence[Unit]) -> Checks:
     lists = [unit.protect for unit in units]
     patterns = None if None in lists else tuple(pattern for each in lists for pattern in each or ())
     return Checks(patterns, tuple(gate.command for gate in suite_for(plan, units).gates) if units else ())
-
-
-def recorded(state: RunState, label: str) -> Iterator[Note]:
-    attempt = current_attempt(state.units[label])
-    for path in attempt.unread.source if attempt else ():
-        yield Note("unread", path, "no gate read it")
 
 
 def protected(diff: Diff, files: Sequence[File], checks: Checks) -> Iterator[Note]:

@@ -2,15 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from abreast.plan.model import Unit
+from abreast.runner.state.records import SEVERITIES, RunState, UnitRecord
 from abreast.views.changes import Diff, File
 from abreast.views.logs import key_of
-from abreast.views.review import notes
+from abreast.views.review import findings, notes
 from abreast.views.review.memory import remembered
 from abreast.views.review.notes import Checks, Note
+from abreast.views.unit_detail import current_attempt
 
 _RANKS = {kind: rank for rank, kind in enumerate(notes.HEADINGS)}
 
@@ -35,7 +38,7 @@ class Outline(NamedTuple):
     entries: list[Entry]
     """Those with notes come first."""
     elsewhere: list[Note]
-    """Findings that are about none of its files."""
+    """What a reviewer says that is about none of its files."""
     is_searched: bool
     """Whether all of it was, for tests and suppressions."""
 
@@ -45,7 +48,8 @@ class Outline(NamedTuple):
             if not entry.notes:
                 break
             found += [(entry, note) for note in entry.notes if note.kind == kind]
-        return found + [(None, note) for note in self.elsewhere if note.kind == kind]
+        found += [(None, note) for note in self.elsewhere if note.kind == kind]
+        return sorted(found, key=lambda each: (_rank(each[1]), not each[1].credit))
 
 
 @dataclass
@@ -55,23 +59,38 @@ class Folder:
     """A folder's key ends in a slash, since a file of its name may be what it replaces."""
 
 
-def of(diffs: Iterable[tuple[Diff, Checks, Sequence[Note]]]) -> Outline:
-    """Each diff comes with the notes that the run has recorded."""
+def of(state: RunState, diffs: Iterable[Diff], units: Sequence[Unit], *, as_merged: bool) -> Outline:
+    """The diffs hold the work of `units`: as it has merged, or else as it is now."""
     first, rest, elsewhere, is_searched = [], [], [], True
-    for diff, checks, recorded in diffs:
-        entries, found, is_all = _searched(diff, checks)
+    for diff in diffs:
+        own = [unit for unit in units if unit.repo == diff.change.repo]
+        recorded = [note for unit in own for note in _recorded(state.units[unit.label], diff, as_merged)]
+        entries, found, is_all = _searched(diff, notes.checks_of(state.plan, own))
         by_path = defaultdict(list)
-        for note in sorted([*recorded, *found], key=lambda note: _RANKS[note.kind]):
+        for note in sorted([*recorded, *found], key=_rank):
             by_path[note.path and os.path.normpath(note.path)].append(note)
         for entry in entries:
             if entry.file.path in by_path:
                 first.append(entry._replace(notes=by_path.pop(entry.file.path)))
             else:
                 rest.append(entry)
-        elsewhere += [note for each in by_path.values() for note in each if note.kind == "finding"]
+        elsewhere += [note for each in by_path.values() for note in each if note.credit]
         is_searched &= is_all
-    first.sort(key=lambda entry: _RANKS[entry.notes[0].kind])
+    first.sort(key=lambda entry: _rank(entry.notes[0]))
     return Outline(first + rest, elsewhere, is_searched)
+
+
+def _recorded(record: UnitRecord, diff: Diff, as_merged: bool) -> Iterator[Note]:
+    merged = (review for review in reversed(record.reviews) if review.work == record.merged_work)
+    if review := next(merged, None) if as_merged else record.review:
+        yield from findings.notes_of(review, record.label, diff)
+    attempt = current_attempt(record)
+    for path in attempt.unread.source if attempt else ():
+        yield Note("unread", path, "no gate read it")
+
+
+def _rank(note: Note) -> tuple[int, int]:
+    return _RANKS[note.kind], SEVERITIES.index(note.severity) if note.severity else 0
 
 
 @remembered(8)

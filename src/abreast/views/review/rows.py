@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from abreast.git.trees import LINK
 from abreast.runner.checks.marks import is_source
 from abreast.views import patch
 from abreast.views.changes import Diff, File
@@ -25,6 +26,7 @@ _DEFINITION = re.compile(
     r"(?:def|class|fn|func|fun|function|impl|struct|interface) [\w(]"
 )
 _CHARACTERS_PER_ROW = 150
+_NO_MODE = "000000"
 
 
 class Extent(NamedTuple):
@@ -101,11 +103,15 @@ def of(diff: Diff, file: File, extent: Extent, kept: frozenset[int] = frozenset(
     """`kept` are lines of the new side that show even if they have not changed."""
     with diff.to_read(of=[file], around=_EVERY_LINE if extent.whole or kept else _READ_AROUND) as opened:
         text = opened.read()
-    lines = (line for line in patch.lines(BytesIO(text)) if line.kind not in ("header", "hunk"))
+    is_link = {file.old_mode, file.new_mode} <= {LINK, _NO_MODE}
+    left_out = ("header", "hunk", "note") if is_link else ("header", "hunk")  # A link has no line end.
+    lines = (line for line in patch.lines(BytesIO(text)) if line.kind not in left_out)
     number, items, has_more = _part(lines if extent.whole else _folded(lines, kept), extent)
     added, removed = _count(text, rb"\+"), _count(text, b"-")
-    blocks = _blocks(items, _colours(file.path, items, seconds=extent.rows / 2000))
-    return Part(list(blocks), number, has_more, added, removed, list(_remarks(file, text, added, removed)))
+    blocks = list(_blocks(items, _colours(file.path, items, seconds=extent.rows / 2000)))
+    if number == 1 and blocks and (first_gap := blocks[0].lines):
+        blocks[0] = blocks[0]._replace(lines=range(1, first_gap.stop))  # Not all of it was read.
+    return Part(blocks, number, has_more, added, removed, list(_remarks(file, text, added, removed)))
 
 
 def _count(text: bytes, sign: bytes, end: bytes = b"") -> int:
@@ -223,8 +229,9 @@ def _blocks(items: list[Line | _Gap], spans: dict[Line, list[colours.Span]]) -> 
             continue
         changed: dict[Line, list[Range]] = {}
         removed, added = ([line for line in lines if line.kind == sign] for sign in ("removed", "added"))
-        for old, new in zip(removed, added, strict=False):
-            changed[old], changed[new] = comparer.differences(old.text[1:], new.text[1:])
+        texts = ([line.text[1:] for line in side] for side in (removed, added))
+        for old, new, ranges in comparer.pairs(*texts):
+            changed[removed[old]], changed[added[new]] = ranges
         rows: list[Row] = []
         for line in lines:
             if line.kind != "note":

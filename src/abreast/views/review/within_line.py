@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate
 
@@ -9,13 +10,27 @@ Range = tuple[int, int]
 _WORD = re.compile(r"\w+| +|.", re.DOTALL)
 _LONGEST_TO_SPLIT = 2000
 _MOST_WORD_PAIRS = 10_000
+_LINES_AHEAD = 4
 
 
 class Comparer:
-    """Of the lines of one file. Once its effort is spent, it finds only where two lines start and end alike."""
+    """Of one file's lines. Once its effort is spent, it finds only where two lines start and end alike."""
 
     def __init__(self) -> None:
         self._effort = 10 * _MOST_WORD_PAIRS
+
+    def pairs(
+        self, removed: Sequence[str], added: Sequence[str]
+    ) -> Iterator[tuple[int, int, tuple[list[Range], list[Range]]]]:
+        """The places of each line that was edited, with its differences. Lines may have come before it."""
+        start = 0
+        for old, text in enumerate(removed):
+            # Where each line has its own opposite, that is the likeliest.
+            ahead = [old] if len(removed) == len(added) else range(start, len(added))[:_LINES_AHEAD]
+            found = ((new, ranges) for new in ahead if any(ranges := self.differences(text, added[new])))
+            if best := min(found, key=lambda each: _size(*each[1]), default=None):
+                yield old, *best
+                start = best[0] + 1
 
     def differences(self, old: str, new: str) -> tuple[list[Range], list[Range]]:
         """In each line. There are none between lines that have little in common."""
@@ -45,6 +60,10 @@ class Comparer:
         return removed, added
 
 
+def _size(removed: list[Range], added: list[Range]) -> int:
+    return sum(end - start for start, end in (*removed, *added))
+
+
 def _alike_at_the_ends(old: str, new: str) -> tuple[int, int]:
     """How many characters, leaving a word that differs whole unless it is very long."""
     start = _whole_words(old, new)
@@ -52,7 +71,7 @@ def _alike_at_the_ends(old: str, new: str) -> tuple[int, int]:
 
 
 def _whole_words(old: str, new: str) -> int:
-    alike = len(os.path.commonprefix([old, new]))
+    alike = len(os.path.commonprefix([old, new]))  # noqa: RUF071 - these are not paths
     if not re.search(r"\w", old[alike : alike + 1] + new[alike : alike + 1]):
         return alike
     begun = re.match(r"\w{0,40}(?!\w)", old[max(0, alike - 41) : alike][::-1])

@@ -23,7 +23,7 @@ function keep(name, value) {
 // Files marked as read: for each one's key, the version that was read.
 
 const query = new URLSearchParams(location.search);
-const readName = ["abreast-read", location.pathname, query.get("old"), query.get("new")].join(" ").trim();
+const readName = ["abreast-read", location.pathname, query.get("old")].join(" ").trim();
 let read = kept(readName, {});
 let usesKeys = kept("abreast-keys", true);
 
@@ -37,7 +37,8 @@ function show() {
   }
   for (const file of all(".diff")) file.querySelector(".read").checked = isRead(file);
   const listed = all(".tree [data-version]");
-  byId("read-count").textContent = `${listed.filter(isRead).length} of ${listed.length} in the tree read`;
+  const where = byId("tree").querySelector(":scope > p") ? " in the tree" : "";
+  byId("read-count").textContent = `${listed.filter(isRead).length} of ${listed.length}${where} read`;
   byId("use-keys").checked = usesKeys;
   showPlace();
 }
