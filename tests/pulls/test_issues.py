@@ -44,7 +44,7 @@ def test_what_names_no_issue_is_refused(typed):
 
 @pytest.mark.parametrize("typed", [URL.replace("app", "api"), URL.replace("forge", "other"), "eam/app#12"])
 def test_an_issue_of_another_repository_is_refused(typed):
-    with pytest.raises(InvalidInput, match="is not of this repository"):
+    with pytest.raises(InvalidInput, match="is not in this repository"):
         Tracker().tasks("12", typed)
 
 

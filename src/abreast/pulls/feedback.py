@@ -15,17 +15,19 @@ from abreast.errors import InvalidInput
 from abreast.git import trees
 from abreast.git.command import ask
 from abreast.pulls.description import labels_in
+from abreast.pulls.quoting import visible
+from abreast.pulls.trust import write_access
 from abreast.runner.commands import start, upstream
 from abreast.runner.engine import loop, recovery, requests
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.report import report
 from abreast.runner.state.events import PullChanged, Resumed, Revised
 from abreast.runner.state.records import PullRecord, RunState
-from abreast.text import clip, count, one_line, plain, some
+from abreast.text import clip, count, one_line, some
 
 MOST_ITEMS = 50
 """For one revision. The rest waits for the next."""
-_MOST_CHARACTERS = 4_000
+MOST_CHARACTERS = 4_000
 
 
 class Item(NamedTuple):
@@ -43,7 +45,7 @@ class Feedback(NamedTuple):
     repo: str
     pull: PullRecord
     by_unit: dict[str, list[Item]]
-    for_the_person: list[Item]
+    unassigned: list[Item]
     """On work that has no agent, or whose agent can't take feedback now."""
     left_out: list[str]
     """For each comment by someone without write access, its author."""
@@ -52,15 +54,16 @@ class Feedback(NamedTuple):
 def read(run: OwnedRun, trusted: Collection[str]) -> list[Feedback]:
     """All that is new on the open pull requests. Nothing is changed."""
     recovery.recover(run)
-    found, opened = [], [repo for repo in run.state.repos.values() if any(p.url for p in repo.pulls.values())]
+    opened = [repo for repo in run.state.repos.values() if any(p.url for p in repo.pulls.values())]
     if not opened:
         raise InvalidInput(f"Run {run.id} has no pull request. Open one with `abreast pr`.")
+    found = []
     for repo in opened:
         host = forge.connect(Path(repo.repo), upstream.remotes_of(run, repo.repo))
         host.require_login()
         for pull in repo.pulls.values():
-            if pull.url and (there := host.find(pull.branch)) and there.state == "open":
-                items, left_out = _items(host, there, {login.casefold() for login in trusted})
+            if pull.url and (on_forge := host.find(pull.branch)) and on_forge.state == "open":
+                items, left_out = items_on(host, on_forge, trusted)
                 new = [item for item in items if item.key not in pull.feedback_taken]
                 found.append(_assigned(run.state, repo.repo, pull, new, left_out))
     return found
@@ -69,12 +72,12 @@ def read(run: OwnedRun, trusted: Collection[str]) -> list[Feedback]:
 def lines(feedback: Feedback) -> Iterator[str]:
     """For a terminal."""
     groups = {f"For {label}": items for label, items in feedback.by_unit.items()}
-    groups["For you, since no agent can take it now"] = feedback.for_the_person
+    groups["For you, since no agent can take it now"] = feedback.unassigned
     yield one_line(feedback.pull.url or "", 500) + (":" if any(groups.values()) else ": nothing new")
     for title, items in groups.items():
         for item in items:
             yield f"  {title}: {one_line(item.source, 500)}"
-            yield from (f"    | {line}" for line in plain(item.text).splitlines())
+            yield from (f"    | {line}" for line in item.text.splitlines())
     if authors := [one_line(author) for author in dict.fromkeys(feedback.left_out)]:
         yield (
             f"  Left out: {count(len(feedback.left_out), 'comment')} by {some(authors)}, without write"
@@ -105,24 +108,30 @@ def _revise(run: OwnedRun, feedback: Feedback) -> None:
         requests.apply(run, request, PullChanged(feedback.repo, taken))
 
 
-def _items(
+def items_on(
     host: forge.Forge, pull: forge.PullRequest, trusted: Collection[str]
 ) -> tuple[list[Item], list[str]]:
-    items, left_out = [], []
+    """Its comments and failed checks, and the author of each comment that is left out."""
+    may_write, items, left_out = write_access(host, trusted), [], []
     for comment in host.comments(pull):
-        if comment.author.casefold() not in trusted and not host.can_write(comment.author):
+        if not may_write(comment.author):
             left_out.append(comment.author)
-        elif text := clip(comment.body.strip(), _MOST_CHARACTERS):
+        elif text := clip(visible(comment.body).strip(), MOST_CHARACTERS):
             place = ":".join(str(part) for part in (comment.path, comment.line) if part)
             source = f"a comment by {comment.author}" + (f" on {place}" if place else "")
             items.append(Item(_key(comment.id, text), source, text, comment.path, comment.line))
     for check in host.failed_checks(pull):
-        source, text = (
-            f"the failed check {check.name}",
-            clip(f"{check.url}\n{check.detail}".strip(), _MOST_CHARACTERS),
-        )
-        items.append(Item(_key(check.name, pull.head_commit), source, text))
+        text = _start_and_end(visible(f"{check.url}\n{check.detail}").strip())
+        items.append(Item(_key(check.name, pull.head_commit), f"the failed check {check.name}", text))
     return items, left_out
+
+
+def _start_and_end(text: str) -> str:
+    """A check's own summary comes first, and its log has the error last."""
+    if len(text) <= MOST_CHARACTERS:
+        return text
+    half = MOST_CHARACTERS // 2
+    return clip(text, half) + text[-half:]
 
 
 def _key(*facts: str) -> str:
@@ -142,7 +151,7 @@ def _assigned(
     by_unit: dict[str, list[Item]] = defaultdict(list)
     unassigned = []
     for item in items:
-        label = _addressee(state, repo, pull, paths, item)
+        label = _responsible_unit(state, repo, pull, paths, item)
         if (
             label
             and state.plan.unit(label).prompt
@@ -155,10 +164,10 @@ def _assigned(
     return Feedback(repo, pull, dict(by_unit), unassigned, left_out)
 
 
-def _addressee(
+def _responsible_unit(
     state: RunState, repo: str, pull: PullRecord, paths: dict[str, set[str]], item: Item
 ) -> str | None:
-    """Who wrote the line or changed the file, or is named, or else is best placed. The latest wins a tie."""
+    """The unit that should act on it. `fitness` has the criteria by weight, and the latest wins a tie."""
     words = set(re.findall(r"[\w./-]*\w", item.text))
     author = _author_of_line(Path(repo), pull, item)
 

@@ -2,15 +2,15 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence, Set
-from functools import cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from abreast.errors import InvalidInput
 from abreast.forge import Comment, Forge, Issue
 from abreast.plan import model
+from abreast.pulls.quoting import quotation, visible
+from abreast.pulls.trust import write_access
 from abreast.templates import render
 from abreast.text import clip, count, one_line
 
@@ -22,10 +22,6 @@ _REFERENCE = re.compile(
     r"(?:#?|(?P<repo>[\w.-]+(?:/[\w.-]+)+)#|(?P<url>https?://[^\s/?#\[\]]+/[^\s?#]+/issues/))"
     r"(?P<number>[1-9][0-9]{0,8})(?(url)/?(?:[?#]\S*)?)",
     re.ASCII,
-)
-# Python calls these printable, but they show nothing: fillers, joiners and variation selectors.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
 )
 
 
@@ -46,12 +42,12 @@ class Reference(NamedTuple):
             )
         return cls(typed, int(found["number"]), found["repo"], found["url"] and typed.strip())
 
-    def names(self, issue: Issue) -> bool:
+    def matches(self, issue: Issue) -> bool:
         """A URL is only compared with the issue's own. Nothing is fetched from it."""
-        host, path = _place(issue.url)
+        host, path = _host_and_path(issue.url)
         if self.repo:
             return re.sub(r"(/-)?/issues/\d+$", "", path).endswith(f"/{self.repo.lower()}")
-        return not self.url or _place(self.url) == (host, path)
+        return not self.url or _host_and_path(self.url) == (host, path)
 
 
 def tasks_from_issues(
@@ -84,12 +80,14 @@ def tasks_from_issues(
             say(f"Skipped issue #{issue.number}.")
             continue
         say(f"Took issue #{issue.number}: {one_line(title, 80)}")
-        comments = [(_login(each.author), quotation(each.body)) for each in _comments(issue, may_write, say)]
+        comments = [
+            (_printable_login(each.author), quotation(each.body)) for each in _comments(issue, may_write, say)
+        ]
         prompt = render(
             "task-from-issue.md",
             number=issue.number,
             title=json.dumps(title, ensure_ascii=False),
-            author=_login(issue.author),
+            author=_printable_login(issue.author),
             text=text,
             comments=comments,
         )
@@ -97,53 +95,26 @@ def tasks_from_issues(
     return tasks
 
 
-def write_access(forge: Forge, trusted: Iterable[str]) -> Callable[[str], bool]:
-    """Tells whether a login may push, or counts as if it did. It asks the forge once for each."""
-    named = {login.strip().removeprefix("@").lower() for login in trusted}
-    return cache(lambda login: bool(login) and (login.lower() in named or forge.can_write(login)))
-
-
-def visible(text: str) -> str:
-    """With each character that shows nothing, or that a terminal acts on, spelled out as in `<U+200B>`."""
-
-    def shown(character: str) -> str:
-        if unicodedata.category(character) == "Zs":
-            return " "
-        is_seen = character in "\n\t" or (character.isprintable() and not _BLANK.match(character))
-        return character if is_seen else f"<U+{ord(character):04X}>"
-
-    # One selector after a symbol only colours an emoji.
-    text = re.sub("(?<=[\u2190-\u2bff\U0001f000-\U0001faff])\ufe0f", "", text.replace("\r\n", "\n"))
-    lines = "".join(map(shown, text)).split("\n")
-    # Or blank lines could scroll the text above them out of sight.
-    return re.sub(r"\n{4,}", "\n\n\n", "\n".join(line.rstrip() for line in lines)).strip("\n")
-
-
-def quotation(text: str) -> str:
-    """Each line is marked, so that nothing in the text can end the quotation, even where it is cut short."""
-    return "\n".join(f"> {line}".rstrip() for line in text.strip("\n").splitlines())
-
-
 def _fetch(forge: Forge, references: Sequence[Reference]) -> list[Issue]:
     """All of them, before anybody is asked about the first."""
     issues: dict[int, Issue] = {}
     for reference in references:
         issue = issues[reference.number] = issues.get(reference.number) or forge.issue(reference.number)
-        if not reference.names(issue):
+        if not reference.matches(issue):
             raise InvalidInput(
-                f"`{one_line(reference.typed)}` is not of this repository, whose issue #{issue.number} is"
+                f"`{one_line(reference.typed)}` is not in this repository, whose issue #{issue.number} is"
                 f" {one_line(issue.url)}. Run abreast in a checkout of the issue's repository."
             )
     return list(issues.values())
 
 
-def _place(url: str) -> tuple[str, str]:
+def _host_and_path(url: str) -> tuple[str, str]:
     parts = urlsplit(url.lower())
     return parts.netloc.removeprefix("www."), parts.path.rstrip("/")
 
 
 def _is_accepted(issue: Issue, text: str, confirm: Callable[[str], bool] | None) -> bool:
-    author = _login(issue.author)
+    author = _printable_login(issue.author)
     who = f"Issue #{issue.number} is by {author}, who has no write access to this repository."
     if confirm is None:
         raise InvalidInput(
@@ -175,5 +146,5 @@ def _comments(issue: Issue, may_write: Callable[[str], bool], say: Callable[[str
     return kept[::-1]
 
 
-def _login(author: str) -> str:
+def _printable_login(author: str) -> str:
     return re.sub(r"[^\w.\[\]/-]", "?", author[:100]) or "a deleted account"
