@@ -31,9 +31,9 @@ class Api(ABC):
     """The program."""
     page_size: ClassVar[str] = "per_page=100"
 
-    def __init__(self, host: str, login_command: str):
+    def __init__(self, host: str):
         self.host = host
-        self.login_command = login_command
+        self.login_command = program.login_command(self.name, host)
 
     @abstractmethod
     def _run(self, method: str, path: str, fields: Fields | None) -> program.Output:
@@ -131,7 +131,7 @@ class JsonApi(Api):
     host_variable: ClassVar[str]
 
     def __init__(self, host: str, setting: str | None = None):
-        super().__init__(host, f"{self.name} auth login --hostname {host}")
+        super().__init__(host)
         # Unlike --hostname, the variable may have a port.
         self._env = {self.host_variable: setting or host}
 

@@ -12,6 +12,8 @@ from abreast.text import one_line
 
 # Each forge takes 255 characters, and the mark of a draft needs some.
 _LONGEST_TITLE = 240
+LONGEST_DETAIL = 4_000
+"""Characters of a failed check's description, and of its log."""
 
 
 class Account(Struct):

@@ -18,7 +18,7 @@ from abreast.text import one_line
 
 _FORGES = {"gh": "GitHub", "tea": "Gitea or Forgejo", "glab": "GitLab"}
 _PUBLIC = {"github.com": "gh", "gitlab.com": "glab", "codeberg.org": "tea", "gitea.com": "tea"}
-_OTHER_NAMES = {
+_ALIASES = {
     "ssh.github.com": "github.com",
     "www.github.com": "github.com",
     "altssh.gitlab.com": "gitlab.com",
@@ -57,13 +57,13 @@ def connect(repo: Path, remotes: Remotes) -> Forge:
 
 def choose(address: Address, wanted: str | None = None) -> Site:
     """The public forges are known by name. Any other belongs to the program that has a login there."""
-    for known_as in _names(address):
+    for known_as in _spellings(address):
         public = _PUBLIC.get(known_as.host) or ("gh" if known_as.host.endswith(".ghe.com") else None)
-        if sole := wanted or public:
-            _require(sole, known_as)
-        if public and sole != "tea":
-            return Site(sole or public, known_as.host)
-        programs = [sole] if sole else filter(program.is_installed, _FORGES)
+        if chosen := wanted or public:
+            _require_installed(chosen, known_as)
+        if public and chosen != "tea":
+            return Site(chosen or public, known_as.host)
+        programs = [chosen] if chosen else filter(program.is_installed, _FORGES)
         sites = [site for name in programs if (site := _login(name, known_as))]
         if len(sites) > 1:
             raise ForgeError(
@@ -74,14 +74,15 @@ def choose(address: Address, wanted: str | None = None) -> Site:
             return sites[0]
         if public:
             break
-    if sole == "tea":
-        raise ForgeError(f"`tea` is not logged in to {known_as.host}. Log in: tea login add")
-    if sole:
-        return Site(sole, known_as.host)
+    if chosen == "tea":
+        command = program.login_command("tea", known_as.host)
+        raise ForgeError(f"`tea` is not logged in to {known_as.host}. Log in: {command}")
+    if chosen:
+        return Site(chosen, known_as.host)
     raise _no_login(known_as.host)
 
 
-def _require(name: str, address: Address) -> None:
+def _require_installed(name: str, address: Address) -> None:
     if not program.is_installed(name):
         raise ForgeError(
             f"abreast reaches {address.host} through `{name}`, which is not on the PATH."
@@ -92,9 +93,8 @@ def _require(name: str, address: Address) -> None:
 def _no_login(host: str) -> ForgeError:
     lines = [f"abreast can't tell which forge {host} is: none of gh, tea and glab is logged in to it."]
     for name, forge in _FORGES.items():
-        command = "tea login add" if name == "tea" else f"{name} auth login --hostname {host}"
         first = "" if program.is_installed(name) else f"install {name}, then "
-        lines.append(f"  For {forge}: {first}{command}")
+        lines.append(f"  For {forge}: {first}{program.login_command(name, host)}")
     lines.append("If a token in the environment is the login, name its program: git config abreast.forge gh")
     return ForgeError("\n".join(lines))
 
@@ -114,11 +114,11 @@ def _login(name: str, address: Address) -> Site | None:
     return Site(name, address.host) if api.has_login(address.host) else None
 
 
-def _names(address: Address) -> Iterator[Address]:
-    """As it is written, and then with the host that it stands for in the user's ssh settings."""
+def _spellings(address: Address) -> Iterator[Address]:
+    """The address as it is written, then with the real host if that is an alias in the user's ssh config."""
 
     def named(hostname: str) -> Address:
-        return address._replace(hostname=_OTHER_NAMES.get(hostname, hostname))
+        return address._replace(hostname=_ALIASES.get(hostname, hostname))
 
     yield named(address.hostname)
     if not address.is_web and program.is_installed("ssh"):
@@ -132,7 +132,7 @@ def _address(repo: Path, remote: str, *options: str) -> Address:
     if address := parse(git(repo, "remote", "get-url", *options, "--", remote)):
         return address
     raise ForgeError(
-        f"The remote {remote} is a local path, or has no URL of a forge, so it has no issues or pull"
+        f"The remote {remote} is a local path, or its URL is not a forge's, so it has no issues or pull"
         " requests."
     )
 

@@ -12,8 +12,17 @@ from msgspec import Struct
 
 from abreast.forge import program
 from abreast.forge.api import Api, Fields
-from abreast.forge.base import Account, fit_title
-from abreast.forge.hub import WRITING, DatedPost, HubForge, Permission, Post, Pull, oldest_first, owner_of
+from abreast.forge.base import LONGEST_DETAIL, Account, fit_title
+from abreast.forge.github_like import (
+    WRITE_PERMISSIONS,
+    DatedPost,
+    GitHubLike,
+    Permission,
+    Post,
+    Pull,
+    oldest_first,
+    owner_of,
+)
 from abreast.forge.interface import Comment, FailedCheck, ForgeError, PullRequest
 from abreast.text import clip, one_line, plain
 
@@ -32,7 +41,7 @@ class Login(Struct):
 
 
 def logins() -> list[Login]:
-    """Those that `tea` has, the default first. It lists them without their tokens."""
+    """The logins of `tea`, the default first. It lists them without their tokens."""
     output = program.run("tea", ["logins", "list", "--output", "json"])
     try:
         found = msgspec.json.decode(output.stdout, type=list[Login])
@@ -47,7 +56,7 @@ class TeaApi(Api):
     page_size = "limit=50"
 
     def __init__(self, host: str, login: str):
-        super().__init__(host, "tea login add")
+        super().__init__(host)
         self._login = login
 
     def _run(self, method: str, path: str, fields: Fields | None) -> program.Output:
@@ -95,7 +104,7 @@ class _Team(Struct):
 
     @property
     def writes(self) -> bool:
-        return (self.units_map or {}).get("repo.code", self.permission) in WRITING
+        return (self.units_map or {}).get("repo.code", self.permission) in WRITE_PERMISSIONS
 
 
 class _Role(Struct):
@@ -110,7 +119,7 @@ class _Ref(Struct):
     object: _Commit
 
 
-class Gitea(HubForge):
+class Gitea(GitHubLike):
     def _conversation(self, number: int) -> list[DatedPost]:
         # This list has no pages.
         return self._api.call(list[DatedPost], "GET", f"{self._repo}/issues/{number}/comments")
@@ -119,7 +128,7 @@ class Gitea(HubForge):
         answer = self._api.send("GET", f"{self._repo}/collaborators/{login}/permission", allow=(403, 404))
         if answer.status == 404:
             return False
-        if answer.status != 403 and self._api.decode(Permission, answer.text).permission in WRITING:
+        if answer.status != 403 and self._api.decode(Permission, answer.text).permission in WRITE_PERMISSIONS:
             return True
         # Only admins may ask that, and the answer leaves out what a team may do with the code alone.
         if login.lower() not in self._assignees or self._teams is None:
@@ -196,7 +205,7 @@ class Gitea(HubForge):
             lambda page: self._api.convert(_Statuses, page).statuses,
         )
         return sorted(
-            FailedCheck(status.context, clip(plain(status.description), 4_000), status.target_url)
+            FailedCheck(status.context, clip(plain(status.description), LONGEST_DETAIL), status.target_url)
             for status in latest
             if status.status in ("failure", "error")
         )

@@ -11,18 +11,25 @@ from msgspec import Struct
 from abreast.forge import github_queries as queries
 from abreast.forge import program
 from abreast.forge.api import MOST_PAGES, Fields, JsonApi
-from abreast.forge.base import fit_title
-from abreast.forge.github_queries import Check, Connection, Remark, Thread
-from abreast.forge.hub import WRITING, DatedPost, HubForge, Permission, Pull, oldest_first, owner_of
+from abreast.forge.base import LONGEST_DETAIL, fit_title
+from abreast.forge.github_like import (
+    WRITE_PERMISSIONS,
+    DatedPost,
+    GitHubLike,
+    Permission,
+    Pull,
+    oldest_first,
+    owner_of,
+)
+from abreast.forge.github_queries import Check, CommentNode, Connection, Thread
 from abreast.forge.interface import Comment, FailedCheck, ForgeError, PullRequest
 from abreast.text import clip, one_line, plain
 
 T = TypeVar("T")
 
-# No change to the code mends a check that was cancelled, or that waits for a person.
+# No change to the code fixes a check that was cancelled, or that waits for a person.
 _FAILED = ("ERROR", "FAILURE", "STARTUP_FAILURE", "TIMED_OUT")
-_DETAIL_LENGTH = 4_000
-_NO_LOGIN = 4
+_EXIT_NO_LOGIN = 4
 
 
 class GhApi(JsonApi):
@@ -42,7 +49,7 @@ class GhApi(JsonApi):
         return super()._run(method, path, fields, *options)
 
     def _lacks_login(self, output: program.Output) -> bool:
-        return output.code == _NO_LOGIN
+        return output.code == _EXIT_NO_LOGIN
 
 
 class _Problem(Struct):
@@ -54,13 +61,13 @@ class _Answer(Struct):
     errors: tuple[_Problem, ...] = ()
 
 
-class GitHub(HubForge):
+class GitHub(GitHubLike):
     def _conversation(self, number: int) -> Iterator[DatedPost]:
         return self._api.each(DatedPost, f"{self._repo}/issues/{number}/comments")
 
     def _ask_can_write(self, login: str) -> bool:
         found = self._api.get(Permission, f"{self._repo}/collaborators/{login}/permission", absent=(403, 404))
-        return found is not None and found.permission in WRITING
+        return found is not None and found.permission in WRITE_PERMISSIONS
 
     def find(self, branch: str) -> PullRequest | None:
         query = urlencode(
@@ -76,28 +83,34 @@ class GitHub(HubForge):
         return self._api.call(Pull, "POST", f"{self._repo}/pulls", {**fields, "draft": draft}).as_record()
 
     def comments(self, pull: PullRequest) -> list[Comment]:
-        about = self._about(number=pull.number)
-        found = [remark.dated() for remark in self._nodes(Remark, queries.COMMENTS, about) if remark.is_shown]
-        for review in self._nodes(Remark, queries.REVIEWS, about):
+        variables = self._variables(number=pull.number)
+        found = [
+            comment.dated()
+            for comment in self._nodes(CommentNode, queries.COMMENTS, variables)
+            if comment.is_shown
+        ]
+        for review in self._nodes(CommentNode, queries.REVIEWS, variables):
             # Those who work from a fork may not ask for permissions, but are told this.
             if review.author_can_push_to_repository:
                 self._writers[review.login.lower()] = True
             if review.state in ("COMMENTED", "CHANGES_REQUESTED") and review.is_shown:
                 found.append(review.dated())
-        for thread in self._nodes(Thread, queries.THREADS, about):
+        for thread in self._nodes(Thread, queries.THREADS, variables):
             if not thread.is_resolved:
                 found += self._thread(thread)
         return oldest_first(found)
 
     def _thread(self, thread: Thread) -> list[tuple[datetime, Comment]]:
-        remarks = [remark for remark in thread.comments.nodes if remark]
+        comments = [comment for comment in thread.comments.nodes if comment]
         if (page := thread.comments.page_info).has_next_page:
-            remarks += self._nodes(Remark, queries.REPLIES, {"thread": thread.id}, after=page.end_cursor)
+            comments += self._nodes(
+                CommentNode, queries.REPLIES, {"thread": thread.id}, after=page.end_cursor
+            )
         line = thread.line or thread.original_line
-        return [remark.dated(thread.path, line) for remark in remarks if remark.is_shown]
+        return [comment.dated(thread.path, line) for comment in comments if comment.is_shown]
 
     def failed_checks(self, pull: PullRequest) -> list[FailedCheck]:
-        checks = self._nodes(Check, queries.CHECKS, self._about(commit=pull.head_commit))
+        checks = self._nodes(Check, queries.CHECKS, self._variables(commit=pull.head_commit))
         latest = {check.key: check for check in sorted(checks, key=lambda check: check.database_id or 0)}
         return sorted(
             FailedCheck(check.name, self._detail(check), check.url or "")
@@ -106,7 +119,7 @@ class GitHub(HubForge):
         )
 
     def _detail(self, check: Check) -> str:
-        said = clip(plain(check.description), _DETAIL_LENGTH)
+        said = clip(plain(check.description), LONGEST_DETAIL)
         return f"{said}\n{self._end_of_log(check)}".strip()
 
     def _end_of_log(self, check: Check) -> str:
@@ -119,10 +132,10 @@ class GitHub(HubForge):
         # After the last error comes only the job's cleaning up.
         if (error := log.rfind("##[error]")) >= 0:
             log = log[:error] + log[error:].partition("\n")[0]
-        lines = re.sub(r"(?m)^\ufeff?\d{4}-[\d-]+T[\d:.]+Z ", "", log[-4 * _DETAIL_LENGTH :])
-        return plain(lines)[-_DETAIL_LENGTH:]
+        lines = re.sub(r"(?m)^\ufeff?\d{4}-[\d-]+T[\d:.]+Z ", "", log[-4 * LONGEST_DETAIL :])
+        return plain(lines)[-LONGEST_DETAIL:]
 
-    def _about(self, **more: object) -> dict[str, object]:
+    def _variables(self, **more: object) -> dict[str, object]:
         owner, _, name = self._upstream.full_name.partition("/")
         return {"owner": owner, "name": name, **more}
 

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
-from abreast.forge.hub import DELETED_USER
+from abreast.forge.github_like import DELETED_USER
 from abreast.forge.interface import Comment
 
 T = TypeVar("T")
@@ -71,7 +71,7 @@ class _Author(_Node):
     kind: str
 
 
-class Remark(_Node):
+class CommentNode(_Node):
     """A comment or a review."""
 
     id: str
@@ -104,7 +104,7 @@ class Thread(_Node):
     path: str
     line: int | None
     original_line: int | None
-    comments: Connection[Remark]
+    comments: Connection[CommentNode]
 
 
 class _Position(_Node):

@@ -36,6 +36,10 @@ def is_installed(program: str) -> bool:
     return shutil.which(program) is not None
 
 
+def login_command(program: str, host: str) -> str:
+    return "tea login add" if program == "tea" else f"{program} auth login --hostname {host}"
+
+
 def run(
     program: str,
     arguments: Sequence[str],

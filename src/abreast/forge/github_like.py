@@ -10,7 +10,7 @@ from abreast.forge.base import Account, BaseForge, Repository
 from abreast.forge.interface import Comment, ForgeError, Issue, PullRequest
 
 DELETED_USER = "(deleted user)"
-WRITING = ("write", "admin", "owner")
+WRITE_PERMISSIONS = ("write", "admin", "owner")
 
 
 class Post(Struct, kw_only=True):
@@ -74,7 +74,7 @@ class Permission(Struct):
     permission: str
 
 
-class HubForge(BaseForge):
+class GitHubLike(BaseForge):
     @abstractmethod
     def _conversation(self, number: int) -> Iterable[DatedPost]: ...
 
