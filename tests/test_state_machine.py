@@ -27,7 +27,7 @@ PLANTED = {
         "len(others) >= self.plan.limits.writers",
         "len(others) > self.plan.limits.writers",
     ),
-    "budget": (schedule, "free = left - offered", "free = left"),
+    "budget": (schedule, "free = unoffered_budget(state)", "free = left"),
     "a blocker stops new work": (schedule, 'record.reason != "stopped"', "False"),
     "fixes": (transitions, "record.fixes_spent += 1", "pass"),
     "only verified work is done": (transitions, "(unit.writes and candidate.changed_count) or ", ""),

@@ -68,25 +68,27 @@ def test_red_work_gets_no_reviewer_and_what_a_reviewer_writes_is_thrown_away(pro
     assert project.read(ended.branch, "b.txt") == "fine"
 
 
+def with_a_sibling_merged_during_the_review(project, **keys):
+    sibling = unit("b", "await a.prompt2; echo b > b.txt", "b.txt", review=False)
+    path = plan(project, f"await go; {says()}", unit("a", "echo a > a.txt", "a.txt"), sibling, **keys)
+    runner = project.start("run", path)
+    project.await_note("a.prompt2")
+    project.reach(a="running", b="done")
+    (project.notes / "go").touch()
+    return project.finish(runner)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("verifiers", [1, 3])
 def test_others_merge_while_a_reviewer_reads(project, verifiers):
-    units = (
-        unit("a", "echo a > a.txt", "a.txt"),
-        unit("b", "await a.prompt2; echo b > b.txt", "b.txt", review=False),
-    )
-    ended = run(project, f"await_merge b.txt; {says()}", *units, limits={"verifiers": verifiers})
+    ended = with_a_sibling_merged_during_the_review(project, limits={"verifiers": verifiers})
     assert (ended.outcome, project.files(ended.branch)) == ("ready", {"a.txt", "b.txt"})
 
 
 @pytest.mark.full
 def test_approved_work_is_verified_again_with_what_merged_meanwhile(project):
-    units = (
-        unit("a", "echo a > a.txt", "a.txt"),
-        unit("b", "await a.prompt2; echo b > b.txt", "b.txt", review=False),
-    )
-    gate = "! test -e a.txt -a -e b.txt"
-    ended = run(project, f"await_merge b.txt; {says()}", *units, gates=[gate], limits={"fixes": 0})
+    gates = ["! test -e a.txt -a -e b.txt"]
+    ended = with_a_sibling_merged_during_the_review(project, gates=gates, limits={"fixes": 0})
     assert ended.fates == {"a": "clash", "b": "done"}
 
 

@@ -6,15 +6,19 @@ Its laws are checked from what it saw happen, not from the runner's own bookkeep
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from abreast.agents.result import Blocker, Outcome, Result, Usage
+from abreast.agents.result import Blocker, Finding, Outcome, Result, Usage
 from abreast.errors import InvalidInput
-from abreast.plan.model import Base, Limits, Plan, Unit
+from abreast.plan.candidates import with_candidates
+from abreast.plan.model import Base, Limits, Plan, Reviewer, Unit
 from abreast.runner.state import events as ev
+from abreast.runner.state.choosing import spread, survivors
+from abreast.runner.state.contest import Choice, Comparison, Contest
 from abreast.runner.state.ledger import encoded
 from abreast.runner.state.records import (
     Failure,
     PendingMerge,
     RepoRecord,
+    Review,
     RunRecord,
     RunState,
     Session,
@@ -25,7 +29,8 @@ from abreast.runner.state.refusals import check, with_dependants
 from abreast.runner.state.runs import decode_unit
 
 REPO = "/repo"
-AT_WORK = {"preparing", "working", "saving", "probing", "queued", "verifying"}
+WITH_AGENT = ("preparing", "working", "saving", "probing", "reviewing")
+AT_WORK = {*WITH_AGENT, "queued", "verifying"}
 STUCK = {"failed", "blocked"}
 DONE = Result("done", "finished")
 ENDINGS = [
@@ -50,12 +55,14 @@ def _plan(shapes, schedule, overlap, writers, fixes, usd, keep_going):
             in_place=kind == "in_place",
             writes=(f"{'abc'[scope]}/**",) if scope < 3 else (),
             needs=(f"u{need}",) if need < number else (),
+            review=Reviewer("critic") if "reviewed" in kind and scope < 3 else None,
+            best_of=("one", "two") if "best" in kind and scope < 3 else (),
         )
         for number, (kind, scope, need) in enumerate(shapes)
     )
     return Plan(
         bases=(Base(REPO, "base", "main"),),
-        units=units,
+        units=tuple(with_candidates(units)),
         schedule=schedule,
         overlap=overlap,
         keep_going=keep_going,
@@ -65,7 +72,7 @@ def _plan(shapes, schedule, overlap, writers, fixes, usd, keep_going):
 
 _shapes = [
     (kind, scope, need)
-    for kind in ("agent",) * 4 + ("run", "in_place")
+    for kind in ("agent",) * 4 + ("run", "in_place", "reviewed", "reviewed", "best", "best reviewed")
     for scope in range(4)
     for need in range(6)
 ]
@@ -95,23 +102,24 @@ class Model:
         self.clock, self.spent, self.branch = 0, 0, "base"
         self.offers, self.fixes, self.passed, self.begun = {}, {}, {}, set()
         self.kept_from_agents, self.dropped, self.asked = set(), set(), []
+        self.approved, self.tried, self.waived = set(), set(), set()
 
     def record(self, event):
         before, self.clock = self.state, self.clock + 1
         phases = {label: unit.phase for label, unit in before.units.items()}
         self.state, _ = self.transition(before, event)
         assert phases == {label: unit.phase for label, unit in before.units.items()}, "pure"
-        is_asked = isinstance(event, ev.Request)
+        is_asked, is_left_out = isinstance(event, ev.Request), isinstance(event, ev.Halted | ev.Picked)
         for label, unit in self.state.units.items():
             if unit.phase != phases.setdefault(label, "waiting"):
                 was = before.units.get(label, unit)
-                if not (was.halt or isinstance(event, ev.Halted) or "skipped" in (was.phase, unit.phase)):
+                if not (was.halt or is_left_out or "skipped" in (was.phase, unit.phase)):
                     self.moves.add((was.phase, unit.phase))
                 assert phases[label] not in STUCK or is_asked, "a blocker needs a person"
                 is_given_up = is_asked or before.units[label].halt == "skip"
                 if unit.phase == "done" and not is_given_up:
                     self._check_done(unit)
-                if unit.phase not in ("preparing", "working", "saving", "probing"):
+                if unit.phase not in WITH_AGENT:
                     self.offers.pop(label, None)
                 if unit.phase == "working":
                     assert label not in self.kept_from_agents, "no agent starts against the person's word"
@@ -120,7 +128,9 @@ class Model:
     def _check_done(self, record):
         unit = self.plan.unit(record.label)
         if unit.writes and record.candidate.changed_count:
-            assert self.passed.get(unit.label) == record.candidate.work, "only verified work is done"
+            work = record.candidate.work
+            assert self.passed.get(unit.label) == work, "only verified work is done"
+            assert not unit.review or work in self.approved | self.waived, "only approved work is done"
 
     def in_phase(self, *phases):
         return [record for record in self.state.units.values() if record.phase in phases]
@@ -130,6 +140,7 @@ class Model:
     def start(self):
         keeps_going = self.plan.keep_going or self.state.run.keep_going
         stuck = [record for record in self.in_phase(*STUCK) if record.reason != "stopped"]
+        stuck = [record for record in stuck if not self.plan.unit(record.label).candidate_of]
         at_work = self.in_phase(*AT_WORK)
         for start in self.scheduler.ready(self.state, now=self.clock * 1000):
             unit = self.plan.unit(start.label)
@@ -139,6 +150,7 @@ class Model:
                 assert goes_ahead or not stuck, "a blocker stops new work"
             self.record(start)
             if self.state.units[start.label].phase != "preparing":
+                self.begun.add(start.label)
                 continue
             if unit.prompt and self.plan.limits.usd:
                 self.offers[start.label] = start.share
@@ -147,14 +159,14 @@ class Model:
                 placed = [r for r in self.in_phase(*AT_WORK) if not self.state.is_parked(r.label)]
                 writers = [u for r in placed if (u := self.plan.unit(r.label)).writes]
                 assert len(writers) <= self.plan.limits.writers, "capacity"
-                others = [other.writes for other in writers if other != unit]
+                others = [other.writes for other in writers if other.task_label != unit.task_label]
                 assert self.plan.overlap != "serialize" or unit.writes not in others, "overlap"
         return bool(at_work or self.in_phase(*AT_WORK))
 
     def step(self, choice):
         """One thread of the engine gets one step further. Choice 0 is always the lucky outcome."""
         self.start()
-        records = self.in_phase("preparing", "working", "saving", "probing")
+        records = self.in_phase(*WITH_AGENT)
         records += [r for r in self.in_phase("verifying") if self.plan.unit(r.label).in_place]
         turn, choice = choice % (len(records) + 1), choice // 7
         if turn < len(records):
@@ -189,9 +201,10 @@ class Model:
 
     def _saving(self, record, choice):
         changed = int(bool(self.plan.unit(record.label).writes))
-        self.record(
-            ev.Saved(record.label, replace(record.candidate, work=str(self.clock), changed_count=changed))
-        )
+        # Saving makes a new commit only after an attempt.
+        is_new = not record.candidate.work or record.attempt.ended_at > int(record.candidate.work)
+        work = str(self.clock) if is_new else record.candidate.work
+        self.record(ev.Saved(record.label, replace(record.candidate, work=work, changed_count=changed)))
         if choice % 13 == 12:
             self.record(ev.Held(record.label, Failure("unclear", "who knows")))
         else:
@@ -202,6 +215,20 @@ class Model:
     def _probing(self, record, choice):
         refutation = Failure("refuted", "it works") if choice % 2 else None
         self.record(ev.Probed(record.label, self._spend(record.label, 0.5), "tried", refutation))
+
+    def _reviewing(self, record, choice):
+        work = record.candidate.work
+        assert work in self.tried, "only green work is reviewed"
+        if self.plan.limits.usd:
+            self.offers[record.label] = record.share_left
+            assert self.spent + sum(self.offers.values()) <= self.plan.limits.usd + 1e-4, "budget"
+        findings = (Finding("a hole", "yes", severity="high"),) if choice % 3 == 2 else ()
+        review = Review(work=work, agent="critic", summary="Read it", findings=findings)
+        if record.halt or choice % 7 == 6:
+            review = None if record.halt else Failure("unreviewed", "it crashed")
+        elif not findings:
+            self.approved.add(work)
+        self.record(ev.Reviewed(record.label, self._spend(record.label, choice % 3 / 2), review))
 
     def _verifying(self, record, choice):
         if choice % 3 == 2:
@@ -239,12 +266,24 @@ class Model:
             self.record(ev.RepoBlocked(REPO, Failure("machine", "The disk is full.")))
         elif not batch:
             self.record(ev.BatchTaken(self.schedule.batch(self.state, REPO, waited=1 - choice % 2)))
+        elif self.state.is_undecided(batch[0]):
+            numbers = list(survivors(self.state, batch[0]))
+            winner = Choice(numbers[choice % len(numbers)], "It did best.")
+            self.record(ev.Chosen(batch[0], Contest(Comparison(), winner)))
+            self.begun.add(batch[0])
         elif reason := [None, None, None, "gate", "conflict", "tests_changed", "flaky"][choice % 7]:
             self._judge(ev.Rejected(batch[0], Verdict(failure=Failure(reason, "red"))))
         elif choice % 5 == 4:
             self.record(ev.Requeued(batch[-1]))
+        elif not self.state.may_merge(batch[0]):
+            for label in batch:
+                self.tried.add(work := self.state.units[label].candidate.work)
+                if self.plan.unit(label).candidate_of:
+                    self.passed[label] = work
+                self.record(ev.Tried(label, Verdict()))
         else:
             assert not self.dropped.intersection(batch), "dropped work stays out"
+            assert not any(self.plan.unit(label).candidate_of for label in batch), "no candidate merges"
             assert not any(map(self.state.lacking, batch)), "nothing merges before what it needs"
             self.passed |= {label: self.state.units[label].candidate.work for label in batch}
             self.record(
@@ -266,7 +305,9 @@ class Model:
                 ev.AgentEnded(record.label, len(record.attempts), self.clock, Outcome(failure="stopped"))
             )
             self.record(ev.Collected(record.label))
-        assert not self.in_phase("preparing", "working", "verifying"), "nothing is left in progress"
+        assert not self.in_phase("preparing", "working", "verifying", "reviewing"), (
+            "nothing is left in progress"
+        )
 
     # The person.
 
@@ -283,7 +324,15 @@ class Model:
         if isinstance(request, ev.Halted) and request.halt == "drop":
             self._drop(with_dependants(self.state, request.label))
             return
+        if isinstance(request, ev.Picked) and request.number != self.state.units[request.label].contest.taken:
+            if not self._rewind([request.label]):
+                return
+            self._renew(request.label)
         before = self.state.units
+        if isinstance(request, ev.Decided):
+            request = spread(self.state, request)
+            self.begun |= {label for label in request.named if before[label].phase in STUCK}
+            self.waived |= {before[label].candidate.work for label in request.accept}
         self.record(request)
         self.plan, self.scheduler = self.state.plan, self.schedule.Scheduler(self.state.plan)
         if isinstance(request, ev.Decided):
@@ -310,11 +359,12 @@ class Model:
         self.kept_from_agents.discard(label)
         self.dropped.discard(label)
 
-    def _drop(self, labels):
+    def _rewind(self, labels):
+        """False if the engine would refuse."""
         units = self.state.units
         if any(units[label].commits for label in labels):
             if any(r.commits and r.phase != "done" for r in units.values() if r.label not in labels):
-                return
+                return False
             self.branch, self.passed = (
                 "base",
                 {k: v for k, v in self.passed.items() if self.plan.unit(k).in_place},
@@ -326,6 +376,11 @@ class Model:
             self.kept_from_agents |= {
                 r.label for r in self.in_phase("queued") if units[r.label].phase == "done"
             }
+        return True
+
+    def _drop(self, labels):
+        if not self._rewind(labels):
+            return
         for label in labels:
             self.record(ev.Halted(label, "drop"))
         self.dropped |= {*labels}
@@ -364,14 +419,15 @@ class Model:
             ev.Halted(record.label, "stop"),
             ev.Halted(record.label, "open"),
             ev.Halted(record.label, "drop", cascade=True),
-            ev.Added(replace(self.plan, units=(*self.plan.units, new))),
+            ev.Added(replace(self.state.plan, units=(*self.state.plan.units, new))),
+            ev.Picked(self.plan.unit(record.label).task_label, 1 + choice % 2),
         ]
         self.ask(requests[kind % len(requests)], is_live=is_live)
 
     def finish(self):
         """From anywhere, with money, luck and a person who retries, every unit ends done."""
         self.crash()
-        self.plan = replace(self.plan, limits=replace(self.plan.limits, usd=None))
+        self.plan = replace(self.state.plan, limits=replace(self.plan.limits, usd=None))
         self.scheduler = self.schedule.Scheduler(self.plan)
         self.offers.clear()
         for _ in range(4):

@@ -18,15 +18,16 @@ def command(label: str, run: str | None, as_json: bool) -> None:
     """
     from abreast.runner.report import report
     from abreast.runner.state import runs
-    from abreast.views import commands, unit_detail
+    from abreast.views import commands, contests, unit_detail
     from abreast.views.text import terminal
     from abreast.views.text import unit as text_unit
 
     with runs.opened(run) as (store, run_id):
         state = runs.load(store, run_id)
     label = runs.whole_label(state, label)
-    unit = unit_detail.detail(state, commands.naming_the_run(report(state)) if run else report(state), label)
+    whole = commands.naming_the_run(report(state)) if run else report(state)
+    unit = unit_detail.detail(state, whole, label)
     if as_json:
         terminal.echo_json(unit)
     else:
-        terminal.page([terminal.folded(text_unit.styled(unit)) + "\n"])
+        terminal.page([terminal.folded(text_unit.styled(unit, contests.matrix_of(whole, unit))) + "\n"])

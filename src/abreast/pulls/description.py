@@ -47,7 +47,7 @@ def body(state: RunState, repo: str, pull: PullRecord, below: PullRecord | None,
 def _report(state: RunState, repo: str, pull: PullRecord) -> str:
     """Of this repository's units alone, or the one unit's: other repositories may be private."""
     state = disclosed_state(state)
-    units = tuple(u for u in state.plan.units if u.repo == repo and pull.unit in (None, u.label))
+    units = tuple(u for u in state.plan.units if u.repo == repo and pull.unit in (None, u.task_label))
     records = {unit.label: state.units[unit.label] for unit in units}
     is_all = len(units) == len(state.units)
     run = state.run if is_all else replace(state.run, warnings=(), alerts={}, judgement=None)

@@ -173,6 +173,15 @@ class Report(Struct, kw_only=True):
     why_no_sandbox: str = ""
     """Empty unless the plan asked for one."""
 
+    @property
+    def main_units(self) -> list[UnitReport]:
+        """All but the candidates."""
+        return [unit for unit in self.units if not unit.candidate_of]
+
+    @property
+    def reviewed(self) -> list[UnitReport]:
+        return [unit for unit in self.main_units if unit.review]
+
 
 def report(state: RunState) -> Report:
     answers = [

@@ -18,12 +18,13 @@ def begin(draft: Draft, record: UnitRecord) -> None:
         return
     if state.budget_left is None:
         record.allowance = None
-    elif left is None or left < LEAST_SHARE:
-        if (free := unoffered_budget(state, but=record.label)) <= 0:
-            why = "none of the budget is left for its review"
-            draft.block(record, Failure("budget", why, resume_at="queued"))
-            return
-        record.allowance = (record.usage.cost_usd or 0) + free
+    elif (free := unoffered_budget(state, but=record.label)) <= 0:
+        why = "all that is left of the budget has been offered to other agents, so it has no reviewer"
+        draft.block(record, Failure("budget", why, resume_at="queued", offer="abreast resume"))
+        return
+    else:
+        share = min(left, free) if left and left >= LEAST_SHARE else free
+        record.allowance = (record.usage.cost_usd or 0) + share
     draft.move(record, "reviewing", "has passed its gates, and is being reviewed")
 
 

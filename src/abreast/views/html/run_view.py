@@ -7,10 +7,16 @@ from abreast.runner.state import runs
 from abreast.runner.state.records import UnitRecord
 from abreast.store import Store
 from abreast.text import one_line, some
-from abreast.views import audit, commands, progress, words
+from abreast.views import audit, commands, contests, progress, words
 from abreast.views.timeline import Span, Timeline, run_events
 
-_KINDS = {"preparing": "setup", "queued": "queue", "verifying": "verification", "probing": "fix"}
+_KINDS = {
+    "preparing": "setup",
+    "queued": "queue",
+    "verifying": "verification",
+    "reviewing": "verification",
+    "probing": "fix",
+}
 _MENDING = ("fix", "conflict", "refuted")
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400)
 _MOST_TICKS = 5
@@ -44,11 +50,12 @@ class RunView:
         self.timeline = Timeline(self.events)
         self.timeline.catch_up(self.state, now)
         self.id = run_id
-        self.title = one_line(self.report.goal, 300) or some(list(self.state.units))
+        self.title = one_line(self.report.goal, 300) or some([unit.label for unit in self.report.main_units])
         self.outcome = words.outcome(self.report)
         self.next_step, self.next_command = commands.split_next(self.report)
         self.at_rest = at_rest(self.state)
-        self.done = sum(unit.status == "done" for unit in self.report.units)
+        self.done = sum(unit.status == "done" for unit in self.report.main_units)
+        self.matrices = contests.matrices(self.report)
         self.findings = audit.by_repository(self.report)
         self.repository_names = audit.repository_names(self.report)
 

@@ -102,7 +102,7 @@ def _group(unit: UnitRecord) -> str:
 
 
 def _headline(state: RunState, timeline: Timeline) -> Text:
-    phases = Counter(unit.phase for unit in state.units.values())
+    phases = Counter(state.units[unit.label].phase for unit in state.plan.main_units)
     total = phases.total()
     # Rounded up, so that a single failure among many units still shows.
     stuck = -(-_BAR * sum(phases[phase] for phase in STUCK) // total)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from abreast.runner.findings import MergedFinding, Side
-from abreast.runner.report import Report
+from abreast.runner.report import Report, ReviewReport
 from abreast.text import clip, count, one_line, some
 from abreast.views import audit, commands, words
 from abreast.views.text.terminal import faint, heading
@@ -44,12 +44,25 @@ def contradictions(report: Report) -> Iterator[str]:
             yield from (f"      {line}" for line in _detail(report, side, side.unit, whole))
 
 
+def review(found: ReviewReport) -> Iterator[str]:
+    yield f"{found.summary} {faint(f'({found.agent})')}"
+    for finding in found.findings:
+        place = click.style(f" {place}", fg="cyan") if (place := words.place(finding)) else ""
+        yield f"  {_tagged(finding.severity, _line(finding.subject, True))}{place}"
+        yield from (f"      {line}" for line in words.as_written(finding.detail or "") if line)
+    if found.test_changes:
+        yield f"  {found.test_changes}"
+
+
 def title(finding: MergedFinding, whole: bool = True) -> str:
-    text = f"{_line(finding.subject, whole)} — {_line(finding.verdict, whole)}"
-    if not finding.severity:
+    return _tagged(finding.severity, f"{_line(finding.subject, whole)} — {_line(finding.verdict, whole)}")
+
+
+def _tagged(severity: str | None, text: str) -> str:
+    if not severity:
         return text
-    tag = f"[{one_line(finding.severity, 20).lower()}]"
-    return f"{click.style(tag, fg=_COLOURS[audit.severity_level(finding.severity)], bold=True)} {text}"
+    tag = f"[{one_line(severity, 20).lower()}]"
+    return f"{click.style(tag, fg=_COLOURS[audit.severity_level(severity)], bold=True)} {text}"
 
 
 def _line(text: str, whole: bool) -> str:

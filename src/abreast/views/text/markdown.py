@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from abreast.runner.report import Report, UnitReport
 from abreast.runner.state.records import RunState
 from abreast.text import count, one_line, some
-from abreast.views import audit, commands, questions, unit_detail, words
+from abreast.views import audit, commands, contests, questions, unit_detail, words
 
 LIMIT = 60_000
 """GitHub refuses a body of more than 65,536 characters."""
@@ -19,7 +19,7 @@ _CHECKS = {"passed": "✅ passed", "failed": "❌ failed", "not checked": "not c
 
 
 def render(state: RunState, report: Report) -> str:
-    units = (_unit(report, unit) for unit in report.units)
+    units = (_unit(report, unit) for unit in report.main_units)
     sections = [
         _head(state, report),
         _titled("Blocked", _blockers(report)),
@@ -27,6 +27,8 @@ def render(state: RunState, report: Report) -> str:
         _titled("Look at this", _look_at(report)),
         _titled("Units", _table(("Unit", "Status", "Summary", "Files"), units)),
         _titled("Verification", _verification(state, report)),
+        _titled("Reviews", _reviews(report)),
+        *(_titled(f"Candidates of {text(each.label)}", _matrix(each)) for each in contests.matrices(report)),
         _titled("Contradictions", _contradictions(report)),
         _titled("Findings", _findings(report)),
         _titled("Notes", _notes(report)),
@@ -72,10 +74,10 @@ def _table(heads: tuple[str, ...], rows: Iterable[Iterable[str]]) -> list[str]:
 
 
 def _head(state: RunState, report: Report) -> list[str]:
-    done = sum(unit.status == "done" for unit in report.units)
-    facts = [f"{done} of {count(len(report.units), 'unit')} done", f"abreast run {code(report.run)}"]
+    done = sum(unit.status == "done" for unit in report.main_units)
+    facts = [f"{done} of {count(len(report.main_units), 'unit')} done", f"abreast run {code(report.run)}"]
     facts += filter(None, [text(words.spending(state.usage))])
-    title = text(report.goal or some(list(state.units)), 300)
+    title = text(report.goal or some([unit.label for unit in report.main_units]), 300)
     return [f"## {title}", "", f"**{words.outcome(report).capitalize()}** · {' · '.join(facts)}"]
 
 
@@ -102,6 +104,22 @@ def _unit(report: Report, unit: UnitReport) -> list[str]:
     tries = f" ({count(unit.attempts, 'attempt')})" if unit.attempts > 1 else ""
     status = f"{_MARKS[unit.status]} {unit.standing}{tries}"
     return [code(unit.label), status, text(words.gist(report, unit)), f"{unit.files_changed:,}"]
+
+
+def _reviews(report: Report) -> Iterator[str]:
+    for unit in report.main_units:
+        if review := unit.review:
+            yield f"- {code(unit.label)}: {text(review.summary)} {text(review.test_changes, 1000)}".rstrip()
+            for finding in review.findings:
+                title = f"**{finding.severity}** {text(finding.subject)} {code(words.place(finding))}"
+                yield f"  - {title.rstrip()}<br>{prose(finding.detail or '')}"
+
+
+def _matrix(matrix: contests.Matrix) -> Iterator[str]:
+    heads = ("Code", "Agent", "", *(f"Tests of {code(label)}" for label in matrix.suites))
+    rows = ((code(r.unit.label), text(r.unit.agent or ""), text(r.standing), *r.results) for r in matrix.rows)
+    yield from (text(matrix.why, 2000), "", *_table(heads, rows))
+    yield from (f"- {text(note, 2000)}" for note in matrix.notes)
 
 
 def _contradictions(report: Report) -> Iterator[str]:
@@ -155,7 +173,7 @@ def _verification(state: RunState, report: Report) -> Iterator[str]:
             _CHECKS[claim.verdict],
         )
         for label, record in state.units.items()
-        if (attempt := unit_detail.current_attempt(record))
+        if not state.plan.unit(label).candidate_of and (attempt := unit_detail.current_attempt(record))
         for claim in unit_detail.claims(attempt)
         if claim.passed is not None
     ]
@@ -167,7 +185,7 @@ def _verification(state: RunState, report: Report) -> Iterator[str]:
 def _notes(report: Report) -> Iterator[str]:
     yield f"- {text(words.sandbox(report), 2000)}"
     yield from (f"- {text(warning, 1000)}" for warning in report.warnings)
-    for unit in report.units:
+    for unit in report.main_units:
         yield from (f"- {code(unit.label)}: {text(note, 1000)}" for note in unit.other_notes)
         if unit.has_answer:
             command = commands.to_look(report, "show", unit.label)

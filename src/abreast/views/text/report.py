@@ -8,10 +8,11 @@ from abreast.agents.result import Usage
 from abreast.runner.report import Report, UnitReport
 from abreast.runner.state.records import RunState
 from abreast.text import clip, count, one_line
-from abreast.views import commands, progress, questions, words
+from abreast.views import commands, contests, progress, questions, words
 from abreast.views.patch import visible
 from abreast.views.text import findings as text_findings
 from abreast.views.text import terminal
+from abreast.views.text.contests import matrix
 from abreast.views.text.terminal import faint, heading, section
 
 _LINE = 500
@@ -39,10 +40,10 @@ def status_line(unit: UnitReport, gist: str) -> str:
 
 
 def _styled(report: Report, state: RunState | None) -> str:
-    dispatched = [u for u in report.units if u.attempts or u.status not in ("waiting", "skipped")]
+    dispatched = [u for u in report.main_units if u.attempts or u.status not in ("waiting", "skipped")]
     counts = [
         f"Units dispatched: {len(dispatched)}",
-        f"Units completed: {sum(unit.status == 'done' for unit in report.units)}",
+        f"Units completed: {sum(unit.status == 'done' for unit in report.main_units)}",
         f"Blockers: {len(report.blockers)}",
     ]
     next_phase = click.style(one_line(report.next, 2000), fg=words.COLOURS[report.outcome])
@@ -53,6 +54,8 @@ def _styled(report: Report, state: RunState | None) -> str:
         section("From the agents:", [one_line(alert, 2000) for alert in report.alerts]),
         section("Per-unit status:", list(_units(report, state))),
         section("Look at this:", list(_look_at(report))),
+        section("Reviews:", list(_reviews(report))),
+        *(section(f"Candidates of {each.label}:", list(matrix(each))) for each in contests.matrices(report)),
         section("Consolidated findings:", list(text_findings.findings(report)) or ["(none)"]),
         section("Contradictions:", list(text_findings.contradictions(report)) or ["(none)"]),
         section("Notes:", [one_line(warning, 2000) for warning in report.warnings]),
@@ -87,6 +90,13 @@ def _look_at(report: Report) -> Iterator[str]:
             yield from (f"  {one_line(line, 2000)}" for line in unit.look_at)
 
 
+def _reviews(report: Report) -> Iterator[str]:
+    for unit in report.main_units:
+        if unit.review:
+            summary, *rest = text_findings.review(unit.review)
+            yield from (f"{unit.label}: {summary}", *rest)
+
+
 def _units(report: Report, state: RunState | None) -> Iterator[str]:
     width = len(str(len(report.units)))
     for number, unit in enumerate(report.units, 1):
@@ -103,10 +113,13 @@ def _units(report: Report, state: RunState | None) -> Iterator[str]:
 
 def _facts(report: Report, unit: UnitReport) -> str:
     facts = {
+        f"a candidate, by {unit.agent}": unit.candidate_of,
         f"{count(unit.files_changed, 'file')} changed": unit.files_changed,
         count(unit.attempts, "attempt"): unit.attempts > 1,
         words.cost(Usage(unit.input_tokens, unit.output_tokens, unit.cost_usd)): True,
-        f"its work is on {unit.branch}": unit.branch and unit.files_changed and unit.reason,
+        f"its work is on {unit.branch}": unit.branch
+        and unit.files_changed
+        and (unit.reason or unit.candidate_of),
         f"full answer: {commands.to_look(report, 'show', unit.label)}": unit.has_answer,
     }
     shown = " · ".join(fact for fact, holds in facts.items() if fact and holds)

@@ -7,7 +7,9 @@ import click
 from abreast.agents.result import Usage
 from abreast.text import count, one_line
 from abreast.views import questions, words
+from abreast.views.contests import Matrix
 from abreast.views.patch import visible
+from abreast.views.text import contests
 from abreast.views.text import findings as text_findings
 from abreast.views.text.report import explanation, status_line
 from abreast.views.text.terminal import faint, heading, section
@@ -16,7 +18,7 @@ from abreast.views.unit_detail import Claim, Exchange, UnitDetail
 _CLAIM_STYLES = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}
 
 
-def styled(unit: UnitDetail) -> str:
+def styled(unit: UnitDetail, matrix: Matrix | None = None) -> str:
     blocker = (
         f"It says ({unit.blocker.kind}): {unit.blocker.claim}"
         if unit.blocker and not questions.long(unit.question)
@@ -38,6 +40,8 @@ def styled(unit: UnitDetail) -> str:
         ),
         section("Answer:", words.as_written(unit.answer or "")),
         section("Findings:", list(_findings(unit))),
+        section("Review:", list(text_findings.review(unit.review)) if unit.review else []),
+        section("Candidates:", list(contests.matrix(matrix)) if matrix else []),
         section("Checks:", [line for claim in unit.claims for line in _claim(claim)]),
         section(f"{count(unit.files_changed, 'file')} changed:", _changed(unit)),
         section("Attempts:", list(_attempts(unit)) if len(unit.history) > 1 else []),

@@ -1,0 +1,27 @@
+"""A unit's candidates as lines of text."""
+
+from collections.abc import Iterator
+
+import click
+
+from abreast.text import one_line
+from abreast.views.contests import Matrix
+
+_COLOURS = {"passed": "green", "failed": "red", "won": "green", "picked": "green"}
+
+
+def matrix(found: Matrix) -> Iterator[str]:
+    yield one_line(found.why, 2000)
+    table = [
+        ["Code", "Agent", "", *(f"Tests of {label}" for label in found.suites)],
+        *([row.unit.label, row.unit.agent or "", row.standing, *row.results] for row in found.rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        padded = (
+            click.style(c, fg=_COLOURS.get(c)) + " " * (w - len(c))
+            for c, w in zip(cells, widths, strict=True)
+        )
+        yield "  " + "  ".join(padded).rstrip()
+    yield from (one_line(note, 2000) for note in found.notes)
+    yield from (f"→ {command}" for command in found.commands)
