@@ -10,6 +10,9 @@ from typing import NamedTuple
 from abreast.git.command import ask, git, git_bytes, git_list
 
 FILE, LINK, FOLDER, SUBMODULE = "100644", "120000", "40000", "160000"
+FIND_RENAMES = ("-M", "-l200")
+TOO_BIG_TO_READ = ("-c", "core.bigFileThreshold=8m")
+"""Git then calls a larger file binary, and does not load it."""
 _ID = re.compile("[0-9a-f]{40,64}")
 _TREES: dict[str, str] = {}
 _PARENTS: dict[str, Sequence[str]] = {}
@@ -48,6 +51,15 @@ def commits_between(repo: Path, old: str, new: str, *options: str) -> list[str]:
 def changes(repo: Path, old: str, new: str, *options: str) -> list[Change]:
     are_fixed = _ID.fullmatch(old) and _ID.fullmatch(new)
     return list((_remembered_changes if are_fixed else _changes)(repo, old, new, *options))
+
+
+def files_changed(repo: Path, old: str, new: str) -> list[str]:
+    """Their paths. A renamed file is there once, by its new one."""
+    found = changes(repo, old, new)
+    if all(change.old for change in found) or all(change.new for change in found):
+        return [change.path for change in found]
+    options = (*FIND_RENAMES, "--name-only", "--ignore-submodules=none")
+    return git_list(repo, *TOO_BIG_TO_READ, "diff-tree", "-r", "-z", *options, old, new)
 
 
 def changed_by(repo: Path, commit: str) -> set[str]:

@@ -1,11 +1,13 @@
 """Builds the commits that may go on the run's branch: one for each unit, with its summary."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from abreast.git import editing, merging, refs, trees
+from abreast.git import editing, merging, refs, reverting, trees
+from abreast.git.command import GitError
 from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
 from abreast.runner import messages
@@ -52,8 +54,16 @@ def measured(repo: Path, candidate: Candidate, onto: str) -> Candidate:
     assert candidate.work
     base = merging.fork(repo, onto, candidate.work)
     assert base
-    changed = [change.path for change in trees.changes(repo, base, candidate.work)]
-    return replace(candidate, base=base, changed=first_names(changed), changed_count=len(changed))
+    return counted(repo, replace(candidate, base=base))
+
+
+def counted(repo: Path, candidate: Candidate, commits: tuple[str, ...] = ()) -> Candidate:
+    """With the files that it changes. `commits` are those that its unit has merged."""
+    assert candidate.base and candidate.work
+    whole = paths = [change.path for change in trees.changes(repo, candidate.base, candidate.work)]
+    with suppress(GitError):  # This is only shown, so it must not keep work from being saved.
+        whole = trees.files_changed(repo, reverting.without(repo, candidate.base, commits), candidate.work)
+    return replace(candidate, changed=first_names(whole), changed_count=len(paths), whole_count=len(whole))
 
 
 def on_top(state: RunState, executor: Gates, unit: Unit, onto: str) -> str | Failure:

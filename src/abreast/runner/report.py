@@ -250,7 +250,7 @@ def _unit(state: RunState, unit: Unit, record: UnitRecord, waits: Waits) -> Unit
         why=failure.why if failure else None,
         log=failure.log if failure else None,
         worktree=record.candidate.worktree,
-        files_changed=record.candidate.changed_count,
+        files_changed=record.candidate.files_changed,
         has_answer=bool(result and result.answer),
         notes=_notes(unit, record),
         look_at=[*record.look_at, *_permitted(unit, record), *_accepted(record)],

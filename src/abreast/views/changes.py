@@ -15,16 +15,15 @@ from msgspec import Struct
 
 from abreast.git import caches, editing, reverting, trees, worktrees
 from abreast.git.command import failure, git, git_list, run_git, top_level
-from abreast.git.trees import nul_separated
+from abreast.git.trees import FIND_RENAMES, TOO_BIG_TO_READ, nul_separated
 from abreast.runner.state.records import Candidate, RunState
 
 # Whatever the user has set, this gives a patch that `git apply` takes, and runs none of their programs.
 _PLAIN_PATCH = (
     *("--no-color", "--no-ext-diff", "--no-textconv", "--no-relative", "--submodule=short"),
-    *("--ignore-submodules=dirty", "--src-prefix=a/", "--dst-prefix=b/", f"-O{os.devnull}", "-M", "-l200"),
+    *("--ignore-submodules=dirty", "--src-prefix=a/", "--dst-prefix=b/", f"-O{os.devnull}"),
+    *FIND_RENAMES,
 )
-_TOO_BIG_TO_READ = ("-c", "core.bigFileThreshold=8m")
-"""Git then calls a larger file binary, and does not load it."""
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 _LETTERS = {"added": "A", "deleted": "D", "renamed": "R", "modified": "MTU"}
 
@@ -102,7 +101,7 @@ class Diff:
     env: dict[str, str] = field(default_factory=dict, compare=False)
 
     def files(self) -> list[File]:
-        command = self._command(_TOO_BIG_TO_READ, ("--raw", "--no-abbrev", "-z"))
+        command = self._command(TOO_BIG_TO_READ, ("--raw", "--no-abbrev", "-z"))
         fields, found = iter(git_list(self._folder, *command, env=self.env)), []
         for record in fields:
             old_mode, new_mode, old_id, new_id, letters = record[1:].split()
@@ -135,7 +134,7 @@ class Diff:
             options += [] if "renamed" in statuses else ["--no-renames"]
         paths = [path for file in of for path in (file.old_path, file.path) if path]
         with tempfile.TemporaryFile() as output:
-            self._write(output.fileno(), [*self._command(_TOO_BIG_TO_READ, options), *paths])
+            self._write(output.fileno(), [*self._command(TOO_BIG_TO_READ, options), *paths])
             output.seek(0)
             yield output
 

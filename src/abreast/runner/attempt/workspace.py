@@ -317,10 +317,8 @@ class Workspace:
             base = own_base or self._base_of(work)
             if base not in (own_base, self.candidate.base) and not refs.is_ancestor(repo, base, work):
                 work = trees.commit(repo, tree, [work, base], message)
-            changed = [change.path for change in trees.changes(repo, base, work)]
-            candidate = replace(
-                candidate, work=work, base=base, changed=first_names(changed), changed_count=len(changed)
-            )
+            merged = (*self._record.commits, *self._record.undone)
+            candidate = merge.counted(repo, replace(candidate, work=work, base=base), merged)
         self._record_candidate(candidate, is_edited=not own_base and trees.tree_of(repo, self._work) != tree)
 
     def _base_of(self, work: str) -> str:

@@ -71,6 +71,7 @@ def _take_over(draft: Draft, record: UnitRecord, text: str) -> None:
         work=winner.merged_work or winner.candidate.base,
         changed=winner.candidate.changed,
         changed_count=winner.candidate.changed_count,
+        whole_count=winner.candidate.whole_count,
         kept=record.candidate.kept,
         kept_in=record.candidate.kept_in,
     )

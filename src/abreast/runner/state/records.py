@@ -168,8 +168,11 @@ class Candidate(Struct, frozen=True, kw_only=True):
     work: str | None = None
     """The commit that holds all that has been written."""
     changed: tuple[str, ...] = ()
-    """The first paths that it changes; while an agent works, those that the hooks saw."""
+    """The first of `files_changed`; while an agent works, also those that the hooks saw."""
     changed_count: int = 0
+    """How many paths differ between `base` and `work`."""
+    whole_count: int | None = None
+    """`files_changed`, once git has told."""
     unmarked_conflicts: dict[str, str] = field(default_factory=dict, name="sided")
     """Conflicts that git left without markers: by path, the tree in which it took a side."""
     ignored: tuple[str, ...] = ()
@@ -181,6 +184,11 @@ class Candidate(Struct, frozen=True, kw_only=True):
     """What could not be committed, such as edits in a submodule. Its worktree stays for that."""
     stacked_on: tuple[str, ...] = ()
     """Of a branch that was made elsewhere: the units whose commits it has too."""
+
+    @property
+    def files_changed(self) -> int:
+        """As a person counts them: with what merged before a revision, and a renamed file once."""
+        return self.changed_count if self.whole_count is None else self.whole_count
 
 
 class Review(Struct, frozen=True, kw_only=True):
