@@ -76,6 +76,7 @@ class BusLink:
             bus.renew(run.store, [self._id(label) for label in [*self._registered]])
         if is_last or now - self._looked >= _LOOK_SECONDS:
             self._looked = now
+            run.show_life()
             for alert in messages.alerts_of_run(run.store, run.id, run.state.run.alerts_seen):
                 text = alert.text if alert.kind == "drift" else f"{alert.kind}: {alert.text}"
                 run.record(

@@ -4,7 +4,7 @@ import dataclasses
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -196,6 +196,10 @@ class OwnedRun:
         is_cancelled = task and self.cancelled.intersection([task, task.partition("\0")[0]])
         return self.stopping.is_set() or bool(is_cancelled or is_halted)
 
+    def show_life(self) -> None:
+        with suppress(OSError):
+            runs.life_sign(self.state.run).touch()
+
     def now(self) -> int:
         with self.store.read() as tx:
             return tx.now
@@ -250,4 +254,7 @@ def owning(store: Store, run_id: str) -> Iterator[OwnedRun]:
             )
         runs.stop_flag(state.run).unlink(missing_ok=True)
         with closing(OwnedRun(store, state)) as run:
+            if at := runs.killed_at(state):
+                run.ledger.note_killed(at)
+            runs.life_sign(state.run).unlink(missing_ok=True)
             yield run
