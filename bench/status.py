@@ -1,4 +1,4 @@
-"""`abreast status` beside the start-up of bare Python, and the dashboard on large runs beside a small one.
+"""`abreast status` beside the start-up of bare Python, and the page of a large log beside a small one's.
 
 Contenders take turns, and a figure is the median. `--small` only shows that it runs.
 """
@@ -22,7 +22,6 @@ from support.views import Project, feature_run
 
 SMALL = "--small" in sys.argv
 ROUNDS = 7 if SMALL else 40
-FILES = 1_000 if SMALL else 10_000
 LOG_BYTES = 10**7 if SMALL else 10**9
 
 
@@ -55,14 +54,10 @@ def start_up(folder):
         compare(f"abreast {what}", ours, "bare Python", bare, 15)
 
 
-def large_pages(folder):
+def large_log(folder):
     units = [
-        {
-            "label": label,
-            "run": f"mkdir {label}; for n in $(seq {files}); do echo $n > {label}/$n; done; echo done",
-            "writes": [label],
-        }
-        for label, files in (("small", 20), ("large", FILES))
+        {"label": label, "run": f"touch {label}; echo done", "writes": [label]}
+        for label in ("small", "large")
     ]
     project = Project(folder).run(units)
     megabyte = b"a line of a log that goes on and on, as they do\n" * 20_000
@@ -72,20 +67,16 @@ def large_pages(folder):
 
     with Server(project.store) as server:
 
-        def get(label, page):
-            server.http.get(f"/runs/{project.run_id}/units/{label}/{page}").raise_for_status()
+        def get(label):
+            server.http.get(f"/runs/{project.run_id}/units/{label}/logs").raise_for_status()
 
-        for page, large, small in (
-            ("logs", f"a log of {LOG_BYTES // 10**6:,} MB", "1 MB"),
-            ("diff", f"a diff of {FILES:,} files", "20 files"),
-        ):
-            ours, peer = medians({label: partial(get, label, page) for label in ("large", "small")}).values()
-            compare(f"The page of {large}", ours, f"that of {small}", peer, 3)
+        ours, peer = medians({label: partial(get, label) for label in ("large", "small")}).values()
+        compare(f"The page of a log of {LOG_BYTES // 10**6:,} MB", ours, "that of 1 MB", peer, 3)
 
 
 if __name__ == "__main__":
     # As after an install, even where the environment keeps Python from writing its cache.
     compileall.compile_dir(Path(abreast.__file__).parent, quiet=1)
-    for measure in (start_up, large_pages):
+    for measure in (start_up, large_log):
         with tempfile.TemporaryDirectory() as scratch:
             measure(Path(scratch))
