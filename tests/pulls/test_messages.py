@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from abreast.pulls.proposals import stacks
+from abreast.pulls.splitting import stacks
 from abreast.runner.messages import combined, parse, under_template
 
 PLAIN = "csv: Add export\n\nWhy it is needed.\n\nTask: export\n\nAbreast-Unit: csv\n"

@@ -231,9 +231,9 @@ def try_to_land(
 
 
 def try_to_push(run: "OwnedRun", options: "Options") -> AbreastError | None:
-    from abreast.pulls.pushing import publish
+    from abreast.pulls.pushing import push_result
 
-    return _refusal_of(lambda: publish(run, options), "`abreast pr` pushes what is left.")
+    return _refusal_of(lambda: push_result(run, options), "`abreast pr` pushes what is left.")
 
 
 def _refusal_of(action: Callable[[], None], if_stopped: str) -> AbreastError | None:

@@ -112,7 +112,8 @@ def command(
 
 
 def _pushing(plan: "Plan", into: str | None, partial: bool) -> _running.Ending:
-    from abreast.pulls.pushing import Options, preflight
+    from abreast.pulls.pushing import Options
+    from abreast.pulls.target import preflight
 
     def push(run: "OwnedRun") -> AbreastError | None:
         if refusal := _running.try_to_push(run, Options(into=into, partial=partial)):

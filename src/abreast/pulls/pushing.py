@@ -1,20 +1,16 @@
 """Pushes a run's result, and opens or updates its pull requests. Each step is safe to repeat."""
 
-import shlex
-from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from abreast import forge, text
-from abreast.errors import AbreastError, InvalidInput
-from abreast.git import refs, remotes, trees
+from abreast import forge
+from abreast.git import refs, remotes
 from abreast.git.command import GitError
-from abreast.plan.model import Base, Plan
-from abreast.pulls import description
-from abreast.pulls.proposals import Proposal, Proposer
+from abreast.pulls import description, target
+from abreast.pulls.splitting import Part, Splitter
 from abreast.runner import landed, messages, publishing
 from abreast.runner.commands import upstream
 from abreast.runner.commands.land import NotLanded, fit_to_leave
@@ -37,13 +33,13 @@ class Options(NamedTuple):
 class _Push(NamedTuple):
     pull: PullRecord
     """As it will be once pushed."""
-    found: str | None
-    """Where its branch is on the remote."""
+    remote_tip: str | None
+    """Where its branch is on the remote now."""
     below: str | None
     """The branch that it is stacked on."""
 
 
-def publish(run: OwnedRun, options: Options) -> None:
+def push_result(run: OwnedRun, options: Options) -> None:
     """Every repository is checked, and every commit is made, before anything is pushed."""
     repos = fit_to_leave(run, "push", partial=options.partial, unverified=options.unverified)
     if not repos:
@@ -58,66 +54,17 @@ def publish(run: OwnedRun, options: Options) -> None:
             destination.send(push)
 
 
-def preflight(plan: Plan, into: str | None) -> None:
-    """Before a run that is to end in pull requests: what would refuse them then, whatever its work."""
-    try:
-        for base in (base for base in plan.bases if base.commit and plan.writers(base.repo)):
-            own_gates = any(unit.gates or unit.proves for unit in plan.writers(base.repo))
-            if not (plan.settings(base.repo).gates or own_gates):
-                raise InvalidInput(
-                    f"{base.repo} has no gates, and --pr pushes only verified work. Give one with"
-                    " --gate CMD or the key `gates`, or let `abreast init` propose some."
-                )
-            where = remotes.of_branch(Path(base.repo), base.branch)
-            _logged_in(Path(base.repo), where)
-            _tip_with_base(base, where.upstream, into or _usual_target(base))
-    except AbreastError as error:
-        raise InvalidInput(f"Nothing was started, since --pr would fail. {error.message}") from None
-
-
-def _logged_in(repo: Path, where: remotes.Remotes) -> forge.Forge:
-    try:
-        host = forge.connect(repo, where)
-        host.require_login()
-    except forge.ForgeError as error:
-        way_out = "To push without a pull request, use `abreast pr --push-only`."
-        raise forge.ForgeError(f"{error.message}\n{way_out}") from None
-    return host
-
-
-def _usual_target(base: Base) -> str:
-    if not base.branch:
-        raise NotLanded(f"The run's base in {base.repo} is no local branch. Name one with --into BRANCH.")
-    return remotes.upstream_name(Path(base.repo), base.branch)
-
-
-def _tip_with_base(base: Base, remote: str, into: str) -> str:
-    """Or the pull request would publish commits of the user's that they have kept to themselves."""
-    assert base.commit
-    path = Path(base.repo)
-    push = shlex.join(["git", "push", remote, f"{base.commit[:10]}:refs/heads/{into}"])
-    if not (target := remotes.tips(path, remote, [into]).get(into)):
-        raise NotLanded(f"{remote} has no branch {into}. Name one with --into BRANCH, or push it: {push}")
-    if unpushed := trees.commits_between(path, target, base.commit):
-        raise NotLanded(
-            f"The run's base has {text.count(len(unpushed), 'commit')} that {remote}/{into} lacks,"
-            f" which a pull request would publish: {text.some([commit[:10] for commit in unpushed])}."
-            f" Push it first ({push}), or name a branch that has it with --into BRANCH."
-        )
-    return target
-
-
 class Destination:
     """One repository's remote and forge. Making one checks that they can take the run's work."""
 
     def __init__(self, run: OwnedRun, repo: str, options: Options) -> None:
         self._run, self._repo, self._path, self._options = run, repo, Path(repo), options
         self._remotes = upstream.remotes_of(run, repo)
-        self._forge = None if options.push_only else _logged_in(self._path, self._remotes)
+        self._forge = None if options.push_only else target.logged_in(self._path, self._remotes)
         self._base = run.plan.base(repo)
         earlier = next((pull.into for pull in reversed(self._pulls.values()) if pull.head), None)
-        self._into = options.into or earlier or _usual_target(self._base)
-        self._target = _tip_with_base(self._base, self._remotes.upstream, self._into)
+        self._into = options.into or earlier or target.default_branch(self._base)
+        self._target = target.tip_containing_base(self._base, self._remotes.upstream, self._into)
 
     @property
     def _pulls(self) -> dict[str, PullRecord]:
@@ -126,37 +73,35 @@ class Destination:
     def prepare(self) -> list[_Push]:
         """Pushes nothing."""
         run, options = self._run, self._options
-        proposer = Proposer(run, self._repo, self._target, self._landed(), unverified=options.unverified)
+        splitter = Splitter(run, self._repo, self._target, self._landed(), unverified=options.unverified)
         is_each = options.each or any(pull.unit and pull.head for pull in self._pulls.values())
-        proposals = proposer.each() if is_each else proposer.whole()
-        pulls = {proposal.unit: self._pull_for(proposal) for proposal in proposals}
+        parts = splitter.each() if is_each else splitter.whole()
+        pulls = {part.unit: self._pull_for(part) for part in parts}
         branches = [pull.branch for pull in pulls.values()]
-        found = remotes.tips(self._path, self._remotes.push, branches, as_pushed_to=True)
+        remote_tips = remotes.tips(self._path, self._remotes.push, branches, as_pushed_to=True)
         publisher = publishing.Publisher(run.state, self._repo, options.template)
         pushes: dict[str | None, _Push] = {}
-        for proposal in proposals:
-            pull, below = pulls[proposal.unit], pushes[proposal.below].pull if proposal.below else None
-            if (tip := found.get(pull.branch)) and (pull.is_signed, pull.template) == (
-                publisher.signs,
-                publisher.template,
-            ):
+        for part in parts:
+            pull, below = pulls[part.unit], pushes[part.below].pull if part.below else None
+            tip = remote_tips.get(pull.branch)
+            if tip and (pull.is_signed, pull.template) == (publisher.signs, publisher.template):
                 publisher.reuse(tip)
-            start = below.head if below else proposal.start
+            start = below.head if below else part.start
             pull = replace(
                 pull,
                 into=self._into,
-                commits=tuple(proposal.commits),
+                commits=tuple(part.commits),
                 start=start,
-                head=self._published(publisher, proposal, start),
+                head=self._published(publisher, part, start),
                 is_signed=publisher.signs,
                 template=publisher.template,
             )
             self._require_no_other_commits(pull, tip)
-            pushes[proposal.unit] = _Push(pull, tip, below.branch if below else None)
-        run.record(publisher.event, *map(Noticed, self._remarks(proposals, set(branches))))
+            pushes[part.unit] = _Push(pull, tip, below.branch if below else None)
+        run.record(publisher.event, *map(Noticed, self._notices(parts, set(branches))))
         for pull in list(self._pulls.values()):
-            if is_each and proposals and not (pull.unit or pull.merged_into):
-                # Or it would pass for merged, once those that replace it are.
+            if is_each and parts and not (pull.unit or pull.merged_into):
+                # --each replaces this one. With its commits, it would count as merged once the new ones are.
                 self._record(replace(pull, commits=()))
         return list(pushes.values())
 
@@ -165,86 +110,82 @@ class Destination:
         if not any(pull.head for pull in self._pulls.values()):
             return landed.landed_commits(self._run.state, self._repo, [self._target])
         upstream.refresh(self._run, self._repo)
-        # Now it has all that was merged.
-        self._target = _tip_with_base(self._base, self._remotes.upstream, self._into)
+        # Read again, so that it has every merge that the forge has just reported.
+        self._target = target.tip_containing_base(self._base, self._remotes.upstream, self._into)
         commits = landed.landed_commits(self._run.state, self._repo, [self._target])
         for pull in self._pulls.values():
             if pull.commits and not pull.merged_into and commits.issuperset(pull.commits):
                 self._record(replace(pull, merged_into=self._into))
         return commits
 
-    def _pull_for(self, proposal: Proposal) -> PullRecord:
+    def _pull_for(self, part: Part) -> PullRecord:
         """Work that follows a merged pull request gets a new one."""
-        branch = stem = f"abreast/pr/{self._run.id}" + (f"-{proposal.unit}" if proposal.unit else "")
+        branch = stem = f"abreast/pr/{self._run.id}" + (f"-{part.unit}" if part.unit else "")
         numbers = count(2)
         while pull := self._pulls.get(branch):
             found = self._find(branch)
             is_merged = pull.merged_into or (found and found.state == "merged")
-            if not is_merged or proposal.commits.keys() <= set(pull.commits):
+            if not is_merged or part.commits.keys() <= set(pull.commits):
                 return pull
             branch = f"{stem}--{next(numbers)}"
-        return PullRecord(branch=branch, unit=proposal.unit, into=self._into)
+        return PullRecord(branch=branch, unit=part.unit, into=self._into)
 
     def _find(self, branch: str) -> forge.PullRequest | None:
         return self._forge.find(branch) if self._forge else None
 
-    def _published(self, publisher: publishing.Publisher, proposal: Proposal, start: str) -> str:
-        if proposal.unit is None:
-            return publisher.line(
-                [(proposal.replayed[c], label) for c, label in proposal.commits.items()], start
-            )
-        own = [publishing.message_of(self._path, commit) for commit in proposal.commits]
-        merged = [p for commit in proposal.commits for p in publishing.parents_of(self._path, commit)[1:]]
-        return publisher.commit(
-            proposal.verified, start, proposal.unit, messages.combined(proposal.unit, own), merged
-        )
+    def _published(self, publisher: publishing.Publisher, part: Part, start: str) -> str:
+        if part.unit is None:
+            return publisher.line([(part.replayed[c], label) for c, label in part.commits.items()], start)
+        own = [publishing.message_of(self._path, commit) for commit in part.commits]
+        merged = [p for commit in part.commits for p in publishing.parents_of(self._path, commit)[1:]]
+        return publisher.commit(part.verified, start, part.unit, messages.combined(part.unit, own), merged)
 
     def _require_no_other_commits(self, pull: PullRecord, tip: str | None) -> None:
         if tip and tip not in pull.sent and not refs.is_ancestor(self._path, pull.head, tip):
             remote, branch = self._remotes.push, pull.branch
             raise NotLanded(
                 f"Someone else has pushed to {branch} on {remote}, so nothing was pushed over that. The new,"
-                f" verified commit is {pull.head[:10]}. To join the two by hand: git switch -c joined"
+                f" verified commit is {pull.head[:10]}. To merge the two by hand: git switch -c joined"
                 f" {tip[:10]} && git merge {pull.head[:10]} && git push {remote} joined:{branch}"
             )
 
-    def _remarks(self, proposals: list[Proposal], branches: set[str]) -> list[str]:
-        remarks = [] if proposals else [f"all the work in {self._repo} is in {self._into} already"]
-        if any(proposal.start != self._target for proposal in proposals):
-            remarks.append(
-                f"{self._into} has moved on {self._remotes.upstream}. The work was verified on the run's"
-                " base, and not with those commits"
+    def _notices(self, parts: list[Part], branches: set[str]) -> list[str]:
+        notices = [] if parts else [f"all the work in {self._repo} is in {self._into} already"]
+        if any(part.start != self._target for part in parts):
+            notices.append(
+                f"{self._remotes.upstream}/{self._into} has new commits. The work was verified on the run's"
+                " base, and not with those"
             )
         for pull in self._pulls.values():
-            is_left = pull.head and not pull.merged_into and pull.branch not in branches
-            if is_left and (not (found := self._find(pull.branch)) or found.state == "open"):
-                remarks.append(f"{pull.url or pull.branch} is no longer part of the result, so close it")
-        return remarks
+            is_obsolete = pull.head and not pull.merged_into and pull.branch not in branches
+            if is_obsolete and (not (found := self._find(pull.branch)) or found.state == "open"):
+                notices.append(f"{pull.url or pull.branch} is no longer part of the result, so close it")
+        return notices
 
     def send(self, push: _Push) -> None:
-        pull, say = push.pull, self._sayer(push.pull)
+        pull = push.pull
         existing = self._find(pull.branch)
         if existing and existing.state != "open":
-            say(f"{existing.url} is {existing.state}, so it is left as it is")
+            self._say(pull, f"{existing.url} is {existing.state}, so it is left as it is")
             return
-        if push.found != pull.head and (push.found is None or push.found in pull.sent):
-            pull = self._push(pull, push.found)
-            say(f"pushed {pull.head[:10]} to {pull.branch} on {self._remotes.push}")
-        elif push.found != pull.head:
-            say(
-                f"{pull.branch} has other people's commits on top of the work. abreast has not verified those"
+        if push.remote_tip != pull.head and (push.remote_tip is None or push.remote_tip in pull.sent):
+            pull = self._push(pull, push.remote_tip)
+            self._say(pull, f"pushed {pull.head[:10]} to {pull.branch} on {self._remotes.push}")
+        elif push.remote_tip != pull.head:
+            self._say(
+                pull, f"{pull.branch} has other people's commits on top, which abreast has not verified"
             )
         self._record(pull)
         if self._forge:
-            self._describe(self._forge, pull, self._pulls[push.below] if push.below else None, existing)
+            self._open_or_update(self._forge, pull, self._pulls[push.below] if push.below else None, existing)
 
-    def _push(self, pull: PullRecord, found: str | None) -> PullRecord:
+    def _push(self, pull: PullRecord, remote_tip: str | None) -> PullRecord:
         sent = tuple(dict.fromkeys([*pull.sent, pull.head]))
         before = self._pulls.get(pull.branch) or replace(pull, commits=(), start="", head="")
-        # First, so that after a crash this commit does not pass for someone else's.
+        # Before the push, so that after a crash this commit is not mistaken for someone else's.
         self._record(replace(before, sent=sent, is_signed=pull.is_signed, template=pull.template))
         try:
-            remotes.push(self._path, self._remotes.push, pull.branch, pull.head, expected=found)
+            remotes.push(self._path, self._remotes.push, pull.branch, pull.head, expected=remote_tip)
         except GitError as error:
             self._record(replace(before, sent=sent))
             said = [error.message, "Fix that, and run `abreast pr` again."]
@@ -254,7 +195,7 @@ class Destination:
             raise NotLanded(" ".join(said)) from None
         return replace(pull, sent=sent)
 
-    def _describe(
+    def _open_or_update(
         self,
         host: forge.Forge,
         pull: PullRecord,
@@ -274,10 +215,10 @@ class Destination:
         else:
             verb = "up to date:"
         self._record(replace(pull, number=existing.number, url=existing.url))
-        self._sayer(pull)(f"{verb} {existing.url}")
+        self._say(pull, f"{verb} {existing.url}")
 
-    def _sayer(self, pull: PullRecord) -> Callable[[str], None]:
-        return lambda news: self._run.record(Noticed(news, pull.unit or ""))
+    def _say(self, pull: PullRecord, news: str) -> None:
+        self._run.record(Noticed(news, pull.unit or ""))
 
     def _record(self, pull: PullRecord) -> None:
         self._run.record(PullChanged(self._repo, pull))

@@ -10,7 +10,7 @@ from abreast.runner.messages import Message
 from abreast.runner.state.events import Published
 from abreast.runner.state.records import RunState
 
-HOW_TO_REWORD = "To word the commits otherwise, add --message TEMPLATE, such as 'feat({label}): {summary}'."
+HOW_TO_REWORD = "To change the commit messages, add --message TEMPLATE, such as 'feat({label}): {summary}'."
 
 
 def merges(state: RunState, repo: str) -> dict[str, str]:
@@ -31,13 +31,13 @@ def message_of(repo: Path, commit: str) -> Message:
 
 
 class Publisher:
-    """For one repository. `template` is one that the person has just given."""
+    """For one repository. `template` is from --message, and beats the one that is stored or configured."""
 
     def __init__(self, state: RunState, repo: str, template: str | None) -> None:
         style, self._record = state.plan.settings(repo).commit, state.repos[repo]
         self.template = template or self._record.template or (style.message if style else None)
         self.is_asked_for = bool(style or self.template)
-        """Whether `land` is to use it too."""
+        """`pr` always rewords and signs. `land` does only once `commit` or --message is set."""
         self.signs = committing.wants_signature(Path(repo))
         self._repo, self._base, self._given = Path(repo), state.plan.base(repo).commit, template
         self._made: dict[str, str] = {}
@@ -49,7 +49,7 @@ class Publisher:
         return Published(self._record.repo, self._made, self._given)
 
     def reuse(self, tip: str) -> None:
-        """Those of the run's published commits that are in this history are not made a second time."""
+        """Keeps the run's published commits that `tip` contains, since signing again would give new ids."""
         if self._record.published:
             listed = git(self._repo, "log", "--format=%H %T %P", f"{self._base}..{tip}", "--")
             rows = (line.split() for line in listed.splitlines())
@@ -63,7 +63,10 @@ class Publisher:
         message: Message | None = None,
         merged: Sequence[str] | None = None,
     ) -> str:
-        """A commit after `onto` with exactly the tree of `verified`, and by default its other parts."""
+        """A child of `onto` with exactly the tree of `verified`.
+
+        `message` and the further parents in `merged` default to those of `verified`.
+        """
         repo, tree = self._repo, trees.tree_of(self._repo, verified)
         own = parents_of(repo, verified)
         parents = [onto, *(own[1:] if merged is None else merged)]
@@ -76,13 +79,13 @@ class Publisher:
             text = committing.through_hook(repo, str(message))
         except committing.MessageRefused as error:
             raise committing.MessageRefused(f"{error.message} {HOW_TO_REWORD}") from None
-        is_fit = not self.signs and parents == own and text == committing.message_of(repo, verified)
-        made = verified if is_fit else committing.commit(repo, tree, parents, text, signed=self.signs)
+        can_keep = not self.signs and parents == own and text == committing.message_of(repo, verified)
+        made = verified if can_keep else committing.commit(repo, tree, parents, text, signed=self.signs)
         self._made[made] = verified
         return made
 
     def line(self, commits: Sequence[tuple[str, str]], onto: str) -> str:
-        """The same for commits that follow one another, each with its label. Returns the last."""
+        """Calls `commit` for each (verified commit, label), one on top of the other. Returns the last."""
         for verified, label in commits:
             onto = self.commit(verified, onto, label)
         return onto

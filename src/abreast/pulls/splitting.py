@@ -20,15 +20,17 @@ from abreast.text import some
 _MOST_SINGLE_TRIES = 4
 
 
-class Proposal(NamedTuple):
+class Part(NamedTuple):
+    """What one pull request will hold."""
+
     unit: str | None
     """None if it has the work of all units."""
     commits: dict[str, str]
     """The commits of the run's branch whose changes it adds, with their units' labels."""
     start: str
-    """The commit of the target branch that it starts from, or its stack does."""
+    """The commit of the target branch that it starts from. A stack has one for all its parts."""
     replayed: dict[str, str]
-    """For each of those, and of the proposals below it: the same change, made after `start`."""
+    """For each of `commits`, and those of the parts below: the same change, replayed on `start`."""
     below: str | None = None
     """The unit that it is stacked on."""
 
@@ -37,8 +39,8 @@ class Proposal(NamedTuple):
         return list(self.replayed.values())[-1]
 
 
-class Proposer:
-    """For one repository. `landed` are the run's commits whose changes the `target` commit has had."""
+class Splitter:
+    """For one repository. `landed` are the run's commits whose changes have reached the `target` commit."""
 
     def __init__(self, run: OwnedRun, repo: str, target: str, landed: Set[str], *, unverified: bool) -> None:
         self._run, self._repo, self._path = run, repo, Path(repo)
@@ -46,34 +48,36 @@ class Proposer:
         self._merges = publishing.merges(run.state, repo)
         self._landed, self._may_be_ungated = landed, unverified
 
-    def whole(self) -> list[Proposal]:
+    def whole(self) -> list[Part]:
         if not (commits := self._pending(set(self._merges.values()))):
             return []
         result, start = self._run.state.repos[self._repo], self._target if self._landed else self._base
         if result.checked and not self._landed:
-            return [Proposal(None, commits, start, {commit: commit for commit in commits})]
+            return [Part(None, commits, start, {commit: commit for commit in commits})]
         if isinstance(replayed := self._verified(set(result.merged), start), Failure):
             where = "On top of the part that has been merged" if self._landed else "On the result"
             raise _refusal(f"{where}, ", replayed, "Change that with `abreast revise`.")
-        return [Proposal(None, commits, start, replayed)]
+        return [Part(None, commits, start, replayed)]
 
-    def each(self) -> list[Proposal]:
+    def each(self) -> list[Part]:
         """Each comes after the one that it is stacked on."""
         order = list(dict.fromkeys(self._merges.values()))
         needs = {label: self._declared_needs(label) & set(order[:at]) for at, label in enumerate(order)}
         while True:
-            proposals: dict[str, Proposal] = {}
+            parts: dict[str, Part] = {}
             for label, stack in stacks(order, needs).items():
                 if not (commits := self._pending({label})):
                     continue
-                below = next((proposals[other] for other in reversed(stack) if other in proposals), None)
+                below = next((parts[other] for other in reversed(stack) if other in parts), None)
                 start = below.start if below else self._start_of({label, *stack})
                 if isinstance(replayed := self._verified({label, *stack}, start), Failure):
-                    needs[label] |= self._missing(label, set(stack), order[: order.index(label)], replayed)
+                    needs[label] |= self._undeclared_needs(
+                        label, set(stack), order[: order.index(label)], replayed
+                    )
                     break
-                proposals[label] = Proposal(label, commits, start, replayed, below.unit if below else None)
+                parts[label] = Part(label, commits, start, replayed, below.unit if below else None)
             else:
-                return list(proposals.values())
+                return list(parts.values())
 
     def _pending(self, labels: Set[str]) -> dict[str, str]:
         return {c: label for c, label in self._merges.items() if label in labels and c not in self._landed}
@@ -90,7 +94,9 @@ class Proposer:
             found |= new
         return found
 
-    def _missing(self, label: str, stack: set[str], earlier: list[str], failure: Failure) -> set[str]:
+    def _undeclared_needs(
+        self, label: str, stack: set[str], earlier: list[str], failure: Failure
+    ) -> set[str]:
         """The siblings without which it does not pass, though the plan does not say that it needs them."""
         others = [other for other in earlier if other not in stack]
         if failure.reason != "flaky":
@@ -106,7 +112,7 @@ class Proposer:
         raise _refusal(f"{label} can't have a pull request of its own: {where}, ", failure, way_out)
 
     def _guesses(self, label: str, others: list[str]) -> Iterator[list[str]]:
-        """Those that changed the same files, then the nearest one by one, then all."""
+        """Siblings to stack it on: those that changed the same files, each of the nearest, then all."""
         paths = self._paths_of(label)
         singles = [[other] for other in reversed(others[-_MOST_SINGLE_TRIES:])]
         guesses = [[other for other in others if paths & self._paths_of(other)], *singles, others]
@@ -125,7 +131,7 @@ class Proposer:
                     return made
                 replayed[commit] = tip = made
         verifier = run.verifier(self._repo)
-        verifier.state = state = _as_if(verifier.state, self._repo, labels, start, replayed)
+        verifier.state = state = _state_with_only(verifier.state, self._repo, labels, start, replayed)
         if not is_gated(state, state.repos[self._repo]) and not self._may_be_ungated:
             raise ungated(f"the work of {some(sorted(labels))} on its own", "push")
         suite = suite_for(state.plan, merged_units(state, self._repo))
@@ -135,7 +141,7 @@ class Proposer:
         plan, (parent, *merged) = self._run.plan, publishing.parents_of(self._path, commit)
         if parent == onto:
             return commit
-        # Of a branch unit, all that its history has must be in the tree, a sibling's commits included.
+        # A branch unit brings its whole history, so the tree must have any sibling's commits in that too.
         old, new = (merging.fork(self._path, onto, merged[0]), merged[0]) if merged else (parent, commit)
         assert old
         tree, conflicts = merge.around_regenerated(plan, self._path, old, onto, new)
@@ -163,7 +169,9 @@ def stacks(order: Sequence[str], needs: Mapping[str, Set[str]]) -> dict[str, lis
     return found
 
 
-def _as_if(state: RunState, repo: str, labels: Set[str], start: str, replayed: Mapping[str, str]) -> RunState:
+def _state_with_only(
+    state: RunState, repo: str, labels: Set[str], start: str, replayed: Mapping[str, str]
+) -> RunState:
     """The run as it would be had it begun at `start`, and merged only these."""
     units = dict(state.units)
     for label in labels:
