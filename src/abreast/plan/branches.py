@@ -8,31 +8,10 @@ from msgspec.structs import replace
 
 from abreast.errors import InvalidInput
 from abreast.git import refs, remotes
-from abreast.git.command import ask, git
+from abreast.git.command import ask
+from abreast.git.names import branch_first, branch_names, commit_of, full_name, resolve
 from abreast.plan.problems import Review, nearest, quoted
 from abreast.plan.units import Draft
-
-
-def reference(root: Path, name: str) -> str:
-    """Git prefers a tag to a branch of the same name, but only a branch can be landed on."""
-    is_branch = name != "HEAD" and ask(root, "show-ref", "--verify", f"refs/heads/{name}")
-    return f"refs/heads/{name}" if is_branch else name
-
-
-def commit_of(root: Path, name: str) -> str | None:
-    found = ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", name + "^{commit}")
-    return found if found and found.isalnum() else None
-
-
-def full_name(root: Path, name: str) -> str:
-    """Such as refs/heads/main. Empty for what is no ref."""
-    return ask(root, "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", name) or ""
-
-
-def branch_names(root: Path) -> list[str]:
-    """Local and remote, with abreast's own last."""
-    listed = git(root, "for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
-    return sorted(listed.split(), key=lambda branch: branch.startswith("abreast/"))
 
 
 def pin_branches(root: Path, base: str, drafts: list[Draft], review: Review) -> None:
@@ -40,7 +19,7 @@ def pin_branches(root: Path, base: str, drafts: list[Draft], review: Review) -> 
         if not (name := draft.unit.branch):
             continue
         line = draft.entry.line_of("branch")
-        if not (commit := commit_of(root, reference(root, name))):
+        if not (commit := resolve(root, name)):
             review.problem(
                 line, f"{quoted(name)} is not a branch, tag or commit in {root}.", _advice(root, name)
             )
@@ -62,9 +41,11 @@ def _advice(root: Path, name: str) -> str:
 
 
 def default_base(root: Path, names: Sequence[str]) -> str | None:
-    """HEAD, unless that is the work to verify, which must not set its own rules."""
+    """HEAD, or the main branch if HEAD is among the work to verify: work must not set its own rules."""
     commits = {
-        full_name(root, ref) or ref: commit_of(root, ref) for name in names for ref in [reference(root, name)]
+        full_name(root, ref) or ref: commit_of(root, ref)
+        for name in names
+        for ref in [branch_first(root, name)]
     }
     head, current = commit_of(root, "HEAD"), ask(root, "symbolic-ref", "--quiet", "HEAD")
     if not head:
@@ -81,9 +62,12 @@ def default_base(root: Path, names: Sequence[str]) -> str | None:
     if not any(commit and is_checked_out(ref, commit) for ref, commit in commits.items()):
         return "HEAD"
     main = next(
-        (name for name in _main_branches(root) if full_name(root, reference(root, name)) not in commits), None
+        (name for name in _main_branches(root) if full_name(root, branch_first(root, name)) not in commits),
+        None,
     )
-    is_on_main = main and head not in commits.values() and refs.is_ancestor(root, head, reference(root, main))
+    is_on_main = (
+        main and head not in commits.values() and refs.is_ancestor(root, head, branch_first(root, main))
+    )
     return "HEAD" if is_on_main else main
 
 

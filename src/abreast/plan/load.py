@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from abreast.git.command import GitError, ask, top_level
+from abreast.git.names import resolve
 from abreast.placeholders import refuse_placeholder
 from abreast.plan import branches, labels, settings_file
 from abreast.plan.adding import extended
@@ -186,7 +187,7 @@ def plan_from_branches(
             )
             raise review.fatal(None, message, "Name the branch that it is to merge into, with `--base`.")
         current = ask(root, "symbolic-ref", "--quiet", "--short", "HEAD")
-        if commit := branches.commit_of(root, branches.reference(root, base)):
+        if commit := resolve(root, base):
             source = settings_file.in_commit(root, commit, base)
             if "setup" not in flags and "setup" not in settings_file.read(root, source, review).nodes:
                 flags |= _usual_setup(root, commit, review)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from abreast.git.command import GitError, ask, common_dir, git, git_list, run_git
-from abreast.plan.branches import branch_names, commit_of, full_name, pin_branches, reference
+from abreast.git.names import branch_first, branch_names, commit_of, full_name
+from abreast.plan.branches import pin_branches
 from abreast.plan.model import SETTINGS_FILE, Base, Plan
 from abreast.plan.problems import Review, nearest, quoted
 from abreast.plan.scopes import file_patterns
@@ -165,7 +166,7 @@ def _check_distinct(repositories: dict[Path, list[Draft]], review: Review) -> No
 def _pin(root: Path, plan: Fields, drafts: list[Draft], review: Review) -> Base:
     name = plan.get("base", "HEAD")
     line = (drafts[0].entry if drafts[0].repo else plan).line_of("repo")
-    ref = reference(root, name)
+    ref = branch_first(root, name)
     commit = commit_of(root, ref)
     if commit is None:
         _explain_missing_base(root, name, plan.line_of("base") if plan.has("base") else line, review)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask, git_bytes
-from abreast.plan.branches import commit_of, full_name, reference
+from abreast.git.names import branch_first, full_name, resolve
 from abreast.runner import merge
 from abreast.runner.attempt.workspace import remove_stale_lock
 from abreast.runner.checks import static
@@ -23,7 +23,7 @@ def take(run: OwnedRun, label: str) -> None:
     repo, record, result = Path(unit.repo), state.units[label], state.repos[unit.repo]
     work = record.candidate.work or unit.branch_commit
     if record.kind == "retry":
-        work = commit_of(repo, reference(repo, unit.branch or ""))
+        work = resolve(repo, unit.branch or "")
     if not work or not ask(repo, "merge-base", _base(state, label), work):
         why = "has no history in common with the base" if work else "no longer exists"
         advice = f"Restore it, or go on without it: abreast resume --skip {label}"
@@ -31,7 +31,7 @@ def take(run: OwnedRun, label: str) -> None:
         return
     below = _stacked_on(state, label, work)
     candidate = Candidate(branch=f"{result.branch}-{label}", work=work, stacked_on=tuple(below))
-    _keep(run, label, f"{result.branch}-{label}", work)
+    _move_own_branch(run, label, f"{result.branch}-{label}", work)
     if refs.is_ancestor(repo, work, _base(state, label)):
         summary = "is in the base already"
         run.record(ev.Warned(f"{unit.branch} is in the base already, so it had nothing to verify."))
@@ -48,8 +48,8 @@ def inspect(run: OwnedRun, label: str, onto: str) -> Failure | None:
     return static.inspect(run.plan, unit, run.state.units[label])
 
 
-def mending(run: OwnedRun, repo: str) -> str | None:
-    """A branch that turns a red base green. It is still verified in full, like any other.
+def fix_for_red_base(run: OwnedRun, repo: str) -> str | None:
+    """The label of a branch that turns a red base green. It is still verified in full, like any other.
 
     Without one, or with agents to pay for, it is better to stop and say what the base lacks.
     """
@@ -58,7 +58,7 @@ def mending(run: OwnedRun, repo: str) -> str | None:
         return None
     for unit in plan.writers(repo):
         # Its newest commit, since a retry may be taking that meanwhile.
-        work = commit_of(path, reference(path, unit.branch or "")) or unit.branch_commit
+        work = resolve(path, unit.branch or "") or unit.branch_commit
         if not (base and work and ask(path, "merge-base", base, work)):
             continue
         tree, conflicts = merge.merged(plan, path, merge.measured(path, Candidate(work=work), base), base)
@@ -69,7 +69,7 @@ def mending(run: OwnedRun, repo: str) -> str | None:
     return None
 
 
-def explained(state: RunState, label: str, failure: Failure) -> Failure:
+def with_advice(state: RunState, label: str, failure: Failure) -> Failure:
     """For the branch's author, since no agent will fix it."""
     unit, candidate = state.plan.unit(label), state.units[label].candidate
     repo, base, ref = Path(unit.repo), _base(state, label), unit.branch or ""
@@ -79,22 +79,22 @@ def explained(state: RunState, label: str, failure: Failure) -> Failure:
             why = f"it conflicts with the base in {some(own)}"
             failure = replace(failure, why=why, conflicts=first_names(own))
         other = (state.plan.base(unit.repo).branch or base[:10]) if own else state.repos[unit.repo].branch
-        fix = f"Merge {other} into {ref}, and settle the conflict there."
+        fix = f"Merge {other} into {ref}, and resolve the conflict there."
     elif failure.rule.is_waivable:
         fix = f"If that is not meant, commit a fix to {ref}."
     elif failure.reason == "gate" and not refs.is_ancestor(repo, base, candidate.work or base):
         fix = f"It is behind the base, and was tested merged with that. {fix}"
     if (unit.branch_commit or "").startswith(ref):
         then = "That names one commit, so verify the fix in a new run."
-    elif full_name(repo, reference(repo, ref)).startswith("refs/remotes/"):
+    elif full_name(repo, branch_first(repo, ref)).startswith("refs/remotes/"):
         then = "After `git fetch`, --retry takes its newest commit."
     else:
         then = "--retry takes its newest commit."
     return replace(failure, advice=f"{failure.advice} {fix} {then}".strip())
 
 
-def unmerged_below(state: RunState, label: str) -> list[ev.Warned]:
-    """Once it has merged: the units that have not, though it brought their commits."""
+def stack_warnings(state: RunState, label: str) -> list[ev.Warned]:
+    """For a unit that has merged, and so brought in the commits of units below it that did not."""
     return [
         ev.Warned(
             f"{label} is stacked on {other}, so the result has the commits of both. They passed together."
@@ -109,7 +109,10 @@ def _base(state: RunState, label: str) -> str:
 
 
 def _stacked_on(state: RunState, label: str, work: str) -> dict[str, str]:
-    """By label, the newest commit that it has of each. Of two at one commit, the later is on top."""
+    """The units whose commits `work` contains, each with the newest of those.
+
+    Of two units at the same commit, the later in the plan is on top.
+    """
     unit, found = state.plan.unit(label), dict[str, str]()
     new = set(trees.commits_between(Path(unit.repo), _base(state, label), work))
     for other in state.plan.units:
@@ -134,7 +137,7 @@ def _summary(state: RunState, label: str, work: str, below: dict[str, str]) -> s
     return f"{commits}, on top of {some(list(below))}" if below else commits
 
 
-def _keep(run: OwnedRun, label: str, branch: str, work: str) -> None:
+def _move_own_branch(run: OwnedRun, label: str, branch: str, work: str) -> None:
     repo = Path(run.plan.unit(label).repo)
     if (found := refs.tip(repo, branch)) == work:
         return

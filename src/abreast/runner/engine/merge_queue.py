@@ -20,7 +20,7 @@ from abreast.runner.state.records import Failure, PendingMerge, RunState, Verdic
 def check_base(run: OwnedRun, repo: str) -> None:
     verdict = sandbox_choice.check_base(run, repo)
     if (failure := verdict.failure) and failure.reason == "base_red":
-        if label := branches.mending(run, repo):
+        if label := branches.fix_for_red_base(run, repo):
             warning = ev.Warned(f"{failure.why} Merging {label} makes it pass.")
             run.record(warning, ev.BaseChecked(repo, is_red=True))
         else:
@@ -75,7 +75,7 @@ def conclude(run: OwnedRun, repo: str, commits: dict[str, str | None], commit: s
     except GitError as error:
         run.record(ev.MergeRefused(repo, error.message))
     else:
-        notes = (note for label in commits for note in branches.unmerged_below(run.state, label))
+        notes = (note for label in commits for note in branches.stack_warnings(run.state, label))
         run.record(ev.Merged(repo), *notes)
 
 
@@ -125,7 +125,7 @@ def on_top(run: OwnedRun, label: str, commit: str, lane: int) -> str | Failure:
 def _reject(run: OwnedRun, label: str, verdict: Verdict) -> None:
     unit = run.plan.unit(label)
     if unit.branch and verdict.failure:
-        verdict = verdict._replace(failure=branches.explained(run.state, label, verdict.failure))
+        verdict = verdict._replace(failure=branches.with_advice(run.state, label, verdict.failure))
     run.record(ev.Rejected(label, verdict))
     run.record(*map(ev.Warned, changelogs.hints(run.state, unit.repo)))
 
