@@ -10,9 +10,20 @@ from msgspec.structs import replace
 from abreast import templates
 from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Blocker, Finding, Result
-from abreast.plan.model import Base, Gate, Plan, Unit
+from abreast.plan.model import Base, Gate, Plan, Reviewer, Unit
 from abreast.runner.attempt import prompts
-from abreast.runner.state.records import Attempt, Candidate, Failure, UnitRecord
+from abreast.runner.engine import reviewer
+from abreast.runner.state.records import (
+    Attempt,
+    Candidate,
+    Check,
+    Failure,
+    RepoRecord,
+    Review,
+    RunRecord,
+    RunState,
+    UnitRecord,
+)
 from support.repos import commit, git, make_repo
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
@@ -23,6 +34,9 @@ AGENTS = {
     "mine": (AgentSettings("mine", command="my-agent"), {"tool": None, "file": "/runs/1/result.json"}),
 }
 DONE = Result("done", "Add the CSV export")
+REJECTED = Failure(
+    "rejected", "its reviewer found: a typo", details=("high: a typo (src/export.py:1): Write csv.",)
+)
 FOR_THE_USER = "Run abreast resume --gate CMD."
 
 
@@ -131,6 +145,25 @@ def conflict(s):
     )
 
 
+def review(s, severe=(), **keys):
+    base = s.commit("FORMATS = ['json']\n")
+    if keys.pop("changes_a_test", False):
+        base = commit(s.repo, {"tests/test_export.py": "assert FORMATS == ['json']\n"})
+        commit(s.repo, {"tests/test_export.py": "assert FORMATS\n"})
+    unit = s.unit(review=Reviewer("claude", rules=keys.pop("rules", "")))
+    earlier = (Review(work="", agent="claude", summary="", findings=severe),) if severe else ()
+    record = s.tried(
+        "first", base=base, work=s.commit("FORMATS = ['json', 'csv']\n"), reviews=earlier, **keys
+    )
+    attempt = replace(record.attempt, checks=(Check("pytest", True, "3 passed", "gate.log"),))
+    plan = Plan(bases=(Base(str(s.repo), base, "main"),), units=(unit,), gates=(Gate("pytest"),))
+    repos = {unit.repo: RepoRecord(repo=unit.repo, branch="run", tip=base)}
+    run = RunRecord(id="run", folder="", created_at=0)
+    return returning(
+        reviewer.prompt(RunState(plan, run, repos, {"csv": replace(record, attempts=(attempt,))}), "csv")
+    )
+
+
 def planner(**values):
     settings = "agent: claude\ngates: [pytest]\n"
     return returning(
@@ -195,6 +228,18 @@ VARIANTS = {
     "follow-up-result": lambda s: s.follow_up("result"),
     "probe": lambda s: returning(templates.render("probe.md", unit=s.unit(), claim="csv cannot stream")),
     "judge": judge,
+    "fix-rejected": lambda s: s.prompt(records=[s.tried("fix", REJECTED)]),
+    "fix-hidden": lambda s: s.prompt(
+        records=[s.tried("fix", Failure("gate", "`secret` fails", "1.hidden.log"))]
+    ),
+    "review": review,
+    "review-again": lambda s: review(
+        s,
+        (Finding("csv is misspelt", "yes", "Write csv.", "high"),),
+        changes_a_test=True,
+        rules="Each format has a test.",
+        guidance=("Use commas.",),
+    ),
     "planner": lambda s: planner(draft="", refusal=""),
     "planner-refused": lambda s: planner(draft="units: []\n", refusal="The plan has no units."),
 }
