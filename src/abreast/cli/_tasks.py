@@ -57,10 +57,10 @@ class Sources(NamedTuple):
     trusted: tuple[str, ...]
 
     @classmethod
-    def out_of(cls, values: dict[str, Any]) -> "Sources":
+    def pop_from(cls, values: dict[str, Any]) -> "Sources":
         return cls(*(values.pop(name) for name in cls._fields))
 
-    def require_these_or(self, plan: str | None, example: str) -> None:
+    def require_tasks_or_plan(self, plan: str | None, example: str) -> None:
         if bool(plan) == bool(self.prompts or self.lists or self.issues):
             raise click.UsageError(
                 f'Give either a plan, as in `{example}`, or each task as -p "TEXT".'
@@ -68,19 +68,19 @@ class Sources(NamedTuple):
             )
 
     def read(self, run: "Plan | None" = None) -> list["str | Task"]:
-        """All their tasks, but for those that `run` has. It may wait for the user, so hold no lock."""
+        """All their tasks, except those that `run` has. It may wait for the user, so hold no lock."""
         tasks = _from_lists(self.lists) if self.lists else []
-        if run and (known := len(tasks) - len(new_to(run, tasks))):
+        if run and (known := len(tasks) - len(not_yet_in(run, tasks))):
             _say(f"The run has {known:,} of them already.")
         if self.issues:
             try:
                 tasks += _from_issues(self.issues, self.trusted, run)
             except AbreastError as error:
-                raise InvalidInput(error.message) from None  # Its own exit code would say "blocked".
-        return at_least_one([*self.prompts, *(new_to(run, tasks) if run else tasks)])
+                raise InvalidInput(error.message) from None  # Exit with 2, since 1 means a blocked run.
+        return at_least_one([*self.prompts, *(not_yet_in(run, tasks) if run else tasks)])
 
-    def paced(self, plan: "Plan", run: "Plan | None" = None) -> "Plan":
-        """With a limit on its agents if nobody set one. Those who type each task know how many there are."""
+    def limit_jobs(self, plan: "Plan", run: "Plan | None" = None) -> "Plan":
+        """A list may hold hundreds of tasks, so unlike those of -p, they do not all start at once."""
         from msgspec.structs import replace
 
         from abreast.plan.model import Limits
@@ -93,9 +93,9 @@ class Sources(NamedTuple):
         return replace(plan, starts_all=False, limits=replace(plan.limits, writers=writers))
 
 
-def new_to(run: "Plan", tasks: Sequence["str | Task"]) -> list["str | Task"]:
+def not_yet_in(run: "Plan", tasks: Sequence["str | Task"]) -> list["str | Task"]:
     """Without the items and issues that are units already. A typed task may be meant twice."""
-    prompts, issues = {(unit.prompt or "").strip() for unit in run.units}, _issues_of(run)
+    prompts, issues = {(unit.prompt or "").strip() for unit in run.units}, _issue_numbers(run)
     return [
         task
         for task in tasks
@@ -138,7 +138,7 @@ def _from_issues(typed: Sequence[str], trusted: Sequence[str], run: "Plan | None
         forge,
         references,
         trusted=trusted,
-        taken=_issues_of(run) if run else set(),
+        taken=_issue_numbers(run) if run else set(),
         say=_say,
         confirm=_confirm if can_ask else None,
     )
@@ -151,7 +151,7 @@ def _repo(run: "Plan | None") -> Path | None:
     return Path(run.bases[0].repo) if run and len(run.bases) == 1 else top_level(Path.cwd())
 
 
-def _issues_of(run: "Plan") -> set[int]:
+def _issue_numbers(run: "Plan") -> set[int]:
     repo = str(_repo(run))
     return {unit.issue.number for unit in run.units if unit.issue and unit.repo == repo}
 

@@ -34,8 +34,8 @@ def command(
       abreast add --issue 14
       abreast add more.yaml
     """
-    sources = _tasks.Sources.out_of(options)
-    sources.require_these_or(path, "abreast add more.yaml")
+    sources = _tasks.Sources.pop_from(options)
+    sources.require_tasks_or_plan(path, "abreast add more.yaml")
     if path and (agent or model or allow_test_changes or reviewed or best_of):
         raise click.UsageError(
             "--agent, --model, --allow-test-changes, --review and --best-of go with -p."
@@ -57,7 +57,7 @@ def command(
             plan = add_plan(state.plan, file, finished)
         else:
             # Another `add` may have come first.
-            new = _tasks.at_least_one(_tasks.new_to(state.plan, tasks))
+            new = _tasks.at_least_one(_tasks.not_yet_in(state.plan, tasks))
             plan = add_prompts(
                 state.plan,
                 new,
@@ -67,7 +67,7 @@ def command(
                 reviewed=reviewed,
                 best_of=best_of,
             )
-            plan = sources.paced(plan, state.plan)
+            plan = sources.limit_jobs(plan, state.plan)
         labels = [unit.label for unit in plan.main_units if unit.label not in state.units]
         said.append(f"Added {some(labels, 12)}.")
         if not file and plan.overlap in ("refuse", "serialize"):

@@ -80,8 +80,8 @@ def command(
       abreast run --issue 12 --from TODO.md --pr
       abreast run plan.yaml --land
     """
-    sources = _tasks.Sources.out_of(options)
-    sources.require_these_or(path, "abreast run plan.yaml")
+    sources = _tasks.Sources.pop_from(options)
+    sources.require_tasks_or_plan(path, "abreast run plan.yaml")
     for name, (option, key) in _PLAN_KEYS.items():
         if path and options[name]:
             raise click.UsageError(f"{option} goes with -p. In a plan, use the key `{key}`.")
@@ -102,7 +102,7 @@ def command(
         else:
             copy = options.pop("copy")
             plan = plan_from_prompts(sources.read(), folder=Path.cwd(), workers=workers, **options)
-            plan = sources.paced(_running.copying_too(plan, copy))
+            plan = sources.limit_jobs(_running.copying_too(plan, copy))
         plan = _running.with_workers(plan, workers, is_plain_allowed)
         if pr:
             ending = _pushing(plan, into, partial)

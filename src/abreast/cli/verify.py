@@ -10,8 +10,8 @@ from abreast.cli import _running
 @click.argument("refs", metavar="REF...", nargs=-1, required=True)
 @click.option("--base", metavar="REF", help="What to merge them with. Its abreast.yaml sets the rules.")
 @click.option("--allow-test-changes", is_flag=True, help="The branches may change tests and snapshots.")
-@click.option("--gate", "gates", multiple=True, metavar="CMD", help="In place of the base's gates.")
-@click.option("--setup", multiple=True, metavar="CMD", help="In place of the base's setup.")
+@click.option("--gate", "gates", multiple=True, metavar="CMD", help="Replaces the base's gates.")
+@click.option("--setup", multiple=True, metavar="CMD", help="Replaces the base's setup.")
 @_running.sandbox_option
 @click.option("--land", is_flag=True, help="If all pass, move the base's branch to the result.")
 @_running.landing_options
@@ -28,8 +28,8 @@ def command(
     """Check branches that were made anywhere, and start no agent.
 
     They are merged with the base and each other, and must pass your gates in a clean tree, with the tests
-    protected. The base is what is checked out, or the main branch if that is the work to verify. Exits with
-    0 (ready), 1 (blocked), 2 (refused) or 130 (interrupted).
+    protected. The base is what is checked out, unless you are verifying that: then it is the main branch.
+    Exits with 0 (ready), 1 (blocked), 2 (refused) or 130 (interrupted).
 
     \b
     Examples:

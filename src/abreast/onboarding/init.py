@@ -62,7 +62,7 @@ def _add_settings_and_plan(changes: Changes, agent: str) -> None:
         changes.edit(
             SETTINGS_SCHEMA_FILE,
             lambda _text: schema_text(of_settings=True),
-            summary=f"that of {SETTINGS_FILE}",
+            summary=f"the schema of {SETTINGS_FILE}",
         )
 
 

@@ -41,7 +41,7 @@ def starter_settings(proposal: Proposal) -> str:
 
 
 def starter_plan(proposal: Proposal | None, agent: str | None) -> str:
-    """Each is None where abreast.yaml says it."""
+    """`proposal` and `agent` are None where abreast.yaml has those settings."""
     parts = [agent and settings_yaml(Proposal(), AgentSettings(agent)), proposal and _commands(proposal)]
     return templates.render("plan-starter.yaml", schema=SCHEMA_FILE, parts=list(filter(None, parts)))
 

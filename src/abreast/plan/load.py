@@ -43,7 +43,7 @@ class PlanFile(NamedTuple):
 
 def load_plan(path: str, *, correcting: Plan | None = None, workers: str | None = None) -> Plan:
     """The plan that corrects a run's gets the abreast.yaml which that run began with, and its workers."""
-    sources = settings_file.kept(correcting.settings_files) if correcting else None
+    sources = settings_file.as_stored(correcting.settings_files) if correcting else None
     if correcting and workers is None:
         workers = correcting.workers or NONE
     plan = plan_from_text(*read_plan(path), sources=sources, workers=workers)

@@ -14,7 +14,7 @@ from abreast.plan.problems import LineIn, PlanRefused, Review, quoted
 from abreast.plan.shapes import Fields
 from abreast.text import some
 
-_OF_A_REPOSITORY = ("base", *RepoSettings.__struct_fields__)
+_PER_REPOSITORY_KEYS = ("base", *RepoSettings.__struct_fields__)
 
 
 class Source(NamedTuple):
@@ -58,7 +58,7 @@ def in_commit(root: Path, commit: str, called: str) -> Source | None:
     raise Review(name).fatal(None, message, "Commit them there as a plain file.")
 
 
-def kept(files: Mapping[str, SettingsFile]) -> dict[str, Source]:
+def as_stored(files: Mapping[str, SettingsFile]) -> dict[str, Source]:
     """As they were when a run began. By now the checkout's may have a unit's changes."""
     return {
         repo: Source(f"{file.name} (as the run began)", file.text.encode()) for repo, file in files.items()
@@ -66,7 +66,7 @@ def kept(files: Mapping[str, SettingsFile]) -> dict[str, Source]:
 
 
 def changed_since(files: Mapping[str, SettingsFile]) -> list[str]:
-    """The paths of those that now say something else."""
+    """The paths of the files that have changed since the run stored them."""
     changed = []
     for repo, file in files.items():
         with suppress(PlanRefused):
@@ -105,7 +105,9 @@ def read(root: Path, source: Source | None, review: Review) -> Fields:
     review.problems |= own.problems
     for note in own.notes:
         review.note(f"{source.name}: {note}")
-    fields = (not tree.blank and format.SETTINGS.read(_placed(tree, source.name), "", review)) or Fields()
+    fields = (
+        not tree.blank and format.SETTINGS.read(_naming_file(tree, source.name), "", review)
+    ) or Fields()
     hidden_gates.anchor_folders(fields, root)
     typed = fields.values.pop("repo", ".")
     if not Path(os.path.realpath(root / os.path.expanduser(typed))).is_relative_to(root):
@@ -136,9 +138,9 @@ def settings_under(
         standing = read(root, source, review)
         if not (source and standing.nodes):
             continue
-        merged = _overlaid(standing, plan, _OF_A_REPOSITORY if is_sweep else standing.nodes)
-        used = _taken(standing, plan)
-        if is_sweep and (ignored := [key for key in used if key.split(".")[0] not in _OF_A_REPOSITORY]):
+        merged = _overlaid(standing, plan, _PER_REPOSITORY_KEYS if is_sweep else standing.nodes)
+        used = _keys_left_to_file(standing, plan)
+        if is_sweep and (ignored := [key for key in used if key.split(".")[0] not in _PER_REPOSITORY_KEYS]):
             review.note(
                 f"With several repositories, keys for the whole run come only from the plan. So {source.name}"
                 f" does not set {some(list(map(quoted, ignored)), 20)}."
@@ -165,8 +167,7 @@ def _overlaid(standing: Fields, plan: Fields, keys: Collection[str]) -> Fields:
     return merged
 
 
-def _taken(standing: Fields, plan: Fields) -> list[str]:
-    """The keys that the plan leaves to the file."""
+def _keys_left_to_file(standing: Fields, plan: Fields) -> list[str]:
     keys = []
     for key, node in standing.nodes.items():
         if key in ("limits", "agents") and isinstance(node.value, dict):
@@ -177,13 +178,13 @@ def _taken(standing: Fields, plan: Fields) -> list[str]:
     return keys
 
 
-def _placed(node: Node, file: str) -> Node:
+def _naming_file(node: Node, file: str) -> Node:
     """With lines that name the file, since its values are checked together with the plan's."""
     value = node.value
     if isinstance(value, list):
-        value = [_placed(item, file) for item in value]
+        value = [_naming_file(item, file) for item in value]
     elif isinstance(value, dict):
-        value = {key: _placed(item, file) for key, item in value.items()}
+        value = {key: _naming_file(item, file) for key, item in value.items()}
     return Node(value, LineIn(node.line or 1, file), node.blank)
 
 

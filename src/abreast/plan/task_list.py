@@ -123,7 +123,7 @@ def _not_utf8(data: bytes, at: int, name: str) -> InvalidInput:
 
 def _tree(lines: Sequence[str], name: str) -> SyntaxTreeNode:
     text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(lines))
-    text = "\n".join(_evenly_indented(map(_as_meant, text.split("\n"))))
+    text = "\n".join(_evenly_indented(map(_with_strict_bullet, text.split("\n"))))
     parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_DEPTH + 4})
     tokens = parser.disable(["reference", "inline"]).parse(text)
     for token in tokens:
@@ -135,7 +135,7 @@ def _tree(lines: Sequence[str], name: str) -> SyntaxTreeNode:
     return SyntaxTreeNode(tokens)
 
 
-def _as_meant(line: str) -> str:
+def _with_strict_bullet(line: str) -> str:
     """Strict Markdown sees no item in `-[ ] a` or `• a`, nor right below `<details>`."""
     if start := _ITEM_START.match(line):
         return f"{start[1]}- {line[start.end() :]}"
