@@ -7,17 +7,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git.command import git, git_bytes
+from abreast.plan import commit_template
 from abreast.plan.model import Unit
 from abreast.runner.state.records import RunState
 from abreast.text import clip, one_line, plain
 
-_LINE = 72
+_WIDTH = 72
 _MOST_COMMITS, _MOST_CHARACTERS = 200, 10_000
 _TRAILER = re.compile(r"(?:[A-Za-z][\w-]*|BREAKING CHANGE): \S.*(?:\n[ \t].*)*")
 _REFERENCE = re.compile(r"[A-Za-z][\w -]* [\w./-]*#\d+.*")
 _TYPES = "build|chore|ci|docs|feat|fix|perf|refactor|revert|style|test"
 _CONVENTIONAL = re.compile(rf"(?:{_TYPES})(?:\([^()\n]*\))?!?: ")
-_OURS = ("Save the work of ", "What it has merged in")
+_SAVED = "Save the work of "
+MERGED_IN = "What it has merged in"
+_OURS = (_SAVED, MERGED_IN)
+"""How the messages start of the commits that abreast adds to a unit's own."""
 
 
 class Message(NamedTuple):
@@ -40,6 +44,10 @@ def parse(text: str) -> Message:
     return Message(subject, _paragraphs([body, references]), tuple(filter(_TRAILER.fullmatch, entries)))
 
 
+def of_saved_work(label: str) -> str:
+    return f"{_SAVED}{label}\n\nAs it was left, not verified.\n"
+
+
 def of_unit(state: RunState, unit: Unit) -> str:
     record, ours = state.units[unit.label], (f"Abreast-Run: {state.run.id}", f"Abreast-Unit: {unit.label}")
     if unit.branch:
@@ -50,16 +58,16 @@ def of_unit(state: RunState, unit: Unit) -> str:
     summary = next(filter(_CONVENTIONAL.match, [summary, *(each.subject for each in own)]), summary)
     # A label that was made from the task's first words is long, and the trailer has it too.
     labelled = f"{unit.label}: {summary}"
-    subject = summary if len(labelled) > _LINE or _CONVENTIONAL.match(summary) else labelled
+    subject = summary if len(labelled) > _WIDTH or _CONVENTIONAL.match(summary) else labelled
     theirs = [part for each in own for part in (each.subject, each.body) if part != summary]
     paragraphs = [
-        _filled(summary if len(subject) > _LINE else ""),
+        _wrapped(summary if len(subject) > _WIDTH else ""),
         clip(_paragraphs(dict.fromkeys(theirs)), _MOST_CHARACTERS),
-        *(_filled(f"Then: {fix}") for fix in later if fix != summary),
-        _filled(clip(plain(_asked(state, unit)).strip(), 1000)),
+        *(_wrapped(f"Then: {fix}") for fix in later if fix != summary),
+        _wrapped(clip(plain(_what_was_asked(state, unit)).strip(), 1000)),
     ]
     trailers = [line for each in own for line in each.trailers if not line.lower().startswith("abreast-")]
-    return str(Message(clip(subject, _LINE), _paragraphs(paragraphs), (*trailers, *ours)))
+    return str(Message(clip(subject, _WIDTH), _paragraphs(paragraphs), (*trailers, *ours)))
 
 
 def combined(label: str, messages: Sequence[Message]) -> Message:
@@ -78,8 +86,7 @@ def under_template(template: str, label: str, message: Message) -> Message:
     summary = _summary(label, message)
     if _CONVENTIONAL.match(summary):
         template = re.sub(r"^[^\s:]+: (?=.*\{summary\})", "", template)
-    values = {"label": label, "summary": summary, "body": message.body}
-    filled = re.sub(r"\{(label|summary|body)\}", lambda found: values[found[1]], template)
+    filled = commit_template.fill(template, label=label, summary=summary, body=message.body)
     made = parse(re.sub(r"\n{3,}", "\n\n", filled))
     # What looks like a trailer at the end of the body, as `Task: …` does, is not one.
     if template.rstrip().endswith("{body}"):
@@ -91,7 +98,7 @@ def _summary(label: str, message: Message) -> str:
     return message.subject.removeprefix(f"{label}: ")
 
 
-def _asked(state: RunState, unit: Unit) -> str:
+def _what_was_asked(state: RunState, unit: Unit) -> str:
     """No text of an issue or a comment, since a forge obeys words such as `closes #3` and `[skip ci]`."""
     record = state.units[unit.label]
     if record.commits and record.guidance:
@@ -111,7 +118,7 @@ def _own_messages(state: RunState, unit: Unit) -> list[Message]:
     commits = [(head.split(), text) for head, _, text in (entry.partition("\n") for entry in listed)]
     if all(text.startswith(_OURS) for _, text in commits):
         return []
-    # Where it had a tree of the run's own, it started over: what it had said until then no longer holds.
+    # A commit with the tree of one on the run's branch is a fresh start. Messages before it are out of date.
     line = ("--first-parent", f"--max-count={len(result.merged) + _MOST_COMMITS}", "--format=%T", result.tip)
     starts, reached, found = set(git(repo, "log", *line, "--").split()), {record.candidate.work}, []
     for (commit, tree, *parents), text in commits:
@@ -122,8 +129,8 @@ def _own_messages(state: RunState, unit: Unit) -> list[Message]:
     return found[::-1]
 
 
-def _filled(text: str) -> str:
-    return "\n".join(textwrap.fill(line, _LINE) for line in text.splitlines())
+def _wrapped(text: str) -> str:
+    return "\n".join(textwrap.fill(line, _WIDTH) for line in text.splitlines())
 
 
 def _paragraphs(parts: Iterable[str]) -> str:

@@ -12,7 +12,7 @@ from abreast.checkout import cloning
 from abreast.git import merging, private_work, refs, trees, unclear, worktrees
 from abreast.git.command import GitError, ask, git, git_folder
 from abreast.globs import Scope
-from abreast.runner import merge
+from abreast.runner import merge, messages
 from abreast.runner.attempt import holding
 from abreast.runner.attempt.worktree import Contents, Worktree
 from abreast.runner.checks import static
@@ -305,7 +305,7 @@ class Workspace:
         parents = list(dict.fromkeys(filter(None, [self._work, *history])))
         if len(parents) > 1:
             parents = (ask(repo, "merge-base", "--independent", *parents) or " ".join(parents)).split()
-        message = f"Save the work of {self._label}\n\nAs it was left, not verified.\n"
+        message = messages.of_saved_work(self._label)
         if len(parents) == 1 and trees.tree_of(repo, parents[0]) == tree:
             work = parents[0]
         else:
@@ -336,7 +336,7 @@ class Workspace:
         if (fork := ask(self._repo, "merge-base", base, shared)) == base:
             return shared
         tree, conflicts = merging.merge(self._repo, fork or base, base, shared)
-        return base if conflicts else trees.commit(self._repo, tree, [base, shared], "What it has merged in")
+        return base if conflicts else trees.commit(self._repo, tree, [base, shared], messages.MERGED_IN)
 
     def _move_branch(self) -> None:
         """After the record: a branch that is ahead of it would pass for commits of the agent's."""

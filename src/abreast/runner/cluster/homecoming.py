@@ -13,6 +13,7 @@ from abreast.agents.result import Outcome, Progress
 from abreast.errors import AbreastError
 from abreast.git import private_work, refs, trees, worktrees
 from abreast.git.command import ask, git
+from abreast.runner import messages
 from abreast.runner.attempt.workspace import remove_stale_lock
 from abreast.runner.cluster import parcels
 from abreast.runner.cluster.desk import Bus, Desk
@@ -164,7 +165,7 @@ class AttemptDesk(_UnitDesk):
             commit = new.work
             if before and not refs.is_ancestor(self._repo, before, commit):
                 # So every snapshot stays in its history, and the branch only ever moves forward.
-                message = f"Save the work of {self._label}\n\nAs it was left, not verified.\n"
+                message = messages.of_saved_work(self._label)
                 commit = trees.commit(
                     self._repo, trees.tree_of(self._repo, commit), [commit, before], message
                 )
