@@ -181,3 +181,22 @@ def test_a_growing_log_holds_still_for_a_reader_who_has_scrolled_up(browser, tmp
         project.release("cue-1")
         expect(log).to_contain_text("line 8999 ")
         expect(page.locator("#end")).to_be_in_viewport()
+
+
+@pytest.mark.full
+def test_a_long_label_and_its_command_fit_a_phone(browser, tmp_path):
+    label = "migrate_the_customer_billing_address_validation_service"
+    asks = says("Stopped", "blocked", blocker={"kind": "decision", "claim": "Which rate?"})
+    project = Project(tmp_path).run([{"label": label, "prompt": "Ask.", "writes": ["src"], "script": asks}])
+    run = f"/runs/{project.run_id}"
+    # A card hides what overflows it, so the page would not scroll.
+    cut_off = "all => all.filter((each) => each.getBoundingClientRect().right > innerWidth).length"
+    with (
+        Server(project.store) as server,
+        watched_page(browser, server.url, **LOOKS["dark and narrow"]) as page,
+    ):
+        for address in ("/", "/bus", f"{run}/events", f"{run}/units/{label}", run):
+            page.goto(server.url + address)
+            assert page.locator("main :not(svg *)").evaluate_all(cut_off) == 0, address
+        for word in ("--answer", project.run_id):
+            assert page.locator(".command").get_by_text(word, exact=True).bounding_box()["height"] < 30

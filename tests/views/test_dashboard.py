@@ -59,6 +59,7 @@ def test_a_red_base_is_told_once_with_its_log_and_its_way_on(tmp_path, visitor):
     client = visitor(project.store)
     page = client.get(f"/runs/{project.run_id}")
     assert "The run needs you base_red" in words(page)
+    assert "needs you: base_red" in words(client.get("/"))
     log = follow(client, page, "Open the log")
     assert "\nno db</pre>" in log.text and "Log of the cause of base_red" in words(log)
     assert f"abreast resume {project.run_id} --setup CMD" in words(follow(client, page, "a"))

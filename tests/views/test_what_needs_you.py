@@ -22,6 +22,7 @@ from abreast.store import open_store
 from abreast.text import plain
 from abreast.views import run_list
 from abreast.views.text import report as text_report
+from abreast.views.text import runs as text_runs
 from support.pages import words
 from support.repos import wait_until
 from support.servers import Server
@@ -178,7 +179,7 @@ def test_a_run_that_needs_you_is_on_the_first_page_however_old_it_is(tmp_path, v
                 ledger.insert(tx, state)
                 tx.execute("INSERT INTO run_links VALUES ('', ?, ?, '')", state.run.id, number)
         links = [runs.Link(f"run-{number}", location) for number in range(30)]
-        lines = run_list.needs(run_list.in_need(links, lambda _: store))
+        lines = text_runs.needs(run_list.in_need(links, lambda _: store))
     assert [plain(line) for line in lines] == ["Needs you:", "  tax — abreast status run-0"]
     page = visitor(location).get("/")
     assert re.findall(r'id="need-([^"]*)', page.text) == ["run-0"] and 'id="run-run-0"' not in page.text
@@ -255,5 +256,5 @@ def test_a_browser_never_gets_raw_json(asking):
     with Server(asking.store) as server:
         assert asking.run_id in words(server.http.get("/runs"))
         lost = server.http.get(f"/runs/{asking.run_id}/units", headers={"Accept": "text/html,*/*"})
-        assert lost.status_code == 404 and "There is no page at this address" in lost.text
+        assert lost.status_code == 404 and "<p>Nothing is here." in lost.text
         assert server.http.get("/nope").json()["error"]["code"] == "NO_MATCH"

@@ -24,6 +24,7 @@ def command(limit: int, as_json: bool) -> None:
     """
     from abreast.runner.state.runs import links
     from abreast.views import run_list
+    from abreast.views.text import runs as text_runs
     from abreast.views.text import terminal
 
     known = links()
@@ -35,8 +36,8 @@ def command(limit: int, as_json: bool) -> None:
     elif not known:
         click.echo("There is no run here yet. Start one with `abreast run`, or try `abreast demo`.", err=True)
     else:
-        terminal.echo("\n".join(run_list.table(listed)))
+        terminal.echo("\n".join(text_runs.table(listed)))
         if len(known) > limit:
             click.echo(f"… and {len(known) - limit} older: abreast runs -n {len(known)}", err=True)
         if in_need:
-            terminal.echo("\n".join(["", *run_list.needs(in_need)]))
+            terminal.echo("\n".join(["", *text_runs.needs(in_need)]))

@@ -24,10 +24,13 @@ def build(
         middleware.append(Middleware(RateLimit, rate_limit))
 
     async def refuse(request: Request, error: Exception) -> Response:
-        is_missing = isinstance(error, HTTPException) and error.status_code == 404
-        if is_missing and "text/html" in request.headers.get("accept", ""):
-            return dashboard.not_found(workers.toolbox.repository_store, request)
-        return await _refuse(request, error)
+        refusal = _explained(error)
+        answer = answers.refusal(request.scope["path"], refusal, getattr(error, "headers", None))
+        is_for_a_page = "text/html" in request.headers.get("accept", "") and request.method == "GET"
+        if is_for_a_page and answer.status_code in (404, 500):
+            store = workers.toolbox.repository_store
+            return dashboard.failure(store, request, answer.status_code, refusal.message)
+        return answer
 
     return Starlette(
         routes=[
@@ -41,21 +44,16 @@ def build(
     )
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
-    headers = getattr(error, "headers", None)
+def _explained(error: Exception) -> AbreastError:
     match error:
         case AbreastError():
-            refusal = error
+            return error
         case ClientDisconnect():
-            refusal = AbreastError("The body was cut short. Send it again.", code="INVALID_INPUT")
+            return AbreastError("The body was cut short. Send it again.", code="INVALID_INPUT")
         case HTTPException(status_code=405):
-            refusal = AbreastError("Use a method that the Allow header lists.", code="METHOD_NOT_ALLOWED")
+            return AbreastError("Use a method that the Allow header lists.", code="METHOD_NOT_ALLOWED")
         case HTTPException(status_code=404):
-            refusal = AbreastError("Nothing is here. /v1/openapi.json lists the routes.", code="NO_MATCH")
+            return AbreastError("Nothing is here. /v1/openapi.json lists the routes.", code="NO_MATCH")
         case HTTPException():
-            refusal = AbreastError(error.detail, code="INVALID_INPUT")
-        case _:
-            refusal = AbreastError(
-                "abreast has a bug. The server's log has its trace.", code="INTERNAL_ERROR"
-            )
-    return answers.refusal(request.scope["path"], refusal, headers)
+            return AbreastError(error.detail, code="INVALID_INPUT")
+    return AbreastError("abreast has a bug. The server's log has its trace.", code="INTERNAL_ERROR")

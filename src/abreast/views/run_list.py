@@ -1,12 +1,10 @@
 """Runs in brief, for a list of them."""
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import islice
 
-import click
 from msgspec import Struct
 
 from abreast.agents.result import Usage
@@ -16,10 +14,8 @@ from abreast.runner.state.records import STUCK
 from abreast.store import Store, open_store
 from abreast.text import one_line, some
 from abreast.views import audit, words
-from abreast.views.text.terminal import faint, section
 from abreast.views.timeline import Timeline, run_events
 
-_LEAST_TITLE = 12
 _MOST_IN_NEED = 10
 
 
@@ -110,37 +106,3 @@ def _maybe_stuck(store: Store) -> set[str]:
     )
     with store.read() as tx:
         return {row[0] for row in tx.all(sql, *(f'%"phase":"{phase}"%' for phase in STUCK), '%"trouble":{%')}
-
-
-def table(listed: Sequence[RunBrief]) -> Iterator[str]:
-    rows: list[tuple[str, ...]] = [
-        ("RUN", "OUTCOME", "DONE", "STARTED", "TIME", "COST"),
-        *map(_cells, listed),
-    ]
-    if len({repo for each in listed for repo in each.repos}) > 1:
-        places = ["REPOSITORY", *(one_line(some(each.repos, 2), 40) for each in listed)]
-        rows = [(*row, place) for row, place in zip(rows, places, strict=True)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    padded = [[cell.ljust(width) for cell, width in zip(row, widths, strict=True)] for row in rows]
-    yield faint("  ".join([*padded[0], "GOAL"]))
-    room = max(_LEAST_TITLE, shutil.get_terminal_size((200, 24)).columns - sum(widths) - 2 * len(widths))
-    for each, cells in zip(listed, padded[1:], strict=True):
-        cells[1] = click.style(cells[1], fg=words.COLOURS[each.outcome])
-        yield "  ".join([*cells, one_line(each.title, room)])
-
-
-def needs(listed: Sequence[RunBrief]) -> list[str]:
-    lines = [f"{some(each.needs_you)} — abreast status {each.run}" for each in listed]
-    return section("Needs you:", [click.style(line, fg="yellow") for line in lines])
-
-
-def _cells(each: RunBrief) -> tuple[str, ...]:
-    done = f"{each.done}/{len(each.labels)}"
-    return (
-        each.run,
-        each.state,
-        done,
-        words.ago(each.age_ms),
-        words.duration(each.elapsed_ms),
-        each.cost or "-",
-    )

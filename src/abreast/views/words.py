@@ -36,6 +36,12 @@ ATTEMPT_KINDS: dict[AttemptKind, str] = {
     "refuted": "after a refuted blocker",
     "revise": "revision",
 }
+CAUSES_OF_DEATH = {
+    "left": "its command ended",
+    "parent_gone": "its process had gone",
+    "reported": "it said so itself",
+    "silent": "it made no call for ten minutes",
+}
 _WORK: dict[AttemptKind, str] = {"fix": "fixing", "conflict": "resolving", "revise": "revising"}
 
 

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from abreast.serve.dashboard import bus_pages, run_pages, unit_pages
-from abreast.serve.dashboard.site import asset, endpoint, no_page
+from abreast.serve.dashboard.site import asset, endpoint
 from abreast.store import Store
 
 _PAGES = {
@@ -31,6 +31,6 @@ def routes(store: Store) -> list[Route]:
     return [Route(path, endpoint(store, page), methods=["GET"]) for path, page in _PAGES.items()]
 
 
-def not_found(store: Store, request: Request) -> Response:
-    """For a browser at an address that has no route."""
-    return endpoint(store, no_page)(request)
+def failure(store: Store, request: Request, status: int, message: str) -> Response:
+    """For a browser, where no page has answered."""
+    return endpoint(store, lambda visit: visit.page("error.html", status, message=message))(request)

@@ -10,7 +10,7 @@ from abreast.bus.postmortem import postmortems
 from abreast.serve.dashboard.site import Visit
 from abreast.store import Store, events
 from abreast.text import one_line
-from abreast.views.text.postmortem import cause_in_words
+from abreast.views.words import CAUSES_OF_DEATH
 
 _EVENTS = 50
 _PAIRS = 8
@@ -39,7 +39,7 @@ def _contents(visit: Visit, store: Store, run_id: str | None) -> dict[str, Any]:
         "older": found[_EVENTS - 1].id if len(found) > _EVENTS else None,
         "is_latest": before is None,
         "pairs": _pairs,
-        "cause_in_words": cause_in_words,
+        "CAUSES_OF_DEATH": CAUSES_OF_DEATH,
     }
 
 

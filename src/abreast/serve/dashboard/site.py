@@ -111,10 +111,6 @@ def is_there(location: str) -> bool:
     return not location or is_postgres(location) or os.path.exists(location)
 
 
-def no_page(_visit: Visit) -> Response:
-    raise NotHere("There is no page at this address.")
-
-
 def asset(visit: Visit) -> Response:
     own = files("abreast.serve.dashboard").joinpath("assets")
     name = visit.request.path_params["name"]

@@ -3,18 +3,9 @@
 from abreast.bus.postmortem import Entry, Postmortem
 from abreast.text import one_line, some
 from abreast.views.text.board import columns, moment
+from abreast.views.words import CAUSES_OF_DEATH
 
-_CAUSES = {
-    "left": "its command ended",
-    "parent_gone": "its process had gone",
-    "reported": "it said so itself",
-    "silent": "it made no call for ten minutes",
-}
 _TIMELINE_ENTRIES = 40
-
-
-def cause_in_words(cause: str) -> str:
-    return _CAUSES.get(cause, cause)
 
 
 def postmortem_text(found: Postmortem, *, whole: bool) -> str:
@@ -23,7 +14,9 @@ def postmortem_text(found: Postmortem, *, whole: bool) -> str:
     facts = [
         (
             "Cause of death",
-            f"{cause} ({_CAUSES[cause]})" if cause in _CAUSES else cause or "none: it is alive",
+            f"{cause} ({CAUSES_OF_DEATH[cause]})"
+            if cause in CAUSES_OF_DEATH
+            else cause or "none: it is alive",
         ),
         ("Actions", found.actions),
         ("Fragility", found.fragility),

@@ -64,11 +64,11 @@ function addressToFetch() {
 
 async function refresh() {
   const address = addressToFetch();
-  const response = await fetch(address, { headers: version ? { "If-None-Match": version } : {} });
+  const response = await fetch(address, { headers: { Accept: "text/html", ...(version && { "If-None-Match": version }) } });
   if (response.status === 304) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main");
-  if (!fresh || response.status === 503) throw new Error(`The server answered ${response.status}.`);
+  if (!fresh || response.status >= 500) throw new Error(`The server answered ${response.status}.`);
   if (paused || address !== addressToFetch()) return;
   const wasFollowing = followsLog();
   version = response.headers.get("ETag");
