@@ -1,4 +1,4 @@
-"""Eight units of which four are red, with one verifier and with eight. The gate sleeps, so cores don't matter.
+"""Eight units of which four are red, with one verifier and with eight. The gate only sleeps.
 
 `--small` only shows that it runs.
 """
