@@ -1,5 +1,6 @@
 """Whether a branch has had a change, though in commits of its own."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from abreast.git import merging, refs, trees
@@ -9,16 +10,31 @@ _MOST_COMMITS = 50
 _MOST_PATHS = 100
 
 
-def has_had(repo: Path, tip: str, old: str, new: str, *, since: str) -> bool:
-    """Whether all that changed from `old` to `new` is in `tip`, or was in a commit of it after `since`."""
+def has_had(repo: Path, tip: str, old: str, new: str, *, since: str | None, via: Sequence[str] = ()) -> bool:
+    """Whether all that changed from `old` to `new` is in `tip`, or was in a commit of it after `since`.
+
+    `via` are the states on the way. What they have and `new` has taken back must be gone too.
+    """
     if refs.is_ancestor(repo, new, tip):
         return True
-    if not (changes := trees.changes(repo, old, new)):
+    changes = [change for state in (old, *via) for change in trees.changes(repo, state, new)]
+    if not trees.changes(repo, old, new):
         return False
-    paths = [change.path for change in changes[:_MOST_PATHS]]
-    # Later commits may have changed the same lines again, so those nearest to the landing are tried too.
-    later = git(repo, "rev-list", "--reverse", "--first-parent", f"{since}..{tip}", "--", *paths).split()
-    return any(_holds(repo, commit, old, new) for commit in dict.fromkeys(later[-1:] + later[:_MOST_COMMITS]))
+    commits = [tip]
+    if since:
+        # Later commits may have changed the same lines again, so those nearest to the landing are tried too.
+        paths = list(dict.fromkeys(change.path for change in changes))[:_MOST_PATHS]
+        later = git(repo, "rev-list", "--first-parent", f"{since}..{tip}", "--", *paths).split()
+        commits = list(dict.fromkeys(later[:1] + later[-_MOST_COMMITS:]))
+    for at, commit in enumerate(commits):
+        if all(_holds(repo, commit, state, new) for state in (old, *via)):
+            # Or the branch has gone on to one of those states, and has yet to come back.
+            return not any(
+                _holds(repo, newer, new, state) and _holds(repo, newer, old, state)
+                for newer in commits[:at]
+                for state in via
+            )
+    return False
 
 
 def _holds(repo: Path, commit: str, old: str, new: str) -> bool:

@@ -1,37 +1,129 @@
 """Which of a run's commits have reached a branch, be it by a merge, a squash or a rebase."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
-from abreast.git import containing, refs, trees
+from abreast.git import containing, merging, refs, trees
+from abreast.git.command import ask, git
 from abreast.runner import merge, publishing
-from abreast.runner.state.records import RunState
+from abreast.runner.state.records import PullRecord, RunState
 
 
-def landed_commits(state: RunState, repo: str, targets: Sequence[str]) -> set[str]:
-    """Of the run's branch. `targets` are commits. A doubt counts as not landed."""
-    path, result, base = Path(repo), state.repos[repo], state.plan.base(repo).commit
-    assert base
-    merges = publishing.merges(state, repo)
+def local_targets(state: RunState, repo: str, *, tracked: bool = True) -> dict[str, str]:
+    """The commits in which work counts as landed, with their branches' names. No remote is asked."""
+    path, result, found = Path(repo), state.repos[repo], dict[str, str]()
+    for branch in filter(None, (state.plan.base(repo).branch, result.landed_on)):
+        ref = f"refs/heads/{branch}"
+        upstream = ask(path, "for-each-ref", "--format=%(upstream)", ref) if tracked else None
+        found |= dict.fromkeys(filter(None, refs.commits(path, *filter(None, (ref, upstream)))), branch)
+    for into in {pull.into for pull in result.pulls.values() if pull.head and tracked}:
+        listed = git(path, "for-each-ref", "--format=%(objectname)", f"refs/remotes/*/{into}")
+        found |= dict.fromkeys(listed.split(), into)
+    return found
 
-    def has(old: str, new: str) -> bool:
-        is_there = None not in refs.commits(path, old, new)  # Git may have pruned what was only pushed.
-        return is_there and any(containing.has_had(path, tip, old, new, since=base) for tip in targets)
 
-    if has(base, result.tip):
-        return set(merges)
-    landed = {commit for commit in merges if any(refs.is_ancestor(path, commit, tip) for tip in targets)}
-    for pull in result.pulls.values():
-        if pull.head and (pull.merged_into == pull.into or has(pull.start, pull.head)):
+def landed_commits(state: RunState, repo: str, targets: Iterable[str], into: str | None = None) -> set[str]:
+    """Of the run's branch. `targets` are commits, of the branch `into` if only one counts.
+
+    A doubt counts as not landed.
+    """
+    result = _Result(state, repo)
+    landed = {commit for tip in set(targets) - {result.base} for commit in result.landed_in(tip)}
+    for pull in state.repos[repo].pulls.values():
+        # A forge keeps what it has merged. A bare remote loses it with a force-push.
+        if pull.url and pull.merged_into == pull.into and into in (None, pull.into):
             landed.update(pull.commits)
-    paths = {commit: trees.changed_by(path, commit) for commit in merges}
-    for number, (commit, label) in enumerate(merges.items()):
-        # With the unit's earlier commits, since a revision may undo lines of those.
-        own = state.units[label].commits[: state.units[label].commits.index(commit) + 1]
-        # A change that undoes a sibling's would seem to be in a branch that has neither.
-        pending = (other for other in list(merges)[:number] if other not in landed and other not in own)
-        if commit not in landed and not any(paths[other] & paths[commit] for other in pending):
-            old, new, conflicts = merge.as_one_change(state.plan, path, own, settle=False)
-            if not conflicts and has(old, new):
-                landed.update(own)
-    return landed & merges.keys()
+    return landed & result.merges.keys()
+
+
+def common_ground(state: RunState, repo: str, fork: str, tip: str) -> str:
+    """What to merge the result into `tip` from. Git's own `fork` knows nothing of a squash or a rebase.
+
+    From that, what a later commit takes back of the squashed work would stay.
+    """
+    path, result = Path(repo), _Result(state, repo)
+    if not result.overlaps(list(result.merges)):
+        return fork
+    landed, shared = result.landed_in(tip), state.repos[repo].published.get(fork, fork)
+    copied = [c for c in result.merges if c in landed and not refs.is_ancestor(path, c, shared)]
+    if result.paths_of(copied) & result.paths_of(result.merges.keys() - landed):
+        for commit in copied:
+            tree = merging.merge(path, trees.parent_of(path, commit), fork, commit).tree
+            fork = trees.commit(path, tree, [fork], "What has landed in other commits")
+    return fork
+
+
+class _Result:
+    """The commits of a run's branch in one repository."""
+
+    def __init__(self, state: RunState, repo: str) -> None:
+        self._state, self._record, self._path = state, state.repos[repo], Path(repo)
+        self.base, self.merges = state.plan.base(repo).commit or "", publishing.merges(state, repo)
+
+    @cached_property
+    def _paths(self) -> dict[str, set[str]]:
+        return {commit: trees.changed_by(self._path, commit) for commit in self.merges}
+
+    def paths_of(self, commits: Iterable[str]) -> set[str]:
+        return {path for commit in commits for path in self._paths[commit]}
+
+    def overlaps(self, commits: Sequence[str]) -> bool:
+        return len(self.paths_of(commits)) < sum(len(self._paths[commit]) for commit in commits)
+
+    def landed_in(self, tip: str) -> set[str]:
+        if refs.is_ancestor(self._path, self._record.tip, tip) or self._has(
+            tip, self.base, self._record.tip, list(self.merges), self.base
+        ):
+            return set(self.merges)
+        landed = {commit for commit in self.merges if refs.is_ancestor(self._path, commit, tip)}
+        for commit, label in self.merges.items():
+            for pull in self._record.pulls.values():
+                if pull.head and pull.commits[-1:] == (commit,) and self._has_pull(tip, pull, landed):
+                    landed.update(pull.commits)
+            # With the unit's earlier commits, since a revision may undo lines of those.
+            own = self._state.units[label].commits[: self._state.units[label].commits.index(commit) + 1]
+            if commit not in landed and (under := self._under(own)) <= landed:
+                old, new, conflicts = merge.as_one_change(self._state.plan, self._path, own, settle=False)
+                if not conflicts and self._has(tip, old, new, own, None if under else self.base):
+                    landed.update(own)
+        return landed
+
+    def _has_pull(self, tip: str, pull: PullRecord, landed: set[str]) -> bool:
+        if None in refs.commits(self._path, pull.start, pull.head):
+            return False  # Git may have pruned what was only pushed.
+        commits = [commit for commit in pull.commits if commit in self.merges]
+        if refs.is_ancestor(self._path, pull.start, tip):
+            return self._has(tip, pull.start, pull.head, commits, pull.start)
+        under = self._under(commits)
+        return under <= landed and self._has(
+            tip, pull.start, pull.head, commits, None if under else self.base
+        )
+
+    def _under(self, commits: Collection[str]) -> set[str]:
+        """The earlier ones that change the same files.
+
+        To undo one of those would seem done in any commit that has neither, so then only a tip counts.
+        """
+        found, paths = set[str](), set[str]()
+        for commit in reversed(self.merges):
+            if commit in commits:
+                paths |= self._paths[commit]
+            elif paths & self._paths[commit]:
+                found.add(commit)
+        return found
+
+    def _has(self, tip: str, old: str, new: str, commits: Sequence[str], since: str | None) -> bool:
+        """The change from `old` to `new` is that of these commits."""
+        path, via, state = self._path, [], new
+        if self.overlaps(commits):
+            for at, commit in reversed(list(enumerate(commits))[1:]):
+                parent = trees.parent_of(path, commit)
+                if trees.tree_of(path, state) == trees.tree_of(path, commit):
+                    state = parent
+                else:
+                    tree = merging.merge(path, commit, state, parent).tree
+                    state = trees.commit(path, tree, [state], "Before a later commit")
+                if self.paths_of(commits[:at]) & self.paths_of(commits[at:]):
+                    via.append(state)
+        return containing.has_had(path, tip, old, new, since=since, via=via)

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from abreast.errors import AbreastError
 from abreast.git import refs, worktrees
-from abreast.git.command import ask, git
+from abreast.git.command import git
 from abreast.runner import landed, publishing
 from abreast.runner.commands import upstream
 from abreast.runner.commands.stop import stop
@@ -126,18 +126,15 @@ def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
 
 def _targets(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> dict[str, str]:
     """The commits in which work counts as landed, each with the name of its branch."""
-    path, targets = Path(repo.repo), dict[str, str]()
-    for branch in filter(None, (run.plan.base(repo.repo).branch, repo.landed_on)):
-        tracked = ask(path, "for-each-ref", "--format=%(upstream)", f"refs/heads/{branch}")
-        names = filter(None, (f"refs/heads/{branch}", tracked))
-        targets |= dict.fromkeys(filter(None, refs.commits(path, *names)), branch)
     try:
-        targets |= upstream.refresh(run, repo.repo)
+        fresh = upstream.refresh(run, repo.repo)
     except AbreastError as error:
+        fresh = {}
         cleaned.kept.append(
             f"It is not known which pull requests of run {run.id} are merged. {error.message}"
         )
-    return targets
+    # What was last fetched may since have been force-pushed away.
+    return landed.local_targets(run.state, repo.repo, tracked=not fresh) | fresh
 
 
 def _note_landing(run: OwnedRun, repo: RepoRecord, targets: dict[str, str]) -> None:

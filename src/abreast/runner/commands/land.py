@@ -8,7 +8,7 @@ from typing import NamedTuple
 from abreast.errors import AbreastError
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask, git, git_list, run_git
-from abreast.runner import merge, publishing
+from abreast.runner import landed, merge, publishing
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.engine import checkout_watch, recovery
 from abreast.runner.engine.owner import OwnedRun
@@ -170,6 +170,7 @@ def _merge(run: OwnedRun, repo: RepoRecord, result: str, branch: str, old: str) 
     path = Path(repo.repo)
     if not (base := ask(path, "merge-base", old, result)):
         raise NotLanded(f"{branch} has no history in common with the run. Name another branch with --into.")
+    base = landed.common_ground(run.state, repo.repo, base, old)
     tree, conflicts = merge.around_regenerated(run.plan, path, base, old, result)
     if conflicts:
         raise NotLanded(

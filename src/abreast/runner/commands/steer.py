@@ -11,12 +11,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast import process
-from abreast.errors import InvalidInput
+from abreast.errors import AbreastError, InvalidInput
 from abreast.plan.adding import with_added_units
 from abreast.plan.format import MAX_COMMAND
 from abreast.plan.gates import notes_on_gates
 from abreast.plan.model import Gate, Plan
-from abreast.runner.commands import start
+from abreast.runner.commands import start, upstream
 from abreast.runner.engine import inbox, recovery, requests, units
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun, local_record, owning
@@ -79,6 +79,11 @@ def _apply_as_owner(run: OwnedRun, request: Request, as_seen: str) -> bool:
 
     check()
     recovery.recover(run)
+    leaving = {run.plan.unit(label).repo for label in requests.taken_out(run.state, request)}
+    for repo in leaving.intersection(run.state.repos):
+        # It may have been merged there. Taking it out loses nothing, so that works offline too.
+        with suppress(AbreastError):
+            upstream.refresh(run, repo)
     # A merge that a killed runner had all but recorded may have changed the answer.
     check()
     requests.apply(run, request, *([Resumed()] if goes_on else []), as_seen=as_seen)

@@ -7,6 +7,7 @@ from abreast.errors import InvalidInput
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, git
 from abreast.plan.model import Plan
+from abreast.runner import landed
 from abreast.runner.engine import candidates, merge_queue, units
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
 from abreast.runner.execution.host import Editables
@@ -28,7 +29,7 @@ def labels_of(state: RunState, request: ev.Request) -> list[str]:
     return []
 
 
-def _taken_out(state: RunState, request: ev.Request) -> list[str]:
+def taken_out(state: RunState, request: ev.Request) -> list[str]:
     """The units whose merged work must leave the run's branch."""
     if isinstance(request, ev.Picked):
         contest = state.units[request.label].contest
@@ -40,7 +41,7 @@ def conflicting_threads(state: RunState, request: ev.Request, busy: Set[str]) ->
     """Of the labels and repositories that are `busy`, those that must end before the request can apply."""
     if isinstance(request, ev.Decided) and busy and _changes_commands(state, request):
         raise RunIsLive("Gates, setup and scopes can't change while units run. First run `abreast stop`.")
-    found, is_drop = set(), bool(_taken_out(state, request))
+    found, is_drop = set(), bool(taken_out(state, request))
     tasks = {state.plan.unit(label).task_label for label in labels_of(state, request)}
     # A unit and its candidates follow each other.
     for label in (unit.label for unit in state.plan.units if unit.task_label in tasks):
@@ -58,7 +59,7 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
     labels, halt = labels_of(state, request), request.halt if isinstance(request, ev.Halted) else None
     if halt != "open" and (opened := [label for label in labels if runs.is_open(state.run, label)]):
         raise InvalidInput(f"{some(opened)} is open in a terminal. Leave that conversation first.")
-    _rewinds(state, _taken_out(state, request))
+    _rewinds(state, taken_out(state, request))
 
 
 def apply(
@@ -82,7 +83,7 @@ def apply(
         case ev.Halted(halt="drop"):
             labels = labels_of(before, request)
             events = [*_prepared_rewinds(run, labels), *(ev.Halted(label, "drop") for label in labels)]
-        case ev.Picked() if _taken_out(before, request):
+        case ev.Picked() if taken_out(before, request):
             events = [*_prepared_rewinds(run, [request.label]), request]
             candidates.set_work_aside(run, request.label)
         case ev.Halted(halt="open") | ev.Revised():
@@ -170,13 +171,14 @@ def _rewind(state: RunState, repo: str, dropped: list[str]) -> ev.Rewound:
     undone = [commit for commit in line if commit in unlanded]
     floor = trees.parent_of(path, undone[-1]) if undone else result.tip
     theirs = [label for label in dropped if label in result.merged]
+    copied = landed.landed_commits(state, repo, landed.local_targets(state, repo))
 
     def has_landed(record: UnitRecord) -> bool:
         own = [record.merged_work] if state.plan.unit(record.label).branch and record.commits else []
-        return not unlanded.issuperset([*record.commits, *own])
+        return not (unlanded - copied).issuperset([*record.commits, *own])
 
-    if landed := [label for label in theirs if has_landed(state.units[label])]:
-        raise InvalidInput(f"{some(landed)} has landed, so it can't be taken out. Undo it with `git revert`.")
+    if gone := [label for label in theirs if has_landed(state.units[label])]:
+        raise InvalidInput(f"{some(gone)} has landed, so it can't be taken out. Undo it with `git revert`.")
     others = [
         r for label, r in state.units.items() if state.plan.unit(label).repo == repo and label not in dropped
     ]
