@@ -11,8 +11,6 @@ from support.runs import executable, unit
 from support.servers import Server
 from support.ui import opened_ui
 
-pytestmark = pytest.mark.full
-
 
 def test_nobody_else_can_press_a_button(project):
     project.run(unit("tax", "echo 20 > tax"), gates=["true"])
@@ -43,6 +41,7 @@ def test_nobody_else_can_press_a_button(project):
         assert ui.act(land) == "Landed on main."
 
 
+@pytest.mark.full
 def test_no_secret_reaches_a_program_or_a_file(project, home):
     executable(
         browser := project.root / "browser",
@@ -78,6 +77,7 @@ def test_the_code_is_shown_only_on_a_terminal(project):
     assert (done.returncode, done.stdout) == (2, "") and "Run it in a terminal" in done.stderr
 
 
+@pytest.mark.full
 def test_serve_has_no_button(project):
     run = project.run(unit("tax", "echo 20 > tax")).report["run"]
     with Server(project.repo / ".git/abreast/store.db") as server:

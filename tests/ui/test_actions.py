@@ -144,13 +144,14 @@ def test_a_run_is_added_to_stopped_and_resumed_and_outlives_ui(project):
 
 
 def test_a_landing_outlives_ui(project):
-    waits = f"cd {project.notes}; echo > gate; until [ -e go ]; do sleep 0.05; done"
+    waits = f"cd {project.notes}; env > env; echo > gate; until [ -e go ]; do sleep 0.05; done"
     gate = f"if [ -e other ]; then {waits}; fi"
     project.run(command("tax", "touch tax"), gates=[gate])
     project.commit({"other": "moved"})
     with opened_ui(project) as ui, ThreadPoolExecutor() as pool:
         click = pool.submit(ui.unlock().act, ui.offer("land"))
         project.await_note("gate")
+        assert not re.search("ABREAST_(AS_SEEN|ACCEPTED_FD)", project.note("env"))
         assert ui.close() == 0 and "goes on without it" in click.result()
         (project.notes / "go").touch()
         wait_until(lambda: project.files("main") == {"tax", "other"})

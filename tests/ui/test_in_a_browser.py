@@ -10,6 +10,7 @@ from support.browser import axe_findings, chromium, scrolls_sideways, watched_pa
 from support.runs import unit
 from support.ui import opened_ui
 
+pytestmark = pytest.mark.full
 MARKUP = "<img src=x onerror=alert(1)></template></textarea>"
 TAX = f"""[ $TRY = 1 ] && give_up decision "Which rate? {MARKUP}"
 printf 'rate = 20\\nname = "{MARKUP}"\\nround = %s\\n' $TRY > tax"""
@@ -55,9 +56,7 @@ def unlocked_page(browser, project, path="", **look):
         yield page
 
 
-@pytest.mark.parametrize(
-    ("use", "look"), [pytest.param(press, {}, marks=()), pytest.param(click, NARROW, marks=pytest.mark.full)]
-)
+@pytest.mark.parametrize(("use", "look"), [(press, {}), (click, NARROW)], ids=["keyboard", "mouse"])
 def test_a_run_goes_from_a_question_to_landing_without_a_terminal(browser, project, use, look):
     project.run(unit("tax", TAX), gates=["cat tax || true"])
     with unlocked_page(browser, project, **look) as page:
@@ -103,7 +102,6 @@ def test_a_run_goes_from_a_question_to_landing_without_a_terminal(browser, proje
     assert re.search(wanted, project.note("tax.prompt3"))
 
 
-@pytest.mark.full
 def test_half_written_text_survives_an_update_a_reload_and_a_refusal(browser, project):
     project.run(unit("first", "echo one > first"), unit("second", "seq $TRY 9 > second"), gates=["true"])
     with unlocked_page(browser, project, "/diff") as page:

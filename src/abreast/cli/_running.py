@@ -166,7 +166,7 @@ def taking(name: str | None) -> Iterator["OwnedRun"]:
     with runs.opened(name) as (store, run_id):
         steer.refuse_inside(run_id)
         with owner.owning(store, run_id) as run:
-            seen.require_result(run.state, steer.take_as_seen())
+            seen.require_result(run.state, steer.starter().as_seen)
             yield run
 
 
@@ -261,7 +261,7 @@ def say_next(run: "OwnedRun", as_json: bool, refusal: AbreastError | None) -> No
         print_report(final, as_json=True)
     if refusal:
         raise refusal
-    steer.tell_starter()
+    steer.starter().tell_accepted()
     if not as_json:
         click.echo(f"Next phase: {plain(final.next)}")
 

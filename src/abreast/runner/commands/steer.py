@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -38,7 +39,7 @@ def sending(
 ) -> Iterator[OwnedRun | None]:
     """The request has been accepted when the block starts. That gets the run, if it has to drive it."""
     refuse_inside(run_id)
-    record, as_seen = local_record(store, run_id), take_as_seen()
+    record, as_seen = local_record(store, run_id), starter().as_seen
     with ExitStack() as stack:
         with inbox.turn(record):
             state = runs.load(store, run_id)
@@ -48,20 +49,26 @@ def sending(
             is_delivered = inbox.deliver(store, record, request, as_seen)
             run = None if is_delivered else stack.enter_context(owning(store, run_id))
             goes_on = run and _apply_as_owner(run, request, as_seen)
-        tell_starter()
+        starter().tell_accepted()
         yield run if goes_on else None
 
 
-def take_as_seen() -> str:
-    """Once, so that no program that this one starts inherits it."""
-    return os.environ.pop(_AS_SEEN, "")
+class Starter:
+    """The process that started this command with `detached`, if one did."""
+
+    def __init__(self) -> None:
+        # Taken out, so that no agent, gate or hook inherits them.
+        self.as_seen = os.environ.pop(_AS_SEEN, "")
+        self._descriptor = os.environ.pop(_TELL_STARTER, None)
+
+    def tell_accepted(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor:
+            with suppress(OSError), open(int(descriptor), "wb") as pipe:
+                pipe.write(b"accepted")
 
 
-def tell_starter() -> None:
-    """Lets `detached` return, if that started this command."""
-    if descriptor := os.environ.pop(_TELL_STARTER, None):
-        with suppress(OSError), open(int(descriptor), "wb") as pipe:
-            pipe.write(b"accepted")
+starter = cache(Starter)
 
 
 def refuse_inside(run_id: str) -> None:

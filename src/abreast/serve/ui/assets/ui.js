@@ -29,11 +29,17 @@ async function open(template, unit) {
   (form.elements.text ?? form.querySelector("[data-closes]")).focus();
 }
 
+// What was typed after sending would be thrown away with the draft.
+function setBusy(form, isBusy) {
+  form.ariaBusy = isBusy ? "true" : null;
+  for (const text of form.querySelectorAll("textarea")) text.readOnly = isBusy;
+}
+
 async function send(form) {
   if (form.ariaBusy) return;
   const [fields, refusal] = [new FormData(form), form.querySelector(".refusal")];
   const remarks = comments.shownIn(form);
-  form.ariaBusy = "true";
+  setBusy(form, true);
   refusal.textContent = "";
   const answer = await call("act", {
     ...form.dataset,
@@ -43,7 +49,7 @@ async function send(form) {
     flags: fields.getAll("flags"),
     remarks,
   });
-  form.ariaBusy = null;
+  setBusy(form, false);
   if (answer.refusal) {
     refusal.textContent = answer.refusal;
     form.querySelector("[data-reloads]").hidden = false;
