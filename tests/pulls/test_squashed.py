@@ -28,7 +28,7 @@ def test_a_change_counts_only_if_all_of_it_was_there(project, later, expected):
     project.git("reset", "-q", "--hard", old)
     for files in [{"unrelated": "x"}, *later]:
         tip = project.commit(files)
-    assert containing.has_had(project.repo, tip, old, new, since=old) == expected
+    assert containing.has_received(project.repo, tip, old, new, since=old) == expected
 
 
 @pytest.mark.full

@@ -1,4 +1,4 @@
-"""Whether a branch has had a change, though in commits of its own."""
+"""Whether a change has reached a branch in other commits, as after a squash or a rebase."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,9 @@ _MOST_COMMITS = 50
 _MOST_PATHS = 100
 
 
-def has_had(repo: Path, tip: str, old: str, new: str, *, since: str | None, via: Sequence[str] = ()) -> bool:
+def has_received(
+    repo: Path, tip: str, old: str, new: str, *, since: str | None, via: Sequence[str] = ()
+) -> bool:
     """Whether all that changed from `old` to `new` is in `tip`, or was in a commit of it after `since`.
 
     `via` are the states on the way. What they have and `new` has taken back must be gone too.
@@ -27,17 +29,17 @@ def has_had(repo: Path, tip: str, old: str, new: str, *, since: str | None, via:
         later = git(repo, "rev-list", "--first-parent", f"{since}..{tip}", "--", *paths).split()
         commits = list(dict.fromkeys(later[:1] + later[-_MOST_COMMITS:]))
     for at, commit in enumerate(commits):
-        if all(_holds(repo, commit, state, new) for state in (old, *via)):
-            # Or the branch has gone on to one of those states, and has yet to come back.
+        if all(_already_has(repo, commit, state, new) for state in (old, *via)):
+            # Unless a newer commit brought one of those states back: then the undoing has not landed.
             return not any(
-                _holds(repo, newer, new, state) and _holds(repo, newer, old, state)
+                _already_has(repo, newer, new, state) and _already_has(repo, newer, old, state)
                 for newer in commits[:at]
                 for state in via
             )
     return False
 
 
-def _holds(repo: Path, commit: str, old: str, new: str) -> bool:
+def _already_has(repo: Path, commit: str, old: str, new: str) -> bool:
     # Both ways round, since a merge driver may simply keep one side.
     unchanged = merging.Merge(trees.tree_of(repo, commit), [])
     return all(merging.merge(repo, old, *sides) == unchanged for sides in ((commit, new), (new, commit)))

@@ -37,10 +37,10 @@ def landed_commits(state: RunState, repo: str, targets: Iterable[str], into: str
     return landed & result.merges.keys()
 
 
-def common_ground(state: RunState, repo: str, fork: str, tip: str) -> str:
-    """What to merge the result into `tip` from. Git's own `fork` knows nothing of a squash or a rebase.
+def merge_base(state: RunState, repo: str, fork: str, tip: str) -> str:
+    """The base for merging the result into `tip`: git's own, `fork`, plus what was squashed or rebased.
 
-    From that, what a later commit takes back of the squashed work would stay.
+    With `fork` alone, squashed lines that a later commit removes would stay.
     """
     path, result = Path(repo), _Result(state, repo)
     if not result.overlaps(list(result.merges)):
@@ -126,4 +126,4 @@ class _Result:
                     state = trees.commit(path, tree, [state], "Before a later commit")
                 if self.paths_of(commits[:at]) & self.paths_of(commits[at:]):
                     via.append(state)
-        return containing.has_had(path, tip, old, new, since=since, via=via)
+        return containing.has_received(path, tip, old, new, since=since, via=via)

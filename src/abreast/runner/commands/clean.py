@@ -83,7 +83,7 @@ def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
     targets = _targets(run, repo, cleaned)
     merged = landed.landed_commits(run.state, repo.repo, list(targets))
     if is_all := bool(merged) and merged == publishing.merges(run.state, repo.repo).keys():
-        _note_landing(run, repo, targets)
+        _record_landing(run, repo, targets)
 
     def has_landed(commit: str) -> bool:
         if commit == repo.tip:
@@ -91,7 +91,7 @@ def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
         is_in_target = any(refs.is_ancestor(path, commit, target) for target in targets)
         return commit == base.commit or is_in_target
 
-    def is_spent(record: UnitRecord, tip: str) -> bool:
+    def is_redundant(record: UnitRecord, tip: str) -> bool:
         if record.candidate.worktree:
             return False
         if task := run.plan.unit(record.label).candidate_of:
@@ -106,19 +106,19 @@ def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
     in_use = worktrees.checked_out(path)
     records = {record.candidate.branch: record for record in run.state.units.values()}
     for branch, tip in branches.items():
-        spent = is_spent(records[branch], tip) if branch in records else has_landed(tip)
-        if spent and branch not in in_use:
+        can_go = is_redundant(records[branch], tip) if branch in records else has_landed(tip)
+        if can_go and branch not in in_use:
             if branch in records and records[branch].phase == "done" and (commits := records[branch].commits):
                 run.record(BranchDeleted(records[branch].label, git(path, "rev-parse", f"{commits[-1]}^")))
             refs.delete(path, branch, expected=tip)
             cleaned.branches.append(branch)
         else:
             cleaned.kept.append(
-                f"{branch} is checked out." if spent else f"{branch} holds work that has not landed."
+                f"{branch} is checked out." if can_go else f"{branch} holds work that has not landed."
             )
     for pull in repo.pulls.values():
         if pull.head and merged.issuperset(pull.commits):
-            # Pushing made this note of the remote's branch. That branch is the forge's to delete.
+            # Pushing made this remote-tracking ref. The remote's own branch is left for the forge to delete.
             pattern, format = f"refs/remotes/*/{pull.branch}", "--format=%(refname)"
             for ref in git(path, "for-each-ref", format, f"--points-at={pull.head}", pattern).split():
                 git(path, "update-ref", "-d", ref, pull.head)
@@ -137,8 +137,8 @@ def _targets(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> dict[str, str
     return landed.local_targets(run.state, repo.repo, tracked=not fresh) | fresh
 
 
-def _note_landing(run: OwnedRun, repo: RepoRecord, targets: dict[str, str]) -> None:
-    """Or the next command on the run would bring its branch back."""
+def _record_landing(run: OwnedRun, repo: RepoRecord, targets: dict[str, str]) -> None:
+    """Without this record, the next command on the run would bring its branch back."""
     if repo.landed != repo.tip and targets:
         *_, (commit, branch) = targets.items()
         run.record(Landed(repo.repo, branch, commit))

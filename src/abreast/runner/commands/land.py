@@ -170,7 +170,7 @@ def _merge(run: OwnedRun, repo: RepoRecord, result: str, branch: str, old: str) 
     path = Path(repo.repo)
     if not (base := ask(path, "merge-base", old, result)):
         raise NotLanded(f"{branch} has no history in common with the run. Name another branch with --into.")
-    base = landed.common_ground(run.state, repo.repo, base, old)
+    base = landed.merge_base(run.state, repo.repo, base, old)
     tree, conflicts = merge.around_regenerated(run.plan, path, base, old, result)
     if conflicts:
         raise NotLanded(

@@ -17,7 +17,7 @@ def remotes_of(run: OwnedRun, repo: str) -> remotes.Remotes:
 
 
 def refresh(run: OwnedRun, repo: str) -> dict[str, str]:
-    """Records which are merged. Returns the commits of the branches that they are meant for, with names."""
+    """Records which are merged. Returns the tips of their target branches, each with the branch's name."""
     path, pulls = Path(repo), [pull for pull in run.state.repos[repo].pulls.values() if pull.head]
     if not pulls:
         return {}
