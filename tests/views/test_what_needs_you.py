@@ -1,7 +1,6 @@
 """What a person must read or decide reaches them whole, in each view, with a command that works."""
 
 import json
-import os
 import re
 import shlex
 import time
@@ -113,7 +112,7 @@ def test_what_is_too_long_for_a_report_says_where_the_rest_is(asking):
                 'revise audit "TEXT"',
                 'run -p "TASK"',
                 'add -p "TASK"',
-                'plan "REQUEST"',
+                'plan "REQUEST" --agent-command true',
                 'message tax "…"',
             )
         ),
@@ -217,7 +216,7 @@ def test_a_killed_runner_leaves_its_units_interrupted_with_the_time_so_far(tmp_p
     with project.started("run", plan) as run:
         project.wait_for("slow", "working")
         sign, since = runs.life_sign(project.state().run), time.time()
-        wait_until(lambda: os.stat(sign).st_mtime > since + 2)
+        wait_until(lambda: sign.exists() and sign.stat().st_mtime > since + 2)
         run.kill()
     wait_until(lambda: not project.state().live)
 

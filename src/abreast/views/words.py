@@ -37,7 +37,7 @@ ATTEMPT_KINDS: dict[AttemptKind, str] = {
     "revise": "revision",
 }
 CAUSES_OF_DEATH = {
-    "left": "its command ended",
+    "left": "its command finished",
     "parent_gone": "its process had gone",
     "reported": "it said so itself",
     "silent": "it made no call for ten minutes",
