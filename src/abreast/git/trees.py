@@ -67,6 +67,13 @@ def changed_by(repo: Path, commit: str) -> set[str]:
     return {change.path for change in changes(repo, parent_of(repo, commit), commit)}
 
 
+def lines_changed_by(repo: Path, commit: str) -> dict[str, int]:
+    """For each of those paths, the lines that it adds or removes. A binary file has none."""
+    options = ("-r", "-z", "--numstat", "--no-renames", "--ignore-submodules=none")
+    rows = (row.split("\t", 2) for row in git_list(repo, "diff-tree", *options, f"{commit}^", commit))
+    return {path: sum(int(lines) for lines in counts if lines != "-") for *counts, path in rows}
+
+
 def entry_at(repo: Path, tree: str, path: str) -> Entry | None:
     lines = git_list(repo, "ls-tree", "-z", "--full-tree", tree, "--", path)
     return _listed(lines[0])[1] if lines else None

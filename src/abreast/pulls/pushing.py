@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from abreast import forge
 from abreast.git import refs, remotes
-from abreast.git.command import GitError
+from abreast.git.command import GitError, git
 from abreast.pulls import description, target
 from abreast.pulls.splitting import Part, Splitter
 from abreast.runner import landed, messages, publishing
@@ -96,7 +96,10 @@ class Destination:
                 is_signed=publisher.signs,
                 template=publisher.template,
             )
-            self._require_no_other_commits(pull, tip)
+            if tip and tip not in pull.sent:
+                # First, so that it is known again once the person has merged it by hand.
+                run.record(publisher.event)
+                self._require_joined(pull, tip)
             pushes[part.unit] = _Push(pull, tip, below.branch if below else None)
         run.record(publisher.event, *map(Noticed, self._notices(parts, set(branches))))
         for pull in list(self._pulls.values()):
@@ -112,10 +115,13 @@ class Destination:
         upstream.refresh(self._run, self._repo)
         # Read again, so that it has every merge that the forge has just reported.
         self._target = target.tip_containing_base(self._base, self._remotes.upstream, self._into)
-        commits = landed.landed_commits(self._run.state, self._repo, [self._target])
+        commits = landed.landed_commits(self._run.state, self._repo, [self._target], self._into)
+        pending = publishing.merges(self._run.state, self._repo).keys() - commits
         for pull in self._pulls.values():
             if pull.commits and not pull.merged_into and commits.issuperset(pull.commits):
                 self._record(replace(pull, merged_into=self._into))
+            elif not pull.url and pull.merged_into == self._into and pending.intersection(pull.commits):
+                self._record(replace(pull, merged_into=None))  # A force-push has undone that.
         return commits
 
     def _pull_for(self, part: Part) -> PullRecord:
@@ -125,7 +131,7 @@ class Destination:
         while pull := self._pulls.get(branch):
             found = self._find(branch)
             is_merged = pull.merged_into or (found and found.state == "merged")
-            if not is_merged or part.commits.keys() <= set(pull.commits):
+            if not is_merged or (pull.into == self._into and part.commits.keys() <= set(pull.commits)):
                 return pull
             branch = f"{stem}--{next(numbers)}"
         return PullRecord(branch=branch, unit=part.unit, into=self._into)
@@ -140,13 +146,27 @@ class Destination:
         merged = [p for commit in part.commits for p in publishing.parents_of(self._path, commit)[1:]]
         return publisher.commit(part.verified, start, part.unit, messages.combined(part.unit, own), merged)
 
-    def _require_no_other_commits(self, pull: PullRecord, tip: str | None) -> None:
-        if tip and tip not in pull.sent and not refs.is_ancestor(self._path, pull.head, tip):
-            remote, branch = self._remotes.push, pull.branch
+    def _require_joined(self, pull: PullRecord, tip: str) -> None:
+        """Someone else has moved its branch to `tip`. That must build on the work as it is now."""
+        path, head, earlier = self._path, pull.head, self._pulls.get(pull.branch, pull)
+        ours = (c for c in (*pull.sent, earlier.head) if c and refs.is_ancestor(path, c, tip))
+        # What a drop or --each has replaced. A plain merge would keep all that was taken out of it.
+        replaced = [commit for commit in ours if not refs.is_ancestor(path, commit, head)][-1:]
+        if replaced:
+            is_joined = head in git(path, "rev-list", "--parents", f"{replaced[0]}..{tip}").split()
+        else:
+            is_joined = refs.is_ancestor(path, head, tip)
+        if not is_joined:
+            remote, joined = self._remotes.push, f"joined-{head[:7]}"
+            steps = [
+                f"git switch -c {joined} {head[:10]}",
+                *(f"git merge -s ours {commit[:10]}" for commit in replaced),
+                f"git merge {tip[:10]}",
+                f"git push {remote} {joined}:{pull.branch}",
+            ]
             raise NotLanded(
-                f"Someone else has pushed to {branch} on {remote}, so nothing was pushed over that. The new,"
-                f" verified commit is {pull.head[:10]}. To merge the two by hand: git switch -c joined"
-                f" {tip[:10]} && git merge {pull.head[:10]} && git push {remote} joined:{branch}"
+                f"Someone else has pushed to {pull.branch} on {remote}, so nothing was pushed over that. The"
+                f" new, verified commit is {head[:10]}. To merge the two by hand: {' && '.join(steps)}"
             )
 
     def _notices(self, parts: list[Part], branches: set[str]) -> list[str]:

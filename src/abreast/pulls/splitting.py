@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from abreast.git import merging, trees
+from abreast.globs import Scope
 from abreast.runner import merge, publishing
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.commands.land import NotLanded, ungated
@@ -47,6 +49,10 @@ class Splitter:
         self._base, self._target = run.plan.base(repo).commit or "", target
         self._merges = publishing.merges(run.state, repo)
         self._landed, self._may_be_ungated = landed, unverified
+
+    @cached_property
+    def _paths(self) -> dict[str, set[str]]:
+        return {commit: trees.changed_by(self._path, commit) for commit in self._merges}
 
     def whole(self) -> list[Part]:
         if not (commits := self._pending(set(self._merges.values()))):
@@ -120,22 +126,37 @@ class Splitter:
 
     def _paths_of(self, label: str) -> set[str]:
         commits = self._run.state.units[label].commits
-        return {path for commit in commits for path in trees.changed_by(self._path, commit)}
+        return {path for commit in commits for path in self._paths[commit]}
 
     def _verified(self, labels: Set[str], start: str) -> dict[str, str] | Failure:
         """The work of these units, replayed after `start`, if that passes."""
         run, tip, replayed = self._run, start, {}
+        left_out: set[str] = set()
         for commit, label in self._merges.items():
-            if label in labels and (start == self._base or commit not in self._landed):
-                if isinstance(made := self._replay(commit, label, tip), Failure):
-                    return made
-                replayed[commit] = tip = made
+            if start != self._base and commit in self._landed:
+                continue
+            if label not in labels:
+                left_out |= self._paths[commit]
+                continue
+            if isinstance(made := self._replay(commit, label, tip), Failure):
+                return made
+            if paths := self._shrunk(commit, made, left_out & self._paths[commit]):
+                return Failure("conflict", f"it takes back other units' work in {some(paths)}")
+            replayed[commit] = tip = made
         verifier = run.verifier(self._repo)
         verifier.state = state = _state_with_only(verifier.state, self._repo, labels, start, replayed)
         if not is_gated(state, state.repos[self._repo]) and not self._may_be_ungated:
             raise ungated(f"the work of {some(sorted(labels))} on its own", "push")
         suite = suite_for(state.plan, merged_units(state, self._repo))
         return verifier.verify(tip, suite, beside=start).failure or replayed
+
+    def _shrunk(self, commit: str, replayed: str, paths: Set[str]) -> list[str]:
+        """Where its change has become smaller. To undo what is not there merges without a conflict."""
+        if not paths:
+            return []
+        rebuilt = Scope(list(self._run.plan.settings(self._repo).regenerate))
+        before, now = (trees.lines_changed_by(self._path, each) for each in (commit, replayed))
+        return sorted(path for path in paths if now.get(path, -1) < before[path] and not rebuilt.covers(path))
 
     def _replay(self, commit: str, label: str, onto: str) -> str | Failure:
         plan, (parent, *merged) = self._run.plan, publishing.parents_of(self._path, commit)
