@@ -40,8 +40,9 @@ def _lexer(name: str) -> Lexer | None:
 
 @cache
 def _colour(token: tuple[str, ...]) -> str:
-    fitting = (colour for colour, kinds in _COLOURS.items() if any(token in kind for kind in kinds))
-    return next(fitting, "keyword" if token[:1] == Keyword else "")
+    ancestors = {token[:depth] for depth in range(len(token) + 1)}
+    fitting = (colour for colour, kinds in _COLOURS.items() if ancestors.intersection(kinds))
+    return next(fitting, "keyword" if Keyword in ancestors else "")
 
 
 def _tokens(name: str, texts: list[str], seconds: float) -> list[list[tuple[int, str]]]:
