@@ -1,6 +1,7 @@
 """A unit's work as a reviewer gets it: in the terminal, in the reports, and in a real Chromium."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -267,3 +268,13 @@ def test_findings_stand_at_their_lines_and_candidates_can_be_compared(browser, t
         expect(page.locator("del, ins")).to_have_text(["3", "4"])
         assert axe_findings(page) == []
         assert server.http.get(f"{run}/units/tax/diff?old=3").status_code == 404
+
+
+@pytest.mark.full
+def test_names_that_are_not_text_or_look_like_patterns_merge_and_show(tmp_path):
+    command = r"""echo 1 > "$(printf 'caf\351.py')"; echo 2 > ':(top)*'; echo 3 > "$(printf 'a\nb')" """
+    project = Project(tmp_path).run([{"label": "a", "run": command, "writes": ["**"]}])
+    assert project.report["outcome"] == "ready"
+    with Server(project.store) as server:
+        page = server.http.get(f"/runs/{project.run_id}/diff").text
+    assert sorted(re.findall('data-path="(.*?)"', page)) == [":(top)*", r"a\nb", r"caf\xe9.py"]

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -228,7 +229,8 @@ class Verifier:
 
     def _remember(self, key: str, ran: CommandResult) -> None:
         if key:
-            self._memory.passed.note_passed_gate(key, json.encode(ran).decode())
+            with suppress(UnicodeEncodeError):  # A file's name is not UTF-8, so the gate will run again.
+                self._memory.passed.note_passed_gate(key, json.encode(ran).decode())
 
 
 def _hidden_digests(gates: Iterable[Command]) -> tuple[str, ...]:
