@@ -179,7 +179,8 @@ def _start(draft: Draft, record: UnitRecord, share: float | None) -> None:
 
 def _start_agent(draft: Draft, record: UnitRecord, event: ev.AgentStarted) -> None:
     folder = record.candidate.worktree or draft.state.plan.unit(record.label).repo
-    text = f"{'started again' if record.attempts else 'started'} in {folder}"
+    place = "on a worker" if draft.state.plan.workers else f"in {folder}"
+    text = f"{'started again' if record.attempts else 'started'} {place}"
     attempt = Attempt(kind=record.kind, folder=event.folder, started_at=event.at, owed=event.owed)
     record.attempts += (replace(attempt, session=event.session, guidance_seen=len(record.guidance)),)
     record.candidate = replace(record.candidate, port=event.port)
