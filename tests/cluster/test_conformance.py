@@ -114,7 +114,7 @@ def test_the_hook_and_the_bus_answer_as_the_worktree_is(project, where):
 
     denied = {path.name for path in project.notes.glob("*er-*") if "denied" in path.read_text()}
     assert denied == {"writer-theirs", "reader-theirs"}
-    assert ended.code == 0
+    assert ended.fates == {"writer": "done", "reader": "done"}
     assert "all is well" in json.dumps(ended.report)
 
 

@@ -21,6 +21,11 @@ class Host(NamedTuple):
     enter: tuple[str, ...] = ()
     """The start of a command that runs there."""
 
+    def without(self, folder):
+        """The same host, where that folder is empty, as it would be on another machine."""
+        script = 'mount -t tmpfs none "$0" && exec "$@"'
+        return self._replace(enter=(*self.enter, "unshare", "--mount", "sh", "-c", script, str(folder)))
+
 
 class Worker(NamedTuple):
     process: subprocess.Popen

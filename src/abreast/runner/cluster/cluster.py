@@ -71,7 +71,7 @@ class Cluster:
                 self._places.give_back(own)
 
     def release(self, rooms: str, workers: set[str]) -> None:
-        if (connection := self._connection) and (present := list(workers & self._places.workers.keys())):
+        if (connection := self._connection) and (present := list(workers & self._listed.keys())):
             connection.tidy(present, "release", rooms)
 
     def close(self) -> None:
@@ -81,7 +81,7 @@ class Cluster:
             if worker in self._reports:  # It has answered, and is handing over what it had left.
                 thread.join(max(0, deadline - time.monotonic()))
         if connection := self._connection:
-            if (workers := list(self._places.workers)) and not connection.is_broken:
+            if (workers := list(self._listed)) and not connection.is_broken:
                 connection.tidy(workers, "leave", self._run)
             connection.close()
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from abreast.errors import AbreastError
 from abreast.runner.cluster import entry
-from abreast.runner.cluster.wire import RESOURCE, SILENCE_SECONDS, Answer, Call, Question, Report
+from abreast.runner.cluster.wire import RESOURCE, SILENCE_SECONDS, Answer, Call, Question, Report, shape
 from abreast.text import one_line
 
 _T = TypeVar("_T")
@@ -58,6 +58,10 @@ class Connection:
             theirs = self._on(worker, entry.version, seconds=SILENCE_SECONDS)
             if theirs != (ours := entry.version()):
                 return Report(problem=f"It has abreast {theirs}, and this is {ours}. Install the same one.")
+            if self._on(worker, entry.aside, "shape", seconds=_REPORT_SECONDS) != shape():
+                return Report(
+                    problem=f"It runs another build of abreast {ours}. Install this one, and restart it."
+                )
             found: Report = self._on(worker, entry.aside, "report", question, seconds=_REPORT_SECONDS)
         except (OSError, TimeoutError) as error:
             raise Unreachable(f"It does not answer: {_cause(error)}.") from None

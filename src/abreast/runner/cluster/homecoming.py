@@ -97,17 +97,17 @@ class AttemptDesk(_UnitDesk):
         self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
         self._branch_tip = order.repository.refs.get(f"refs/heads/{self._branch}")
         self._unclear = f"{self._branch}+snapshot-{self._number}"
-        self._has_unclear, self._touched = False, 0.0
+        self._has_unclear, self._touched, self._folder = False, 0.0, ""
         self.scratch = ""
         """Set once its start is durable."""
         self.result: AttemptResult | None = None
 
-    def start(self, work: Work, folder: str, _scratch: str, port: int) -> Briefing:
+    def start(self, work: Work, folder: str, port: int) -> Briefing:
         self._take(work)
         scratch = self._host.folder("units", self._label, str(self._number))
         (scratch / _WORKER).write_text(self.worker)
         briefing = self._agent.start(folder, str(scratch), port)
-        self.scratch = str(scratch)
+        self.scratch, self._folder = str(scratch), folder
         self._host.sink.record(ev.Noticed(f"works on {self.worker}, in {folder}", self._label))
         return briefing
 
@@ -156,7 +156,10 @@ class AttemptDesk(_UnitDesk):
         """With a sentence on what has been kept."""
         outcome = Outcome(failure="stopped", detail="its worker was lost", usage=self._progress.usage)
         aside = f" A later one, from the middle of a git step, is on {self._unclear}." * self._has_unclear
-        return AttemptResult(self._number, outcome), f"Its last snapshot is on {self._branch}.{aside}"
+        rest = (
+            f"Anything newer stays there in {self._folder}, unless that worker returns while the run goes on."
+        )
+        return AttemptResult(self._number, outcome), f"Its last snapshot is on {self._branch}.{aside} {rest}"
 
     def _take(self, work: Work) -> None:
         new, before = work.candidate, self.candidate.work

@@ -24,7 +24,6 @@ _LFS = {
     "filter.lfs.smudge": "git-lfs smudge -- %f",
     "filter.lfs.process": "git-lfs filter-process",
     "filter.lfs.required": "true",
-    "lfs.skipdownloaderrors": "true",
 }
 
 

@@ -1,13 +1,17 @@
 """What passes between a job on a worker and its runner. Both have the same version of abreast."""
 
+import hashlib
+import sys
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 from abreast.agents.protocol import AgentSettings
+from abreast.agents.result import Outcome
 from abreast.plan.model import Plan, Sandbox
+from abreast.runner.execution.commands import Command
 from abreast.runner.execution.executor import AttemptSpec, GateSpec, SaveResult
-from abreast.runner.state.events import Event
+from abreast.runner.state.events import Event, Saved
 from abreast.runner.state.records import Candidate
 
 BEAT_SECONDS = 0.5
@@ -104,6 +108,19 @@ class Report(Struct, frozen=True, kw_only=True):
     """Why each can't start, or nothing if it can."""
     leftovers: tuple[str, ...] = ()
     """The run's jobs that have a folder there."""
+
+
+def shape() -> str:
+    """Two builds with one version number may differ in the fields of what they send."""
+    kinds = (Plan, AgentSettings, Outcome, AttemptSpec, Command, Saved, Candidate, Order)
+    classes = (kind for each in kinds for kind in vars(sys.modules[each.__module__]).values())
+    fields = {
+        f"{kind.__name__}{names}"
+        for kind in classes
+        if isinstance(kind, type) and kind.__module__.startswith("abreast.")
+        if (names := getattr(kind, "__struct_fields__", None) or getattr(kind, "_fields", None))
+    }
+    return hashlib.sha256(" ".join(sorted(fields)).encode()).hexdigest()
 
 
 class Lost(Exception):

@@ -89,7 +89,7 @@ class _Attempt(ExitStack):
 
     def start(self, folder: str, scratch: str, port: int) -> Briefing:
         work = self._work(self._candidate)
-        briefing: Briefing = self._line.call("start", work, folder, self._site.at_home(scratch), port)
+        briefing: Briefing = self._line.call("start", work, folder, port)
         self._at_home, repo = self._candidate.work or "", str(self._repo)
         self._write_note()
         overlap = self._site.order.plan.overlap

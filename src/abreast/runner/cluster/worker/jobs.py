@@ -6,7 +6,7 @@ from typing import Any
 
 from abreast import flock
 from abreast.errors import AbreastError
-from abreast.runner.cluster.wire import SILENCE_SECONDS, Lost, Order
+from abreast.runner.cluster.wire import SILENCE_SECONDS, Lost, Order, shape
 from abreast.runner.cluster.worker import attempts, clones, folders, gates, inspection
 from abreast.runner.cluster.worker.line import Line
 from abreast.runner.cluster.worker.site import Site
@@ -77,6 +77,7 @@ def _leave(_worker: Any, run: str) -> None:
 
 
 CHORES: dict[str, Callable[..., object]] = {
+    "shape": lambda _: shape(),
     "report": lambda _, question: inspection.report(question),
     "collect": _collect,
     "release": lambda _, rooms: gates.release(rooms),

@@ -1,0 +1,152 @@
+"""The cluster's logic that needs no cluster. No address here is ever connected to."""
+
+import io
+import pickle
+import tarfile
+
+import pytest
+
+from abreast.errors import AbreastError
+from abreast.plan import workers
+from abreast.plan.load import PlanRefused, plan_from_object, plan_from_prompts
+from abreast.runner.cluster import needs, parcels, sending
+from abreast.runner.cluster.job import Job, NotStarted
+from abreast.runner.cluster.places import Needs, Places, Request, Worker
+from abreast.runner.cluster.wire import Call, Report
+from support.repos import make_repo
+
+LOOPBACK = "tcp://127.0.0.1:8786"
+
+
+@pytest.mark.parametrize(
+    ("address", "says"),
+    [
+        *(
+            (fine, None)
+            for fine in (LOOPBACK, "tcp://localhost:1", "tcp://[::1]:1", "tls://far.example:8786")
+        ),
+        *(
+            (f"tcp://{host}:8786", "--allow-plain-tcp")
+            for host in (
+                "192.0.2.1",
+                "0.0.0.0",
+                "127.0.0.1.example",
+                "localhost.example",
+                "[::]",
+                "2130706433",
+            )
+        ),
+        *(
+            (bad, "is not the address")
+            for bad in (
+                *("", "far:8786", "tls://far", "tls://:1", "tls://far:99999", "tls://far:1/x", "ws://far:1"),
+                *(
+                    "tcp://127.0.0.1:1@far:1",
+                    "tcp://127.0.0.1:1\n",
+                    "TCP://far:1",
+                    "tls://[:1",
+                    "tls://f ar:1",
+                ),
+            )
+        ),
+    ],
+)
+def test_an_address_is_judged_by_its_text(address, says):
+    problem = workers.problem_with(address, allows_plain_tcp=False)
+    assert says in problem if says else problem is None
+    assert bool(workers.problem_with(address, allows_plain_tcp=True)) == (says == "is not the address")
+
+
+def test_a_committed_file_cannot_name_workers(tmp_path):
+    repo = make_repo(tmp_path / "repo", {"abreast.yaml": f"workers: {LOOPBACK}\n"})
+    with pytest.raises(PlanRefused, match="can't be a standing setting"):
+        plan_from_prompts(["Do it."], agent_command="true", folder=repo)
+
+
+def test_what_cannot_work_remotely_says_so(tmp_path):
+    units = [
+        {"label": "a", "run": "true", "in_place": True, "repo": str(make_repo(tmp_path / "other"))},
+        {"label": "b", "prompt": "Do it.", "push": True},
+    ]
+    in_place, push = needs.problems(
+        plan_from_object({"workers": LOOPBACK, "units": units}, make_repo(tmp_path / "repo"))
+    )
+    assert in_place.startswith("a works in place")
+    assert push.startswith("b has `push`")
+
+
+def test_a_worker_is_told_of_no_other_task_and_of_no_hidden_gate(tmp_path):
+    units = [{"label": label, "prompt": f"Task {label}.", "writes": label} for label in "ab"]
+    keys = {"gates": [{"run": "sh TREASURE", "hidden": True}], "notify": "send TOKEN", "workers": LOOPBACK}
+    plan = plan_from_object({**keys, "units": units}, make_repo(tmp_path))
+    told = sending.plan_for(plan, plan.bases[0].repo, plan.units[0], [])
+    assert told.hidden_gates
+    assert not any(word in pickle.dumps(told) for word in (b"TREASURE", b"TOKEN", b"Task b"))
+
+
+def test_places_go_to_gates_first_and_only_on_workers_that_can_do_the_job():
+    info = {"nthreads": 8, "resources": {"abreast": 1}, "metrics": {}}
+    reports = {"able": Report(agents={"claude": ""}), "bare": Report(agents={"claude": "It is missing."})}
+    places = Places()
+    places.update({name: Worker.of(name, info, report) for name, report in reports.items()})
+    first, second, plain = Request(Needs("claude"), "bare"), Request(Needs("claude")), Request(Needs())
+    gate = Request(Needs(), is_gate=True)
+    for request in (first, second, plain, gate):
+        places.ask(request)
+    assert [each.worker and each.worker.address for each in (first, second, plain, gate)] == [
+        "able",
+        None,
+        "bare",
+        None,
+    ]
+
+    places.give_back(first)
+    assert (gate.worker.address, second.worker) == ("able", None)
+    places.give_back(plain)
+    assert second.worker is None
+    places.give_back(gate)
+    assert second.granted.is_set()
+
+
+class Answers:
+    """Stands for the connection, and notes who is answered."""
+
+    def __init__(self):
+        self.to = []
+
+    def queue(self, name):
+        return name
+
+    def answer(self, queue, answer, on_failure):
+        self.to.append(answer.instance)
+
+    def hang_up(self, queue, *, is_dropped):
+        self.was_dropped = is_dropped
+
+
+def test_a_task_that_dask_starts_again_is_never_answered_and_nor_is_the_first_from_then_on(tmp_path):
+    with Job(answers := Answers(), None, tmp_path) as job:
+        for instance, method in [("first", "beat"), ("again", "beat"), ("again", "order"), ("first", "beat")]:
+            job.take(Call(job.id, instance, 1, method))
+        with pytest.raises(NotStarted):
+            job.serve(lambda: False, can_start=lambda: False)
+    assert (answers.to, answers.was_dropped) == (["first"], True)
+
+
+def parcel(*members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, link in members:
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = (tarfile.SYMTYPE, link) if link else (tarfile.REGTYPE, "")
+            archive.addfile(member, io.BytesIO())
+    return file
+
+
+def test_files_from_a_worker_stay_in_their_folder(tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    for name in ("../outside/file", f"{outside}/file"):
+        with pytest.raises(AbreastError, match="not allowed"):
+            parcels.read(parcel((name, None)), tmp_path / "kept")
+    parcels.read(parcel(("link", str(outside)), ("link/file", None)), tmp_path / "kept")
+    assert list(outside.iterdir()) == []
+    assert (tmp_path / "kept/link~/file").is_file()
