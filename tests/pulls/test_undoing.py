@@ -77,6 +77,38 @@ def test_land_after_a_squash_takes_back_what_the_revision_does(project, keys):
     assert project.files("main") == {"keep"}
 
 
+def test_a_line_that_a_union_merge_would_keep_has_not_been_removed(project):
+    project.commit({".gitattributes": "log merge=union\n", "log": "one\ntwo\n"})
+    project.run(command("log", "printf 'one\\n' > log"), gates=["true"])
+    project.commit({"log": "one\ntwo\nthree\n"})
+    assert keeps_work(project)
+    project.commit({"log": "one\nthree\n"})
+    assert not keeps_work(project)
+
+
+def test_a_pull_request_whose_work_was_all_dropped_is_named(project):
+    Remote(project)
+    project.run(command("a", "echo > a"), gates=["true"])
+    push(project)
+    project.abreast("drop", "a")
+    assert "so close it" in push(project).stderr
+
+
+def test_work_that_was_merged_into_the_branch_below_too_late_gets_a_new_pull_request(project, gitea):
+    hosted = gitea.host(project.repo)
+    project.run(command("a", "echo a > a"), command("b", "echo b > b", needs=["a"]), gates=["true"])
+    project.abreast("pr", "--each")
+    for pull in hosted.pulls():
+        hosted.squash_merge(pull.number, delete_branch=False)
+
+    assert keeps_work(project)
+    assert project.abreast("pr").report["next"] == "in review — abreast pr --sync"
+    *_, new = hosted.pulls()
+    assert new.base == "main"
+    hosted.squash_merge(new.number)
+    assert not keeps_work(project)
+
+
 def test_a_unit_that_takes_back_a_siblings_work_is_stacked_on_it(project):
     remote = Remote(project)
     project.run(command("a", "echo > keep; echo > debug", writes="**"), gates=["true"], overlap="merge")

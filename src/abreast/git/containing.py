@@ -19,12 +19,12 @@ def has_received(
     """
     if refs.is_ancestor(repo, new, tip):
         return True
-    changes = [change for state in (old, *via) for change in trees.changes(repo, state, new)]
     if not trees.changes(repo, old, new):
         return False
     commits = [tip]
     if since:
         # Later commits may have changed the same lines again, so those nearest to the landing are tried too.
+        changes = (change for state in (old, *via) for change in trees.changes(repo, state, new))
         paths = list(dict.fromkeys(change.path for change in changes))[:_MOST_PATHS]
         later = git(repo, "rev-list", "--first-parent", f"{since}..{tip}", "--", *paths).split()
         commits = list(dict.fromkeys(later[:1] + later[-_MOST_COMMITS:]))
@@ -42,4 +42,15 @@ def has_received(
 def _already_has(repo: Path, commit: str, old: str, new: str) -> bool:
     # Both ways round, since a merge driver may simply keep one side.
     unchanged = merging.Merge(trees.tree_of(repo, commit), [])
-    return all(merging.merge(repo, old, *sides) == unchanged for sides in ((commit, new), (new, commit)))
+    if any(merging.merge(repo, old, *sides) != unchanged for sides in ((commit, new), (new, commit))):
+        return False
+    # `merge=union` also keeps a line that one side has removed.
+    settled = merging.merge(repo, old, commit, new, with_attributes=False).conflicts
+    return not any(
+        (_lines(repo, old, path) - _lines(repo, new, path)) & _lines(repo, commit, path) for path in settled
+    )
+
+
+def _lines(repo: Path, commit: str, path: str) -> set[bytes]:
+    entry = trees.entry_at(repo, commit, path)
+    return set(trees.content(repo, entry).splitlines()) if entry and entry.is_file else set()

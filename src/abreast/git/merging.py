@@ -19,13 +19,14 @@ class Merge(NamedTuple):
     conflicts: list[str]
 
 
-def merge(repo: Path, base: str, ours: str, theirs: str) -> Merge:
+def merge(repo: Path, base: str, ours: str, theirs: str, *, with_attributes: bool = True) -> Merge:
     """Merge what `theirs` changed since `base` into `ours`, under the merge attributes of `ours`."""
     # With `base` as the only fork, history has no say: an agent may have made it, or a drop undone it.
     ours, theirs = trees.as_descendant(repo, ours, base), trees.as_child(repo, theirs, base)
     done = _merge_tree(repo, ours, theirs, {})
     # Attributes matter only where both sides changed one file, and finding them reads the whole tree.
-    if (done.returncode or b"Auto-merging" in done.stdout) and (attributes := _attributes(repo, ours)):
+    may_matter = with_attributes and (done.returncode or b"Auto-merging" in done.stdout)
+    if may_matter and (attributes := _attributes(repo, ours)):
         done = _merge_tree(repo, ours, theirs, attributes)
     # After the tree come the paths in conflict, an empty field, and git's messages.
     tree, *paths = os.fsdecode(done.stdout).partition("\0\0")[0].split("\0")

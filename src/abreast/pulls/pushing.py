@@ -42,6 +42,9 @@ class _Push(NamedTuple):
 def push_result(run: OwnedRun, options: Options) -> None:
     """Every repository is checked, and every commit is made, before anything is pushed."""
     repos = fit_to_leave(run, "push", partial=options.partial, unverified=options.unverified)
+    for repo in run.state.repos.values():
+        if repo not in repos:
+            run.record(*map(Noticed, map(_to_close, filter(_may_be_open, repo.pulls.values()))))
     if not repos:
         raise NotLanded(f"Run {run.id} has merged no change, so there is nothing to push.")
     destinations = [Destination(run, repo.repo, options) for repo in repos]
@@ -52,6 +55,14 @@ def push_result(run: OwnedRun, options: Options) -> None:
             if run.should_stop():
                 raise Stopped
             destination.send(push)
+
+
+def _may_be_open(pull: PullRecord) -> bool:
+    return bool(pull.head and not pull.merged_into)
+
+
+def _to_close(pull: PullRecord) -> str:
+    return f"{pull.url or pull.branch} is no longer part of the result, so close it"
 
 
 class Destination:
@@ -131,7 +142,9 @@ class Destination:
         while pull := self._pulls.get(branch):
             found = self._find(branch)
             is_merged = pull.merged_into or (found and found.state == "merged")
-            if not is_merged or (pull.into == self._into and part.commits.keys() <= set(pull.commits)):
+            # Into the branch below, it reaches the target only as long as that has yet to be merged.
+            is_on_its_way = pull.into == self._into and (part.below or pull.merged_into in (None, pull.into))
+            if not is_merged or (is_on_its_way and part.commits.keys() <= set(pull.commits)):
                 return pull
             branch = f"{stem}--{next(numbers)}"
         return PullRecord(branch=branch, unit=part.unit, into=self._into)
@@ -177,9 +190,9 @@ class Destination:
                 " base, and not with those"
             )
         for pull in self._pulls.values():
-            is_obsolete = pull.head and not pull.merged_into and pull.branch not in branches
+            is_obsolete = _may_be_open(pull) and pull.branch not in branches
             if is_obsolete and (not (found := self._find(pull.branch)) or found.state == "open"):
-                notices.append(f"{pull.url or pull.branch} is no longer part of the result, so close it")
+                notices.append(_to_close(pull))
         return notices
 
     def send(self, push: _Push) -> None:
