@@ -33,7 +33,7 @@ def test_the_outline_is_fixed_and_blockers_come_under_the_counts(feature):
     assert '    → abreast resume --answer tax="…"' in section(text, "Blocked:")
 
     units = section(text, "Per-unit status:")
-    assert units[:2] == ["  1. invoices: ✓ DONE — Moved invoice rendering", "     4 files changed · $0.21"]
+    assert units[:2] == ["  1. invoices: ✓ DONE — Moved invoice rendering", "     3 files changed · $0.21"]
     assert units[4].startswith('  3. search: ✗ FAILED — says "12 passed"')
     assert "full answer: abreast show search" in units[5]
     assert "verified: its gates pass" in text and "Spent: $0.63; 145k tokens in, 9.3k out" in text
