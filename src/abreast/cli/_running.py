@@ -237,7 +237,7 @@ def try_to_push(run: "OwnedRun", options: "Options") -> AbreastError | None:
 
 
 def _refusal_of(action: Callable[[], None], if_stopped: str) -> AbreastError | None:
-    from abreast.runner.commands.land import NotLanded
+    from abreast.runner.commands.readiness import NotLanded
     from abreast.runner.execution.executor import Stopped
 
     try:

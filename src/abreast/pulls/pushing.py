@@ -13,7 +13,7 @@ from abreast.pulls import description, target
 from abreast.pulls.splitting import Part, Splitter
 from abreast.runner import landed, messages, publishing
 from abreast.runner.commands import upstream
-from abreast.runner.commands.land import NotLanded, fit_to_leave
+from abreast.runner.commands.readiness import NotLanded, ready_results
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import Stopped
 from abreast.runner.state.events import Noticed, PullChanged
@@ -41,7 +41,7 @@ class _Push(NamedTuple):
 
 def push_result(run: OwnedRun, options: Options) -> None:
     """Every repository is checked, and every commit is made, before anything is pushed."""
-    repos = fit_to_leave(run, "push", partial=options.partial, unverified=options.unverified)
+    repos = ready_results(run, "push", partial=options.partial, unverified=options.unverified)
     for repo in run.state.repos.values():
         if repo not in repos:
             run.record(*map(Noticed, map(_to_close, filter(_may_be_open, repo.pulls.values()))))
@@ -154,7 +154,7 @@ class Destination:
 
     def _published(self, publisher: publishing.Publisher, part: Part, start: str) -> str:
         if part.unit is None:
-            return publisher.line([(part.replayed[c], label) for c, label in part.commits.items()], start)
+            return publisher.chain([(part.replayed[c], label) for c, label in part.commits.items()], start)
         own = [publishing.message_of(self._path, commit) for commit in part.commits]
         merged = [p for commit in part.commits for p in publishing.parents_of(self._path, commit)[1:]]
         return publisher.commit(part.verified, start, part.unit, messages.combined(part.unit, own), merged)

@@ -12,7 +12,7 @@ from abreast.git import merging, trees
 from abreast.globs import Scope
 from abreast.runner import merge, publishing
 from abreast.runner.checks.suites import merged_units, suite_for
-from abreast.runner.commands.land import NotLanded, ungated
+from abreast.runner.commands.readiness import NotLanded, ungated
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.report import is_gated
 from abreast.runner.state.events import Noticed

@@ -7,7 +7,7 @@ from abreast import forge, text
 from abreast.errors import AbreastError, InvalidInput
 from abreast.git import remotes, trees
 from abreast.plan.model import Base, Plan
-from abreast.runner.commands.land import NotLanded
+from abreast.runner.commands.readiness import NotLanded
 
 
 def preflight(plan: Plan, into: str | None) -> None:

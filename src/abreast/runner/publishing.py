@@ -36,7 +36,7 @@ class Publisher:
     def __init__(self, state: RunState, repo: str, template: str | None) -> None:
         style, self._record = state.plan.settings(repo).commit, state.repos[repo]
         self.template = template or self._record.template or (style.message if style else None)
-        self.is_asked_for = bool(style or self.template)
+        self.applies_to_land = bool(style or self.template)
         """`pr` always rewords and signs. `land` does only once `commit` or --message is set."""
         self.signs = committing.wants_signature(Path(repo))
         self._repo, self._base, self._given = Path(repo), state.plan.base(repo).commit, template
@@ -84,7 +84,7 @@ class Publisher:
         self._made[made] = verified
         return made
 
-    def line(self, commits: Sequence[tuple[str, str]], onto: str) -> str:
+    def chain(self, commits: Sequence[tuple[str, str]], onto: str) -> str:
         """Calls `commit` for each (verified commit, label), one on top of the other. Returns the last."""
         for verified, label in commits:
             onto = self.commit(verified, onto, label)

@@ -1,26 +1,19 @@
 """Moves a branch of the user's to a run's result."""
 
 import os
-import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.errors import AbreastError
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask, git, git_list, run_git
 from abreast.runner import landed, merge, publishing
 from abreast.runner.checks.suites import merged_units, suite_for
-from abreast.runner.engine import checkout_watch, recovery
+from abreast.runner.commands.readiness import NotLanded, ready_results
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.publishing import Publisher
-from abreast.runner.report import is_gated, report
 from abreast.runner.state.events import Landed, Noticed, Warned
 from abreast.runner.state.records import RepoRecord
 from abreast.text import count, one_line, some
-
-
-class NotLanded(AbreastError):
-    code = "not_landed"
 
 
 class _Move(NamedTuple):
@@ -39,7 +32,7 @@ def land(
     template: str | None = None,
 ) -> None:
     """Every repository is checked before any is moved."""
-    repos = fit_to_leave(run, "land", partial=partial, unverified=unverified)
+    repos = ready_results(run, "land", partial=partial, unverified=unverified)
     branches = {repo.repo: _target(run, repo, into) for repo in repos}
     moves = [_verified_move(run, repo, branches[repo.repo], template) for repo in repos]
     for move in moves:
@@ -50,55 +43,6 @@ def land(
         _make(move)
         run.record(Landed(move.repo.repo, move.branch, move.new))
         _warn_of_returning_commits(run, move)
-
-
-def fit_to_leave(run: OwnedRun, verb: str, *, partial: bool, unverified: bool) -> list[RepoRecord]:
-    """The repositories that have a result to land or push, which is the `verb`. Refuses one that may not."""
-    checkout_watch.report(run)
-    recovery.recover(run)
-    state = run.state
-    if (outcome := report(state)).outcome != "ready" and not partial:
-        raise NotLanded(
-            f"Run {run.id} is not ready: {outcome.next}. To {verb} the work that has merged, add --partial."
-        )
-    repos = [repo for repo in state.repos.values() if repo.tip != run.plan.base(repo.repo).commit]
-    for repo in repos:
-        _require_untouched(run, repo, verb)
-        if not is_gated(state, repo) and not unverified:
-            raise ungated(f"the work in {repo.repo}", verb)
-    return repos
-
-
-def ungated(work: str, verb: str) -> NotLanded:
-    return NotLanded(
-        f"No gate has seen {work}. Verify it with `abreast resume --gate CMD`,"
-        f" or {verb} it as it is with --unverified."
-    )
-
-
-def _require_untouched(run: OwnedRun, repo: RepoRecord, verb: str) -> None:
-    """A person who changed the run's branch, to take a unit out say, does not want the result as it is."""
-    path = Path(repo.repo)
-    works = [work for record in run.state.units.values() if (work := record.candidate.work)]
-    for branch, commit in refs.starting_with(path, repo.branch).items():
-        if commit == repo.tip or not (branch == repo.branch or branch.startswith(f"{repo.branch}+moved-")):
-            continue
-        is_new = not refs.is_ancestor(path, commit, repo.tip)
-        if is_new and any(refs.is_ancestor(path, commit, work) for work in works):
-            continue  # An agent did it, and that commit was judged as its work.
-        drop = f"git branch -D {branch}"
-        if branch == repo.branch:
-            # With the folder named: anywhere else, a reset would take commits off the user's own branch.
-            checkout = worktrees.checked_out(path).get(branch)
-            reset = (
-                f"git -C {shlex.quote(str(checkout))} reset --keep" if checkout else f"git branch -f {branch}"
-            )
-            drop = f"{reset} {repo.tip}"
-        raise NotLanded(
-            f"Something other than abreast moved {repo.branch} to {commit[:10]}, so nothing was {verb}ed."
-            f" To take that commit, unverified: git merge {branch}. To undo the move and {verb} the verified"
-            f" result: {drop}, then try again."
-        )
 
 
 def _target(run: OwnedRun, repo: RepoRecord, into: str | None) -> str:
@@ -130,7 +74,7 @@ def _require_no_rebase(path: Path, branch: str) -> None:
 def _verified_move(run: OwnedRun, repo: RepoRecord, branch: str, template: str | None) -> _Move:
     path, publisher = Path(repo.repo), Publisher(run.state, repo.repo, template)
     old = refs.tip(path, branch)
-    result = _published(run, repo, publisher, old) if publisher.is_asked_for else repo.tip
+    result = _published(run, repo, publisher, old) if publisher.applies_to_land else repo.tip
     if old and refs.is_ancestor(path, result, old):
         return _Move(repo, branch, old, old)
     has_moved = old is not None and not refs.is_ancestor(path, old, result)
@@ -145,14 +89,14 @@ def _verified_move(run: OwnedRun, repo: RepoRecord, branch: str, template: str |
         if failure := run.verifier(repo.repo).verify(new, suite, beside=beside).failure:
             what = f"Merged with {branch} as it is now" if has_moved else "On the result"
             raise NotLanded(f"{what}, {failure.why} (log: {failure.log}). {_by_hand(repo)}")
-    if old and has_moved and publisher.is_asked_for:
+    if old and has_moved and publisher.applies_to_land:
         new = publisher.commit(new, old, "merge")
         run.record(publisher.event)
     return _Move(repo, branch, old, new)
 
 
 def _published(run: OwnedRun, repo: RepoRecord, publisher: Publisher, old: str | None) -> str:
-    """The result in the team's form. What the branch has already, in either form, stays as it is."""
+    """The result, reworded and signed. Commits that the branch has already, reworded or not, are kept."""
     onto, commits = (
         run.plan.base(repo.repo).commit or "",
         list(publishing.merges(run.state, repo.repo).items()),
@@ -161,7 +105,7 @@ def _published(run: OwnedRun, repo: RepoRecord, publisher: Publisher, old: str |
         onto = commits.pop(0)[0]
     if old:
         publisher.reuse(old)
-    result = publisher.line(commits, onto)
+    result = publisher.chain(commits, onto)
     run.record(publisher.event)
     return result
 
