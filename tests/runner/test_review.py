@@ -103,7 +103,11 @@ def test_a_reviewer_that_crashes_holds_the_unit_and_a_retry_starts_only_another_
 @pytest.mark.full
 def test_the_reviewers_word_on_changed_tests_informs_the_person_but_merges_nothing(project):
     project.commit({"value": "1", "tests/check.sh": "grep -q 1 value\n"})
-    word = {"subject": "test changes", "verdict": "yes", "detail": "The task names the new value."}
+    word = {
+        "subject": "test changes were called for",
+        "verdict": "yes",
+        "detail": "The task names the new value.",
+    }
     worker = "echo 2 > value; echo 'grep -q 2 value' > tests/check.sh"
     ended = run(project, says(word), unit("a", worker, "**"), gates=["sh tests/check.sh"])
     assert ended.fates == {"a": "tests_changed"}

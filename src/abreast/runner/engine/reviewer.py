@@ -9,7 +9,6 @@ from abreast import templates
 from abreast.agents.result import Finding, Outcome
 from abreast.git import trees
 from abreast.protect import Protection
-from abreast.runner.attempt import prompts
 from abreast.runner.attempt.retry_context import diff_between
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.engine.owner import OwnedRun
@@ -20,7 +19,7 @@ from abreast.text import clip, one_line, some
 
 _DIFF_LENGTH = 80_000
 _MOST_FINDINGS = 50
-_TEST_SUBJECT = "test changes"
+_TEST_SUBJECT = "test changes were called for"
 _IF_UNREVIEWED = "--retry starts another reviewer, and --accept lets it merge without a review."
 
 
@@ -51,6 +50,7 @@ def prompt(state: RunState, label: str) -> str:
     existing = {change.path for change in trees.changes(repo, base, work) if change.old}
     diff, is_cut = diff_between(repo, base, work, _DIFF_LENGTH)
     checks = (check for check in record.attempt.checks if not is_hidden(check.log))
+    said = record.whole_result
     sent_back = record.reviews[-1].severe if record.reviews else ()
     return templates.render(
         "review.md",
@@ -60,7 +60,7 @@ def prompt(state: RunState, label: str) -> str:
         diff=diff,
         is_cut=is_cut,
         base=base,
-        said=prompts.quoted({label: record.whole_result})[0] if record.whole_result else "",
+        said=_quoted(f"{said.summary}\n{said.answer or ''}".strip(), 8000) if said else "",
         earlier=[_quoted(f"{finding.subject}: {finding.detail or ''}") for finding in sent_back],
         checks=[f"`{one_line(check.command, 300)}` ends {_quoted(check.last_line)}" for check in checks],
         changed_tests=one_line(some([path for path in protected if path in existing], 20), 2000),
@@ -74,8 +74,8 @@ def _in_place_of_task(state: RunState, label: str) -> str:
     return f"There was none: the change comes from {source}. {state.plan.goal}".strip()
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(clip(text, 1000), ensure_ascii=False)
+def _quoted(text: str, length: int = 1000) -> str:
+    return json.dumps(clip(text, length), ensure_ascii=False)
 
 
 def read(outcome: Outcome, record: UnitRecord, agent: str, log: str) -> Review | Failure:
