@@ -287,3 +287,62 @@ def test_the_sandbox_holds_and_a_shallow_clone_will_do(project, where, monkeypat
     assert (ended.code, project.read(ended.branch, "seen")) == (0, "Change files")
     assert not (project.repo / "escaped").exists()
     assert project.note("variable") == ("\n" if where else "secret\n")
+
+
+@pytest.mark.full
+def test_candidates_test_each_other_and_a_reviewer_reads_the_winner(project, where):
+    project.commit({"double.sh": "echo 0\n", "tests/old.sh": "true\n"})
+    script = """
+        case $ABREAST_ROLE-$ABREAST_UNIT in
+        review-*) cat double.sh > "$NOTES/reviewed";;
+        *.1) echo 'echo 4' > double.sh; echo '[ $(sh double.sh 2) = 4 ]' > tests/two.sh;;
+        *.2) echo 'echo $(($1 * 2))' > double.sh; echo '[ $(sh double.sh 5) = 10 ]' > tests/five.sh;;
+        esac
+    """
+    ended = project.run(
+        unit("double", script, ["double.sh", "tests"], best_of=2, review=True),
+        gates=['for check in tests/*.sh; do sh "$check" || exit 1; done'],
+        **where,
+    )
+
+    assert (ended.code, ended.units["double"]["contest"]["winner"]) == (0, 2)
+    assert project.note("reviewed").strip() == project.read(ended.branch, "double.sh") == "echo $(($1 * 2))"
+
+
+@pytest.mark.full
+def test_a_unit_that_is_added_to_a_live_run_gets_its_agent_and_the_sandbox(project, where):
+    runner = project.start(
+        "run", project.plan(unit("first", "await go; touch first"), gates=["true"], **where)
+    )
+    project.await_note("first.roles")
+    script = f'touch {project.repo}/escaped added "$NOTES/go"'
+    said(project, "add", project.plan(unit("added", script), gates=["true"], **where))
+    ended = project.finish(runner)
+
+    assert ended.fates == {"first": "done", "added": "done"}
+    assert not (project.repo / "escaped").exists()
+
+
+@pytest.mark.full
+def test_a_siblings_lock_denies_an_edit_and_a_message_reaches_the_agent(project, where):
+    hook = """
+        hook() { printf '{"hook_event_name": "%s", "tool_name": "Write", "cwd": "%s",
+            "tool_input": {"file_path": "%s"}}' $1 "$PWD" "$PWD/shared" | abreast-hook claude; }
+    """
+    first = """
+        hook PreToolUse; echo one > shared; echo yes > "$NOTES/locked"
+        await go; hook PostToolUse > "$NOTES/told"
+    """
+    second = """
+        if [ $TRY = 1 ]; then await locked; hook PreToolUse > "$NOTES/denied"; give_up lock "It is locked"; fi
+        echo two >> shared
+    """
+    units = [unit(label, hook + script, "shared") for label, script in [("one", first), ("two", second)]]
+    runner = project.start("run", project.plan(*units, gates=["true"], overlap="lock", **where))
+    assert "locked" in project.await_note("denied")
+    said(project, "message", "one", "Keep it short")
+    (project.notes / "go").touch()
+    ended = project.finish(runner)
+
+    assert "Keep it short" in project.note("told")
+    assert (ended.code, project.read(ended.branch, "shared")) == (0, "one\ntwo")

@@ -234,3 +234,13 @@ def test_plain_tcp_between_machines_works_once_it_is_allowed(project, tmp_path):
 
         assert "--allow-plain-tcp" in run().report["error"]
         assert run("--allow-plain-tcp").fates == {"one": "done"}
+
+
+def test_without_a_scheduler_the_unit_is_blocked_and_can_go_on_here(site, project):
+    runner, _, _ = site.at_work()
+    site.cluster.kill(site.cluster.scheduler)
+    ended = project.finish(runner)
+    assert ended.fates == {"work": "machine"}
+    assert "--workers none" in str(ended.report["blockers"])
+
+    site.finish(site.start("resume", "--workers", "none", "--json"), has_late_work=False)

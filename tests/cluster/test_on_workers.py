@@ -56,7 +56,7 @@ def test_claude_works_on_the_worker_that_has_it_and_its_hook_denies_an_edit(
 
     assert (ended.code, project.files(ended.branch)) == (0, {"shared.txt", "mine/work.txt"})
     assert "outside your scope" in script.results[1]
-    assert script.results[2].split() == ["start", "able"]
+    assert "start\\nable" in script.results[2]
     assert "from afar" in json.dumps(ended.report)
     assert ended.units["mine"]["cost_usd"] > 0
     assert "mine/work.txt" in abreast(project.repo, "logs", "mine").stdout

@@ -172,8 +172,9 @@ def _connect(address: str) -> Any:
             "`workers` needs Dask. Install abreast with its `cluster` extra: pip install '.[cluster]'."
         ) from None
     # They would write into the middle of the run's own output. What matters is raised.
-    for name in ("distributed", "tornado", "asyncio"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    for name in list(logging.root.manager.loggerDict):
+        if name.partition(".")[0] in ("distributed", "tornado", "asyncio"):
+            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     warnings.filterwarnings("ignore", module=r"distributed\.|asyncio\.|tornado\.")
     warnings.filterwarnings("ignore", message="coroutine .* was never awaited")
     is_tls = address.startswith("tls://")

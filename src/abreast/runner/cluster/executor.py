@@ -17,9 +17,9 @@ from abreast.runner.cluster import homecoming, needs, sending
 from abreast.runner.cluster.cluster import Cluster
 from abreast.runner.cluster.desk import Bus, Desk
 from abreast.runner.cluster.homecoming import AttemptDesk, Ending, LateDesk
-from abreast.runner.cluster.places import Request
+from abreast.runner.cluster.places import Needs, Request
 from abreast.runner.cluster.sending import Source
-from abreast.runner.cluster.wire import Lost, Order, Repository
+from abreast.runner.cluster.wire import Kind, Lost, Order, Repository
 from abreast.runner.execution.commands import CommandResult
 from abreast.runner.execution.executor import (
     AgentSink,
@@ -53,10 +53,6 @@ class Workers:
 
     def source(self, repo: str) -> Source:
         return self._sources.setdefault(repo, Source(self._host.plan, repo))
-
-    def update(self, info: RunInfo) -> None:
-        self._host.info = info
-        self.cluster.follow(info.plan)
 
     def close(self) -> None:
         self.cluster.close()
@@ -151,14 +147,14 @@ class ClusterExecutor:
 
     def update(self, info: RunInfo) -> None:
         self._local.update(info)
-        self._workers.update(info)
+        self._workers.cluster.follow(info.plan)
 
     def close(self) -> None:
         workers, self._with_rooms, self._lanes = self._with_rooms, set(), {}
         self._workers.cluster.release(self._rooms, workers)
         self._local.close()
 
-    def _in_room(self, kind: Any, spec: GateSpec) -> Any:
+    def _in_room(self, kind: Kind, spec: GateSpec) -> Any:
         assert spec.commit
         source, lane = self._workers.source(spec.repo), (spec.repo, spec.lane)
         repository = source.describe([spec.commit], (), {}, spec.copies)
@@ -194,17 +190,17 @@ class ClusterExecutor:
                 " needs more memory than they have."
             )
 
-    def _needs(self, spec: AttemptSpec, *, has_agent: bool) -> Any:
+    def _needs(self, spec: AttemptSpec, *, has_agent: bool) -> Needs:
         repo = spec.unit.repo if spec.tip else ""
         return needs.needs_of(self._host.plan, repo, spec.unit.agent if has_agent else None)
 
-    def _order(self, kind: Any, spec: AttemptSpec) -> Order:
+    def _order(self, kind: Kind, spec: AttemptSpec) -> Order:
         repository = self._repository(spec, with_work=kind == "attempt") if spec.tip else None
         told = replace(spec, unit=sending.unit_for(spec.unit), record=disclosed_record(spec.record))
         return self._plain_order(kind, told, spec.unit.repo if spec.tip else "", repository)
 
     def _plain_order(
-        self, kind: Any, spec: AttemptSpec | GateSpec, repo: str, repository: Repository | None
+        self, kind: Kind, spec: AttemptSpec | GateSpec, repo: str, repository: Repository | None
     ) -> Order:
         info, unit = self._host.info, spec.unit if isinstance(spec, AttemptSpec) else None
         own = (str(Path(info.folder).parent), *(f"{info.bus}{end}" for end in ("", "-wal", "-shm")))
@@ -233,7 +229,13 @@ class ClusterExecutor:
             checked_out += [candidate.work, own.get(patterns[0], candidate.work)]
             others = [candidate.base, *spec.needed]
             # Git may have pruned these.
-            if old := [*spec.former_tips, *filter(None, [spec.record.merged_work])]:
+            record = spec.record
+            if old := [
+                *spec.former_tips,
+                *record.commits,
+                *record.undone,
+                *filter(None, [record.merged_work]),
+            ]:
                 others += filter(None, refs.commits(source.path, *old))
         if with_work and spec.branch:
             own[f"refs/heads/{spec.branch}"] = spec.tip

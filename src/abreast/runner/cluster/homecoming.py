@@ -62,6 +62,7 @@ class _UnitDesk(Desk):
     def __init__(self, host: Host, bus: Bus, source: Source | None, order: Order | None) -> None:
         super().__init__(host, bus, source, order)
         self._placed: dict[Path, Path] = {}
+        self._has_new_files = False
 
     def take_ignored(self, parcel: IO[bytes]) -> None:
         parcels.read(parcel, self._host.folder("kept", self._label), self._place)
@@ -72,6 +73,7 @@ class _UnitDesk(Desk):
         while wanted not in self._placed and os.path.lexists(target) and hash_of(target) != hash_of(draft):
             target = target.with_name(f"{target.name}~")
         self._placed[wanted] = target
+        self._has_new_files |= not os.path.lexists(target)
         draft.replace(target)
 
     def _require_whole(self, commits: Iterable[str], known: str) -> None:
@@ -230,9 +232,11 @@ class LateDesk(_UnitDesk):
         assert work.candidate.work
         commit, branch = work.candidate.work, f"abreast/{self._host.info.id}-{self._label}"
         self._require_whole([commit], snapshot)
-        places = [str(self._host.folder("kept", self._label))] if self._placed else []
+        places = [str(self._host.folder("kept", self._label))] if self._has_new_files else []
         new = dict(work.refs)
-        if trees.tree_of(self._repo, commit) != trees.tree_of(self._repo, snapshot):
+        # The worker may not have heard that its latest snapshot had arrived.
+        since = ask(self._repo, "log", "--format=%T", f"{snapshot}..refs/heads/{branch}", "--") or ""
+        if trees.tree_of(self._repo, commit) not in (trees.tree_of(self._repo, snapshot), *since.split()):
             new[f"refs/heads/{branch}+late-{commit[:8]}"] = commit
         self._take_refs(branch, new, snapshot)
         if places := [*(name.split("/", 2)[2] for name in new), *places]:

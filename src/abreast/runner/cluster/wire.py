@@ -23,6 +23,8 @@ CHUNK_BYTES = 2 * 2**20
 RESOURCE = "abreast"
 """With this Dask resource, a worker declares its places."""
 
+Kind = Literal["attempt", "setup", "throwaway", "verify", "regenerate"]
+
 
 class Call(NamedTuple):
     job: str
@@ -62,7 +64,7 @@ class Repository(Struct, frozen=True, kw_only=True):
 
 
 class Order(Struct, frozen=True, kw_only=True):
-    kind: Literal["attempt", "setup", "throwaway", "verify", "regenerate"]
+    kind: Kind
     run: str
     folder: str
     """The run's, on the runner's machine. Results name their logs there."""

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from abreast.agents.result import Progress
 from abreast.bus.agents import Agent
+from abreast.errors import AbreastError
 from abreast.git import trees
 from abreast.git.command import GitError, git
 from abreast.runner.attempt.workspace import Workspace
@@ -139,7 +140,7 @@ class _Attempt(ExitStack):
 
     def _snapshot(self) -> None:
         # The agent is at work, so a file may go while it is read. The next one tries again.
-        with suppress(GitError, OSError):
+        with suppress(AbreastError, OSError):
             candidate, contents, is_clear = _Preview(self._site.host, self.spec).look(self._at_home)
             ignored = first_names(contents.in_short(contents.ignored))
             if is_clear and candidate.work and candidate.work != self._at_home:
