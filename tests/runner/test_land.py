@@ -154,7 +154,7 @@ def test_the_way_to_undo_a_move_in_another_worktree_leaves_your_branch_alone(pro
     project.commit({"unpushed": ""})
     project.git("worktree", "add", "-q", str(project.root / "a look"), ended.branch)
     commit(project.root / "a look", {"unverified": ""})
-    advice = project.abreast("land").stderr.split("verified result: ")[1].split(", then land")[0]
+    advice = project.abreast("land").stderr.split("verified result: ")[1].split(", then ")[0]
     project.git(*shlex.split(advice)[1:])
     assert (project.abreast("land").code, project.files("main")) == (0, {"one", "unpushed"})
 
