@@ -15,7 +15,9 @@ from abreast.cli._looking import json_option
 )
 @json_option
 def command(limit: int, as_json: bool) -> None:
-    """List this repository's runs, newest first, and then those that need you.
+    """List this repository's runs, newest first.
+
+    Below the list, it names those that need you.
 
     \b
     Examples:
