@@ -45,6 +45,7 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
     """A misspelled name is always a problem; a missing program only if something would run it."""
     named = {plan.agent: fields.line_of("agent")}
     used = {plan.agent} if plan.judge else set()
+    reviewers = set()
     for draft in drafts:
         owner = draft.entry if draft.entry.has("agent") else fields
         if draft.unit.prompt and "agent" not in owner.invalid:
@@ -56,7 +57,7 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
             named.setdefault(
                 reviewer.agent, (draft.entry if draft.entry.has("review") else fields).line_of("review")
             )
-            used.add(reviewer.agent)
+            reviewers.add(reviewer.agent)
     declared = fields.get("agents", {})
     custom = [name for name, settings in plan.agents.items() if settings.command]
     known = [*dict.fromkeys([*agents.BUILT_IN, *declared, *custom])]
@@ -64,15 +65,17 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
         if name not in known:
             if "agents" not in fields.invalid:
                 _unknown(name, known, line, review)
-        elif name in used and (plan.agents[name].command or name in agents.BUILT_IN):
+        elif name in used | reviewers and (plan.agents[name].command or name in agents.BUILT_IN):
             line = declared[name].line_of("command") if name in declared else line
             # Workers are asked for theirs before the run starts.
             for text in () if plan.workers else agents.problems(plan.agents[name]):
                 problem = Problem.from_sentences(review.file, line, text)
                 review.problem(line, problem.message, problem.way_out)
             _check_program_in_base(plan, name, line, review)
-            for limitation in agents.limitations(plan.agents[name]):
-                review.note(limitation)
+            # Lacking a hook only matters for a scope, and a reviewer has none.
+            if name in used or agents.has_hooks(plan.agents[name]):
+                for limitation in agents.limitations(plan.agents[name]):
+                    review.note(limitation)
     for draft in drafts:
         if draft.unit.prompt and draft.unit.agent in plan.agents:
             for refusal in agents.write_refusals(plan.agents[draft.unit.agent], draft.unit.writes):

@@ -27,7 +27,7 @@ def assign(drafts: list[Draft], review: Review) -> None:
             review.problem(line, message, _EXAMPLES)
         elif size > 1 and (unit.in_place or not (unit.prompt and unit.writes)):
             message = (
-                f"`best_of` is for an agent that writes in a worktree, and {quoted(unit.label)} is none."
+                f"`best_of` is for an agent that writes in a worktree, and {quoted(unit.label)} is not one."
             )
             review.problem(line, message, "Give it a `prompt` and `writes`, or drop `best_of`.")
         elif size > 1:

@@ -65,6 +65,8 @@ class Outline(Struct, kw_only=True):
     waves: list[list[str]]
     """A rolling plan does not wait for these: they only show an order in which it could run."""
     units: list[UnitOutline]
+    fewest_agents: int
+    """If every unit passes at its first try."""
     most_agents: int
     """With every fix, probe and review. Conflicts and the person's requests may start more."""
     notes: tuple[str, ...]
@@ -88,10 +90,16 @@ def outline(plan: Plan) -> Outline:
         writers=plan.limits.writers,
         waves=planned,
         units=[_unit_outline(unit, covered(unit.repo, unit.writes)) for unit in plan.main_units],
+        fewest_agents=_fewest_agents(plan),
         most_agents=_most_agents(plan),
         notes=plan.notes,
         hint=_hint(plan, planned),
     )
+
+
+def _fewest_agents(plan: Plan) -> int:
+    each = ((bool(unit.prompt) + bool(unit.review)) * (len(unit.best_of) or 1) for unit in plan.main_units)
+    return sum(each) + plan.judge
 
 
 def _most_agents(plan: Plan) -> int:
@@ -149,7 +157,7 @@ def _unit_outline(unit: Unit, files: int) -> UnitOutline:
         proves=unit.proves,
         changes_tests=unit.changes_tests,
         best_of=unit.best_of,
-        reviewer=unit.review and " ".join(filter(None, (unit.review.agent, unit.review.model))),
+        reviewer=" ".join(filter(None, (unit.review.agent, unit.review.model))) if unit.review else None,
         worktree=None if unit.in_place else str(free_path(Path(unit.repo), unit.label)),
     )
 
@@ -199,13 +207,10 @@ def _lines(shown: Outline) -> Iterator[str]:
         yield "\nNotes"
         yield from (f"  - {note}" for note in notes)
     order = ", rolling" if is_rolling else f" in {count(len(shown.waves), 'wave')}"
-    first = sum(
-        (len(u.best_of) or bool(u.agent)) + bool(u.reviewer) * (len(u.best_of) or 1) for u in shown.units
-    )
     if shown.most_agents:
         yield (
-            f"\nIt starts {count(first, 'agent')} if all goes well, and may start {shown.most_agents:,}"
-            " with every fix and probe. Each conflict takes one more."
+            f"\nThe run starts {count(shown.fewest_agents, 'agent')} if all goes well, and up to"
+            f" {shown.most_agents:,} if not. A merge conflict adds one more."
         )
     yield f"\nThe plan can run: {count(len(units), 'unit')}{order}." if units else "\nThe settings are valid."
 
@@ -221,8 +226,14 @@ def _base(base: BaseOutline) -> str:
     return f"{base.repo} at {base.commit[:10]} ({base.branch or 'no branch'})"
 
 
+def _worker(unit: UnitOutline) -> str:
+    if unit.best_of:
+        return f"best of {len(unit.best_of)}"
+    return unit.agent or ("a branch" if unit.branch else "a command")
+
+
 def _unit_lines(unit: UnitOutline, with_repo: bool) -> Iterator[str]:
-    yield f"  {unit.label} ({unit.agent or ('a branch' if unit.branch else 'a command')})"
+    yield f"  {unit.label} ({_worker(unit)})"
     scope = f"{some(list(unit.writes), 6)} ({count(unit.files, 'file')} today)"
     tests = ["any test or snapshot"] if unit.changes_tests is True else list(unit.changes_tests or ())
     yield from _rows(
@@ -232,13 +243,19 @@ def _unit_lines(unit: UnitOutline, with_repo: bool) -> Iterator[str]:
         branch=[f"{unit.branch} at {unit.branch_commit:.10}"] if unit.branch else [],
         writes=[scope if unit.writes else "nothing: it is read-only"],
         needs=[some(list(unit.needs), 6)] if unit.needs else [],
-        best_of=[", ".join(unit.best_of)] if unit.best_of else [],
-        review=[unit.reviewer] if unit.reviewer else [],
+        agents=[", ".join(unit.best_of)] if unit.best_of else [],
+        reviewer=[unit.reviewer] if unit.reviewer else [],
         gates=unit.gates,
         proves=unit.proves,
         tests=[f"may change {some(tests, 6)}"] if tests else [],
-        worktree=[unit.worktree or f"none: it works in {unit.repo}"],
+        worktree=[_place(unit)],
     )
+
+
+def _place(unit: UnitOutline) -> str:
+    if not unit.worktree:
+        return f"none: it works in {unit.repo}"
+    return f"one for each candidate, in {Path(unit.worktree).parent}" if unit.best_of else unit.worktree
 
 
 def _rows(indent: str, **rows: list[str] | tuple[str, ...]) -> Iterator[str]:
