@@ -26,7 +26,7 @@ from abreast.plan.agent_selection import declared_agents
 from abreast.plan.load import PlanRefused, plan_from_text
 from abreast.plan.model import SETTINGS_FILE, Limits, Plan
 from abreast.plan.parse import Node
-from abreast.plan.problems import Review
+from abreast.plan.problems import Diagnostics
 from abreast.plan.shapes import Fields
 from abreast.plan.waves import waves
 from abreast.text import count, one_line, plain
@@ -42,7 +42,7 @@ def choose_planner(name: str | None, command: str | None) -> AgentSettings:
     root = top_level(Path.cwd())
     standing = settings_file.of_checkout(root) if root else Fields()
     usual = "mine" if command else standing.get("agent") or next(iter(agents.installed()), "claude")
-    declared = None if command else declared_agents(standing, Review()).get(name or usual)
+    declared = None if command else declared_agents(standing, Diagnostics()).get(name or usual)
     settings = declared or AgentSettings(name or usual, command)
     if problems := agents.problems(settings):
         raise InvalidInput(" ".join(problems))
@@ -128,7 +128,7 @@ def _as_typed(node: Node) -> object:
 def _settings_for_draft(standing: Fields, folder: Path, planner: AgentSettings) -> str:
     """Nothing that abreast.yaml says is repeated."""
     proposal = Proposal() if standing.nodes else propose(folder)
-    if declared_agents(standing, Review()).get(planner.name) == planner:
+    if declared_agents(standing, Diagnostics()).get(planner.name) == planner:
         planner = AgentSettings(planner.name)
     is_usual = planner == AgentSettings(standing.get("agent", ""))
     return settings_yaml(proposal, None if is_usual else planner)

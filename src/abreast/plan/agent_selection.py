@@ -9,12 +9,12 @@ from abreast import agents
 from abreast.agents.protocol import AgentSettings
 from abreast.git.command import ask, git
 from abreast.plan.model import Plan, Unit
-from abreast.plan.problems import Problem, Review, nearest, quoted
+from abreast.plan.problems import Diagnostics, Problem, nearest, quoted
 from abreast.plan.shapes import Fields
 from abreast.plan.units import Draft
 
 
-def declared_agents(plan: Fields, review: Review) -> dict[str, AgentSettings]:
+def declared_agents(plan: Fields, diagnostics: Diagnostics) -> dict[str, AgentSettings]:
     declared = {}
     for name, fields in plan.get("agents", {}).items():
         command, args, tiers = fields.get("command"), fields.get("args", ()), fields.get("tiers", Fields())
@@ -22,12 +22,12 @@ def declared_agents(plan: Fields, review: Review) -> dict[str, AgentSettings]:
         if not fields.has("command") and name not in agents.BUILT_IN:
             near = nearest(name, agents.BUILT_IN)
             way_out = f"Did you mean `{near}`?" if near else "Give it a `command`."
-            review.problem(
+            diagnostics.problem(
                 fields.line, f"The agent {quoted(name)} is not built in, and has no command.", way_out
             )
         if command and args:
             message = f"The agent {quoted(name)} has both `command` and `args`."
-            review.problem(fields.line_of("args"), message, "Put the arguments in the command.")
+            diagnostics.problem(fields.line_of("args"), message, "Put the arguments in the command.")
     return declared
 
 
@@ -41,7 +41,7 @@ def judges_by_default(drafts: list[Draft], declared: dict[str, AgentSettings]) -
     return any(number > 1 for number in readers.values())
 
 
-def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review) -> None:
+def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], diagnostics: Diagnostics) -> None:
     """A misspelled name is always a problem; a missing program only if something would run it."""
     named = {plan.agent: fields.line_of("agent")}
     used = {plan.agent} if plan.judge else set()
@@ -64,25 +64,25 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], review: Review
     for name, line in named.items():
         if name not in known:
             if "agents" not in fields.invalid:
-                _unknown(name, known, line, review)
+                _unknown(name, known, line, diagnostics)
         elif name in used | reviewers and (plan.agents[name].command or name in agents.BUILT_IN):
             line = declared[name].line_of("command") if name in declared else line
             # Workers are asked for theirs before the run starts.
             for text in () if plan.workers else agents.problems(plan.agents[name]):
-                problem = Problem.from_sentences(review.file, line, text)
-                review.problem(line, problem.message, problem.way_out)
-            _check_program_in_base(plan, name, line, review)
+                problem = Problem.from_sentences(diagnostics.file, line, text)
+                diagnostics.problem(line, problem.message, problem.way_out)
+            _check_program_in_base(plan, name, line, diagnostics)
             # Lacking a hook only matters for a scope, and a reviewer has none.
             if name in used or agents.has_hooks(plan.agents[name]):
                 for limitation in agents.limitations(plan.agents[name]):
-                    review.note(limitation)
+                    diagnostics.note(limitation)
     for draft in drafts:
         if draft.unit.prompt and draft.unit.agent in plan.agents:
             for refusal in agents.write_refusals(plan.agents[draft.unit.agent], draft.unit.writes):
-                review.note(refusal, draft.entry.line_of("writes"))
+                diagnostics.note(refusal, draft.entry.line_of("writes"))
 
 
-def _check_program_in_base(plan: Plan, name: str, line: int | None, review: Review) -> None:
+def _check_program_in_base(plan: Plan, name: str, line: int | None, diagnostics: Diagnostics) -> None:
     """A command such as `./my-agent` starts in a worktree, which has only what is committed."""
     program = re.match(r"\s*(\./[\w./+-]+)(\s|$)", plan.agents[name].command or "")
     if not program:
@@ -100,16 +100,16 @@ def _check_program_in_base(plan: Plan, name: str, line: int | None, review: Revi
             root, "cat-file", "-e", f"{base.commit}:{path}"
         ) is None:
             message = f"The agent {quoted(name)} runs {quoted(program[1])}, which is not committed in {root}."
-            review.problem(line, message, "Commit it, list it under `copy`, or give its absolute path.")
+            diagnostics.problem(line, message, "Commit it, list it under `copy`, or give its absolute path.")
 
 
 def _starts_bare(unit: Unit) -> bool:
     return not (unit.setup or unit.needs or unit.in_place)
 
 
-def _unknown(name: str, known: list[str], line: int | None, review: Review) -> None:
+def _unknown(name: str, known: list[str], line: int | None, diagnostics: Diagnostics) -> None:
     near = nearest(name, known)
     way_out = (
         f"Did you mean {quoted(near)}?" if near else f"Choose {', '.join(known)}, or add it under `agents`."
     )
-    review.problem(line, f"There is no agent named {quoted(name)}.", way_out)
+    diagnostics.problem(line, f"There is no agent named {quoted(name)}.", way_out)

@@ -10,21 +10,21 @@ from abreast.errors import InvalidInput
 from abreast.git import refs, remotes
 from abreast.git.command import ask
 from abreast.git.names import branch_first, branch_names, commit_of, full_name, resolve
-from abreast.plan.problems import Review, nearest, quoted
+from abreast.plan.problems import Diagnostics, nearest, quoted
 from abreast.plan.units import Draft
 
 
-def pin_branches(root: Path, base: str, drafts: list[Draft], review: Review) -> None:
+def pin_branches(root: Path, base: str, drafts: list[Draft], diagnostics: Diagnostics) -> None:
     for draft in drafts:
         if not (name := draft.unit.branch):
             continue
         line = draft.entry.line_of("branch")
         if not (commit := resolve(root, name)):
-            review.problem(
+            diagnostics.problem(
                 line, f"{quoted(name)} is not a branch, tag or commit in {root}.", _advice(root, name)
             )
         elif not ask(root, "merge-base", base, commit):
-            review.problem(
+            diagnostics.problem(
                 line,
                 f"{quoted(name)} has no history in common with the base.",
                 "Check both names. In a shallow clone, run `git fetch --unshallow`, or check out with"

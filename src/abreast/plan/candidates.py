@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from abreast.plan.model import Unit
-from abreast.plan.problems import Review, quoted
+from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.units import MAX_UNITS, Draft
 
 MAX_CANDIDATES = 8
 _EXAMPLES = "Write `best_of: 3`, or `best_of: [claude, codex]`."
 
 
-def assign(drafts: list[Draft], review: Review) -> None:
+def assign(drafts: list[Draft], diagnostics: Diagnostics) -> None:
     """Gives each unit that has the key the agents of its candidates."""
     for draft in drafts:
         if (typed := draft.entry.get("best_of")) is None:
@@ -24,17 +24,17 @@ def assign(drafts: list[Draft], review: Review) -> None:
             message = (
                 f"`best_of` takes from 2 to {MAX_CANDIDATES} candidates, and {quoted(unit.label)} has {size}."
             )
-            review.problem(line, message, _EXAMPLES)
+            diagnostics.problem(line, message, _EXAMPLES)
         elif size > 1 and (unit.in_place or not (unit.prompt and unit.writes)):
             message = (
                 f"`best_of` is for an agent that writes in a worktree, and {quoted(unit.label)} is not one."
             )
-            review.problem(line, message, "Give it a `prompt` and `writes`, or drop `best_of`.")
+            diagnostics.problem(line, message, "Give it a `prompt` and `writes`, or drop `best_of`.")
         elif size > 1:
             agents = (unit.agent,) * size if is_number else typed
             if unit.model and len(set(agents)) > 1:
                 message = f"{quoted(unit.label)} has one `model` for different agents."
-                review.problem(line, message, "Drop it, and set each agent's under `agents.NAME.tiers`.")
+                diagnostics.problem(line, message, "Drop it, and set each agent's under `agents.NAME.tiers`.")
             draft.unit = replace(unit, best_of=agents, agent=agents[0])
 
 
@@ -46,12 +46,12 @@ def with_candidates(units: Iterable[Unit]) -> Iterator[Unit]:
             yield replace(unit, label=label, agent=agent, best_of=(), candidate_of=unit.label)
 
 
-def check_labels(everything: list[Draft], review: Review) -> None:
+def check_labels(everything: list[Draft], diagnostics: Diagnostics) -> None:
     taken = {draft.unit.label.lower() for draft in everything if not draft.unit.candidate_of}
     if len(taken) + sum(len(draft.unit.best_of) for draft in everything) > MAX_UNITS:
         message = f"With its candidates, the plan has more than {MAX_UNITS:,} units."
-        raise review.fatal(None, message, "Split it into several plans.")
+        raise diagnostics.fatal(None, message, "Split it into several plans.")
     for draft in everything:
         if clashes := [label for label in draft.unit.candidates if label.lower() in taken]:
             message = f"The label {quoted(clashes[0])} is that of a candidate of {quoted(draft.unit.label)}."
-            review.problem(draft.entry.line_of("best_of"), message, "Rename one of the two units.")
+            diagnostics.problem(draft.entry.line_of("best_of"), message, "Rename one of the two units.")

@@ -15,7 +15,7 @@ from abreast.plan.model import CommitStyle, Limits, Plan, RepoSettings, Reviewer
 from abreast.plan.needs import resolve_needs
 from abreast.plan.parse import Node
 from abreast.plan.patterns import Patterns
-from abreast.plan.problems import PlanRefused, Review, quoted
+from abreast.plan.problems import Diagnostics, PlanRefused, quoted
 from abreast.plan.repos import find_roots, pin_bases
 from abreast.plan.scopes import unwritable
 from abreast.plan.settings_file import Source, settings_under
@@ -27,7 +27,7 @@ from abreast.text import some
 
 def check(
     tree: Node,
-    review: Review,
+    diagnostics: Diagnostics,
     *,
     folder: Path,
     current: Path,
@@ -38,34 +38,36 @@ def check(
 
     `sources` stand in for the abreast.yaml of each checkout, and `workers` for the plan's key.
     """
-    own = format.PLAN.read(tree, "", review)
+    own = format.PLAN.read(tree, "", diagnostics)
     if own is None:
-        raise PlanRefused(review.problems)
+        raise PlanRefused(diagnostics.problems)
     hidden_gates.anchor_folders(own, folder)
-    patterns = Patterns(review)
-    drafts = draft_units(own, patterns, review)
-    resolve_needs(drafts, review)
-    roots = find_roots(own, drafts, folder, current, review)
-    fields, by_repo, files = settings_under(own, roots.repositories, len(roots.folders) > 1, sources, review)
+    patterns = Patterns(diagnostics)
+    drafts = draft_units(own, patterns, diagnostics)
+    resolve_needs(drafts, diagnostics)
+    roots = find_roots(own, drafts, folder, current, diagnostics)
+    fields, by_repo, files = settings_under(
+        own, roots.repositories, len(roots.folders) > 1, sources, diagnostics
+    )
     limits = Limits(**fields.get("limits", Fields()).values)
-    check_count(fields, len(drafts), limits, review)
-    shared = repo_settings(fields, patterns, review)
+    check_count(fields, len(drafts), limits, diagnostics)
+    shared = repo_settings(fields, patterns, diagnostics)
     differing = {
-        repo: repo_settings(its, patterns, review) for repo, its in by_repo.items() if its is not fields
+        repo: repo_settings(its, patterns, diagnostics) for repo, its in by_repo.items() if its is not fields
     }
     for draft in drafts:
         inherit(draft, differing.get(draft.unit.repo, shared), fields.get("agent", "claude"), limits)
-    bases = pin_bases(roots, fields, by_repo, review)
-    candidates.assign(drafts, review)
-    candidates.check_labels(drafts, review)
-    declared = declared_agents(fields, review)
+    bases = pin_bases(roots, fields, by_repo, diagnostics)
+    candidates.assign(drafts, diagnostics)
+    candidates.check_labels(drafts, diagnostics)
+    declared = declared_agents(fields, diagnostics)
     in_use = [name for draft in drafts for name in draft.unit.agents]
     # The default agent also judges, so a plan that never uses Claude Code must not come to need it.
     agent = fields.get("agent", "claude" if "claude" in in_use or not in_use else in_use[0])
     reviewer = reviewers.read(
-        fields, Reviewer(agent), folder, Path(bases[0].repo) if bases else folder, review
+        fields, Reviewer(agent), folder, Path(bases[0].repo) if bases else folder, diagnostics
     )
-    reviewers.assign(drafts, reviewer, agent, folder, review)
+    reviewers.assign(drafts, reviewer, agent, folder, diagnostics)
     units = tuple(candidates.with_candidates(draft.unit for draft in drafts))
     in_use = [name for unit in units for name in unit.agents]
     as_typed = ("goal", "overlap", "schedule", "keep_going", "questions", "sandbox", "notify")
@@ -78,23 +80,23 @@ def check(
         settings_files=files,
         limits=limits,
         review=reviewer,
-        workers=chosen(own, workers, review),
+        workers=chosen(own, workers, diagnostics),
         judge=fields.get("judge", judges_by_default(drafts, declared)),
         **asdict(shared),
         **{key: fields.get(key) for key in as_typed if key in fields.values},
     )
-    check_agents(plan, fields, drafts, review)
-    check_in_place(plan, drafts, review)
+    check_agents(plan, fields, drafts, diagnostics)
+    check_in_place(plan, drafts, diagnostics)
     if "overlap" not in fields.invalid:
-        check_scopes(plan, drafts, review)
-    hidden_gates.check_gates(plan, review)
-    review.refuse_if_any()
-    plan = replace(plan, hidden_files=hidden_gates.files_naming_gates(plan, review, folder))
-    note_risks(plan, review)
-    return replace(plan, notes=tuple(review.notes))
+        check_scopes(plan, drafts, diagnostics)
+    hidden_gates.check_gates(plan, diagnostics)
+    diagnostics.refuse_if_any()
+    plan = replace(plan, hidden_files=hidden_gates.files_naming_gates(plan, diagnostics, folder))
+    note_risks(plan, diagnostics)
+    return replace(plan, notes=tuple(diagnostics.notes))
 
 
-def repo_settings(fields: Fields, patterns: Patterns, review: Review) -> RepoSettings:
+def repo_settings(fields: Fields, patterns: Patterns, diagnostics: Diagnostics) -> RepoSettings:
     paths = {
         key: tuple(path for path in fields.get(key, ()) if patterns.accept(path, fields.line_of(key, path)))
         for key in ("copy", "cache", "protect", "regenerate")
@@ -107,45 +109,47 @@ def repo_settings(fields: Fields, patterns: Patterns, review: Review) -> RepoSet
         protect=fields.get("protect"),
         cache=paths["cache"],
         regenerate={path.removeprefix("./"): fields.get("regenerate")[path] for path in paths["regenerate"]},
-        writable=_writable(fields, review),
-        commit=_commit_style(fields, review),
+        writable=_writable(fields, diagnostics),
+        commit=_commit_style(fields, diagnostics),
     )
 
 
-def note_risks(plan: Plan, review: Review) -> None:
-    _note_unverified_work(plan, review)
-    _note_tests_outside_scope(plan, review)
+def note_risks(plan: Plan, diagnostics: Diagnostics) -> None:
+    _note_unverified_work(plan, diagnostics)
+    _note_tests_outside_scope(plan, diagnostics)
 
 
-def _writable(fields: Fields, review: Review) -> tuple[str, ...]:
+def _writable(fields: Fields, diagnostics: Diagnostics) -> tuple[str, ...]:
     paths: tuple[str, ...] = fields.get("writable", ())
     for path in paths:
         if any(special in path for special in "*?$"):
             why = f"`writable` takes plain paths, and {quoted(path)} has a wildcard or a variable."
-            review.problem(fields.line_of("writable", path), why, "Name the folder, as in `~/.cache/tool`.")
+            diagnostics.problem(
+                fields.line_of("writable", path), why, "Name the folder, as in `~/.cache/tool`."
+            )
     return paths
 
 
-def _commit_style(fields: Fields, review: Review) -> CommitStyle | None:
+def _commit_style(fields: Fields, diagnostics: Diagnostics) -> CommitStyle | None:
     if (typed := fields.get("commit")) is None:
         return None
     if (message := typed.get("message")) and (problem := problem_with(message)):
-        review.problem(typed.line_of("message"), problem, f"Write it like `{format.COMMIT.example}`.")
+        diagnostics.problem(typed.line_of("message"), problem, f"Write it like `{format.COMMIT.example}`.")
     return CommitStyle(message)
 
 
-def _note_unverified_work(plan: Plan, review: Review) -> None:
+def _note_unverified_work(plan: Plan, diagnostics: Diagnostics) -> None:
     for note in (*notes_on_gates(plan), *hidden_gates.notes_on_hidden_gates(plan)):
-        review.note(note)
+        diagnostics.note(note)
     for unit in plan.units:
         if unit.writes and unit.in_place:
-            review.note(f"{quoted(unit.label)} changes {unit.repo} itself: nothing can be held back.")
+            diagnostics.note(f"{quoted(unit.label)} changes {unit.repo} itself: nothing can be held back.")
 
 
-def _note_tests_outside_scope(plan: Plan, review: Review) -> None:
+def _note_tests_outside_scope(plan: Plan, diagnostics: Diagnostics) -> None:
     for unit in plan.units:
         if isinstance(unit.changes_tests, tuple) and (outside := unwritable(plan, unit, unit.changes_tests)):
-            review.note(
+            diagnostics.note(
                 f"{quoted(unit.label)} has {some(list(map(quoted, outside)))} under `changes_tests`,"
                 " but may not write there. Add that to its `writes`."
             )

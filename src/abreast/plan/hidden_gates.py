@@ -8,7 +8,7 @@ from pathlib import Path
 from abreast.git import trees, worktrees
 from abreast.git.command import ask, run_git
 from abreast.plan.model import SETTINGS_FILE, Gate, Plan
-from abreast.plan.problems import Review, quoted
+from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.shapes import Fields
 from abreast.text import some
 
@@ -25,22 +25,27 @@ def anchor_folders(fields: Fields, start: Path) -> None:
                 gate.values["hidden"] = os.path.abspath(start / os.path.expanduser(typed))
 
 
-def check_gates(plan: Plan, review: Review) -> None:
+def check_gates(plan: Plan, diagnostics: Diagnostics) -> None:
     for folder in plan.hidden_folders:
         if found := _problem_with(Path(folder), plan):
-            review.problem(None, f"The hidden folder {folder} {found[0]}.", found[1])
+            diagnostics.problem(None, f"The hidden folder {folder} {found[0]}.", found[1])
     for unit in plan.main_units:
         gates = (*(plan.settings(unit.repo).gates if unit.writes else ()), *unit.gates)
         if unit.in_place and any(gate.hidden for gate in gates):
             message = f"{quoted(unit.label)} works in place, so there is no separate tree for a hidden gate."
-            review.problem(None, message, "Have it work in a worktree, or give it only gates that it sees.")
+            diagnostics.problem(
+                None, message, "Have it work in a worktree, or give it only gates that it sees."
+            )
 
 
-def files_naming_gates(plan: Plan, review: Review, folder: Path) -> tuple[str, ...]:
+def files_naming_gates(plan: Plan, diagnostics: Diagnostics, folder: Path) -> tuple[str, ...]:
     """The plan's own file, which is in `folder`, and each abreast.yaml, if they hold a hidden gate."""
     if not plan.hidden_gates:
         return plan.hidden_files
-    files = [folder / Path(review.file or "").name, *(Path(base.repo, SETTINGS_FILE) for base in plan.bases)]
+    files = [
+        folder / Path(diagnostics.file or "").name,
+        *(Path(base.repo, SETTINGS_FILE) for base in plan.bases),
+    ]
     found = [
         os.path.realpath(file)
         for file in files

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Set
 
 from abreast.globs.overlap import TooComplex
 from abreast.plan.model import Plan, Unit
-from abreast.plan.problems import Review, quoted
+from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.scopes import example_path, overlaps
 from abreast.plan.units import Draft
 from abreast.plan.waves import in_order
@@ -21,7 +21,7 @@ _USUAL_FIXES = "narrow `writes`, add `needs` to one of them, or set `overlap` to
 def check_scopes(
     plan: Plan,
     drafts: list[Draft],
-    review: Review,
+    diagnostics: Diagnostics,
     *,
     earlier: Set[str] = frozenset(),
     exempt: Set[str] = frozenset(),
@@ -48,10 +48,10 @@ def check_scopes(
                     way_out = f"Narrow `writes`, add `needs: {first}`, or wait until that unit is done."
                 elif earlier:
                     way_out = "Narrow `writes`, or add `needs` to one of them."
-                review.problem(other.entry.line_of("writes"), message, way_out)
+                diagnostics.problem(other.entry.line_of("writes"), message, way_out)
     except TooComplex as error:
         way_out = "Start more of them with a folder's name, or set `overlap: merge`."
-        review.problem(drafts[0].entry.line, error.message, way_out)
+        diagnostics.problem(drafts[0].entry.line, error.message, way_out)
 
 
 def _unordered_overlaps(plan: Plan) -> Iterator[tuple[str, str]]:
@@ -93,7 +93,7 @@ def _way_out(path: str, same_entry: bool) -> str:
     return _USUAL_FIXES[0].upper() + _USUAL_FIXES[1:]
 
 
-def check_in_place(plan: Plan, drafts: list[Draft], review: Review) -> None:
+def check_in_place(plan: Plan, drafts: list[Draft], diagnostics: Diagnostics) -> None:
     sharing = defaultdict(list)
     for draft in drafts:
         sharing[draft.unit.repo].append(draft)
@@ -102,7 +102,7 @@ def check_in_place(plan: Plan, drafts: list[Draft], review: Review) -> None:
         in_place = next((draft for draft in reversed(together) if draft.unit.in_place), None)
         if base.commit and in_place and len(together) > 1:
             others = some([quoted(draft.unit.label) for draft in together if draft is not in_place])
-            review.problem(
+            diagnostics.problem(
                 in_place.entry.line_of("in_place"),
                 f"{quoted(in_place.unit.label)} works in place, but shares {base.repo} with {others}.",
                 "Drop `in_place`, so that each unit gets a worktree."

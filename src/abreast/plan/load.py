@@ -15,7 +15,7 @@ from abreast.plan.adding import extended
 from abreast.plan.check import check
 from abreast.plan.model import SETTINGS_FILE, Plan, Task
 from abreast.plan.parse import MAX_BYTES, parse, parse_object
-from abreast.plan.problems import PlanRefused, Problem, Review, quoted
+from abreast.plan.problems import Diagnostics, PlanRefused, Problem, quoted
 from abreast.plan.project import node_install
 from abreast.plan.settings_file import Source
 from abreast.plan.shapes import Fields
@@ -61,7 +61,7 @@ def read_plan(path: str) -> PlanFile:
         way_out = "Check the path. `abreast init` writes a starter plan."
         if " " in path.strip() and not path.endswith((".yaml", ".yml", ".json")):
             way_out = 'If this is a task and no file, use `abreast run -p "TASK"`, or `abreast plan "TASK"`.'
-        raise Review(path).fatal(None, f"The plan cannot be read: {error.strerror}.", way_out) from None
+        raise Diagnostics(path).fatal(None, f"The plan cannot be read: {error.strerror}.", way_out) from None
     # A pipe, as in `<(make-plan)`, has no folder of its own.
     return PlanFile(data, path, Path(path).absolute().parent if Path(path).is_file() else Path.cwd())
 
@@ -75,32 +75,37 @@ def plan_from_text(
     workers: str | None = None,
 ) -> Plan:
     """As if `data` were saved in `folder`, under the name `file`."""
-    review = Review(file)
+    diagnostics = Diagnostics(file)
     if holds_settings(PlanFile(data, file, folder)):
         way_out = 'It applies by itself. Give a task, as in `abreast run -p "TASK"`, or a plan with `units`.'
-        raise review.fatal(None, "This file holds settings, and has no `units`.", way_out)
+        raise diagnostics.fatal(None, "This file holds settings, and has no `units`.", way_out)
     return check(
-        parse(data, review), review, folder=folder, current=Path.cwd(), sources=sources, workers=workers
+        parse(data, diagnostics),
+        diagnostics,
+        folder=folder,
+        current=Path.cwd(),
+        sources=sources,
+        workers=workers,
     )
 
 
 def holds_settings(file: PlanFile) -> bool:
     is_named = Path(file.name).name == SETTINGS_FILE
-    return is_named and not settings_file.is_plan(parse(file.data, Review(file.name)))
+    return is_named and not settings_file.is_plan(parse(file.data, Diagnostics(file.name)))
 
 
 def plan_from_settings(file: PlanFile) -> Plan:
     """With one unit that does nothing, so that an abreast.yaml can be checked by itself."""
-    review, root = Review(), _root_around(file.folder)
+    diagnostics, root = Diagnostics(), _root_around(file.folder)
     if root and root != file.folder.resolve():
-        review.note(f"{file.name} is not read where it is. Move it to {root}.")
+        diagnostics.note(f"{file.name} is not read where it is. Move it to {root}.")
     plan = {"units": [{"label": "any", "run": "true", "writes": "**"}]}
-    return _from_object(plan, root or file.folder, review, {str(root): Source(file.name, file.data)})
+    return _from_object(plan, root or file.folder, diagnostics, {str(root): Source(file.name, file.data)})
 
 
 def plan_from_object(data: object, folder: Path) -> Plan:
     """From decoded JSON. `folder` stands for both the current folder and the plan's."""
-    return _from_object(data, folder, Review())
+    return _from_object(data, folder, Diagnostics())
 
 
 def plan_from_prompts(
@@ -121,7 +126,7 @@ def plan_from_prompts(
     folder: Path,
 ) -> Plan:
     """A unit for each prompt. Arguments beat abreast.yaml, which beats the defaults here."""
-    review, tasks = Review(), _as_tasks(prompts)
+    diagnostics, tasks = Diagnostics(), _as_tasks(prompts)
     single = {
         "--agent": [agent],
         "--agent-command": [agent_command],
@@ -129,11 +134,11 @@ def plan_from_prompts(
         "--notify": [notify],
         "--best-of": [best_of],
     }
-    _refuse_empty({"-p": [task.prompt for task in tasks], **single}, review)
+    _refuse_empty({"-p": [task.prompt for task in tasks], **single}, diagnostics)
     flags = _commands(gates, setup)
     root = _root_around(folder)
-    source = settings_file.in_checkout(root, review) if root else None
-    standing = settings_file.read(root, source, review) if root else Fields()
+    source = settings_file.in_checkout(root, diagnostics) if root else None
+    standing = settings_file.read(root, source, diagnostics) if root else Fields()
     limits = standing.get("limits", Fields())
     # No task needs another, so neither a slow one nor a failed one holds back the rest.
     defaults: dict[str, object] = {"schedule": "rolling", "keep_going": True}
@@ -142,7 +147,7 @@ def plan_from_prompts(
     if standing.get("overlap", "refuse") == "refuse":
         plan["overlap"] = "merge"
         if len(tasks) > 1:
-            review.note(
+            diagnostics.note(
                 "The independence of these prompts was not checked: each may write anywhere,"
                 " and git merges them."
             )
@@ -158,8 +163,8 @@ def plan_from_prompts(
     if notify:
         plan["notify"] = None if notify == NONE else notify
     if root and "setup" not in plan and "setup" not in standing.nodes:
-        plan |= _usual_setup(root, standing.get("base", "HEAD"), review)
-    checked = _from_object(plan, folder, review, {str(root): source} if source else {})
+        plan |= _usual_setup(root, standing.get("base", "HEAD"), diagnostics)
+    checked = _from_object(plan, folder, diagnostics, {str(root): source} if source else {})
     starts_all = not (jobs or limits.has("writers"))
     if starts_all:
         checked = replace(checked, limits=replace(checked.limits, writers=checked.most_writers))
@@ -176,8 +181,8 @@ def plan_from_branches(
     folder: Path,
 ) -> Plan:
     """A unit for each ref, under the base's rules, since the checkout may be a stranger's work."""
-    review, names = Review(), list(dict.fromkeys(refs))
-    _refuse_empty({"REF": names, "--base": [base]}, review)
+    diagnostics, names = Diagnostics(), list(dict.fromkeys(refs))
+    _refuse_empty({"REF": names, "--base": [base]}, diagnostics)
     flags = _commands(gates, setup)
     source, current = None, None
     if root := _root_around(folder):
@@ -185,12 +190,12 @@ def plan_from_branches(
             message = (
                 "What is checked out is the work to verify, and no main branch was found to verify it on."
             )
-            raise review.fatal(None, message, "Name the branch that it is to merge into, with `--base`.")
+            raise diagnostics.fatal(None, message, "Name the branch that it is to merge into, with `--base`.")
         current = ask(root, "symbolic-ref", "--quiet", "--short", "HEAD")
         if commit := resolve(root, base):
             source = settings_file.in_commit(root, commit, base)
-            if "setup" not in flags and "setup" not in settings_file.read(root, source, review).nodes:
-                flags |= _usual_setup(root, commit, review)
+            if "setup" not in flags and "setup" not in settings_file.read(root, source, diagnostics).nodes:
+                flags |= _usual_setup(root, commit, diagnostics)
     named = labels.for_branches(
         [(current or "checkout") if name in ("HEAD", "@") else name for name in names]
     )
@@ -208,9 +213,9 @@ def plan_from_branches(
             for label, name in zip(named, names, strict=True)
         ],
     }
-    checked = _from_object(plan, folder, review, {str(root): source} if source else {})
+    checked = _from_object(plan, folder, diagnostics, {str(root): source} if source else {})
     if not checked.gates:
-        raise review.fatal(
+        raise diagnostics.fatal(
             None,
             "There are no gates, so nothing would be verified.",
             f"Give one with `--gate CMD`, or commit `gates` in {SETTINGS_FILE} on the base,"
@@ -221,8 +226,8 @@ def plan_from_branches(
 
 def add_plan(run: Plan, file: PlanFile, finished: Set[str]) -> Plan:
     """A run's plan, with the units of this one at its end. They may overlap those that are `finished`."""
-    review = Review(file.name)
-    return extended(run, parse(file.data, review), review, folder=file.folder, may_overlap=finished)
+    diagnostics = Diagnostics(file.name)
+    return extended(run, parse(file.data, diagnostics), diagnostics, folder=file.folder, may_overlap=finished)
 
 
 def add_prompts(
@@ -236,25 +241,27 @@ def add_prompts(
     best_of: str | None = None,
 ) -> Plan:
     """The same with a unit for each prompt. Where scopes must not overlap, it waits for its turn."""
-    review, tasks = Review(), _as_tasks(prompts)
-    _refuse_empty({"-p": [task.prompt for task in tasks], "--agent": [agent], "--model": [model]}, review)
+    diagnostics, tasks = Diagnostics(), _as_tasks(prompts)
+    _refuse_empty(
+        {"-p": [task.prompt for task in tasks], "--agent": [agent], "--model": [model]}, diagnostics
+    )
     # `run -p --model` is kept only with each unit.
     models = {unit.model for unit in run.units if unit.prompt and unit.agent == (agent or run.agent)}
     model = model or (models.pop() if len(models) == 1 else None)
     taken = [unit.label for unit in run.units]
     units = _units(tasks, model, allow_test_changes, reviewed, best_of, taken)
-    tree = parse_object({"agent": agent, "units": units}, review)
+    tree = parse_object({"agent": agent, "units": units}, diagnostics)
     everyone = {*taken, *(str(unit["label"]) for unit in units)}
-    return _with_issues(extended(run, tree, review, folder=Path.cwd(), may_overlap=everyone), tasks)
+    return _with_issues(extended(run, tree, diagnostics, folder=Path.cwd(), may_overlap=everyone), tasks)
 
 
 def listed(option: str, values: Sequence[str]) -> tuple[str, ...] | None:
     """What a repeated option puts in place of a key: None if it is not given, and nothing for `none`."""
-    review = Review()
-    _refuse_empty({option: values}, review)
+    diagnostics = Diagnostics()
+    _refuse_empty({option: values}, diagnostics)
     if NONE in values and len(values) > 1:
         message = f"`{option} {NONE}` clears the list, but there is another `{option}`."
-        raise review.fatal(None, message, "Give one or the other.")
+        raise diagnostics.fatal(None, message, "Give one or the other.")
     return () if NONE in values else tuple(values) or None
 
 
@@ -301,7 +308,7 @@ def _with_issues(plan: Plan, tasks: Sequence[Task]) -> Plan:
     return replace(plan, units=tuple(units))
 
 
-def _refuse_empty(typed: Mapping[str, Sequence[str | None]], review: Review) -> None:
+def _refuse_empty(typed: Mapping[str, Sequence[str | None]], diagnostics: Diagnostics) -> None:
     for option, given in typed.items():
         for text in filter(None, given if option in _FILLED_IN else ()):
             refuse_placeholder(text, _FILLED_IN[option])
@@ -309,14 +316,14 @@ def _refuse_empty(typed: Mapping[str, Sequence[str | None]], review: Review) -> 
             way_out = "If it is a shell variable, check that it is set."
             if option in ("--gate", "--setup", "--notify"):
                 way_out += f" To have none, write `{option} {NONE}`."
-            review.problem(None, f"A `{option}` is empty.", way_out)
-    review.refuse_if_any()
+            diagnostics.problem(None, f"A `{option}` is empty.", way_out)
+    diagnostics.refuse_if_any()
 
 
 def _from_object(
-    data: object, folder: Path, review: Review, sources: Mapping[str, Source] | None = None
+    data: object, folder: Path, diagnostics: Diagnostics, sources: Mapping[str, Source] | None = None
 ) -> Plan:
-    return check(parse_object(data, review), review, folder=folder, current=folder, sources=sources)
+    return check(parse_object(data, diagnostics), diagnostics, folder=folder, current=folder, sources=sources)
 
 
 def _root_around(folder: Path) -> Path | None:
@@ -326,9 +333,9 @@ def _root_around(folder: Path) -> Path | None:
         return None  # The check says why.
 
 
-def _usual_setup(root: Path, commit: str, review: Review) -> dict[str, object]:
+def _usual_setup(root: Path, commit: str, diagnostics: Diagnostics) -> dict[str, object]:
     files = ask(root, "ls-tree", "-z", "--name-only", "--end-of-options", commit) or ""
     if not (found := node_install(files.split("\0"))):
         return {}
-    review.note(f"Setup is `{found[1]}`, because of {found[0]}. Use --setup for another command.")
+    diagnostics.note(f"Setup is `{found[1]}`, because of {found[0]}. Use --setup for another command.")
     return {"setup": found[1]}

@@ -4,14 +4,14 @@ from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
-from abreast.plan.problems import Review, nearest, quoted
+from abreast.plan.problems import Diagnostics, nearest, quoted
 from abreast.plan.units import Draft
 from abreast.text import some
 
 MAX_NEEDS = 200_000
 
 
-def resolve_needs(drafts: list[Draft], review: Review) -> None:
+def resolve_needs(drafts: list[Draft], diagnostics: Diagnostics) -> None:
     """Leaves each unit with needs that exist and form no cycle. An `each` label means all its units."""
     labels_by_name: dict[str, dict[str, None]] = {}
     for draft in drafts:
@@ -24,7 +24,7 @@ def resolve_needs(drafts: list[Draft], review: Review) -> None:
             total += len(labels_by_name.get(name, name[:1]))
             if total > MAX_NEEDS:
                 message = f"With `each` written out, the plan has more than {MAX_NEEDS:,} needs."
-                raise review.fatal(
+                raise diagnostics.fatal(
                     draft.entry.line_of("needs"), message, "Put one unit between the two groups."
                 )
             labels |= labels_by_name.get(name, {})
@@ -33,9 +33,11 @@ def resolve_needs(drafts: list[Draft], review: Review) -> None:
         for name in dict.fromkeys(entry.get("needs", ())):
             if name not in labels_by_name:
                 message = f"`needs` names {quoted(name)}, and no unit has that label."
-                review.problem(entry.line_of("needs", name), message, _advice(name, list(labels_by_name)))
+                diagnostics.problem(
+                    entry.line_of("needs", name), message, _advice(name, list(labels_by_name))
+                )
                 entry.invalid.add("needs")
-    _break_cycles(drafts, review)
+    _break_cycles(drafts, diagnostics)
 
 
 def _advice(name: str, labels: list[str]) -> str:
@@ -45,7 +47,7 @@ def _advice(name: str, labels: list[str]) -> str:
     return f"Did you mean {quoted(near)}?" if near else f"The labels are {some(labels, 10)}."
 
 
-def _break_cycles(drafts: list[Draft], review: Review) -> None:
+def _break_cycles(drafts: list[Draft], diagnostics: Diagnostics) -> None:
     by_label = {draft.unit.label: draft for draft in drafts}
     while True:
         try:
@@ -55,7 +57,7 @@ def _break_cycles(drafts: list[Draft], review: Review) -> None:
         else:
             return
         path = " needs ".join(quoted(draft.unit.label) for draft in cycle)
-        review.problem(
+        diagnostics.problem(
             cycle[0].entry.line_of("needs"), f"`needs` has a cycle: {path}.", "Drop one of these needs."
         )
         entries = {id(draft.entry) for draft in cycle}

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from abreast.plan.problems import SAVE_AS_UTF8, PlanRefused, Review, quoted
+from abreast.plan.problems import SAVE_AS_UTF8, Diagnostics, PlanRefused, quoted
 
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 20
@@ -39,30 +39,30 @@ class Node(Struct, frozen=True):
     """It is empty or `null`, which leaves an optional key unset."""
 
 
-def parse(data: bytes, review: Review) -> Node:
+def parse(data: bytes, diagnostics: Diagnostics) -> Node:
     if len(data) > MAX_BYTES:
         message = f"The plan is larger than {MAX_BYTES // 1_000_000} MB."
-        raise review.fatal(None, message, "Keep long texts in files, and name those in the prompts.")
+        raise diagnostics.fatal(None, message, "Keep long texts in files, and name those in the prompts.")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise review.fatal(line, "The file is not UTF-8 text.", SAVE_AS_UTF8) from None
+        raise diagnostics.fatal(line, "The file is not UTF-8 text.", SAVE_AS_UTF8) from None
     if _is_json(text):  # Not all of it is YAML: tabs, long keys and surrogate pairs are not.
-        return next(_json_nodes(_json_tokens(text), _SizeLimits(review), 0))
-    return _parse_yaml(text, review)
+        return next(_json_nodes(_json_tokens(text), _SizeLimits(diagnostics), 0))
+    return _parse_yaml(text, diagnostics)
 
 
-def parse_object(data: object, review: Review) -> Node:
+def parse_object(data: object, diagnostics: Diagnostics) -> Node:
     """From decoded JSON, or Python values like it."""
-    return _object_node(data, _SizeLimits(review), 0)
+    return _object_node(data, _SizeLimits(diagnostics), 0)
 
 
 class _SizeLimits:
     """Counts what a plan holds with its aliases expanded, and refuses it past the limits."""
 
-    def __init__(self, review: Review):
-        self.review = review
+    def __init__(self, diagnostics: Diagnostics):
+        self.diagnostics = diagnostics
         self.values = 0
         self.characters = 0
 
@@ -70,26 +70,28 @@ class _SizeLimits:
         self.values += values
         self.characters += characters
         if depth > MAX_DEPTH:
-            raise _too_deep(line, self.review)
+            raise _too_deep(line, self.diagnostics)
         if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
             limit = f"{MAX_VALUES:,} values" if self.values > MAX_VALUES else f"{MAX_CHARACTERS:,} characters"
             message = f"The plan holds more than {limit}, counting each use of an alias."
-            raise self.review.fatal(line, message, "Use `each` for units that are alike, or split the plan.")
+            raise self.diagnostics.fatal(
+                line, message, "Use `each` for units that are alike, or split the plan."
+            )
 
 
-def _add_key(members: dict[str, Node], key: Node, value: Node, review: Review) -> None:
+def _add_key(members: dict[str, Node], key: Node, value: Node, diagnostics: Diagnostics) -> None:
     """The value takes the line of its key."""
     name = str(key.value)
     if name in members:
         message = f"The key {quoted(name)} is repeated from line {members[name].line}."
-        review.problem(key.line, message, "Keep one. If a new unit starts here, put `- ` before it.")
+        diagnostics.problem(key.line, message, "Keep one. If a new unit starts here, put `- ` before it.")
     else:
         members[name] = Node(value.value, key.line, value.blank)
 
 
-def _too_deep(line: int | None, review: Review) -> PlanRefused:
+def _too_deep(line: int | None, diagnostics: Diagnostics) -> PlanRefused:
     message = f"The plan is nested more than {MAX_DEPTH} levels deep."
-    return review.fatal(line, message, "No key needs that. Look for a stray bracket.")
+    return diagnostics.fatal(line, message, "No key needs that. Look for a stray bracket.")
 
 
 def _object_node(data: object, limits: _SizeLimits, depth: int) -> Node:
@@ -137,34 +139,34 @@ def _json_nodes(tokens: Iterator[tuple[str, int]], limits: _SizeLimits, depth: i
             members: dict[str, Node] = {}
             children = _json_nodes(tokens, limits, depth + 1)
             for key, value in zip(children, children, strict=True):
-                _add_key(members, key, value, limits.review)
+                _add_key(members, key, value, limits.diagnostics)
             yield Node(members, line)
         else:
             yield Node(None, line, blank=True) if token == "null" else Node(text, line)
 
 
-def _parse_yaml(text: str, review: Review) -> Node:
+def _parse_yaml(text: str, diagnostics: Diagnostics) -> Node:
     lines = re.split(r"\r\n|[\r\n\x85\u2028\u2029]", text)
     if control := re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]", text):
         message = f"The file has the control character U+{ord(control[0]):04X}."
         way_out = SAVE_AS_UTF8 if control[0] == "\0" else "Remove it."
-        raise review.fatal(text.count("\n", 0, control.start()) + 1, message, way_out)
+        raise diagnostics.fatal(text.count("\n", 0, control.start()) + 1, message, way_out)
     try:
-        return _YamlBuilder(yaml.parse(text, _YAML_LOADER), lines, review).document()
+        return _YamlBuilder(yaml.parse(text, _YAML_LOADER), lines, diagnostics).document()
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, lines, review) from None
+        raise _syntax_error(error, lines, diagnostics) from None
 
 
 def _hint(line: str) -> str | None:
     return next((hint for regex, hint in _YAML_HINTS.items() if re.search(regex, line[:500])), None)
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str], review: Review) -> PlanRefused:
+def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str], diagnostics: Diagnostics) -> PlanRefused:
     marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
     # The parser learns only from the next line that a key has no colon.
     at = min(marks[-1] if "simple key" in str(error.context) else marks[0], len(lines) - 1)
     if "nesting depth" in str(error.problem):
-        return _too_deep(at + 1, review)
+        return _too_deep(at + 1, diagnostics)
     started = f" ({error.context}, from line {marks[-1] + 1})" if error.context and marks[-1] != at else ""
     # A line that fails to be a key reads as text, and the parser fails only on the next.
     above = lines[at - 1] if at else ""
@@ -174,17 +176,17 @@ def _syntax_error(error: yaml.MarkedYAMLError, lines: list[str], review: Review)
     if lines[0].startswith(("//", "/*")):
         at = 0
     way_out = _hint(lines[at]) or "Check the indentation, quotes and brackets on this line and the one above."
-    return review.fatal(at + 1, f"This is not valid YAML or JSON: {error.problem}{started}.", way_out)
+    return diagnostics.fatal(at + 1, f"This is not valid YAML or JSON: {error.problem}{started}.", way_out)
 
 
 class _YamlBuilder:
     """Works from the parser's events, so that values stay as typed and limits apply early."""
 
-    def __init__(self, events: Iterator[Any], lines: list[str], review: Review):
+    def __init__(self, events: Iterator[Any], lines: list[str], diagnostics: Diagnostics):
         self.events = events
         self.lines = lines
-        self.review = review
-        self.limits = _SizeLimits(review)
+        self.diagnostics = diagnostics
+        self.limits = _SizeLimits(diagnostics)
         self.anchors: dict[str, tuple[Node, int, int]] = {}
 
     def document(self) -> Node:
@@ -192,7 +194,7 @@ class _YamlBuilder:
         documents = (node for event in starts if not (node := self.node(event, 0)).blank)
         first = next(documents, Node(None, 1, blank=True))
         if second := next(documents, None):
-            self.review.problem(
+            self.diagnostics.problem(
                 second.line, "The file holds a second plan.", "Remove the `---` above this line."
             )
         return first
@@ -204,7 +206,7 @@ class _YamlBuilder:
         values, characters = self.limits.values, self.limits.characters
         self.limits.count(line, depth, 1, len(getattr(event, "value", "")))
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            self.review.problem(line, "YAML takes a `!` at the start of a value for a tag.", _QUOTE_IT)
+            self.diagnostics.problem(line, "YAML takes a `!` at the start of a value for a tag.", _QUOTE_IT)
         if isinstance(event, yaml.ScalarEvent):
             node = self.scalar(event, line)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -222,7 +224,7 @@ class _YamlBuilder:
     def alias(self, name: str, line: int, depth: int) -> Node:
         if name not in self.anchors:
             message = f"YAML takes {quoted('*' + name)} for an alias, and no anchor above has that name."
-            raise self.review.fatal(line, message, "If it is a pattern, put it in quotes.")
+            raise self.diagnostics.fatal(line, message, "If it is a pattern, put it in quotes.")
         node, values, characters = self.anchors[name]
         self.limits.count(line, depth, values, characters)
         return node
@@ -234,7 +236,7 @@ class _YamlBuilder:
             return Node(event.value or None, line, blank=True)
         end = event.end_mark
         if re.match(r" #\w", self.lines[end.line][end.column : end.column + 3]):
-            self.review.note(
+            self.diagnostics.note(
                 "YAML drops ` #` and what follows as a comment. To keep it, use quotes.", end.line + 1
             )
         return Node(event.value, line)
@@ -249,11 +251,11 @@ class _YamlBuilder:
         children = self.children(depth)
         for key, value in zip(children, children, strict=True):
             if not isinstance(key.value, str):
-                self.review.problem(key.line, "A key must be a plain name.", _QUOTE_IT)
+                self.diagnostics.problem(key.line, "A key must be a plain name.", _QUOTE_IT)
             elif key.value == "<<":
                 self.inherit(inherited, value)
             else:
-                _add_key(own, key, value, self.review)
+                _add_key(own, key, value, self.diagnostics)
         return inherited | own
 
     def inherit(self, inherited: dict[str, Node], sources: Node) -> None:
@@ -261,4 +263,6 @@ class _YamlBuilder:
             if isinstance(source.value, dict):
                 inherited.update({key: node for key, node in source.value.items() if key not in inherited})
             else:
-                self.review.problem(source.line, "`<<` merges only keys.", "Give it the alias of a unit.")
+                self.diagnostics.problem(
+                    source.line, "`<<` merges only keys.", "Give it the alias of a unit."
+                )

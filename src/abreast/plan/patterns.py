@@ -4,7 +4,7 @@ import re
 
 from abreast.globs import BadPattern
 from abreast.globs.scope import parse
-from abreast.plan.problems import Review, quoted
+from abreast.plan.problems import Diagnostics, quoted
 
 MAX_PATTERNS = 100_000
 MAX_PATTERN_CHARACTERS = 8_000_000
@@ -21,8 +21,8 @@ _LIKELY_MISTAKES = {
 
 
 class Patterns:
-    def __init__(self, review: Review):
-        self.review = review
+    def __init__(self, diagnostics: Diagnostics):
+        self.diagnostics = diagnostics
         self.sizes: dict[str, tuple[int, int]] = {}
         self.patterns = 0
         self.characters = 0
@@ -32,12 +32,12 @@ class Patterns:
             try:
                 globs = parse(pattern)
             except BadPattern as error:
-                self.review.problem(line, error.cause, error.way_out)
+                self.diagnostics.problem(line, error.cause, error.way_out)
                 return False
             self.sizes[pattern] = len(globs), sum(len(name) for glob in globs for name in glob)
             for regex, warning in _LIKELY_MISTAKES.items():
                 if re.search(regex, pattern):
-                    self.review.note(f"The pattern {quoted(pattern)} {warning}.", line)
+                    self.diagnostics.note(f"The pattern {quoted(pattern)} {warning}.", line)
         self.patterns += self.sizes[pattern][0]
         self.characters += self.sizes[pattern][1]
         if self.patterns > MAX_PATTERNS or self.characters > MAX_PATTERN_CHARACTERS:
@@ -45,5 +45,5 @@ class Patterns:
                 f"With braces and `each` written out, the plan has more than {MAX_PATTERNS:,} patterns, "
                 f"or {MAX_PATTERN_CHARACTERS:,} characters of them."
             )
-            raise self.review.fatal(line, message, "Name folders, or use `*`, in place of single files.")
+            raise self.diagnostics.fatal(line, message, "Name folders, or use `*`, in place of single files.")
         return True

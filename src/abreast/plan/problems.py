@@ -55,7 +55,7 @@ class PlanRefused(InvalidInput):
         super().__init__("\n".join(lines), details={"problems": msgspec.to_builtins(self.problems)})
 
 
-class Review:
+class Diagnostics:
     """The problems and notes of one plan."""
 
     def __init__(self, file: str | None = None):

@@ -14,7 +14,7 @@ from abreast.git.command import GitError, ask, common_dir, git, git_list, run_gi
 from abreast.git.names import branch_first, branch_names, commit_of, full_name
 from abreast.plan.branches import pin_branches
 from abreast.plan.model import SETTINGS_FILE, Base, Plan
-from abreast.plan.problems import Review, nearest, quoted
+from abreast.plan.problems import Diagnostics, nearest, quoted
 from abreast.plan.scopes import file_patterns
 from abreast.plan.shapes import Fields
 from abreast.plan.units import Draft
@@ -36,19 +36,23 @@ class Roots(NamedTuple):
     """The same, without the plain folders."""
 
 
-def find_roots(plan: Fields, drafts: list[Draft], folder: Path, current: Path, review: Review) -> Roots:
+def find_roots(
+    plan: Fields, drafts: list[Draft], folder: Path, current: Path, diagnostics: Diagnostics
+) -> Roots:
     """Sets each unit's `repo`, or leaves it empty after a problem. Typed paths start at `folder`."""
-    if not _git_is_usable(review):
+    if not _git_is_usable(diagnostics):
         return Roots({}, {})
-    roots = _find_roots(plan, drafts, folder, current, review)
+    roots = _find_roots(plan, drafts, folder, current, diagnostics)
     if len(roots.repositories) > 1:
-        _check_distinct(roots.repositories, review)
+        _check_distinct(roots.repositories, diagnostics)
     return roots
 
 
-def pin_bases(roots: Roots, plan: Fields, by_repo: Mapping[str, Fields], review: Review) -> tuple[Base, ...]:
+def pin_bases(
+    roots: Roots, plan: Fields, by_repo: Mapping[str, Fields], diagnostics: Diagnostics
+) -> tuple[Base, ...]:
     return tuple(
-        _pin(root, by_repo.get(str(root), plan), drafts, review)
+        _pin(root, by_repo.get(str(root), plan), drafts, diagnostics)
         if root in roots.repositories
         else Base(str(root), None, None)
         for root, drafts in roots.folders.items()
@@ -56,26 +60,26 @@ def pin_bases(roots: Roots, plan: Fields, by_repo: Mapping[str, Fields], review:
 
 
 def join_bases(
-    run: Plan, plan: Fields, drafts: list[Draft], folder: Path, review: Review
+    run: Plan, plan: Fields, drafts: list[Draft], folder: Path, diagnostics: Diagnostics
 ) -> tuple[Base, ...]:
     """The same for units that join a run, whose bases are pinned already."""
     bases = {base.repo: base for base in run.bases}
     current = Path(run.bases[0].repo) if len(bases) == 1 else Path.cwd()
-    for root, theirs in _find_roots(plan, drafts, folder, current, review).folders.items():
+    for root, theirs in _find_roots(plan, drafts, folder, current, diagnostics).folders.items():
         if (base := bases.get(str(root))) is None:
             line = (theirs[0].entry if theirs[0].repo else plan).line_of("repo")
             message = f"The run works in {some(list(bases))}, and can't take on {root}."
-            review.problem(line, message, "Correct `repo`, or start a new run there.")
+            diagnostics.problem(line, message, "Correct `repo`, or start a new run there.")
         elif base.commit:
             if (name := plan.get("base")) and name != base.branch and commit_of(root, name) != base.commit:
                 message = (
                     f"The run started from {base.branch or base.commit[:10]}, and not from {quoted(name)}."
                 )
-                review.problem(plan.line_of("base"), message, "Leave `base` out, or start a new run.")
+                diagnostics.problem(plan.line_of("base"), message, "Leave `base` out, or start a new run.")
             for draft in theirs:
-                _check_unit(draft, root, True, review)
-            pin_branches(root, base.commit, theirs, review)
-            _note_uncommitted(root, review)
+                _check_unit(draft, root, True, diagnostics)
+            pin_branches(root, base.commit, theirs, diagnostics)
+            _note_uncommitted(root, diagnostics)
             units = [
                 *(unit for unit in run.units if unit.repo == base.repo),
                 *(draft.unit for draft in theirs),
@@ -84,12 +88,14 @@ def join_bases(
             bases[base.repo] = replace(base, files=file_patterns(patterns, set(tracked_files(base))))
         elif not all(draft.unit.in_place and not draft.unit.writes for draft in theirs):
             message = f"The run has {root} as a plain folder, where units only read."
-            review.problem(theirs[0].entry.line, message, "Start a new run for this work.")
+            diagnostics.problem(theirs[0].entry.line, message, "Start a new run for this work.")
     return tuple(bases.values())
 
 
-def _find_roots(plan: Fields, drafts: list[Draft], folder: Path, current: Path, review: Review) -> Roots:
-    locate = cache(lambda path, line, in_place: _locate(path, line, in_place, review))
+def _find_roots(
+    plan: Fields, drafts: list[Draft], folder: Path, current: Path, diagnostics: Diagnostics
+) -> Roots:
+    locate = cache(lambda path, line, in_place: _locate(path, line, in_place, diagnostics))
     roots: dict[Path, list[Draft]] = {}
     repositories: dict[Path, list[Draft]] = {}
     for draft in drafts:
@@ -106,29 +112,31 @@ def _find_roots(plan: Fields, drafts: list[Draft], folder: Path, current: Path, 
             if is_repository:
                 repositories[root] = roots[root]
             if root != path and any(draft.unit.writes):
-                review.note(f"The repository is {root}, and every pattern and command starts there.")
+                diagnostics.note(f"The repository is {root}, and every pattern and command starts there.")
     return Roots(roots, repositories)
 
 
-def _git_is_usable(review: Review) -> bool:
+def _git_is_usable(diagnostics: Diagnostics) -> bool:
     try:
         version = git(Path("/"), "version")
     except GitError as error:
-        review.problem(None, error.message, "`git version` must work in this shell.")
+        diagnostics.problem(None, error.message, "`git version` must work in this shell.")
         return False
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-        review.problem(None, f"This is {version}, which is too old.", "Install git 2.38 or later.")
+        diagnostics.problem(None, f"This is {version}, which is too old.", "Install git 2.38 or later.")
         return False
     return True
 
 
-def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review) -> tuple[Path, bool] | None:
+def _locate(
+    path: Path, line: int | None, only_reads_here: bool, diagnostics: Diagnostics
+) -> tuple[Path, bool] | None:
     """The folder to work from, and whether it is the root of a repository."""
     if not os.path.isdir(path):
         way_out = (
             "Correct `repo`. It is a folder on this machine, and a relative one starts at the plan's folder."
         )
-        review.problem(line, f"There is no folder {path}.", way_out)
+        diagnostics.problem(line, f"There is no folder {path}.", way_out)
         return None
     done = run_git(path, "rev-parse", "--show-toplevel")
     stderr = os.fsdecode(done.stderr)
@@ -138,11 +146,13 @@ def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review)
         is_plain = only_reads_here and path != root and not ask(path, "ls-files")
         return (path, False) if is_plain else (root, True)
     if "not a git repository (or any" not in stderr:
-        review.problem(line, f"git cannot work in {path}: {stderr}", "Point `repo` at an ordinary checkout.")
+        diagnostics.problem(
+            line, f"git cannot work in {path}: {stderr}", "Point `repo` at an ordinary checkout."
+        )
     elif only_reads_here:
         return path, False
     else:
-        review.problem(
+        diagnostics.problem(
             line,
             f"{path} is not in a git repository.",
             "Start from a repository, name one with `repo`, or run `git init` and commit. "
@@ -151,44 +161,44 @@ def _locate(path: Path, line: int | None, only_reads_here: bool, review: Review)
     return None
 
 
-def _check_distinct(repositories: dict[Path, list[Draft]], review: Review) -> None:
+def _check_distinct(repositories: dict[Path, list[Draft]], diagnostics: Diagnostics) -> None:
     first: dict[Path, Path] = {}
     for root, drafts in repositories.items():
         shared = (common_dir(root) or root).resolve()
         if first.setdefault(shared, root) != root:
-            review.problem(
+            diagnostics.problem(
                 drafts[0].entry.line_of("repo"),
                 f"{first[shared]} and {root} are worktrees of one repository.",
                 "Use one of the two paths for all of these units, or make two plans.",
             )
 
 
-def _pin(root: Path, plan: Fields, drafts: list[Draft], review: Review) -> Base:
+def _pin(root: Path, plan: Fields, drafts: list[Draft], diagnostics: Diagnostics) -> Base:
     name = plan.get("base", "HEAD")
     line = (drafts[0].entry if drafts[0].repo else plan).line_of("repo")
     ref = branch_first(root, name)
     commit = commit_of(root, ref)
     if commit is None:
-        _explain_missing_base(root, name, plan.line_of("base") if plan.has("base") else line, review)
+        _explain_missing_base(root, name, plan.line_of("base") if plan.has("base") else line, diagnostics)
         return Base(str(root), None, None)
     ref = full_name(root, ref)
     branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
-    pin_branches(root, commit, drafts, review)
-    _check_lfs(root, commit, line, review)
+    pin_branches(root, commit, drafts, diagnostics)
+    _check_lfs(root, commit, line, diagnostics)
     is_head = name == "HEAD" or commit == commit_of(root, "HEAD")
     for draft in drafts:
-        _check_unit(draft, root, is_head, review)
+        _check_unit(draft, root, is_head, diagnostics)
     if not all(draft.unit.in_place for draft in drafts):
-        _note_uncommitted(root, review)
+        _note_uncommitted(root, diagnostics)
         if not branch and any(draft.unit.writes for draft in drafts):
             what = "HEAD is detached" if name == "HEAD" else f"The base {quoted(name)} is not a local branch"
-            review.note(f"{what} in {root}, so `abreast land` will need `--into BRANCH`.")
+            diagnostics.note(f"{what} in {root}, so `abreast land` will need `--into BRANCH`.")
     base = Base(str(root), commit, branch)
     patterns = [pattern for draft in drafts for pattern in draft.unit.writes]
     if all(pattern.endswith("*") for pattern in patterns) and not any(map(_named_tests, drafts)):
         return base
     tracked = set(tracked_files(base))
-    _note_mistyped_paths(drafts, tracked, review)
+    _note_mistyped_paths(drafts, tracked, diagnostics)
     return replace(base, files=file_patterns(patterns, tracked)) if len(drafts) > 1 else base
 
 
@@ -196,7 +206,7 @@ def _named_tests(draft: Draft) -> tuple[str, ...]:
     return draft.unit.changes_tests if isinstance(draft.unit.changes_tests, tuple) else ()
 
 
-def _note_mistyped_paths(drafts: list[Draft], tracked: set[str], review: Review) -> None:
+def _note_mistyped_paths(drafts: list[Draft], tracked: set[str], diagnostics: Diagnostics) -> None:
     """A new path is usual under `writes`, unless it nearly is an old one. New tests need no permission."""
     existing, level = set(tracked), tracked
     while level := {path.rpartition("/")[0] for path in level} - existing:
@@ -210,45 +220,49 @@ def _note_mistyped_paths(drafts: list[Draft], tracked: set[str], review: Review)
                     continue
                 line = draft.entry.line_of(key, pattern)
                 if meant := by_spelling().get(_loosely(path)):
-                    review.note(f"The base has no {quoted(pattern)}. Did you mean {quoted(meant)}?", line)
+                    diagnostics.note(
+                        f"The base has no {quoted(pattern)}. Did you mean {quoted(meant)}?", line
+                    )
                 elif key == "changes_tests" and not (draft.unit.needs or draft.unit.item):
-                    review.note(f"`changes_tests` names {quoted(pattern)}, which is not in the base.", line)
+                    diagnostics.note(
+                        f"`changes_tests` names {quoted(pattern)}, which is not in the base.", line
+                    )
 
 
 def _loosely(path: str) -> str:
     return unicodedata.normalize("NFKC", path).casefold().rstrip(".,;")
 
 
-def _explain_missing_base(root: Path, name: str, line: int | None, review: Review) -> None:
+def _explain_missing_base(root: Path, name: str, line: int | None, diagnostics: Diagnostics) -> None:
     branches = branch_names(root)
     if name == "HEAD" or not branches:
-        review.problem(
+        diagnostics.problem(
             line, f"{root} has no commits yet on its branch.", "Commit first: worktrees start from a commit."
         )
         return
     near = nearest(name, branches)
     way_out = f"Did you mean {quoted(near)}?" if near else f"Its branches are {some(branches, 5)}."
     message = f"The base {quoted(name)} is not a branch, tag or commit in {root}."
-    review.problem(line, message, f"{way_out} Without `base`, the run starts from HEAD.")
+    diagnostics.problem(line, message, f"{way_out} Without `base`, the run starts from HEAD.")
 
 
-def _check_lfs(root: Path, commit: str, line: int | None, review: Review) -> None:
+def _check_lfs(root: Path, commit: str, line: int | None, diagnostics: Diagnostics) -> None:
     search = ("grep", "-qE", r"^[^#].*[[:space:]]filter=lfs", commit, "--", ":(glob)**/.gitattributes")
     uses_lfs = run_git(root, *search, env={"GIT_LITERAL_PATHSPECS": "0"}).returncode == 0
     if uses_lfs and ask(root, "lfs", "version") is None:
         message = f"{root} keeps files in Git LFS, and git-lfs is not installed."
-        review.problem(line, message, "Install git-lfs, and run `git lfs install`.")
+        diagnostics.problem(line, message, "Install git-lfs, and run `git lfs install`.")
 
 
-def _check_unit(draft: Draft, root: Path, base_is_head: bool, review: Review) -> None:
+def _check_unit(draft: Draft, root: Path, base_is_head: bool, diagnostics: Diagnostics) -> None:
     if draft.unit.in_place and not base_is_head:
         message = (
             f"{quoted(draft.unit.label)} works in place, but `base` is not what is checked out in {root}."
         )
-        review.problem(draft.entry.line_of("in_place"), message, "Drop `base` or `in_place`.")
+        diagnostics.problem(draft.entry.line_of("in_place"), message, "Drop `base` or `in_place`.")
     for pattern in draft.unit.writes:
         if way_out := _if_absolute(pattern, root):
-            review.problem(
+            diagnostics.problem(
                 draft.entry.line_of("writes", pattern), f"{quoted(pattern)} is an absolute path.", way_out
             )
 
@@ -263,11 +277,13 @@ def _if_absolute(pattern: str, root: Path) -> str | None:
     return None
 
 
-def _note_uncommitted(root: Path, review: Review) -> None:
+def _note_uncommitted(root: Path, diagnostics: Diagnostics) -> None:
     entries = ask(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal") or ""
-    own = os.path.relpath(os.path.realpath(review.file), root) if review.file else None
+    own = os.path.relpath(os.path.realpath(diagnostics.file), root) if diagnostics.file else None
     if paths := [
         entry[3:] for entry in entries.split("\0") if entry and entry[3:] not in (own, SETTINGS_FILE)
     ]:
         changes = f"{count(len(paths), 'path')}: {some(paths)}"
-        review.note(f"Uncommitted changes in {root} are not in the base, so no unit sees them ({changes}).")
+        diagnostics.note(
+            f"Uncommitted changes in {root} are not in the base, so no unit sees them ({changes})."
+        )

@@ -10,7 +10,7 @@ from abreast.git.command import git, git_bytes
 from abreast.plan import format, hidden_gates
 from abreast.plan.model import SETTINGS_FILE, RepoSettings, SettingsFile
 from abreast.plan.parse import MAX_BYTES, Node, parse
-from abreast.plan.problems import LineIn, PlanRefused, Review, quoted
+from abreast.plan.problems import Diagnostics, LineIn, PlanRefused, quoted
 from abreast.plan.shapes import Fields
 from abreast.text import some
 
@@ -30,12 +30,12 @@ class Settings(NamedTuple):
     files: dict[str, SettingsFile]
 
 
-def in_checkout(root: Path, review: Review) -> Source | None:
+def in_checkout(root: Path, diagnostics: Diagnostics) -> Source | None:
     path = root / SETTINGS_FILE
     name = SETTINGS_FILE if root == Path.cwd() else str(path)
     if not os.path.lexists(path):
-        if os.path.lexists(near := path.with_suffix(".yml")) and not _is_the_plan(near, review):
-            review.note(f"{near} is not read. For standing settings, name it {SETTINGS_FILE}.")
+        if os.path.lexists(near := path.with_suffix(".yml")) and not _is_the_plan(near, diagnostics):
+            diagnostics.note(f"{near} is not read. For standing settings, name it {SETTINGS_FILE}.")
         return None
     cause = "It is not a file, or is a link to nothing"
     try:
@@ -44,7 +44,7 @@ def in_checkout(root: Path, review: Review) -> Source | None:
                 return Source(name, file.read(MAX_BYTES + 1))
     except OSError as error:
         cause = str(error.strerror)
-    raise Review(name).fatal(None, f"The settings cannot be read: {cause}.", "Fix that, or remove it.")
+    raise Diagnostics(name).fatal(None, f"The settings cannot be read: {cause}.", "Fix that, or remove it.")
 
 
 def in_commit(root: Path, commit: str, called: str) -> Source | None:
@@ -55,7 +55,7 @@ def in_commit(root: Path, commit: str, called: str) -> Source | None:
         case [blob, "blob", size] if int(size) <= MAX_BYTES:
             return Source(name, git_bytes(root, "cat-file", "blob", blob))
     message = f"The settings are not a committed file of at most {MAX_BYTES // 1_000_000} MB."
-    raise Review(name).fatal(None, message, "Commit them there as a plain file.")
+    raise Diagnostics(name).fatal(None, message, "Commit them there as a plain file.")
 
 
 def as_stored(files: Mapping[str, SettingsFile]) -> dict[str, Source]:
@@ -70,7 +70,7 @@ def changed_since(files: Mapping[str, SettingsFile]) -> list[str]:
     changed = []
     for repo, file in files.items():
         with suppress(PlanRefused):
-            now = in_checkout(Path(repo), Review())
+            now = in_checkout(Path(repo), Diagnostics())
             if now and now.data.splitlines() != file.text.encode().splitlines():
                 changed.append(now.name)
     return changed
@@ -78,9 +78,9 @@ def changed_since(files: Mapping[str, SettingsFile]) -> list[str]:
 
 def of_checkout(root: Path) -> Fields:
     """Raises PlanRefused for a file that has problems."""
-    review = Review()
-    fields = read(root, in_checkout(root, review), review)
-    review.refuse_if_any()
+    diagnostics = Diagnostics()
+    fields = read(root, in_checkout(root, diagnostics), diagnostics)
+    diagnostics.refuse_if_any()
     return fields
 
 
@@ -89,35 +89,37 @@ def is_plan(tree: Node) -> bool:
     return isinstance(tree.value, dict) and "units" in tree.value
 
 
-def read(root: Path, source: Source | None, review: Review) -> Fields:
+def read(root: Path, source: Source | None, diagnostics: Diagnostics) -> Fields:
     """Empty if there is no file, or if it is a plan."""
     if source is None:
         return Fields()
-    own = Review(source.name)
+    own = Diagnostics(source.name)
     try:
         tree = parse(source.data, own)
     except PlanRefused as refused:
-        raise PlanRefused([*review.problems, *refused.problems]) from None
+        raise PlanRefused([*diagnostics.problems, *refused.problems]) from None
     if is_plan(tree):
-        if not _is_the_plan(root / SETTINGS_FILE, review):
-            review.note(f"{source.name} has `units`, so it is a plan, and none of its keys apply here.")
+        if not _is_the_plan(root / SETTINGS_FILE, diagnostics):
+            diagnostics.note(f"{source.name} has `units`, so it is a plan, and none of its keys apply here.")
         return Fields()
-    review.problems |= own.problems
+    diagnostics.problems |= own.problems
     for note in own.notes:
-        review.note(f"{source.name}: {note}")
+        diagnostics.note(f"{source.name}: {note}")
     fields = (
-        not tree.blank and format.SETTINGS.read(_naming_file(tree, source.name), "", review)
+        not tree.blank and format.SETTINGS.read(_naming_file(tree, source.name), "", diagnostics)
     ) or Fields()
     hidden_gates.anchor_folders(fields, root)
     typed = fields.values.pop("repo", ".")
     if not Path(os.path.realpath(root / os.path.expanduser(typed))).is_relative_to(root):
         message = f"`repo` is {quoted(typed)}, but these are the settings of {root}."
-        review.problem(fields.line_of("repo"), message, "Remove it, or move this file to that repository.")
+        diagnostics.problem(
+            fields.line_of("repo"), message, "Remove it, or move this file to that repository."
+        )
     if fields.values.pop("workers", None):
         message = (
             "`workers` can't be a standing setting, or a commit could send your work to another machine."
         )
-        review.problem(
+        diagnostics.problem(
             fields.line_of("workers"), message, "Remove it, and use `--workers` or a plan's own key."
         )
     fields.nodes = {k: node for k, node in fields.nodes.items() if k not in ("repo", "workers", "$schema")}
@@ -129,19 +131,19 @@ def settings_under(
     repos: Collection[Path],
     is_sweep: bool,
     sources: Mapping[str, Source] | None,
-    review: Review,
+    diagnostics: Diagnostics,
 ) -> Settings:
     """With no `sources`, each checkout's file is read. In a sweep, no file speaks for the whole run."""
     by_repo, files = {}, {}
     for root in repos:
-        source = in_checkout(root, review) if sources is None else sources.get(str(root))
-        standing = read(root, source, review)
+        source = in_checkout(root, diagnostics) if sources is None else sources.get(str(root))
+        standing = read(root, source, diagnostics)
         if not (source and standing.nodes):
             continue
         merged = _overlaid(standing, plan, _PER_REPOSITORY_KEYS if is_sweep else standing.nodes)
         used = _keys_left_to_file(standing, plan)
         if is_sweep and (ignored := [key for key in used if key.split(".")[0] not in _PER_REPOSITORY_KEYS]):
-            review.note(
+            diagnostics.note(
                 f"With several repositories, keys for the whole run come only from the plan. So {source.name}"
                 f" does not set {some(list(map(quoted, ignored)), 20)}."
             )
@@ -188,5 +190,5 @@ def _naming_file(node: Node, file: str) -> Node:
     return Node(value, LineIn(node.line or 1, file), node.blank)
 
 
-def _is_the_plan(path: Path, review: Review) -> bool:
-    return os.path.realpath(review.file or "") == os.path.realpath(path)
+def _is_the_plan(path: Path, diagnostics: Diagnostics) -> bool:
+    return os.path.realpath(diagnostics.file or "") == os.path.realpath(path)

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from abreast.plan.parse import Node
-from abreast.plan.problems import Review, nearest, quoted
+from abreast.plan.problems import Diagnostics, nearest, quoted
 from abreast.plan.values import Flag, Kind, Schema, Text, found
 
 
@@ -16,11 +16,13 @@ class Many(Kind):
     def __init__(self, kind: Kind):
         self.kind = kind
 
-    def read(self, node: Node, name: str, review: Review) -> tuple[Any, ...]:
+    def read(self, node: Node, name: str, diagnostics: Diagnostics) -> tuple[Any, ...]:
         if isinstance(node.value, list):
-            values = [self.kind.read(item, f"{name}[{at}]", review) for at, item in enumerate(node.value)]
+            values = [
+                self.kind.read(item, f"{name}[{at}]", diagnostics) for at, item in enumerate(node.value)
+            ]
         else:
-            values = [self.kind.read(node, name, review)]
+            values = [self.kind.read(node, name, diagnostics)]
         return tuple(value for value in values if value is not None)
 
     def schema(self) -> Schema:
@@ -33,9 +35,9 @@ class FlagOr(Kind):
     def __init__(self, kind: Kind):
         self.kind = kind
 
-    def read(self, node: Node, name: str, review: Review) -> Any:
+    def read(self, node: Node, name: str, diagnostics: Diagnostics) -> Any:
         flag = Flag().convert(node.value) if isinstance(node.value, str) else None
-        return self.kind.read(node, name, review) if flag is None else flag
+        return self.kind.read(node, name, diagnostics) if flag is None else flag
 
     def schema(self) -> Schema:
         return {"anyOf": [Flag().schema(), self.kind.schema()]}
@@ -47,8 +49,8 @@ class NumberOr(Kind):
     def __init__(self, kind: Kind):
         self.kind = kind
 
-    def read(self, node: Node, name: str, review: Review) -> Any:
-        return self.kind.read(node, name, review)
+    def read(self, node: Node, name: str, diagnostics: Diagnostics) -> Any:
+        return self.kind.read(node, name, diagnostics)
 
     def schema(self) -> Schema:
         return {"anyOf": [{"type": "integer", "minimum": 1}, self.kind.schema()]}
@@ -61,15 +63,15 @@ class Named(Kind):
         self.kind = kind
         self.example = example
 
-    def read(self, node: Node, name: str, review: Review) -> dict[str, Any] | None:
+    def read(self, node: Node, name: str, diagnostics: Diagnostics) -> dict[str, Any] | None:
         if not isinstance(node.value, dict):
             message = f"`{name}` must be names with values, not {found(node)}."
-            review.problem(node.line, message, f"Write it like `{self.example}`.")
+            diagnostics.problem(node.line, message, f"Write it like `{self.example}`.")
             return None
         values = {
-            key: self.kind.read(item, f"{name}.{key}", review)
+            key: self.kind.read(item, f"{name}.{key}", diagnostics)
             for key, item in node.value.items()
-            if Text().read(Node(key, item.line), f"{name}.NAME", review)
+            if Text().read(Node(key, item.line), f"{name}.NAME", diagnostics)
         }
         return {key: value for key, value in values.items() if value is not None}
 
@@ -134,27 +136,29 @@ class Record(Kind):
         self.rules = rules or {}
         self.title = title
 
-    def read(self, node: Node, name: str, review: Review) -> Fields | None:
+    def read(self, node: Node, name: str, diagnostics: Diagnostics) -> Fields | None:
         if self.short and not self._is_long_form(node):
-            value = self.keys[self.short].kind.read(node, name, review)
+            value = self.keys[self.short].kind.read(node, name, diagnostics)
             return None if value is None else Fields(node.line, values={self.short: value})
         if not isinstance(node.value, dict):
             message = f"{self._title(name)} must be keys and values, not {found(node)}."
-            review.problem(node.line, message, f"Write it like `{self.example}`.")
+            diagnostics.problem(node.line, message, f"Write it like `{self.example}`.")
             return None
         fields = Fields(node.line, node.value)
         for key, item in node.value.items():
             if key not in self.keys:
-                self._unknown(key, item, name, fields, review)
+                self._unknown(key, item, name, fields, diagnostics)
             elif not item.blank or self.keys[key].required:
-                known = len(review.problems)
-                if (value := self.keys[key].kind.read(item, f"{name}.{key}".lstrip("."), review)) is not None:
+                known = len(diagnostics.problems)
+                if (
+                    value := self.keys[key].kind.read(item, f"{name}.{key}".lstrip("."), diagnostics)
+                ) is not None:
                     fields.values[key] = value
-                if value is None or len(review.problems) > known:
+                if value is None or len(diagnostics.problems) > known:
                     fields.invalid.add(key)
         for key in self.keys:
             if self.keys[key].required and not fields.has(key):
-                review.problem(
+                diagnostics.problem(
                     node.line, f"{self._title(name)} has no `{key}`.", f"Write it like `{self.example}`."
                 )
                 fields.invalid.add(key)
@@ -168,7 +172,7 @@ class Record(Kind):
         # `echo a: b` without quotes is a map too, but no key has a space in it.
         return isinstance(node.value, dict) and not any(" " in key for key in node.value)
 
-    def _unknown(self, key: str, item: Node, name: str, fields: Fields, review: Review) -> None:
+    def _unknown(self, key: str, item: Node, name: str, fields: Fields, diagnostics: Diagnostics) -> None:
         spellings = {
             word: known for known, k in self.keys.items() for word in (known, *k.mistaken_for.split())
         }
@@ -182,7 +186,7 @@ class Record(Kind):
             way_out = (
                 "It has a tab, a non-breaking space or another invisible character in it. Use plain spaces."
             )
-        review.problem(item.line, f"{self._title(name)} has the unknown key {quoted(key)}.", way_out)
+        diagnostics.problem(item.line, f"{self._title(name)} has the unknown key {quoted(key)}.", way_out)
 
     def schema(self) -> Schema:
         schema = {

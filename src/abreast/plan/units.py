@@ -10,7 +10,7 @@ from abreast.plan import labels
 from abreast.plan.model import EVERYTHING, Gate, Limits, RepoSettings, Unit
 from abreast.plan.parse import MAX_CHARACTERS
 from abreast.plan.patterns import Patterns
-from abreast.plan.problems import Review, quoted
+from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.shapes import Fields
 from abreast.text import some
 
@@ -31,25 +31,25 @@ def gates_of(fields: Fields) -> tuple[Gate, ...]:
     return tuple(Gate(**gate.values) for gate in fields.get("gates", ()) if gate.get("run"))
 
 
-def draft_units(plan: Fields, patterns: Patterns, review: Review) -> list[Draft]:
+def draft_units(plan: Fields, patterns: Patterns, diagnostics: Diagnostics) -> list[Draft]:
     """What they inherit depends on their repository, so `inherit` comes later."""
     entries: tuple[Fields, ...] = plan.get("units", ())
     if not entries and "units" not in plan.invalid:
-        review.problem(
+        diagnostics.problem(
             plan.line_of("units"), "The plan has no units.", "Add one, with a `label` and a `prompt`."
         )
-    _check_size(plan, review)
+    _check_size(plan, diagnostics)
     drafts: list[Draft] = []
     for number, entry in enumerate(entries, 1):
         if entry.has("branch") and not entry.has("writes"):
             entry.values["writes"] = EVERYTHING
         unit = _unit(entry, entry.get("label", f"unit-{number}"))
-        _check_entry(entry, unit, review)
-        _check_items(plan, entry, unit, review)
+        _check_entry(entry, unit, diagnostics)
+        _check_items(plan, entry, unit, diagnostics)
         for pattern in entry.get("protect", ()):
             patterns.accept(pattern, entry.line_of("protect", pattern))
         drafts += _expand_each(entry, unit, patterns)
-    _check_unique_labels(drafts, review)
+    _check_unique_labels(drafts, diagnostics)
     return drafts
 
 
@@ -96,7 +96,7 @@ def _paths(entry: Fields, key: str, item: str, patterns: Patterns) -> tuple[str,
     return tuple(pattern for pattern, line in lines.items() if patterns.accept(pattern, line))
 
 
-def _check_size(plan: Fields, review: Review) -> None:
+def _check_size(plan: Fields, diagnostics: Diagnostics) -> None:
     """Runs before anything is expanded, since `each` multiplies."""
     units = characters = 0
     for entry in plan.get("units", ()):
@@ -111,79 +111,83 @@ def _check_size(plan: Fields, review: Review) -> None:
         if units > MAX_UNITS or characters > MAX_CHARACTERS:
             limit = f"{MAX_UNITS:,} units" if units > MAX_UNITS else f"{MAX_CHARACTERS:,} characters"
             message = f"With `each` written out, the plan has more than {limit}."
-            raise review.fatal(entry.line_of("each"), message, "Split it into several plans.")
+            raise diagnostics.fatal(entry.line_of("each"), message, "Split it into several plans.")
 
 
-def check_count(plan: Fields, units: int, limits: Limits, review: Review) -> None:
+def check_count(plan: Fields, units: int, limits: Limits, diagnostics: Diagnostics) -> None:
     typed: Fields = plan.get("limits", Fields())
     unreadable = "units" in typed.invalid or ("limits" in plan.invalid and "limits" not in plan.values)
     if units > limits.units and not unreadable:
-        review.problem(
+        diagnostics.problem(
             typed.line_of("units") or plan.line_of("units"),
             f"The plan has {units:,} units, and `limits.units` is {limits.units:,}.",
             f"Raise it, with `limits: {{units: {units}}}`. Any number then runs, a few at a time.",
         )
 
 
-def _check_entry(entry: Fields, unit: Unit, review: Review) -> None:
+def _check_entry(entry: Fields, unit: Unit, diagnostics: Diagnostics) -> None:
     name = quoted(unit.label)
     if not labels.is_valid(unit.label):
         example = labels.slug(unit.label)[: labels.MAX_LABEL] or "docs"
         message = f"The label {name} cannot name a branch and a folder."
-        review.problem(entry.line_of("label"), message, f"{labels.RULE}, such as `{example}`.")
+        diagnostics.problem(entry.line_of("label"), message, f"{labels.RULE}, such as `{example}`.")
     kinds = ("prompt", "run", "branch")
     if len(given := [kind for kind in kinds if entry.get(kind)]) > 1:
         way_out = "Keep one, or make two units."
         if unit.branch:
             way_out += " To start from a branch, use the plan's `base`."
-        review.problem(entry.line_of(given[1]), f"{name} has both `{given[0]}` and `{given[1]}`.", way_out)
+        diagnostics.problem(
+            entry.line_of(given[1]), f"{name} has both `{given[0]}` and `{given[1]}`.", way_out
+        )
     if not any(map(entry.has, kinds)):
         way_out = "Give it a `prompt` for an agent, a shell command as `run`, or a `branch` to verify."
-        review.problem(entry.line, f"{name} has nothing to do.", way_out)
+        diagnostics.problem(entry.line, f"{name} has nothing to do.", way_out)
     if unit.proves and not unit.writes and "writes" not in entry.invalid:
         message = f"{name} is read-only, so it cannot turn its `proves` from red to green."
-        review.problem(entry.line_of("proves"), message, "Give it `writes`, or drop `proves`.")
+        diagnostics.problem(entry.line_of("proves"), message, "Give it `writes`, or drop `proves`.")
     if unit.changes_tests and not unit.writes and "writes" not in entry.invalid:
         message = f"{name} is read-only, so it cannot change tests."
         way_out = "List the tests under `writes` too, or drop `changes_tests`."
-        review.problem(entry.line_of("changes_tests"), message, way_out)
+        diagnostics.problem(entry.line_of("changes_tests"), message, way_out)
     if (unit.run or unit.branch) and (
         ignored := [f"`{key}`" for key in ("agent", "tier", "model") if key in entry.values]
     ):
         what = "runs a command and no agent" if unit.run else "is a branch and has no agent"
-        review.note(f"{name} {what}, so it ignores {some(ignored)}.", entry.line)
+        diagnostics.note(f"{name} {what}, so it ignores {some(ignored)}.", entry.line)
     if unit.branch:
-        _check_branch(entry, unit, review)
+        _check_branch(entry, unit, diagnostics)
 
 
-def _check_branch(entry: Fields, unit: Unit, review: Review) -> None:
+def _check_branch(entry: Fields, unit: Unit, diagnostics: Diagnostics) -> None:
     name = quoted(unit.label)
     if unit.in_place:
         message = f"{name} is a branch, so it cannot work in place."
-        review.problem(entry.line_of("in_place"), message, "Drop `in_place`.")
+        diagnostics.problem(entry.line_of("in_place"), message, "Drop `in_place`.")
     if entry.has("each"):
         message = f"{name} is one branch, so it cannot have `each`."
-        review.problem(entry.line_of("each"), message, "Write a unit for each branch.")
+        diagnostics.problem(entry.line_of("each"), message, "Write a unit for each branch.")
     if not unit.writes and "writes" not in entry.invalid:
         message = f"{name} is a branch, so it cannot be read-only."
-        review.problem(entry.line_of("writes"), message, "Drop `writes`, or list what it may change.")
+        diagnostics.problem(entry.line_of("writes"), message, "Drop `writes`, or list what it may change.")
 
 
-def _check_items(plan: Fields, entry: Fields, unit: Unit, review: Review) -> None:
+def _check_items(plan: Fields, entry: Fields, unit: Unit, diagnostics: Diagnostics) -> None:
     name, items, line = quoted(unit.label), entry.get("each"), entry.line_of("each")
     if items == () and "each" not in entry.invalid:
-        review.problem(line, f"The `each` of {name} is empty.", "List its items, or remove the unit.")
+        diagnostics.problem(line, f"The `each` of {name} is empty.", "List its items, or remove the unit.")
     if repeated := [quoted(item) for item, uses in Counter(items or ()).items() if uses > 1]:
-        review.problem(line, f"The `each` of {name} repeats {some(repeated)}.", "List each item once.")
+        diagnostics.problem(line, f"The `each` of {name} repeats {some(repeated)}.", "List each item once.")
     prepare = [command for key in ("setup", "build") for command in entry.get(key, plan.get(key, ()))]
     commands = [unit.run or "", *unit.proves, *prepare, *(gate.run for gate in unit.gates)]
     if items and any(ITEM in command for command in commands):
-        review.note(f'`{ITEM}` is not replaced in the commands of {name}. Write "$ABREAST_ITEM" there.', line)
+        diagnostics.note(
+            f'`{ITEM}` is not replaced in the commands of {name}. Write "$ABREAST_ITEM" there.', line
+        )
     if "each" not in entry.nodes and ITEM in str((unit.prompt, unit.writes, unit.changes_tests)):
-        review.note(f"{name} has no `each`, so its `{ITEM}` stays as it is.", entry.line)
+        diagnostics.note(f"{name} has no `each`, so its `{ITEM}` stays as it is.", entry.line)
 
 
-def _check_unique_labels(drafts: list[Draft], review: Review) -> None:
+def _check_unique_labels(drafts: list[Draft], diagnostics: Diagnostics) -> None:
     first: dict[str, tuple[str, Fields]] = {}
     for draft in drafts:
         for label in (draft.entry.get("label", draft.unit.label), draft.unit.label):
@@ -192,5 +196,5 @@ def _check_unique_labels(drafts: list[Draft], review: Review) -> None:
                 where = f"the unit on line {entry.line}" if entry.line else "another unit"
                 case = "" if other == label else f", as {quoted(other)}: some file systems ignore letter case"
                 message = f"The label {quoted(label)} is taken by {where}{case}."
-                review.problem(draft.entry.line_of("label"), message, "Rename one of them.")
+                diagnostics.problem(draft.entry.line_of("label"), message, "Rename one of them.")
                 break

@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from abreast.plan.parse import Node
-from abreast.plan.problems import Review, nearest, quoted
+from abreast.plan.problems import Diagnostics, nearest, quoted
 
 Schema = dict[str, Any]
 
 
 class Kind(ABC):
     @abstractmethod
-    def read(self, node: Node, name: str, review: Review) -> Any:
+    def read(self, node: Node, name: str, diagnostics: Diagnostics) -> Any:
         """The value, or None after reporting why there is none. `name` is like `units[0].writes`."""
 
     @abstractmethod
@@ -26,10 +26,12 @@ class Scalar(Kind):
     @abstractmethod
     def convert(self, text: str) -> object | None: ...
 
-    def read(self, node: Node, name: str, review: Review) -> Any:
+    def read(self, node: Node, name: str, diagnostics: Diagnostics) -> Any:
         if isinstance(node.value, str) and (value := self.convert(node.value)) is not None:
             return value
-        review.problem(node.line, f"`{name}` must be {self.expected}, not {found(node)}.", self.advice(node))
+        diagnostics.problem(
+            node.line, f"`{name}` must be {self.expected}, not {found(node)}.", self.advice(node)
+        )
         return None
 
     def advice(self, node: Node) -> str:
@@ -54,12 +56,16 @@ class Text(Scalar):
     def convert(self, text: str) -> str | None:
         return text if text.strip() or self.may_be_empty else None
 
-    def read(self, node: Node, name: str, review: Review) -> str | None:
-        text: str | None = super().read(node, name, review)
+    def read(self, node: Node, name: str, diagnostics: Diagnostics) -> str | None:
+        text: str | None = super().read(node, name, diagnostics)
         if text and self.limit and len(text) > self.limit:
-            review.problem(node.line, f"`{name}` is longer than {self.limit:,} characters.", "Shorten it.")
+            diagnostics.problem(
+                node.line, f"`{name}` is longer than {self.limit:,} characters.", "Shorten it."
+            )
         elif text and (bad := re.search(r"[\0\ud800-\udfff]", text)):
-            review.problem(node.line, f"`{name}` has U+{ord(bad[0]):04X}, which is not text.", "Remove it.")
+            diagnostics.problem(
+                node.line, f"`{name}` has U+{ord(bad[0]):04X}, which is not text.", "Remove it."
+            )
         else:
             return text
         return None
@@ -147,10 +153,12 @@ class Duration(Scalar):
         seconds = sum(float(number) * lengths[unit[0]] for number, unit in re.findall(self._PART, text))
         return seconds if 0 < seconds <= 30 * lengths["d"] else None
 
-    def read(self, node: Node, name: str, review: Review) -> float | None:
-        seconds: float | None = super().read(node, name, review)
+    def read(self, node: Node, name: str, diagnostics: Diagnostics) -> float | None:
+        seconds: float | None = super().read(node, name, diagnostics)
         if seconds and seconds <= 120 and str(node.value).isdigit():
-            review.note(f"`{name}` is {seconds:g} seconds. For minutes, write `{seconds:g}m`.", node.line)
+            diagnostics.note(
+                f"`{name}` is {seconds:g} seconds. For minutes, write `{seconds:g}m`.", node.line
+            )
         return seconds
 
     def schema(self) -> Schema:

@@ -3,20 +3,22 @@
 import ipaddress
 from urllib.parse import urlsplit
 
-from abreast.plan.problems import Review, quoted
+from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.shapes import Fields
 
 EXAMPLE = "tls://scheduler.example:8786"
 NONE = "none"
 
 
-def chosen(plan: Fields, option: str | None, review: Review) -> str | None:
+def chosen(plan: Fields, option: str | None, diagnostics: Diagnostics) -> str | None:
     """The option beats the key, and `none` is this machine."""
     address: str | None = plan.get("workers") if option is None else option
     if address is None or address == NONE:
         return None
     if why := why_malformed(address):
-        review.problem(plan.line_of("workers") if option is None else None, why, f"Write it like {EXAMPLE}.")
+        diagnostics.problem(
+            plan.line_of("workers") if option is None else None, why, f"Write it like {EXAMPLE}."
+        )
     return address
 
 
