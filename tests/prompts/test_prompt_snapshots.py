@@ -35,7 +35,7 @@ AGENTS = {
 }
 DONE = Result("done", "Add the CSV export")
 REJECTED = Failure(
-    "rejected", "its reviewer found: a typo", details=("high: a typo (src/export.py:1): Write csv.",)
+    "rejected", "its reviewer found: a typo", details=("high: a typo (src/export.py:1)", "  Write csv.")
 )
 FOR_THE_USER = "Run abreast resume --gate CMD."
 

@@ -18,7 +18,7 @@ def says(*findings):
 
 
 def found(severity, subject="the answer is hard-coded", **more):
-    return {"subject": subject, "verdict": "yes", "severity": severity, "detail": "Compute it.", **more}
+    return {"subject": subject, "verdict": "yes", "severity": severity, "detail": "Compute  it.", **more}
 
 
 def plan(project, critic, *units, **keys):
@@ -42,7 +42,7 @@ def test_a_severe_finding_is_fixed_and_reviewed_again_and_a_lesser_one_is_report
     assert project.read(ended.branch, "a.txt") == "computed"
     for shown in ("The task of a.", "+42", GATE, "No magic numbers."):
         assert shown in project.note("a.prompt2")
-    assert "high: the answer is hard-coded (a.txt:1): Compute it." in project.note("a.prompt3")
+    assert "high: the answer is hard-coded (a.txt:1)\n  Compute  it." in project.note("a.prompt3")
     assert "the answer is hard-coded" in project.note("a.prompt4")
     [finding] = ended.units["a"]["review"]["findings"]
     assert (finding["subject"], finding["severity"]) == ("a name", "low")

@@ -34,7 +34,10 @@ def retry_context(repo: Path, base: str, work: str, *, task: str, why: str, outp
     named = places(repo, work, f"{why}\n{output}")
     excerpts = "".join(_excerpt(repo, work, path, lines) for path, lines in named.items())
     diff = _diff(repo, base, work, CAPS["The diff so far"], named)
-    task, *data = map(_cut, [plain(task).strip(), why, output, diff, excerpts], CAPS.values())
+    # A reviewer's findings are all in `why`, and come with no output.
+    spare = 0 if output else CAPS["The failing output"]
+    caps = CAPS | {"Why the last try failed": CAPS["Why the last try failed"] + spare}
+    task, *data = map(_cut, [plain(task).strip(), why, output, diff, excerpts], caps.values())
     sections = zip(CAPS, [task, *map(_fenced, data)], strict=True)
     return "\n".join(f"## {title}\n\n{body}\n" for title, body in sections if body)
 

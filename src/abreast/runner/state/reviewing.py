@@ -46,7 +46,7 @@ def end(draft: Draft, record: UnitRecord, event: ev.Reviewed) -> None:
 def _reject(draft: Draft, record: UnitRecord, review: Review) -> None:
     first, more = review.severe[0], len(review.severe) - 1
     why = f"its reviewer found: {one_line(first.subject)}" + (f", and {more} more" if more else "")
-    failure = Failure("rejected", why, details=tuple(map(_in_a_line, review.severe)))
+    failure = Failure("rejected", why, details=tuple(line for each in review.severe for line in _lines(each)))
     amend(record, replace(record.attempt, failure=failure))
     can_fix = draft.state.plan.unit(record.label).prompt and not record.hold_if_red
     if can_fix and record.review_fixes < draft.state.plan.limits.fixes:
@@ -56,8 +56,8 @@ def _reject(draft: Draft, record: UnitRecord, review: Review) -> None:
         draft.block(record, failure)
 
 
-def _in_a_line(finding: Finding) -> str:
+def _lines(finding: Finding) -> list[str]:
+    """The detail keeps its spaces and line breaks, since it may quote code."""
     place = f" ({finding.path}{f':{finding.line}' if finding.line else ''})" if finding.path else ""
-    return one_line(
-        f"{finding.severity}: {finding.subject}{place}: {finding.detail or finding.verdict}", 2000
-    )
+    detail = (f"  {line}" for line in (finding.detail or "").splitlines())
+    return [one_line(f"{finding.severity}: {finding.subject}{place}", 1000), *detail]
