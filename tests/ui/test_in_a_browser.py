@@ -145,3 +145,13 @@ def test_half_written_text_survives_an_update_a_reload_and_a_refusal(browser, pr
         button(dialog, "Send").dblclick()
         expect(page.locator("#said")).to_have_text("second is being revised.")
         assert "Half written" in project.await_note("second.prompt3")
+
+
+def test_c_comments_on_the_line_that_has_the_focus(browser, project):
+    project.run(unit("list", "seq 5 > list"), gates=["true"])
+    with unlocked_page(browser, project, "/diff") as page:
+        for key in ("n", "ArrowDown", "ArrowDown", "c"):
+            page.keyboard.press(key)
+        expect(page.get_by_label("Comment on list, line 3")).to_be_focused()
+        page.keyboard.type("correct")
+        expect(page.get_by_label("Comment on list, line 3")).to_have_value("correct")

@@ -135,10 +135,10 @@ def test_a_large_diff_and_a_large_log_are_paged(tmp_path, visitor, full):
 
     page = client.get(f"{unit}/diff")
     assert f"1 to 20 of {files + 2:,} files" in words(page) and len(page.text) < 200_000
-    assert "too large to show" in words(page) and " 400 400 This file goes on" in words(page)
+    assert "too large to show" in words(page) and " 400 400 This file continues" in words(page)
     assert f"{files - files % 20 + 1:,} to {files + 2:,} of" in words(follow(client, page, "Last"))
     longer = follow(client, page, "Later lines")
-    assert " 2000 2000 This file goes on" in words(longer)
+    assert " 2000 2000 This file continues" in words(longer)
     end = follow(client, longer, "Later lines")
     assert "Earlier lines 2001 2001 " in words(end) and "2500 2500" in words(end)
     assert "Later lines" not in end.text

@@ -126,7 +126,10 @@ def test_the_page_shows_each_change_for_what_it_is(project, open_diff):
     expect(file_of(page, "src/folder").locator(".row code")).to_have_text(["a new plain file"])
     expect(file_of(page, "src/old.txt → src/moved.txt")).to_contain_text("same content")
     expect(file_of(page, r"src/<b>\x1b.html").locator(".row")).to_contain_text(rf"\u202e{MARKUP}")
-    expect(file_of(page, "src/billing/tax.py").locator(".row.added .keyword").first).to_have_text("def")
+    code = file_of(page, "src/billing/tax.py").locator(".row.added")
+    expect(code.locator(".syntax-keyword").first).to_have_text("def")
+    # A box of its own would wrap a long name inside its line.
+    expect(code.locator(".syntax-name").first).to_have_css("display", "inline")
 
 
 @pytest.mark.full
@@ -143,7 +146,7 @@ def test_what_needs_a_look_comes_first_and_leads_to_its_line(open_diff):
 @pytest.mark.full
 def test_a_long_diff_says_that_more_follows_and_keeps_the_readers_place(open_diff):
     page = open_diff("many")
-    foot = page.locator("#pages-foot")
+    foot = page.locator("#pages-below")
     for left in (40, 20):
         expect(foot).to_contain_text(f"{left} more files to read.")
         foot.get_by_role("link", name="Next").click()

@@ -103,7 +103,7 @@ def test_a_line_inside_a_string_that_began_out_of_sight_is_coloured_as_one(diff_
     text = f'WORDS = """\n{numbered(40)}"""\n'
     diff = diff_of({"a.py": text}, {"a.py": text.replace("line 30\n", "import this\n")})
     [added] = [row for row in all_rows(part_of(diff, "a.py")) if row.kind == "added"]
-    assert added.code == '<span class="string">import this</span>'
+    assert added.code == '<span class="syntax-string">import this</span>'
 
 
 def test_colours_stop_when_their_time_is_up_and_come_back():

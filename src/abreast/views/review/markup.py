@@ -28,7 +28,8 @@ def _coloured(text: str, colours: Sequence[Span], start: int, end: int) -> str:
     for first, last, colour in colours:
         first, last = max(first, start), min(last, end)
         if first < last:
-            pieces += [_text(text[start:first]), f'<span class="{colour}">{_text(text[first:last])}</span>']
+            pieces.append(_text(text[start:first]))
+            pieces.append(f'<span class="syntax-{colour}">{_text(text[first:last])}</span>')
             start = last
     return "".join(pieces) + _text(text[start:end])
 

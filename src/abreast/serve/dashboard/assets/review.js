@@ -1,31 +1,18 @@
 // The review page: marks files as read, moves by keys, and follows the reader in the tree.
 // The page can be read without this.
 
+import * as shortcuts from "./shortcuts.js";
+import { keep, kept } from "./storage.js";
+
 const main = document.querySelector("main");
 const all = (selector) => [...main.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
 
-// A browser may refuse to store anything. What is kept then lasts as long as the page.
-function kept(name, otherwise) {
-  try {
-    return JSON.parse(localStorage.getItem(name)) ?? otherwise;
-  } catch {
-    return otherwise;
-  }
-}
-
-function keep(name, value) {
-  try {
-    localStorage.setItem(name, JSON.stringify(value));
-  } catch {}
-}
-
 // Files marked as read: for each one's key, the version that was read.
 
 const query = new URLSearchParams(location.search);
-const readName = ["abreast-read", location.pathname, query.get("old")].join(" ").trim();
+const readName = ["read", location.pathname, query.get("old")].join(" ").trim();
 let read = kept(readName, {});
-let usesKeys = kept("abreast-keys", true);
 
 const isRead = ({ dataset }) => read[dataset.key] === dataset.version;
 
@@ -39,7 +26,7 @@ function show() {
   const listed = all(".tree [data-version]");
   const where = byId("tree").querySelector(":scope > p") ? " in the tree" : "";
   byId("read-count").textContent = `${listed.filter(isRead).length} of ${listed.length}${where} read`;
-  byId("use-keys").checked = usesKeys;
+  byId("use-keys").checked = shortcuts.areOn();
   showPlace();
 }
 
@@ -63,8 +50,11 @@ function focused() {
   return bottom > 0 && top < innerHeight ? element : null;
 }
 
+// A file that ends above this many pixels from the top is hidden behind the next one's header.
+const HEADER_HEIGHT = 40;
+
 function currentFile() {
-  return focused()?.closest(".diff") ?? all(".diff").find((file) => file.getBoundingClientRect().bottom > 40);
+  return focused()?.closest(".diff") ?? all(".diff").find((file) => file.getBoundingClientRect().bottom > HEADER_HEIGHT);
 }
 
 let placeShown;
@@ -101,25 +91,25 @@ function neighbour(selector, step) {
 
 function move(selector, step, { turnsPage = true } = {}) {
   const next = neighbour(selector, step);
-  const page = main.querySelector(`#pages-foot [rel="${step > 0 ? "next" : "prev"}"]`);
+  const page = main.querySelector(`#pages-below [rel="${step > 0 ? "next" : "prev"}"]`);
   if (next) goTo(next);
   else if (page && turnsPage) location.href = `${page.href}#${step > 0 ? "first" : "last"}-file`;
-  else if (step > 0 && turnsPage) byId("pages-foot")?.scrollIntoView({ block: "nearest" });
+  else if (step > 0 && turnsPage) byId("pages-below")?.scrollIntoView({ block: "nearest" });
 }
 
 // Side by side, a move stays on its side unless that has no line there.
 function rowAfter(row, step) {
-  const lines = [...row.closest(".diff").querySelectorAll(".sides, :not(.sides) > .row")];
-  const line = lines[lines.indexOf(row.closest(".sides") ?? row) + step];
-  if (!line?.matches(".sides")) return line;
+  const lines = [...row.closest(".diff").querySelectorAll(".row-pair, :not(.row-pair) > .row")];
+  const line = lines[lines.indexOf(row.closest(".row-pair") ?? row) + step];
+  if (!line?.matches(".row-pair")) return line;
   return line.querySelector(`[data-side="${row.dataset.side}"]`) ?? line.querySelector(".row");
 }
 
 const ARROWS = {
   ArrowDown: (row) => rowAfter(row, 1),
   ArrowUp: (row) => rowAfter(row, -1),
-  ArrowLeft: (row) => row.closest(".sides")?.querySelector('[data-side="old"]'),
-  ArrowRight: (row) => row.closest(".sides")?.querySelector('[data-side="new"]'),
+  ArrowLeft: (row) => row.closest(".row-pair")?.querySelector('[data-side="old"]'),
+  ArrowRight: (row) => row.closest(".row-pair")?.querySelector('[data-side="new"]'),
 };
 
 main.addEventListener("keydown", (event) => {
@@ -132,6 +122,7 @@ main.addEventListener("keydown", (event) => {
   row.scrollIntoView({ block: "nearest" });
 });
 
+// After `move` has turned the page.
 function arrive() {
   const file = { "#first-file": all(".diff")[0], "#last-file": all(".diff").at(-1) }[location.hash];
   if (!file) return;
@@ -142,7 +133,7 @@ function arrive() {
 function layOut(link) {
   document.cookie = `abreast-view=${link.dataset.view}; path=/; max-age=31536000; samesite=strict`;
   const file = currentFile();
-  if (file && (focused() || file.getBoundingClientRect().top < 40)) link.hash = file.id;
+  if (file && (focused() || file.getBoundingClientRect().top < HEADER_HEIGHT)) link.hash = file.id;
 }
 
 function filter(text) {
@@ -176,18 +167,14 @@ addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (target.id === "find" && key === "Enter") return filter(target.value.trim());
   if (target.id === "find" && key === "Escape") return target.blur();
-  const isTyping = target.isContentEditable || target.matches("textarea, select, input:not([type=checkbox])");
-  // Some keyboards need AltGr or Option for a bracket.
-  const isChord = event.metaKey || (event.ctrlKey && !event.getModifierState("AltGraph")) || (event.altKey && /\w/.test(key));
-  if (!usesKeys || isTyping || isChord || !byId("review") || document.querySelector("dialog[open]")) return;
-  if (!Object.hasOwn(KEYS, key)) return;
+  if (!Object.hasOwn(KEYS, key) || !shortcuts.isShortcut(event) || !byId("review")) return;
   event.preventDefault();
   KEYS[key]();
 });
 
 main.addEventListener("change", ({ target }) => {
   if (target.matches(".read")) mark(target.closest(".diff"), target.checked);
-  if (target.id === "use-keys") keep("abreast-keys", (usesKeys = target.checked));
+  if (target.id === "use-keys") shortcuts.turn(target.checked);
 });
 
 main.addEventListener("click", ({ target }) => {
@@ -198,7 +185,7 @@ main.addEventListener("click", ({ target }) => {
 
 // Side by side, a selection stays on the side where it began.
 main.addEventListener("pointerdown", ({ target }) => {
-  const side = target.closest(".sides .row")?.dataset.side;
+  const side = target.closest(".row-pair .row")?.dataset.side;
   for (const each of ["old", "new"]) document.body.classList.toggle(`selecting-${each}`, side === each);
 });
 

@@ -1,6 +1,8 @@
 // Comments on the lines of a diff. The browser keeps each from its first letter, until it is sent or removed.
 
-import { call, keep, kept } from "./server.js";
+import { call } from "./server.js";
+import { isShortcut } from "./shortcuts.js";
+import { keep, kept } from "./storage.js";
 
 const main = document.querySelector("main");
 const recipients = () => [...main.querySelectorAll("#recipients [data-unit]")];
@@ -104,7 +106,7 @@ function show() {
     else if (text.value !== comment.text) text.value = comment.text;
   }
   for (const comment of canComment() ? all.filter(rowOf) : []) {
-    const line = rowOf(comment).closest(".sides") ?? rowOf(comment);
+    const line = rowOf(comment).closest(".row-pair") ?? rowOf(comment);
     const element = main.querySelector(`[data-comment="${comment.id}"]`) ?? cardAtLine(comment);
     let before = element.previousElementSibling;
     while (before?.matches(".remark")) before = before.previousElementSibling;
@@ -183,12 +185,11 @@ pointer.onkeydown = (event) => {
 };
 
 function onKey(event) {
-  const { key, target, ctrlKey, metaKey, altKey } = event;
-  const isTyping = target.matches("textarea, select, input:not([type=checkbox])") || target.closest("dialog");
-  if (key !== "c" || ctrlKey || metaKey || altKey || isTyping || !canComment() || !kept("keys", true)) return;
+  const { key, target } = event;
+  if (key !== "c" || !isShortcut(event) || !canComment()) return;
   event.preventDefault();
-  if (target === pointer) begin(pointer.parentNode);
-  else pointInto(target.closest(".change, .diff") ?? main);
+  if (target === pointer || target.matches(".row")) begin(target.closest(".row"));
+  else pointInto(target.closest(".diff") ?? main);
 }
 
 export function start(currentRun, open) {

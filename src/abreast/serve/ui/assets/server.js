@@ -1,11 +1,6 @@
-// What the browser keeps, and how it talks to `abreast ui`.
+// Calls `abreast ui`.
 
-export const kept = (name, otherwise) => JSON.parse(localStorage.getItem(`abreast-${name}`)) ?? otherwise;
-
-export function keep(name, value) {
-  if (value) localStorage.setItem(`abreast-${name}`, JSON.stringify(value));
-  else localStorage.removeItem(`abreast-${name}`);
-}
+import { kept } from "./storage.js";
 
 // The answer has a `refusal` if nothing came of the call.
 export async function call(name, given = {}) {

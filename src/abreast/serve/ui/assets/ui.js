@@ -2,7 +2,8 @@
 // reads and what they send stay the same state.
 
 import * as comments from "./comments.js";
-import { call, keep, kept } from "./server.js";
+import { call } from "./server.js";
+import { keep, kept } from "./storage.js";
 
 const [unlock, code, said] = ["unlock", "code", "said"].map((id) => document.getElementById(id));
 const run = () => document.getElementById("actions")?.dataset.run;
@@ -68,7 +69,7 @@ document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-reloads]")) location.reload();
 });
 
-dialog.addEventListener("input", ({ target }) => target.name === "text" && keep(draftOf(target.form), target.value));
+dialog.addEventListener("input", ({ target }) => target.name === "text" && keep(draftOf(target.form), target.value || null));
 dialog.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
   if (key === "Enter" && (ctrlKey || metaKey)) target.form?.requestSubmit();
 });
