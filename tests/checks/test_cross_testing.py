@@ -6,7 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from abreast.runner.checks.cross_testing import Entrant, choose
+from abreast.runner.checks.cross_testing import Entrant
+from abreast.runner.checks.ranking import choose
 from abreast.runner.state.contest import Comparison, Trial
 from support.contests import contest, outcomes
 from support.repos import commit, git, make_repo
@@ -269,8 +270,8 @@ class TestChoosing:
         small = commit(repo, {"lib.py": "a\n", "test_lib.py": "t\n" * 50})
         large = commit(repo, {"lib.py": "a\nb\n", "test_lib.py": ""})
 
-        def choice(trials, *, not_counted=(), doubts=((), ()), works=(large, small)):
-            entrants = [Entrant(n + 1, base, works[n], doubts[n]) for n in range(2)]
+        def choice(trials, *, not_counted=(), findings=((), ()), works=(large, small)):
+            entrants = [Entrant(n + 1, base, works[n], findings[n]) for n in range(2)]
             files = dict.fromkeys((1, 2), ("test_lib.py",))
             found = Comparison(tuple(Trial(*t) for t in trials), dict.fromkeys(not_counted, ""), (), files)
             made = choose(repo, found, entrants)
@@ -282,7 +283,7 @@ class TestChoosing:
     def test_a_tie_goes_to_the_reviewer_and_then_to_less_code(self, chosen):
         both = [(1, 2, "passed"), (2, 1, "passed")]
         assert chosen(both) == (2, False)
-        assert chosen(both, doubts=((0, 1), (1, 0))) == (1, False)
+        assert chosen(both, findings=((0, 1), (1, 0))) == (1, False)
 
     def test_explaining_a_change_does_not_lose_a_tie(self, chosen, tmp_path):
         repo = tmp_path / "project"
@@ -295,7 +296,7 @@ class TestChoosing:
         assert chosen(both, works=(more, chosen.small)) == (2, False)
 
     def test_the_reviewer_does_not_outweigh_a_failed_suite(self, chosen):
-        assert chosen([(1, 2, "failed"), (2, 1, "passed")], doubts=((9,), (0,))) == (1, False)
+        assert chosen([(1, 2, "failed"), (2, 1, "passed")], findings=((9,), (0,))) == (1, False)
 
     def test_having_no_suite_is_no_advantage(self, chosen):
         assert chosen([(2, 1, "passed")], not_counted=[1]) == (2, False)

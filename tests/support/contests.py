@@ -3,7 +3,8 @@
 from contextlib import contextmanager
 
 from abreast.plan.load import plan_from_object
-from abreast.runner.checks.cross_testing import Entrant, choose, compare
+from abreast.runner.checks.cross_testing import Entrant, compare
+from abreast.runner.checks.ranking import choose
 from abreast.runner.commands.start import new_run
 from support.repos import commit, git
 

@@ -1,4 +1,4 @@
-"""Runs each candidate's tests on its rivals' code, and says which candidate wins."""
+"""Runs each candidate's tests on its rivals' code."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,15 +8,15 @@ from abreast.git import editing, merging, refs, trees
 from abreast.plan.model import Unit
 from abreast.protect import Protection, restored
 from abreast.runner import merge
-from abreast.runner.checks import code_size, gate_results
+from abreast.runner.checks import gate_results
 from abreast.runner.checks.gate_results import Results
 from abreast.runner.checks.private_names import PrivateNames
 from abreast.runner.checks.suites import merged_units, suite_for, suites_at
 from abreast.runner.checks.verifier import GateCache, Verifier
 from abreast.runner.execution import gate_output
 from abreast.runner.execution.commands import Command, first_tests
-from abreast.runner.state.contest import Choice, Comparison, Trial
-from abreast.text import count, one_line, some
+from abreast.runner.state.contest import Comparison, Trial
+from abreast.text import one_line, some
 
 _TRIMS = 2
 """How often a suite is cut down for one rival. Each time costs three runs."""
@@ -28,8 +28,8 @@ class Entrant(NamedTuple):
     number: int
     base: str
     work: str
-    doubts: tuple[int, ...] = ()
-    """Ranks what a reviewer found. Lower is better."""
+    findings: tuple[int, ...] = ()
+    """How many its reviewer gave of each severity, from the worst down."""
 
 
 class _Parts(NamedTuple):
@@ -41,13 +41,13 @@ class _Parts(NamedTuple):
     test_files: tuple[str, ...]
 
 
-class _Finding(NamedTuple):
-    """Of one gate, with one candidate's tests on another's code."""
+class _GateOutcome(NamedTuple):
+    """What one gate showed, with one candidate's tests on another's code."""
 
     log: str
     failing: Sequence[str] = ()
     has_passed: bool = False
-    """Whether a test that counts has."""
+    """Whether a test that counts has passed."""
     private: frozenset[str] = frozenset()
     flaky: Sequence[str] = ()
 
@@ -60,10 +60,10 @@ def compare(verifier: Verifier, unit: Unit, entrants: Sequence[Entrant]) -> Comp
     for entrant in entrants:
         if entrant.base != base and refs.is_ancestor(Path(unit.repo), base, entrant.base):
             base = entrant.base
-    return _Contest(verifier, unit, base).compare(sorted(entrants))
+    return _CrossTester(verifier, unit, base).compare(sorted(entrants))
 
 
-class _Unstored(dict[str, str]):
+class _InMemory(dict[str, str]):
     """Passed gates, for as long as one comparison lasts."""
 
     def passed_gate(self, fingerprint: str) -> str | None:
@@ -73,17 +73,17 @@ class _Unstored(dict[str, str]):
         self[fingerprint] = result
 
 
-class _Contest:
+class _CrossTester:
     """All is tried on the latest of the candidates' bases, since a test may need what has merged by then."""
 
     def __init__(self, verifier: Verifier, unit: Unit, base: str) -> None:
         state = verifier.state
         self._verifier, self._unit, self._repo, self._base = verifier, unit, Path(unit.repo), base
         # A verifier remembers its results, so a second run needs a second verifier.
-        again = Verifier(state, verifier.repo, verifier.executor, GateCache(_Unstored()))
+        again = Verifier(state, verifier.repo, verifier.executor, GateCache(_InMemory()))
         self._again = again.with_copies(verifier.copies)
         suites = [
-            suite._replace(gates=tuple(gate for gate in suite.gates if not getattr(gate, "hidden", None)))
+            suite._replace(gates=tuple(gate for gate in suite.gates if not gate.hidden))
             for suite in (
                 suite_for(state.plan, [*merged_units(state, unit.repo, base), unit]),
                 *suites_at(state, unit.repo, base),
@@ -124,7 +124,7 @@ class _Contest:
         return _Parts(entrant.number, code, tests, tuple(sorted(protection.paths)))
 
     def _try_suite(self, author: _Parts, rivals: Sequence[_Parts]) -> str | None:
-        """Returns why it does not count, if so."""
+        """Runs the author's suite on each rival. If the suite does not count, returns why."""
         if not author.test_files:
             return "it has no new tests"
         if not self._suite.gates:
@@ -139,10 +139,10 @@ class _Contest:
         found = {
             rival.number: [self._judge(author, rival, gate, names) for gate in gates] for rival in rivals
         }
-        are_judged = [self._record(author.number, number, findings) for number, findings in found.items()]
+        are_judged = [self._record(author.number, number, outcomes) for number, outcomes in found.items()]
         if any(are_judged) or not rivals:
             return None
-        private = {name for findings in found.values() for finding in findings for name in finding.private}
+        private = {name for outcomes in found.values() for outcome in outcomes for name in outcome.private}
         if private:
             return f"its tests need names that only it has: {one_line(some(sorted(private)))}"
         return "its tests could not judge any rival"
@@ -154,48 +154,51 @@ class _Contest:
             return set()
         return before.failed.keys() - own.failed.keys()
 
-    def _judge(self, author: _Parts, rival: _Parts, gate: Command, names: PrivateNames) -> _Finding:
+    def _judge(self, author: _Parts, rival: _Parts, gate: Command, names: PrivateNames) -> _GateOutcome:
         tests, private = author.tests, frozenset[str]()
         for trims_left in reversed(range(_TRIMS + 1)):
             ran = self._run(tests, rival.code, gate)
             missed = {test: names.missed_in(said) for test, said in ran.failed.items()}
             private = private.union(*missed.values())
             # One missing name can keep a whole file from loading, and the other files from running.
-            blocking = {name for test in ran.unopened for name in missed[test]}
+            blocking = {name for test in ran.unloaded for name in missed[test]}
             if not (blocking and trims_left):
                 break
             tests = names.tests_without(tests, blocking)
             if not self._red_without_code(tests, author.code, gate):
-                return _Finding(ran.log, private=private)
+                return _GateOutcome(ran.log, private=private)
 
         before, own = self._on_base(tests, gate), self._run(tests, author.code, gate)
         red = self._red_without_code(tests, author.code, gate)
         failing = [
             test
             for test in ran.failed
-            if not (missed[test] or test in own.failed or _is_beside_the_tests(ran, before, gate))
-            and (test in ran.unopened or not before.passes(test))
+            if not (missed[test] or test in own.failed or _is_red_for_another_cause(ran, before, gate))
+            and (test in ran.unloaded or not before.passes(test))
         ]
         flaky = []
+        # A flaky test must not decide a contest, so a failure has to happen twice.
         if failing:
             ran = self._run(tests, rival.code, gate, self._again)
             flaky = [test for test in failing if test not in ran.failed]
         has_passed = any(map(ran.passes, red.difference(flaky))) or bool(
-            before.unopened and not ran.unopened and ran.passed - before.passed - set(flaky)
+            before.unloaded and not ran.unloaded and ran.passed - before.passed - set(flaky)
         )
-        return _Finding(ran.log, [test for test in failing if test not in flaky], has_passed, private, flaky)
+        return _GateOutcome(
+            ran.log, [test for test in failing if test not in flaky], has_passed, private, flaky
+        )
 
-    def _record(self, author: int, code: int, findings: Sequence[_Finding]) -> bool:
+    def _record(self, author: int, code: int, outcomes: Sequence[_GateOutcome]) -> bool:
         """Returns whether the pair could be judged."""
         pair = f"Candidate {author}'s tests on candidate {code}"
-        if private := sorted({name for finding in findings for name in finding.private}):
+        if private := sorted({name for outcome in outcomes for name in outcome.private}):
             self._notes.append(f"{pair}: those that need {one_line(some(private))} were left out.")
-        if flaky := [test for finding in findings for test in finding.flaky]:
+        if flaky := [test for outcome in outcomes for test in outcome.flaky]:
             self._notes.append(f"{pair}: {one_line(some(flaky))} failed only once, and did not count.")
-        if failed := [finding for finding in findings if finding.failing]:
-            tests = dict.fromkeys(one_line(test) for finding in failed for test in finding.failing)
+        if failed := [outcome for outcome in outcomes if outcome.failing]:
+            tests = dict.fromkeys(one_line(test) for outcome in failed for test in outcome.failing)
             self._trials.append(Trial(author, code, "failed", first_tests(list(tests)), failed[0].log))
-        elif passed := [finding for finding in findings if finding.has_passed]:
+        elif passed := [outcome for outcome in outcomes if outcome.has_passed]:
             self._trials.append(Trial(author, code, "passed", log=passed[0].log))
         else:
             self._notes.append(f"{pair}: no test that counts gave a result.")
@@ -208,7 +211,7 @@ class _Contest:
     def _run(self, tests: str, code: str, gate: Command, verifier: Verifier | None = None) -> Results:
         tree, conflicts = merging.merge(self._repo, self._base, code, tests)
         if conflicts:
-            # Only a file such as package.json is in both. The code can't do without its own.
+            # Only a file such as package.json is in both, and the code needs its own version of that.
             kept = {path: trees.entry_at(self._repo, code, path) for path in conflicts if path != "."}
             tree = editing.edited(self._repo, tree, kept)
         ran = (verifier or self._verifier).try_once(self._commit(tree), gate, [self._suite])
@@ -218,65 +221,9 @@ class _Contest:
         return trees.commit(self._repo, tree, [self._base], "For candidates to test each other")
 
 
-def _is_beside_the_tests(ran: Results, before: Results, gate: Command) -> bool:
-    """Whether a gate that names its failures is red with none, as for coverage of code that is a rival's."""
+def _is_red_for_another_cause(ran: Results, before: Results, gate: Command) -> bool:
+    """Whether the gate is red although its tests pass, as when a rival's code misses a coverage limit."""
     whole = gate_results.as_a_whole(gate)
     if whole not in ran.failed or whole in before.failed or ran.timed_out:
         return False
     return gate_output.tally(Path(ran.log)).passed > 0
-
-
-class _Standing(NamedTuple):
-    """In the order in which they decide. Lower is better."""
-
-    failed: int
-    not_judged: int
-    doubts: tuple[int, ...]
-    lines: int
-    lacks_suite: bool
-    number: int
-
-
-def choose(repo: Path, comparison: Comparison, entrants: Sequence[Entrant]) -> Choice:
-    """It counts suites failed: a candidate with no suite of its own has one more that it can pass."""
-    if len(entrants) == 1:
-        return Choice(entrants[0].number, "It is the only candidate that passed its gates.")
-    counted = {entrant.number for entrant in entrants} - comparison.not_counted.keys()
-
-    def standing(entrant: Entrant) -> _Standing:
-        number, rivals = entrant.number, counted - {entrant.number}
-        outcomes = [t.outcome for t in comparison.trials if t.code == number and t.author in rivals]
-        lines = code_size.lines_changed(
-            repo, entrant.base, entrant.work, comparison.test_files.get(number, ())
-        )
-        not_judged = len(rivals) - len(outcomes)
-        return _Standing(
-            outcomes.count("failed"), not_judged, entrant.doubts, lines, number not in counted, number
-        )
-
-    best, second, *_ = sorted(map(standing, entrants))
-    is_disputed = bool(best.failed or best.not_judged)
-    faced = len(counted - {best.number})
-    if faced:
-        record = f"It passed {faced - best.failed - best.not_judged} of {count(faced, 'rival suite')}."
-    else:
-        record = "No rival has a suite that counts."
-    dispute = "No candidate passed all of its rivals' suites. " if is_disputed else ""
-    return Choice(best.number, f"{dispute}{record} {_lead(best, second)}", is_disputed)
-
-
-def _lead(best: _Standing, second: _Standing) -> str:
-    other = f"Candidate {second.number}"
-    if best.failed != second.failed:
-        return f"{other}, the next best, failed {count(second.failed, 'suite')}."
-    if best.not_judged != second.not_judged:
-        return f"{other}, the next best, could not be judged by {count(second.not_judged, 'suite')}."
-    if best.doubts != second.doubts:
-        return f"{other} did as well, but the reviewer found more in it."
-    if best.lines != second.lines:
-        return (
-            f"{other} did as well, but changes {count(second.lines, 'line')} of code, against {best.lines:,}."
-        )
-    if best.lacks_suite != second.lacks_suite:
-        return f"{other} did as well, but has no tests that count."
-    return f"{other} did as well, and the lower number wins."

@@ -37,7 +37,7 @@ _STOPPED_EARLY = re.compile(r"^!+ .+ !+$|^panic: |^error: test failed, to rerun|
 class Results(NamedTuple):
     failed: dict[str, str]
     """What the output says of each."""
-    unopened: frozenset[str]
+    unloaded: frozenset[str]
     """Those of `failed` that are no single test: a file that did not load, or the command as a whole."""
     passed: frozenset[str]
     """Those that are said to have passed. Most runners name only failures."""
@@ -61,25 +61,25 @@ def read(ran: CommandResult, gate: Command) -> Results:
         return Results({}, nothing, nothing, True, ran.log)
     output = process.tail(Path(ran.log), _READ_BYTES)
     has_ended = ran.command == gate.command and not ran.timed_out
-    failed, unopened = _failures(output) if has_ended else ({}, set())
+    failed, unloaded = _failures(output) if has_ended else ({}, set())
     passed = frozenset("".join(names) for names in _PASSED.findall(output))
     is_complete = (
-        not (unopened or _STOPPED_EARLY.search(output)) and Path(ran.log).stat().st_size <= _READ_BYTES
+        not (unloaded or _STOPPED_EARLY.search(output)) and Path(ran.log).stat().st_size <= _READ_BYTES
     )
     if has_ended and ran.tests and ran.failures:
-        said = {test: _said_of(test, failed, unopened) for test in ran.tests if ran.tests[test] == "failed"}
+        said = {test: _said_of(test, failed, unloaded) for test in ran.tests if ran.tests[test] == "failed"}
         failed = {test: text or output for test, text in said.items()}
-        unopened = {test for test, text in said.items() if unopened and not text}
+        unloaded = {test for test, text in said.items() if unloaded and not text}
         passed, is_complete = frozenset(ran.tests.keys() - failed.keys()), False
     if not failed:
         name = as_a_whole(gate)
         return Results({name: output}, frozenset([name]), passed, False, ran.log, ran.timed_out)
-    return Results(failed, frozenset(unopened), passed, is_complete, ran.log)
+    return Results(failed, frozenset(unloaded), passed, is_complete, ran.log)
 
 
 def _failures(output: str) -> tuple[dict[str, str], set[str]]:
     sections: dict[str, list[str]] = {}
-    unopened, lines = set(), list[str]()
+    unloaded, lines = set(), list[str]()
     # Above this line, node:test marks the groups around a failure too.
     for whole_line in output.rpartition("✖ failing tests:\n")[2].splitlines():
         line = whole_line[:_LINE_LENGTH]
@@ -89,18 +89,18 @@ def _failures(output: str) -> tuple[dict[str, str], set[str]]:
             is_shared = line.lstrip().startswith("FAIL ") and lines and lines[-1].lstrip().startswith("FAIL ")
             lines = sections.setdefault(name, lines if is_shared else [])
             if found.re is _OF_FILE:
-                unopened.add(name)
+                unloaded.add(name)
         lines.append(line)
     texts = {name: "\n".join(lines) for name, lines in sections.items()}
     # A group fails with any of its tests, whichever that is.
     groups = {name.rpartition("/")[0] for name in texts if name.startswith("Test")}
     groups |= {name for name, text in texts.items() if "failureType: 'subtestsFailed'" in text}
-    return {name: text for name, text in texts.items() if name not in groups}, unopened
+    return {name: text for name, text in texts.items() if name not in groups}, unloaded
 
 
-def _said_of(test: str, sections: dict[str, str], unopened: set[str]) -> str:
+def _said_of(test: str, sections: dict[str, str], unloaded: set[str]) -> str:
     """A report and the output name a test differently, but both end with its own name."""
     own = test.rpartition("::")[2]
     endings = tuple(before + own for before in ". ")
-    names = (name for name in sections if name not in unopened and f" {name}".endswith(endings))
+    names = (name for name in sections if name not in unloaded and f" {name}".endswith(endings))
     return "\n".join(sections[name] for name in names)

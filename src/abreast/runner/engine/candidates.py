@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from abreast.errors import InvalidInput
 from abreast.git import refs, trees, worktrees
-from abreast.runner.checks import cross_testing
+from abreast.runner.checks import cross_testing, ranking
 from abreast.runner.checks.cross_testing import Entrant
 from abreast.runner.checks.suites import merged_units
 from abreast.runner.checks.verifier import Verifier
@@ -39,15 +39,15 @@ def choose(run: OwnedRun, verifier: Verifier, label: str) -> None:
     unit = run.plan.unit(label)
     entrants = [_entrant(number, record) for number, record in choosing.survivors(run.state, label).items()]
     comparison = cross_testing.compare(verifier, unit, entrants)
-    choice = cross_testing.choose(Path(unit.repo), comparison, entrants)
+    choice = ranking.choose(Path(unit.repo), comparison, entrants)
     run.record(ev.Chosen(label, Contest(comparison, choice)))
 
 
 def _entrant(number: int, record: UnitRecord) -> Entrant:
     assert record.candidate.base
     severities = [finding.severity for finding in record.review.findings] if record.review else []
-    doubts = tuple(map(severities.count, SEVERITIES))
-    return Entrant(number, record.candidate.base, record.merged_work or record.candidate.base, doubts)
+    findings = tuple(map(severities.count, SEVERITIES))
+    return Entrant(number, record.candidate.base, record.merged_work or record.candidate.base, findings)
 
 
 def set_work_aside(run: OwnedRun, label: str) -> None:
