@@ -60,6 +60,11 @@ def of_unit(state: RunState, label: str) -> list[Change]:
     """With what merged before a revision. Empty for a unit that has not started, or that works in place."""
     repo = next(unit.repo for unit in state.plan.units if unit.label == label)
     record, candidate = state.units[label], state.units[label].candidate
+    if record.has_work_aside:
+        return [
+            Change(repo, reverting.without(Path(repo), last, record.commits), last)
+            for last in record.commits[-1:]
+        ]
     if not (candidate.base and candidate.work):
         return []
     base = reverting.without(Path(repo), candidate.base, (*record.commits, *record.undone))

@@ -10,7 +10,7 @@ from abreast.views.words import activity
 
 def files_touched(unit: UnitRecord) -> int:
     """Until its work is saved and counted, these are the files that the hooks have seen it edit."""
-    return max(unit.candidate.files_changed, len(unit.candidate.changed))
+    return max(unit.files.count, len(unit.files.first))
 
 
 def doing(state: RunState, label: str) -> str:

@@ -101,7 +101,7 @@ def detail(state: RunState, report: Report, label: str) -> UnitDetail:
         blocker=result.blocker if result else None,
         claims=claims(current) if current else [],
         findings=reconcile([(label, unit.repo, result.findings if result else ())])[0],
-        changed=record.candidate.changed,
+        changed=record.files.first,
         guidance=record.guidance,
         exchanges=list(_exchanges(record)),
         history=history,

@@ -30,7 +30,7 @@ def unit_report(state: RunState, unit: Unit, record: UnitRecord, waits: Waits) -
         why=failure.why if failure else None,
         log=failure.log if failure else None,
         worktree=record.candidate.worktree,
-        files_changed=record.candidate.files_changed,
+        files_changed=record.files.count,
         has_answer=bool(result and result.answer),
         notes=_notes(unit, record),
         look_at=[*record.look_at, *_permitted(unit, record), *_accepted(record)],

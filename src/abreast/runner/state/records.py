@@ -153,6 +153,13 @@ class Attempt(Struct, frozen=True, kw_only=True):
     """When its agent's usage limit resets, if it said."""
 
 
+class Files(Struct, frozen=True):
+    """Those that a unit changes, as a person counts them."""
+
+    first: tuple[str, ...] = ()
+    count: int = 0
+
+
 class Candidate(Struct, frozen=True, kw_only=True):
     """Work that may merge, and where it is."""
 
@@ -269,6 +276,8 @@ class UnitRecord(Struct, kw_only=True):
     """On the run's branch: one, and one more for each revision."""
     merged_work: str | None = None
     """Its candidate's `work` as it was when that last merged, or for one of `best_of` when it passed."""
+    merged_files: Files | None = None
+    """Those that `commits` change. Version 0.1.0 did not store them."""
     undone: tuple[str, ...] = ()
     """Its `commits` when it was dropped during a revision. Its candidate lacks them until it comes back."""
     merged_despite: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -335,6 +344,20 @@ class UnitRecord(Struct, kw_only=True):
         if self.by_hand and self.phase in (*IN_QUEUE, "done") and not (result and result.status == "done"):
             return "finished by hand"
         return result.summary if result else ""
+
+    @property
+    def has_work_aside(self) -> bool:
+        """Whether it is done, and its candidate is not what merged: a revision that was given up, say."""
+        if self.phase != "done" or not (self.attempts and self.candidate.work):
+            return False
+        return self.candidate.work != self.merged_work if self.commits else self.attempt.given_up
+
+    @property
+    def files(self) -> Files:
+        of_candidate = Files(self.candidate.changed, self.candidate.files_changed)
+        if not self.has_work_aside:
+            return of_candidate
+        return (self.merged_files or of_candidate) if self.commits else Files()
 
     @property
     def is_taken_over(self) -> bool:

@@ -453,7 +453,7 @@ def _merge(draft: Draft, repo: RepoRecord) -> None:
     for label, commit in pending.commits.items():
         record = draft.unit(label, "verifying")
         if commit:
-            record.commits += (commit,)
+            record.commits, record.merged_files = (*record.commits, commit), record.files
             record.merged_work, record.look_at = record.candidate.work, pending.look_at.get(label, ())
             if record.accepted:
                 record.merged_despite = record.merged_despite | {commit: record.accepted}

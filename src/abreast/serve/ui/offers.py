@@ -46,7 +46,7 @@ def for_unit(state: RunState, label: str) -> list[Offer]:
         offers.append(Offer("retry", as_seen, label))
         if record.failure and record.failure.rule.is_waivable:
             offers.append(Offer("accept", as_seen, label))
-        if record.commits:
+        if record.commits or (record.revised_at and not state.plan.unit(label).in_place):
             offers.append(Offer("skip", as_seen, label))
     elif record.phase != "done" and state.live:
         offers.append(Offer("stop", as_seen, label))
