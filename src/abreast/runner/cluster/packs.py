@@ -1,13 +1,14 @@
 """Moves git objects in a thin pack: a bundle without its header, so it needs no ref and may hold a tree."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
 from abreast.git.command import failure, git, run_git
 
-_FEW_OBJECTS = 100
-"""Fewer are stored loose, as `git fetch` does, since each pack slows every later command."""
+_FEW_OBJECTS, _FEW_BYTES = 100, 2**20
+"""Less is stored loose, as `git fetch` does, since each pack slows every later command."""
 
 
 def write(repo: Path, wanted: Iterable[str], known: Iterable[str], into: IO[bytes]) -> None:
@@ -27,8 +28,8 @@ def read(repo: Path, pack: IO[bytes]) -> None:
         pack.flush()
         raw.seek(8)
         count = int.from_bytes(raw.read(4))
+        is_small = count < _FEW_OBJECTS and raw.seek(0, os.SEEK_END) < _FEW_BYTES
         raw.seek(0)
-        is_small = count < _FEW_OBJECTS
         git(
             repo,
             *(("unpack-objects", "-q") if is_small else ("index-pack", "--stdin", "--fix-thin")),
