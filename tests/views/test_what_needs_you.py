@@ -66,7 +66,7 @@ def test_a_long_question_is_shown_as_written(asking, visitor):
     markdown = MarkdownIt().render(asking.output("report", "--format", "markdown"))
     assert markdown.count("- One more fact.<br>") == 60 and "rounded per line?" in markdown
     client, run = visitor(asking.store), f"/runs/{asking.run_id}"
-    for address in (run, f"{run}/units/tax", f"{run}/report.html"):
+    for address in (run, f"{run}/units/tax", f"{run}/events", f"{run}/report.html"):
         assert f'prose">{QUESTION}</p>' in client.get(address).text, address
 
 

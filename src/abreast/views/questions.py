@@ -1,10 +1,7 @@
-"""An agent's question. One that a line can't hold is quoted whole, and a list gets what it comes down to."""
+"""An agent's question. A long one is quoted whole where there is room, and lists show its last sentence."""
 
 import re
 
-from abreast.runner.report import question_of
-from abreast.runner.state import runs
-from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line, plain
 
@@ -14,7 +11,7 @@ _ROOM = 20_000
 
 
 def long(question: str | None) -> str:
-    """Empty if the one line of a failure's `why` does it justice."""
+    """Empty if it is short, since a failure's `why` then holds all of it."""
     text = plain(question or "").strip()
     return text if len(text) > _LINE or "\n" in text else ""
 
@@ -38,9 +35,6 @@ def quoted(question: str | None, rest: str = "") -> list[str]:
     return [f"│ {line}".rstrip() for line in lines(question, rest)]
 
 
-def raised_by(event: Event, store: Store) -> list[str]:
-    """For a live view: the question with which this event blocks a unit, quoted."""
-    if event.payload.get("phase") != "blocked":
-        return []
-    record = runs.load(store, event.cast_id).units[event.actor]
-    return quoted(question_of(record), f"abreast show {event.actor}")
+def raised_by(event: Event) -> list[str]:
+    """For a live view: the long question with which this event blocks a unit, quoted."""
+    return quoted(event.payload.get("question"), f"abreast show {event.actor}")

@@ -56,11 +56,11 @@ class Draft:
             self.state.repos[path] = copy(self.state.repos[path])
         return self.state.repos[path]
 
-    def move(self, record: UnitRecord, phase: Phase, text: str = "") -> None:
+    def move(self, record: UnitRecord, phase: Phase, text: str = "", **details: object) -> None:
         """The one place where a phase changes. `text` is the line that a person sees."""
         if phase != record.phase:
             record.phase, record.action, record.wakes_at = phase, "", None
-            self.tell("phase", text, record.label, phase=phase, errand=record.kind)
+            self.tell("phase", text, record.label, phase=phase, errand=record.kind, **details)
 
     def enqueue(self, record: UnitRecord, text: str = "") -> None:
         if failure := self.state.repos[self.state.plan.unit(record.label).repo].failure:
@@ -78,7 +78,9 @@ class Draft:
         ) and record.kind in _WITH_CAUSE
         record.postponed = record.failure if is_put_off else None
         record.failure = replace(failure, why=one_line(failure.why, 1000))
-        self.move(record, "blocked", f"blocked ({failure.reason}): {record.failure.why}")
+        # `why` is one line, and may end before the question itself.
+        asked = {"question": record.blocker.claim} if failure.reason == "blocker" and record.blocker else {}
+        self.move(record, "blocked", f"blocked ({failure.reason}): {record.failure.why}", **asked)
 
     def try_again(self, record: UnitRecord, kind: AttemptKind, text: str = "") -> None:
         record.kind = kind if record.attempts else "first"

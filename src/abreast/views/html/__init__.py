@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from abreast import text
 from abreast.store import Store
-from abreast.views import audit, patch, unit_detail, words
+from abreast.views import audit, patch, questions, unit_detail, words
 from abreast.views.html.run_view import RunView
 
 
@@ -34,6 +34,7 @@ def environment(*packages: str) -> Environment:
         duration=words.duration,
         severity_level=audit.severity_level,
         line=text.one_line,
+        long_question=questions.long,
         money=words.money,
         place=words.place,
         some=text.some,

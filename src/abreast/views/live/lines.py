@@ -29,7 +29,7 @@ class Lines:
             self._write(
                 event.ts, _PREFIXES.get(event.type, "") + (f"{event.actor}: {text}" if event.actor else text)
             )
-        self._stream.write("".join(f"{' ' * 9}{line}\n" for line in questions.raised_by(event, self._store)))
+        self._stream.write("".join(f"{' ' * 9}{line}\n" for line in questions.raised_by(event)))
 
     def refresh(self) -> None:
         with self._store.read() as tx:

@@ -35,7 +35,7 @@ class Screen:
         text = one_line(event.payload.get("text", ""), 2000)
         if event.type == "phase":
             self._news[event.actor] = text
-            if question := questions.raised_by(event, self._store):
+            if question := questions.raised_by(event):
                 self._console.print(Text("\n".join([f"{event.actor} asks:", *question])), soft_wrap=True)
         elif text and event.type in _STYLES:
             line = f"{event.actor}: {text}" if event.actor else text
