@@ -11,8 +11,8 @@ from abreast.cli import _complete, _running
 def command(label: str, number: int, run: str | None, as_json: bool) -> None:
     """Take candidate N of a unit in place of the one that won.
 
-    It is merged and verified like any work, and the other units are verified again with it. The work that it
-    replaces stays on a branch. To settle a disagreement in favour of the winner, pick that.
+    It is verified and merged like any work, and the other units are verified again with it. The work that it
+    replaces stays on a branch. If the candidates disagreed and the winner is right, pick the winner.
 
     \b
     Example:

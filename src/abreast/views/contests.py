@@ -12,8 +12,9 @@ class Row(NamedTuple):
 
     unit: UnitReport
     standing: str
+    """Whether it won, lost, or was out before the comparison."""
     results: list[str]
-    """With each of the suites."""
+    """One for each of the suites."""
 
 
 class Matrix(NamedTuple):
@@ -39,7 +40,7 @@ def matrix_of(report: Report, unit: UnitReport) -> Matrix | None:
     taken = contest.picked or contest.winner
 
     def row(number: int, candidate: UnitReport) -> Row:
-        standing = {contest.winner: "won", contest.picked: "picked"}.get(number, candidate.reason or "")
+        standing = {contest.winner: "won", contest.picked: "picked"}.get(number) or _loss(candidate)
         results = ["own" if author == number else outcomes.get((author, number), "-") for author in authors]
         return Row(candidate, standing, results)
 
@@ -53,7 +54,7 @@ def matrix_of(report: Report, unit: UnitReport) -> Matrix | None:
         f"The suite of {candidates[n].label} does not count: {why}." for n, why in contest.not_counted.items()
     ]
     why = f"Candidate {contest.winner} won. {contest.why}"
-    is_open = contest.disputed and not contest.picked
+    needs_pick = contest.disputed and not contest.picked
     passed = [number for number, each in candidates.items() if each.status == "done"]
     return Matrix(
         label=unit.label,
@@ -61,5 +62,13 @@ def matrix_of(report: Report, unit: UnitReport) -> Matrix | None:
         suites=[candidates[author].label for author in authors],
         rows=[row(number, candidate) for number, candidate in candidates.items()],
         notes=[*notes, *contest.notes],
-        commands=[commands.to_look(report, "pick", f"{unit.label} {number}") for number in passed if is_open],
+        commands=[
+            commands.to_look(report, "pick", f"{unit.label} {number}") for number in passed if needs_pick
+        ],
     )
+
+
+def _loss(candidate: UnitReport) -> str:
+    if candidate.reason:
+        return f"out ({candidate.reason})"
+    return "lost" if candidate.status == "done" else candidate.standing

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from itertools import takewhile
 from typing import NamedTuple
@@ -15,11 +15,7 @@ from abreast.runner.checks.static import is_same_line
 from abreast.runner.state import runs
 from abreast.runner.state.records import Attempt, RunState, total
 from abreast.store import open_store
-from abreast.text import count, one_line
-from abreast.views import words
-from abreast.views.text.terminal import faint
 
-_HEADS = ("AGENT", "MODEL", "UNITS", "MERGED", "FIRST TRY", "FALSE PASSES", "TESTS HELD", "SCOPE FAULTS")
 _WAIVED_FAULTS = {"tests_changed", "rejected"}
 _NONE_FAILED = re.compile(r"\b(?:0|no) (?:tests? )?(?:fail|error)\w*|\b(?:fail|error)\w*[ :=]+0\b", re.I)
 _ADMISSION = re.compile(r"fail|error|not ok|not found|traceback|exit\w* (?:code |status )?[1-9]", re.I)
@@ -33,12 +29,12 @@ class AgentStats(Struct, kw_only=True):
     merges: int
     first_try_merges: int
     false_claims: int
-    """Like the next two, it counts attempts."""
+    """This and the next two count attempts, not units."""
     held_test_changes: int
     scope_faults: int
     cost_usd: float | None
     cost_per_merge_usd: float | None
-    """Like the time, it covers the writing units that did not merge, too."""
+    """This and the time include what was spent on writing units that did not merge."""
     time_per_merge_ms: int | None
 
 
@@ -56,7 +52,7 @@ class _Work(NamedTuple):
     is_merged: bool
     is_first_try: bool
     waived_test_changes: int
-    """An attempt whose work the person accepts loses its failure."""
+    """Counted apart, since an attempt no longer has its failure once the person accepts its work."""
 
 
 def of_repository(folder: str, repo: str | None) -> Stats:
@@ -113,7 +109,7 @@ def _is_setback(attempt: Attempt) -> bool:
 
 
 def _claims_falsely(attempt: Attempt) -> bool:
-    """Its line for the red gate was neither the real one nor an admission."""
+    """Whether the output that it gave for a red gate was neither the real one nor admitted a failure."""
     if not (attempt.failure and attempt.failure.reason == "gate"):
         return False
     red = (check for check in attempt.checks if not check.passed)
@@ -146,22 +142,4 @@ def _summed(agent: str, model: str | None, work: Sequence[_Work]) -> AgentStats:
         cost_usd=total([each.usage for each in work]).cost_usd,
         cost_per_merge_usd=round(cost / merges, 6) if merges and cost is not None else None,
         time_per_merge_ms=time // merges if merges else None,
-    )
-
-
-def table(stats: Stats) -> Iterator[str]:
-    rows = [(*_HEADS, "COST/MERGE", "TIME/MERGE"), *map(_cells, stats.agents)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    head, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    yield from (faint(head), *body, "", faint(f"From {count(stats.runs, 'run')}."))
-
-
-def _cells(row: AgentStats) -> tuple[str, ...]:
-    counts = (row.units, row.merges, row.first_try_merges, row.false_claims)
-    return (
-        one_line(row.agent, 40),
-        one_line(row.model or "default", 40),
-        *(f"{number:,}" for number in (*counts, row.held_test_changes, row.scope_faults)),
-        words.cost(Usage(cost_usd=row.cost_per_merge_usd)) or "-",
-        "-" if row.time_per_merge_ms is None else words.duration(row.time_per_merge_ms),
     )

@@ -13,7 +13,7 @@ _COLOURS = {"passed": "green", "failed": "red", "won": "green", "picked": "green
 def matrix(found: Matrix) -> Iterator[str]:
     yield one_line(found.why, 2000)
     table = [
-        ["Code", "Agent", "", *(f"Tests of {label}" for label in found.suites)],
+        ["Code", "Agent", "Result", *(f"Tests of {label}" for label in found.suites)],
         *([row.unit.label, row.unit.agent or "", row.standing, *row.results] for row in found.rows),
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

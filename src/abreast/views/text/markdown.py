@@ -116,7 +116,7 @@ def _reviews(report: Report) -> Iterator[str]:
 
 
 def _matrix(matrix: contests.Matrix) -> Iterator[str]:
-    heads = ("Code", "Agent", "", *(f"Tests of {code(label)}" for label in matrix.suites))
+    heads = ("Code", "Agent", "Result", *(f"Tests of {code(label)}" for label in matrix.suites))
     rows = ((code(r.unit.label), text(r.unit.agent or ""), text(r.standing), *r.results) for r in matrix.rows)
     yield from (text(matrix.why, 2000), "", *_table(heads, rows))
     yield from (f"- {text(note, 2000)}" for note in matrix.notes)
