@@ -11,7 +11,7 @@ from abreast.errors import InvalidInput
 from abreast.plan.candidates import with_candidates
 from abreast.plan.model import Base, Limits, Plan, Reviewer, Unit
 from abreast.runner.state import events as ev
-from abreast.runner.state.choosing import spread, survivors
+from abreast.runner.state.choosing import pass_on, survivors
 from abreast.runner.state.contest import Choice, Comparison, Contest
 from abreast.runner.state.ledger import encoded
 from abreast.runner.state.records import (
@@ -280,7 +280,7 @@ class Model:
                 self.tried.add(work := self.state.units[label].candidate.work)
                 if self.plan.unit(label).candidate_of:
                     self.passed[label] = work
-                self.record(ev.Tried(label, Verdict()))
+                self.record(ev.PassedWithoutMerging(label, Verdict()))
         else:
             assert not self.dropped.intersection(batch), "dropped work stays out"
             assert not any(self.plan.unit(label).candidate_of for label in batch), "no candidate merges"
@@ -330,7 +330,7 @@ class Model:
             self._renew(request.label)
         before = self.state.units
         if isinstance(request, ev.Decided):
-            request = spread(self.state, request)
+            request = pass_on(self.state, request)
             self.begun |= {label for label in request.named if before[label].phase in STUCK}
             self.waived |= {before[label].candidate.work for label in request.accept}
         self.record(request)

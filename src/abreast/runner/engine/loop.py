@@ -96,10 +96,12 @@ class _Loop:
         self._notifier.look()
         is_request_waiting = self._inbox.serve(self._make_way)
         self._start_units()
-        for repo in run.state.repos.keys() - self._busy.keys() if not is_request_waiting else ():
-            self._start_queue(repo)
-        for repo, pipeline in self._pipelines.items() if not is_request_waiting else ():
-            pipeline.feed(self._take(repo, schedule.waiting_line))
+        # A request waits for queues to end, so giving them more work would starve it.
+        if not is_request_waiting:
+            for repo in run.state.repos.keys() - self._busy.keys():
+                self._start_queue(repo)
+            for repo, pipeline in self._pipelines.items():
+                pipeline.feed(self._take(repo, schedule.waiting_line))
         return bool(self._busy or is_request_waiting) or run.ledger.changed.is_set() or self._is_waiting()
 
     def _make_way(self, request: ev.Request) -> bool:
@@ -139,6 +141,7 @@ class _Loop:
     def _start_queue(self, repo: str) -> None:
         run, state = self._run, self._run.state
         done = [r.label for r in state.units_in(repo, "done") if r.candidate.worktree]
+        # Here too, so that time spent waiting for the base or a clean-up counts as waiting for siblings.
         for record in state.units_in(repo, "queued"):
             self._queued_at.setdefault(record.label, time.monotonic())
         if state.repos[repo].failure:
@@ -159,6 +162,7 @@ class _Loop:
             self._spawn(repo, pipeline.work)
 
     def _take(self, repo: str, due: Callable[[RunState, str, float], tuple[str, ...]]) -> tuple[str, ...]:
+        """The queued units that `due` chooses. They are `verifying` from here on."""
         state, now = self._run.state, time.monotonic()
         queued = state.units_in(repo, "queued")
         waited = now - min((self._queued_at.setdefault(r.label, now) for r in queued), default=now)

@@ -31,7 +31,7 @@ def check_base(run: OwnedRun, repo: str) -> None:
 
 
 def verify(run: OwnedRun, repo: str, labels: Sequence[str], lane: int = 0) -> None:
-    """Together, and apart only when that is red. None of them is `verifying` afterwards."""
+    """Verifies them as one batch, and by halves if that is red. None of them is `verifying` afterwards."""
     if run.state.is_undecided(labels[0]):
         candidates.choose(run, run.verifier(repo, lane=lane), labels[0])
         return
@@ -53,10 +53,10 @@ def verify(run: OwnedRun, repo: str, labels: Sequence[str], lane: int = 0) -> No
 
 
 def conclude(run: OwnedRun, repo: str, commits: dict[str, str | None], commit: str, verdict: Verdict) -> None:
-    """Acts on the verdict. A red one must be of one unit, with nothing under it that has yet to merge."""
+    """Merges, holds or rejects. A red verdict must be of one unit on merged work, so that blame is clear."""
     state, first = run.state, next(iter(commits))
     each = {x: static.with_agent_claims(run.plan.unit(x), state.units[x], verdict) for x in commits}
-    # The person who must decide on changed tests gets the reviewer's word on them.
+    # The person who must decide on changed tests gets the reviewer's opinion of them first.
     is_for_reviewer = (
         verdict.failure and verdict.failure.reason == "tests_changed" and state.needs_review(first)
     )
@@ -64,7 +64,7 @@ def conclude(run: OwnedRun, repo: str, commits: dict[str, str | None], commit: s
         _reject(run, first, each[first])
         return
     if not state.may_merge(first):
-        run.record(*(ev.Tried(label, each[label]) for label in commits))
+        run.record(*(ev.PassedWithoutMerging(label, each[label]) for label in commits))
         return
     look_at = {label: look_at_unit(state, label, own) for label, own in commits.items() if own}
     pending = PendingMerge(commit, commits, look_at, verdict.excused)
@@ -93,7 +93,7 @@ def restore_branch(run: OwnedRun, repo: str) -> None:
 def _stack(
     run: OwnedRun, repo: str, labels: Sequence[str], lane: int
 ) -> tuple[RunState, str, dict[str, str | None]]:
-    """The run that they are stacked on, the last commit, and that of each unit that fits on the others."""
+    """Returns the state to verify them against, the top commit, and the commit of each unit that fits."""
     before = candidates.on_own_base(run.state, labels[0])
     tip = commit = before.repos[repo].tip
     commits: dict[str, str | None] = {}

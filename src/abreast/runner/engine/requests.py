@@ -70,7 +70,7 @@ def apply(
     events: list[ev.Event] = [request]
     match request:
         case ev.Decided():
-            named, request = request.named, choosing.spread(before, request)
+            named, request = request.named, choosing.pass_on(before, request)
             events = [_with_edits_saved(run, request, is_live=bool(request_id))]
             # Again, since no page shows the edits that were still in a worktree.
             seen.require(run.state, request, named, as_seen)

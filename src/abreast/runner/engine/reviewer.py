@@ -35,6 +35,7 @@ def review(run: OwnedRun, label: str) -> None:
         spec, "review", prompt(run.state, label), record.share_left
     )
     has_spent_share = (outcome.usage.cost_usd or 0) >= (record.share_left or float("inf"))
+    # Neither says anything about the work. The unit is queued again, and asks for a new share.
     if outcome.failure == "stopped" or (outcome.failure == "budget" and has_spent_share):
         run.record(ev.Reviewed(label, outcome.usage))
     else:
@@ -54,7 +55,7 @@ def prompt(state: RunState, label: str) -> str:
     sent_back = record.reviews[-1].severe if record.reviews else ()
     return templates.render(
         "review.md",
-        task=(unit.prompt or "").strip() or _in_place_of_task(state, label),
+        task=(unit.prompt or "").strip() or _when_there_is_no_task(state, label),
         guidance=record.guidance,
         rules=unit.review.rules,
         diff=diff,
@@ -68,7 +69,7 @@ def prompt(state: RunState, label: str) -> str:
     )
 
 
-def _in_place_of_task(state: RunState, label: str) -> str:
+def _when_there_is_no_task(state: RunState, label: str) -> str:
     unit = state.plan.unit(label)
     source = f"the branch {unit.branch}" if unit.branch else f"the command `{unit.run}`"
     return f"There was none: the change comes from {source}. {state.plan.goal}".strip()
@@ -79,6 +80,7 @@ def _quoted(text: str, length: int = 1000) -> str:
 
 
 def read(outcome: Outcome, record: UnitRecord, agent: str, log: str) -> Review | Failure:
+    """The reviewer's answer as a review, or why it is none."""
     if outcome.failure in ("budget", "usage_limit"):
         return Failure(
             outcome.failure, f"its reviewer had to stop: {outcome.detail}", log, resume_at="queued"

@@ -25,14 +25,14 @@ _Result = TypeVar("_Result")
 
 
 @dataclass
-class _Try:
+class _Speculation:
     """One unit on one guess at what merges before it."""
 
     label: str
     state: RunState
     """The run as it would be then."""
     commit: str
-    """With the unit's work, unless that adds nothing or conflicts."""
+    """The guessed tip with the unit's work on it. Just that tip, if the work adds nothing or conflicts."""
     verdict: Future[Verdict]
     has_been_red: bool = False
     is_built_on: bool = True
@@ -59,9 +59,9 @@ class Pipeline:
     def __init__(self, run: OwnedRun, repo: str) -> None:
         self._run, self._repo, self._size = run, repo, run.plan.limits.verifiers
         self._waiting: deque[str] = deque()
-        self._line: list[_Try] = []
-        self._trials: list[Future[None]] = []
-        """Of units that may not merge yet. Nothing is built on those."""
+        self._line: list[_Speculation] = []
+        self._side_jobs: list[Future[None]] = []
+        """For candidates, and for units that still need a review. Nothing is built on those."""
         self._lanes: dict[int, Future[Any]] = {}
         self._changed = threading.Event()
 
@@ -74,7 +74,7 @@ class Pipeline:
         try:
             with ThreadPoolExecutor(self._size, thread_name_prefix="lane") as self._pool:
                 try:
-                    while self._waiting or self._line or self._trials:
+                    while self._waiting or self._line or self._side_jobs:
                         self._advance()
                         self._changed.wait(_TICK_SECONDS)
                 finally:
@@ -86,9 +86,9 @@ class Pipeline:
         self._changed.clear()
         if self._run.should_stop(self._repo) or self._run.state.repos[self._repo].failure:
             raise Stopped
-        for trial in [trial for trial in self._trials if trial.done()]:
-            self._trials.remove(trial)
-            trial.result()
+        for job in [job for job in self._side_jobs if job.done()]:
+            self._side_jobs.remove(job)
+            job.result()
         self._correct_guesses()
         if self._line and self._line[0].verdict.done():
             self._judge(self._line[0])
@@ -98,6 +98,7 @@ class Pipeline:
             self._changed.set()
 
     def _correct_guesses(self) -> None:
+        """Once a unit turns red, or green after all, those behind it are on the wrong commit."""
         for place, each in enumerate(self._line):
             if (looks_green := each.looks_green) != each.is_built_on:
                 each.is_built_on = looks_green
@@ -105,12 +106,13 @@ class Pipeline:
                 return
 
     def _void_from(self, place: int) -> None:
+        """Stops verifying the units from this place on, and puts them back at the front of the queue."""
         self._line, voided = self._line[:place], self._line[place:]
         self._waiting.extendleft(each.label for each in reversed(voided))
         verdicts = [each.verdict for each in voided]
         self._run.cancelled.update(self._task(lane) for lane, job in self._lanes.items() if job in verdicts)
 
-    def _judge(self, first: _Try) -> None:
+    def _judge(self, first: _Speculation) -> None:
         run, mode = self._run, first.state.run.sandbox
         # Whatever made the guess wrong, its verdict is of a commit that must not merge.
         if first.parent != run.state.repos[self._repo].tip:
@@ -136,16 +138,21 @@ class Pipeline:
     def _start(self, label: str, lane: int) -> None:
         run = self._run
         if not run.state.may_merge(label):
-            trial = partial(merge_queue.verify, run, self._repo, [label], lane)
-            self._trials.append(self._in_lane(lane, trial))
+            job = partial(merge_queue.verify, run, self._repo, [label], lane)
+            self._side_jobs.append(self._in_lane(lane, job))
             return
         built = merge_queue.on_top(run, label, self._guess().repos[self._repo].tip, lane)
         state, verdict = self._guess(), Future[Verdict]()
         if isinstance(built, Failure):
             verdict.set_result(Verdict(failure=built))
-            self._line.append(_Try(label, state, state.repos[self._repo].tip, verdict, is_built_on=False))
+            self._line.append(
+                _Speculation(label, state, state.repos[self._repo].tip, verdict, is_built_on=False)
+            )
             return
-        new, verifier = _Try(label, state, built, verdict), run.verifier(self._repo, state=state, lane=lane)
+        new, verifier = (
+            _Speculation(label, state, built, verdict),
+            run.verifier(self._repo, state=state, lane=lane),
+        )
 
         def note_red(commit: str | None) -> None:
             new.has_been_red |= commit == built

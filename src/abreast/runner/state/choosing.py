@@ -11,6 +11,8 @@ from abreast.runner.state.draft import Draft, InvalidTransition
 from abreast.runner.state.records import Candidate, Failure, RunState, UnitRecord
 from abreast.text import one_line
 
+_NONE_SURVIVED = ("failed", "no_candidate")
+
 
 def follow_candidates(draft: Draft, label: str) -> None:
     """An undecided unit waits while any is at work. Then it is queued, for them to be compared."""
@@ -31,11 +33,8 @@ def follow_candidates(draft: Draft, label: str) -> None:
         draft.move(record, "failed", f"failed (no_candidate): {record.failure.why}")
 
 
-_NONE_SURVIVED = ("failed", "no_candidate")
-
-
 def survivors(state: RunState, label: str) -> dict[int, UnitRecord]:
-    """By number. Doing nothing passes the gates too, so it counts only if nobody did better."""
+    """By number. A candidate that changed nothing passes the gates too, so it counts only if all did that."""
     done = {n: each for n, each in enumerate(state.candidates_of(label), 1) if each.phase == "done"}
     return {number: each for number, each in done.items() if each.merged_work} or done
 
@@ -48,7 +47,7 @@ def choose(draft: Draft, record: UnitRecord, contest: Contest) -> None:
 
 
 def pick(draft: Draft, record: UnitRecord, number: int) -> None:
-    """Whatever of the unit had merged is undone already."""
+    """The caller has already taken the unit's merged work off the run's branch."""
     assert record.contest
     is_swap, record.contest = number != record.contest.taken, replace(record.contest, picked=number)
     if is_swap:
@@ -86,17 +85,17 @@ def _take_over(draft: Draft, record: UnitRecord, text: str) -> None:
     draft.move(record, "saving", one_line(text, 1000))
 
 
-def standing_in(state: RunState, label: str) -> list[str]:
-    """The candidates that a decision on an undecided unit is meant for."""
+def open_candidates(state: RunState, label: str) -> list[str]:
+    """Those of an undecided unit that have not passed. A decision on the unit is meant for them."""
     candidates = state.candidates_of(label) if state.is_undecided(label) else ()
     return [each.label for each in candidates if each.phase != "done"]
 
 
-def spread(state: RunState, decided: ev.Decided) -> ev.Decided:
-    """The same, with the candidates named too. What the person says of one candidate comes first."""
+def pass_on(state: RunState, decided: ev.Decided) -> ev.Decided:
+    """Extends decisions on undecided units to their candidates, unless one has a decision of its own."""
 
     def others(labels: Iterable[str]) -> dict[str, str]:
-        pairs = ((each, label) for label in labels for each in standing_in(state, label))
+        pairs = ((each, label) for label in labels for each in open_candidates(state, label))
         return {each: label for each, label in pairs if each not in decided.named}
 
     return decided._replace(

@@ -63,7 +63,7 @@ def halt(draft: Draft, record: UnitRecord, wanted: Halt) -> None:
     if wanted == "open" and record.phase == "done":
         _begin_round(record)
     record.halt = wanted
-    for each in map(draft.unit, choosing.standing_in(draft.state, record.label)):
+    for each in map(draft.unit, choosing.open_candidates(draft.state, record.label)):
         if wanted == "drop" or each.phase not in SETTLED:
             each.halt = "skip" if wanted == "drop" else wanted
     has_place = record.candidate.worktree or draft.state.plan.unit(record.label).in_place
@@ -145,7 +145,7 @@ def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
 def decide(draft: Draft, event: ev.Decided) -> None:
     checks_changed = event.plan and event.plan != draft.state.plan and _correct_plan(draft, event.plan)
     draft.run.keep_going |= event.keep_going
-    event = choosing.spread(draft.state, event)
+    event = choosing.pass_on(draft.state, event)
     for path in draft.state.repos:
         draft.repo(path).failure = None
     for record in map(draft.unit, event.skip):

@@ -1,7 +1,7 @@
 """What agents and pull requests may know of hidden gates: that one failed, and nothing else.
 
 Records hold everything, for the person. All that is written for anyone else starts from `disclosed` or
-`disclosed_state`. Whatever comes of a hidden gate keeps the path of its log, and that name marks it.
+`disclosed_state`. A hidden gate's results and failures are known by the name of their log.
 """
 
 import dataclasses
@@ -81,7 +81,7 @@ def visible(gates: tuple[Gate, ...]) -> tuple[Gate, ...]:
 
 
 def _without_quotes(record: UnitRecord) -> UnitRecord:
-    """Of the command that verifies it, and of its candidates' failures, which their own records disclose."""
+    """Drops the texts that may quote a hidden gate: the running command, and why its candidates failed."""
     failure = record.failure
     if failure and failure.reason == "no_candidate":
         failure = replace(failure, details=())

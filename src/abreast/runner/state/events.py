@@ -154,7 +154,7 @@ class PassedInPlace(NamedTuple):
     verdict: Verdict
 
 
-class Tried(NamedTuple):
+class PassedWithoutMerging(NamedTuple):
     """Its gates are green, but it may not merge: it needs a review first, or is one of several candidates."""
 
     label: str
@@ -338,7 +338,7 @@ _OfAttempt = Started | _OfAgent | BranchTaken | Saved | Held | Collected | Probe
 _OfChecks = (
     Blocked | BaseChecked | RepoBlocked | BatchTaken | CheckStarted | Requeued | Rejected | PassedInPlace
 )
-_OfReview = Tried | Reviewed | Chosen
+_OfReview = PassedWithoutMerging | Reviewed | Chosen
 _OfBranch = Passed | Merged | MergeRefused | ScratchWorktree | Rewound
 _OfResult = Landed | Published | PullChanged | BranchDeleted
 _OfRun = RequestApplied | Noticed | Warned | Alerted | Judged | SandboxChosen | Resumed | Recovered | Ended

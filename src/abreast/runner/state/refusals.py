@@ -7,11 +7,12 @@ from abreast.placeholders import refuse_placeholder
 from abreast.plan.waves import in_order
 from abreast.runner.state import choosing
 from abreast.runner.state import events as ev
+from abreast.runner.state.reasons import RULES
 from abreast.runner.state.records import ACTIVE, IN_QUEUE, STUCK, WITH_AGENT, RunState
 from abreast.runner.state.runs import unit_named
 from abreast.text import some
 
-_WAIVABLE = "tests_changed, flaky, unread, rejected or unreviewed"
+_WAIVABLE = ", ".join(reason for reason, rule in RULES.items() if rule.is_waivable)
 
 
 def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
@@ -60,7 +61,7 @@ def not_for_a_branch(state: RunState, label: str) -> InvalidInput:
 def _not_for_a_candidate(state: RunState, label: str) -> InvalidInput:
     task, _, number = label.rpartition(".")
     if state.units[label].phase == "done":
-        way = f"To work on from it, run `abreast pick {task} {number}`, and then do this with {task}."
+        way = f"To continue from its work, run `abreast pick {task} {number}`, and then do this with {task}."
     else:
         way = f"To guide it, use `abreast resume --answer`. To leave it out: abreast resume --skip {label}"
     return InvalidInput(f"{label} is a candidate of {task}, and never merges itself. {way}")
@@ -71,7 +72,7 @@ def _check_pick(state: RunState, request: ev.Picked, is_live: bool) -> None:
     unit = state.plan.unit(label)
     if unit.candidate_of:
         raise InvalidInput(
-            f"Name the unit and the number apart: abreast pick {' '.join(label.rsplit('.', 1))}"
+            f"Give the unit and the number separately: abreast pick {' '.join(label.rsplit('.', 1))}"
         )
     if not unit.best_of:
         raise InvalidInput(f"{label} has no candidates, since it was not given `best_of`.")
@@ -82,8 +83,12 @@ def _check_pick(state: RunState, request: ev.Picked, is_live: bool) -> None:
     if (candidate := state.candidates_of(label)[request.number - 1]).phase != "done":
         way = "--accept" if candidate.failure and candidate.failure.rule.is_waivable else "--retry"
         raise InvalidInput(
-            f"{candidate.label} has not passed its checks: it is {candidate.phase}."
-            + (f" First run: abreast resume {way} {candidate.label}" if candidate.failure else "")
+            f"{candidate.label} has not passed its checks ({candidate.reason or candidate.phase})."
+            + (
+                f" Before you pick it, run: abreast resume {way} {candidate.label}"
+                if candidate.failure
+                else ""
+            )
         )
     if record.halt or (is_live and record.phase in WITH_AGENT):
         raise InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
@@ -110,7 +115,7 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
         if label in decided.answers and unit.run:
             raise InvalidInput(f"{label} is a command, so it can't be answered. Use --retry {label}.")
         refuse_placeholder(decided.answers.get(label, ""), "your answer")
-        everyone = [record, *map(state.units.__getitem__, choosing.standing_in(state, label))]
+        everyone = [record, *map(state.units.__getitem__, choosing.open_candidates(state, label))]
         if is_live and any(each.phase in ACTIVE for each in everyone) and label not in decided.skip:
             raise InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
         if label in decided.verify and not record.attempts:
@@ -140,7 +145,7 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
                 else f"{retry}, or edit its worktree and resume"
             )
             raise InvalidInput(
-                f"--accept is for a unit that is blocked as {_WAIVABLE}, and {label} is"
+                f"--accept is for a unit that is blocked as one of {_WAIVABLE}. But {label} is"
                 f" {record.phase}{f' ({failure.reason})' if failure else ''}. Work that fails its checks"
                 f" never merges: {way}."
             )

@@ -6,12 +6,12 @@ from abreast.agents.result import Finding
 from abreast.runner.state import events as ev
 from abreast.runner.state.draft import Draft, amend
 from abreast.runner.state.records import Failure, Review, UnitRecord, total
-from abreast.runner.state.schedule import LEAST_SHARE, unoffered_budget
+from abreast.runner.state.schedule import SMALLEST_SHARE, unoffered_budget
 from abreast.text import count, one_line
 
 
 def begin(draft: Draft, record: UnitRecord) -> None:
-    """Out of what is left of the unit's share of the budget, or else of what nobody has been offered."""
+    """The reviewer may spend the rest of the unit's share of the budget, or else what no unit holds."""
     state, left = draft.state, record.share_left
     if failure := state.over_budget:
         draft.block(record, replace(failure, resume_at="queued"))
@@ -19,11 +19,11 @@ def begin(draft: Draft, record: UnitRecord) -> None:
     if state.budget_left is None:
         record.allowance = None
     elif (free := unoffered_budget(state, but=record.label)) <= 0:
-        why = "all that is left of the budget has been offered to other agents, so it has no reviewer"
+        why = "its reviewer can't start, since other agents hold all that is left of the budget"
         draft.block(record, Failure("budget", why, resume_at="queued", offer="abreast resume"))
         return
     else:
-        share = min(left, free) if left and left >= LEAST_SHARE else free
+        share = min(left, free) if left and left >= SMALLEST_SHARE else free
         record.allowance = (record.usage.cost_usd or 0) + share
     draft.move(record, "reviewing", "has passed its gates, and is being reviewed")
 

@@ -1,4 +1,4 @@
-"""What starts now. These are pure functions of the run's state."""
+"""Which units start now, and which are verified next. These are pure functions of the run's state."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from abreast.runner.state.records import ACTIVE, IN_QUEUE, SETTLED, STUCK, WITH_
 
 GATHER_SECONDS = 1.0
 """The longest that a free queue waits for siblings to verify in the same batch."""
-LEAST_SHARE = 0.01
+SMALLEST_SHARE = 0.01
+"""Of the budget, in dollars. An agent could do nothing with less."""
 
 
 class Scheduler:
@@ -58,7 +59,7 @@ class Scheduler:
                 for record in records
                 if stops and record.phase in STUCK and not state.has_ended(record.label)
             ]
-            # A unit that the person stopped or opened is no surprise to them.
+            # A unit that the person stopped or opened holds no others back: they know of it.
             if self.plan.schedule == "rolling" and any(record.reason != "stopped" for record in stuck):
                 return
             new = [record for record in records if record.label not in begun and self._can(state, record)]
@@ -104,9 +105,9 @@ class Scheduler:
         if not agents or (left := state.budget_left) is None or left <= 0:
             return [Started(record.label) for record in starting]
         free = unoffered_budget(state)
-        if free < LEAST_SHARE * len(agents) and free < left:
+        if free < SMALLEST_SHARE * len(agents) and free < left:
             return [Started(record.label) for record in starting if record.label not in agents]
-        parts = max(len(agents), min(self._room_beside(state, active), int(free / LEAST_SHARE)))
+        parts = max(len(agents), min(self._room_beside(state, active), int(free / SMALLEST_SHARE)))
         share = max(1, math.floor(round(free * 1e6) / parts)) / 1e6
         return [Started(record.label, share if record.label in agents else None) for record in starting]
 

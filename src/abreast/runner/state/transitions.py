@@ -80,8 +80,8 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             _reject(draft, draft.unit(event.label, "verifying"), event.verdict)
         case ev.PassedInPlace():
             _pass_in_place(draft, draft.unit(event.label, "verifying"), event.verdict)
-        case ev.Tried():
-            _end_trial(draft, draft.unit(event.label, "verifying"), event.verdict)
+        case ev.PassedWithoutMerging():
+            _pass_without_merging(draft, draft.unit(event.label, "verifying"), event.verdict)
         case ev.Reviewed():
             reviewing.end(draft, draft.unit(event.label, "reviewing"), event)
         case ev.Chosen():
@@ -419,7 +419,7 @@ def _reject(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
         draft.move(record, "failed", f"failed ({failure.reason}): {failure.why}")
 
 
-def _end_trial(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
+def _pass_without_merging(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
     unread = verdict.unread.get(record.label, Unread())
     amend(record, replace(record.attempt, checks=verdict.checks, unread=unread))
     if draft.state.needs_review(record.label):
