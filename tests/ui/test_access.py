@@ -31,6 +31,7 @@ def test_nobody_else_can_press_a_button(project):
             assert other.post("/ui/act", json=land, headers=headers).status_code == 403
         assert ui.http.get("/ui/act").status_code == 405
         assert [ui.http.post(path).status_code for path in ("/mcp", "/v1/tools/penny-lock")] == [404, 404]
+        assert "<p>Nothing is here." in ui.http.get(f"/runs/{ui.run}/units").text
         for body in (b"", b"[", b"[" * 999, b'{"name": "land"}', b" " * 2**21):
             assert ui.http.post("/ui/act", content=body).json()["refusal"]
         assert project.files("main") == set()

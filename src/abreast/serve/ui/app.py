@@ -53,12 +53,15 @@ class App:
                 *dashboard.routes(store),
             ],
             middleware=[Middleware(Access, None)],
+            exception_handlers={
+                404: lambda request, _: dashboard.failure(store, request, 404, "Nothing is here.")
+            },
         )
         templates = html.environment("abreast.serve.ui")
         self.routed.state.controls = templates.get_template("controls.html").make_module({"offers": offers})
 
     def end_waits(self) -> None:
-        """The commands that they wait for are processes of their own, and go on."""
+        """Answers the actions that are under way. Their commands are processes of their own, and go on."""
         self._is_closing = True
 
     async def _unlock(self, request: Request) -> Response:
@@ -125,7 +128,9 @@ def _refusing(handler: _Handler) -> _Handler:
         try:
             return await handler(request)
         except (AbreastError, OSError, ClientDisconnect) as error:
-            return _answer(refusal=plain(str(error)) or "That ended without a word. Look at the run.")
+            return _answer(
+                refusal=plain(str(error)) or "The command failed, and gave no reason. See `abreast status`."
+            )
 
     return answer
 
