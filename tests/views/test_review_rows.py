@@ -9,7 +9,7 @@ import pytest
 from abreast.agents.result import Finding
 from abreast.git import reverting
 from abreast.runner.state.records import Candidate, Review
-from abreast.views.changes import Change, Diff, against
+from abreast.views.changes import Change, Diff, against, diff
 from abreast.views.review import colours, findings, notes, rows
 from abreast.views.review.within_line import Comparer
 from support.repos import git, make_repo
@@ -51,6 +51,26 @@ def all_rows(part):
 
 def numbered(count):
     return "".join(f"line {n}\n" for n in range(1, count + 1))
+
+
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_text_shows_though_git_calls_it_binary(diff_of, is_saved):
+    after = {
+        "app.lock": "two\n",
+        "run.sh": "ls # \0\nrm x\n",
+        "image": "\0\1" * 9,
+        "big.lock": "x" * 9_000_000,
+    }
+    change = diff_of({".gitattributes": "*.lock -diff\n", "app.lock": "one\n"}, after).change
+    with diff(change if is_saved else change._replace(commit=None, worktree=change.repo)) as found:
+        shown = {path: list(map(text_of, all_rows(part_of(found, path)))) for path in after}
+        assert part_of(found, "image").remarks == ["binary, or too large to show"]
+    assert shown == {
+        "app.lock": ["one", "two"],
+        "run.sh": ["ls # \\x00", "rm x"],
+        "image": [],
+        "big.lock": [],
+    }
 
 
 def test_the_rows_of_whole_files_give_back_both_sides(diff_of):

@@ -24,6 +24,7 @@ _PLAIN_PATCH = (
     *("--ignore-submodules=dirty", "--src-prefix=a/", "--dst-prefix=b/", f"-O{os.devnull}"),
     *FIND_RENAMES,
 )
+_MOST_TEXT_BYTES = 8 * 1024 * 1024
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 _LETTERS = {"added": "A", "deleted": "D", "renamed": "R", "modified": "MTU"}
 
@@ -123,16 +124,29 @@ class Diff:
                 return f"{version} {os.lstat(self._folder / file.path).st_ctime_ns}"
         return version
 
+    def is_text(self, file: File) -> bool:
+        """Git calls text binary for one NUL, or where `.gitattributes` says so. That would hide a change."""
+        half = len(file.ids) // 2
+        old, new = trees.Entry(file.old_mode, file.ids[:half]), trees.Entry(file.new_mode, file.ids[half:])
+        unsaved = self._folder / file.path if self.change.worktree else None
+        sides = (self._content(old, None), self._content(new, unsaved))
+        return all(content is not None and _is_readable(content) for content in sides)
+
     def write_exactly(self, descriptor: int) -> None:
         """The whole patch, binary files included."""
         self._write(descriptor, self._command((), ("-U3", "--binary")))
 
     @contextmanager
     def to_read(
-        self, *, of: Sequence[File] = (), around: int = 3, stat_width: int | None = None
+        self,
+        *,
+        of: Sequence[File] = (),
+        around: int = 3,
+        stat_width: int | None = None,
+        as_text: bool = False,
     ) -> Iterator[IO[bytes]]:
         """The patch, or its figures, in a temporary file. `around` counts unchanged lines."""
-        options = [f"--stat={stat_width}" if stat_width else f"-U{around}"]
+        options = [f"--stat={stat_width}" if stat_width else f"-U{around}", *["--text"] * as_text]
         if statuses := {file.status for file in of}:
             # A path also stands for all below it, where a folder takes a file's place or the reverse.
             options += ["--diff-filter=" + "".join(_LETTERS[status] for status in statuses)]
@@ -147,6 +161,18 @@ class Diff:
     def _folder(self) -> Path:
         return Path(self.change.worktree or self.change.repo)
 
+    def _content(self, side: trees.Entry, unsaved: Path | None) -> bytes | None:
+        """None if it is too large, or has gone."""
+        if not side.is_file:
+            return b""
+        if unsaved:
+            with suppress(OSError):
+                return unsaved.read_bytes() if unsaved.stat().st_size <= _MOST_TEXT_BYTES else None
+            return None
+        repo = Path(self.change.repo)
+        is_small = int(git(repo, "cat-file", "-s", side.id)) <= _MOST_TEXT_BYTES
+        return trees.content(repo, side) if is_small else None
+
     def _command(self, settings: Sequence[str], options: Sequence[str]) -> list[str]:
         revisions = filter(None, (self.change.base, self.change.commit))
         return [*settings, *worktrees.WHOLE, "diff", *_PLAIN_PATCH, *options, *revisions, "--"]
@@ -155,6 +181,13 @@ class Diff:
         done = run_git(self._folder, *command, env=self.env, stdout=output)
         if done.returncode not in (0, -signal.SIGPIPE):
             raise failure(done, self._folder, "diff")
+
+
+def _is_readable(content: bytes) -> bool:
+    """A NUL counts against it only beside bytes that are not UTF-8, or if it is one of many."""
+    if not (nuls := content.count(b"\0")):
+        return True
+    return nuls <= max(1, len(content) // 100) and content.decode(errors="ignore").encode() == content
 
 
 @contextmanager

@@ -27,6 +27,7 @@ _DEFINITION = re.compile(
 )
 _CHARACTERS_PER_ROW = 150
 _NO_MODE = "000000"
+_BINARY = b"\nBinary files "
 
 
 class Extent(NamedTuple):
@@ -101,8 +102,7 @@ _Gap = list[Line]
 @remembered(200)
 def of(diff: Diff, file: File, extent: Extent, kept: frozenset[int] = frozenset()) -> Part:
     """`kept` are lines of the new side that show even if they have not changed."""
-    with diff.to_read(of=[file], around=_EVERY_LINE if extent.whole or kept else _READ_AROUND) as opened:
-        text = opened.read()
+    text = _patch(diff, file, _EVERY_LINE if extent.whole or kept else _READ_AROUND)
     is_link = {file.old_mode, file.new_mode} <= {LINK, _NO_MODE}
     left_out = ("header", "hunk", "note") if is_link else ("header", "hunk")  # A link has no line end.
     lines = (line for line in patch.lines(BytesIO(text)) if line.kind not in left_out)
@@ -112,6 +112,13 @@ def of(diff: Diff, file: File, extent: Extent, kept: frozenset[int] = frozenset(
     if number == 1 and blocks and (first_gap := blocks[0].lines):
         blocks[0] = blocks[0]._replace(lines=range(1, first_gap.stop))  # Not all of it was read.
     return Part(blocks, number, has_more, added, removed, list(_remarks(file, text, added, removed)))
+
+
+def _patch(diff: Diff, file: File, around: int, *, as_text: bool = False) -> bytes:
+    with diff.to_read(of=[file], around=around, as_text=as_text) as opened:
+        text = opened.read()
+    is_hidden = _BINARY in text and not as_text and diff.is_text(file)
+    return _patch(diff, file, around, as_text=True) if is_hidden else text
 
 
 def _count(text: bytes, sign: bytes, end: bytes = b"") -> int:
@@ -132,7 +139,7 @@ def _remarks(file: File, text: bytes, added: int, removed: int) -> Iterator[str]
             yield "LF → CRLF" if old else "CRLF"
         elif crlf_removed and added and not crlf_added:
             yield "CRLF → LF"
-    if b"\nBinary files " in text:
+    if _BINARY in text:
         yield "binary, or too large to show"
     elif not (added or removed):
         yield "same content" if old and new else "empty"
