@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import axe_findings, chromium, scrolls_sideways, watched_page
-from support.runs import unit
+from support.repos import make_repo
+from support.runs import command, unit
 from support.ui import opened_ui
 
 pytestmark = pytest.mark.full
@@ -155,3 +156,67 @@ def test_c_comments_on_the_line_that_has_the_focus(browser, project):
         expect(page.get_by_label("Comment on list, line 3")).to_be_focused()
         page.keyboard.type("correct")
         expect(page.get_by_label("Comment on list, line 3")).to_have_value("correct")
+
+
+def test_a_form_says_that_the_work_has_changed_since_its_diff_was_opened(browser, project):
+    project.run(unit("tax", "echo try $TRY > tax"), gates=["true"])
+    with unlocked_page(browser, project, "/diff") as page:
+        warning = page.get_by_role("dialog").get_by_text("This has changed since you opened its diff.")
+        page.get_by_role("link", name="Overview").click()
+        project.abreast("revise", "tax", "From a terminal")
+        page.reload()
+        button(page, "Land").click()
+        expect(warning).to_be_visible()
+        assert_usable(page)
+        warning.get_by_role("link").click()
+        expect(page.locator("#files")).to_contain_text("try 2")
+        button(page, "Land").click()
+        expect(page.get_by_role("dialog")).to_be_visible()
+        expect(warning).to_be_hidden()
+
+
+def test_only_text_that_was_sent_is_forgotten(browser, project):
+    project.run(unit("tax", 'printf "try $TRY" > tax; [ $TRY = 1 ] && give_up decision "Which?"'))
+    with unlocked_page(browser, project, "/units/tax/diff") as page:
+        dialog, comment = page.get_by_role("dialog"), page.locator("main .remark textarea")
+        page.locator(".row i").last.click()
+        page.keyboard.type("Sent")
+        button(page, "Answer").click()
+        dialog.get_by_label("Your answer").fill("A long answer")
+        project.abreast("resume", "--answer", "tax=From a terminal")
+        page.reload()
+        button(page, "Ask for changes").click()
+        expect(dialog.get_by_label("What should change")).to_have_value("A long answer")
+        page.keyboard.press("Escape")
+
+        # The person writes on while the request is on its way.
+        page.locator(".row i").last.click()
+        page.keyboard.type("Begun")
+        held = []
+        page.route("**/ui/act", lambda route: held.append(route))
+        button(page, "Send 2 comments to tax").click()
+        button(dialog, "Send").click()
+        button(dialog, "Close").click()
+        comment.fill("Begun, and more")
+        with page.expect_navigation():
+            held[0].continue_()
+        button(page, re.compile("1 comment (to|for) tax")).click()
+        expect(dialog.locator(".remark textarea")).to_have_value("Begun, and more")
+    assert re.search(r"A long answer\s+On tax.*\s+> try 1\s+Sent", project.await_note("tax.prompt3"))
+
+
+def test_a_task_is_added_in_the_repository_that_is_chosen(browser, project):
+    other, agent = make_repo(project.root / "other"), project.agent("mine", "touch added")
+    units = (
+        command(label, f"touch {label}", repo=str(repo))
+        for label, repo in [("a", other), ("b", project.repo)]
+    )
+    project.run(*units, agent="mine", agents={"mine": agent})
+    with unlocked_page(browser, project) as page:
+        button(page, "Add a task").click()
+        page.get_by_role("dialog").get_by_label("The task").fill("Tidy")
+        page.get_by_role("dialog").get_by_label("Repository").select_option(label="other")
+        assert_usable(page)
+        button(page.get_by_role("dialog"), "Add a task").click()
+        expect(page.locator("#said")).to_have_text("Added tidy.")
+        assert project.abreast("status").units["tidy"]["repo"] == str(other)

@@ -142,7 +142,9 @@ def corrected(
     return replace(plan, notes=(*still_true, *notes_on_gates(plan)))
 
 
-def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"", *, as_seen: str = "") -> None:
+def detached(
+    run_id: str, arguments: Sequence[str], stdin: bytes = b"", *, as_seen: str = "", folder: str | None = None
+) -> None:
     """Run an `abreast` command that may outlive this process. Returns once its request has been accepted."""
     if any("\0" in word or len(word) > MAX_COMMAND for word in arguments):
         raise InvalidInput(
@@ -156,6 +158,7 @@ def detached(run_id: str, arguments: Sequence[str], stdin: bytes = b"", *, as_se
             # Through a shell that exits, so that a host which ends our process tree does not find it.
             subprocess.run(
                 ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh", *command],
+                cwd=folder,
                 input=stdin,
                 stdout=descriptor,
                 stderr=descriptor,

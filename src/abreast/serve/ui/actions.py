@@ -32,6 +32,8 @@ class Action(Struct, forbid_unknown_fields=True):
     text: str = ""
     remarks: tuple[comments.Comment, ...] = ()
     into: str = ""
+    repo: str = ""
+    """The one that an added task is for, where the run has several."""
     flags: tuple[Literal["partial", "unverified", "each", "draft", "push-only"], ...] = ()
 
 
@@ -42,8 +44,10 @@ def perform(action: Action) -> str:
         if action.name == "stop" and not action.label:
             _stop_run(store, run_id, action.seen)
             return "The run has stopped, and its work is saved."
-        _await_ending(runs.load(store, run_id))
-        steer.detached(run_id, command_line(action, run_id), as_seen=action.seen)
+        _await_ending(state := runs.load(store, run_id))
+        if action.repo and action.repo not in (base.repo for base in state.plan.bases):
+            raise InvalidInput("The run has no such repository. Choose one from the list.")
+        steer.detached(run_id, command_line(action, run_id), as_seen=action.seen, folder=action.repo or None)
         return _said(action, runs.load(store, run_id))
 
 
@@ -101,10 +105,11 @@ def _said(action: Action, state: RunState) -> str:
     repos = state.repos.values()
     pulls = [pull.url or pull.branch for repo in repos for pull in repo.pulls.values() if pull.head]
     label = action.label
+    if_accepted = "can be picked" if label and state.plan.unit(label).candidate_of else "merges"
     return {
         "answer": f"{label} has your answer, and goes on.",
         "retry": f"{label} gets another try.",
-        "accept": f"{label} is accepted. It merges if it passes the other checks.",
+        "accept": f"{label} is accepted. It {if_accepted} if it passes the other checks.",
         "skip": f"{label} keeps its old version.",
         "revise": f"{label} is being revised.",
         "stop": f"{label} is being stopped. Its work is saved.",

@@ -71,6 +71,11 @@ def reviewable(state: RunState, label: str | None) -> list[str]:
     return [each for each in labels if _has_agent(state, each)]
 
 
+def work_of(state: RunState, label: str) -> str:
+    """Changes when the diff of the unit does, or without a label that of the run."""
+    return seen.digest(state.units[label].candidate.work if label else [r.tip for r in state.repos.values()])
+
+
 def unlanded(state: RunState) -> list[RepoRecord]:
     return [r for r in state.repos.values() if r.tip not in (r.landed, state.plan.base(r.repo).commit)]
 

@@ -34,8 +34,10 @@ function store(change) {
 
 const amend = (id, fields) => store((all) => all.map((each) => (each.id === id ? { ...each, ...fields } : each)));
 
-export function forget(comments) {
-  if (comments.length) store((all) => all.filter((each) => !comments.some(({ id }) => id === each.id)));
+const forget = ({ id }) => store((all) => all.filter((each) => each.id !== id));
+
+export function forgetSent(sent) {
+  store((all) => all.filter((each) => !sent.some(({ id, text }) => id === each.id && text === each.text)));
 }
 
 // One comment, under its line or in the form that sends it.
@@ -46,7 +48,7 @@ function card(comment, ...more) {
   text.oninput = () => amend(comment.id, { text: text.value });
   const remove = button("Remove", () => {
     leave(element);
-    forget([comment]);
+    forget(comment);
   });
   const heading = make("p", {}, make("span", { className: "quiet" }, place), ...more, remove);
   const element = make("div", { className: "remark" }, heading, text);
@@ -68,7 +70,7 @@ function cardAtLine(comment) {
   element.onkeydown = ({ key, ctrlKey, metaKey }) => {
     if (key !== "Escape" && !(key === "Enter" && (ctrlKey || metaKey))) return;
     leave(element);
-    if (!element.querySelector("textarea").value.trim()) forget([comment]);
+    if (!element.querySelector("textarea").value.trim()) forget(comment);
   };
   return element;
 }
@@ -95,6 +97,12 @@ function rowOf(comment) {
   return row && row.closest(".diff").dataset.version === comment.version ? row : null;
 }
 
+// Without what the page says beside it, such as that it has no line end.
+function codeOf(row) {
+  const parts = [...row.querySelector("code").childNodes].filter((node) => !node.matches?.(".aside"));
+  return parts.map((node) => node.textContent).join("");
+}
+
 const tray = make("aside", { className: "tray", ariaLabel: "Your comments" });
 
 function show() {
@@ -114,7 +122,7 @@ function show() {
     for (const choice of element.querySelectorAll("select")) choice.value = comment.unit;
   }
   for (const file of canComment() ? main.querySelectorAll(".diff:has(.row):not(:has(.pointing))") : []) {
-    file.querySelector("header").append(button("Comment", () => pointInto(file), "act pointing"));
+    file.querySelector(".tools").append(button("Comment", () => pointInto(file), "act pointing"));
   }
   showTray();
 }
@@ -146,7 +154,7 @@ async function begin(row) {
     path: row.dataset.path,
     side: row.dataset.side,
     line: Number(row.dataset.line),
-    code: row.querySelector("code").textContent.slice(0, 400).toWellFormed(),
+    code: codeOf(row).slice(0, 400).toWellFormed(),
     unit,
     seen: formFor(unit)?.dataset.seen,
     text: "",
@@ -163,7 +171,7 @@ async function begin(row) {
 const pointer = button("+", () => begin(pointer.parentNode), "pointer");
 
 function point(row, takesFocus) {
-  pointer.ariaLabel = `Comment on line ${row.dataset.line}: ${row.querySelector("code").textContent.slice(0, 200)}`;
+  pointer.ariaLabel = `Comment on line ${row.dataset.line}: ${codeOf(row).slice(0, 200)}`;
   if (pointer.parentNode !== row) row.append(pointer);
   if (takesFocus) pointer.focus();
 }

@@ -11,7 +11,22 @@ const dialog = document.body.appendChild(document.createElement("dialog"));
 dialog.className = "card action";
 dialog.setAttribute("aria-labelledby", "action-title");
 
-const draftOf = ({ dataset }) => `draft ${run()} ${dataset.name} ${dataset.label}`;
+// A unit has one draft, so that an answer is still there when the unit has come to take a revision instead.
+const draftOf = ({ dataset }) => `draft ${run()} ${dataset.label}`;
+
+// A diff can change after it was read: on its page by a live update, or once the reader has left that.
+const workOpened = ({ dataset }) => `opened ${run()} ${dataset.label}`;
+
+function noteOpenedDiff() {
+  const diff = document.getElementById("recipients");
+  const readsOn = /[?&](page|file)=/.test(location.search);
+  if (diff && !readsOn) keep(workOpened(diff), diff.dataset.work);
+}
+
+function warnOfChangedDiff(form) {
+  const warning = form.querySelector(".outdated-diff");
+  if (warning) warning.hidden = kept(workOpened(form), warning.dataset.work) === warning.dataset.work;
+}
 
 async function isUnlocked() {
   const { unlocked, refusal } = await call("state");
@@ -25,6 +40,7 @@ async function open(template, unit) {
   dialog.replaceChildren(form);
   if (form.elements.text) form.elements.text.value = kept(draftOf(form), "");
   comments.fill(form, unit ?? form.dataset.label);
+  warnOfChangedDiff(form);
   dialog.showModal();
   // Never the button that acts, which a second press of Enter would hit.
   (form.elements.text ?? form.querySelector("[data-closes]")).focus();
@@ -39,13 +55,14 @@ function setBusy(form, isBusy) {
 async function send(form) {
   if (form.ariaBusy) return;
   const [fields, refusal] = [new FormData(form), form.querySelector(".refusal")];
-  const remarks = comments.shownIn(form);
+  const [text, remarks] = [form.elements.text?.value ?? "", comments.shownIn(form)];
   setBusy(form, true);
   refusal.textContent = "";
   const answer = await call("act", {
     ...form.dataset,
     run: run(),
-    text: form.elements.text?.value ?? "",
+    text,
+    repo: fields.get("repo") ?? "",
     into: fields.get("into") ?? "",
     flags: fields.getAll("flags"),
     remarks,
@@ -57,8 +74,9 @@ async function send(form) {
     if (!form.isConnected || !dialog.open) said.textContent = answer.refusal;
     return;
   }
-  keep(draftOf(form), null);
-  comments.forget(remarks);
+  // The person may have written on meanwhile, behind the closed form or in another tab.
+  if (kept(draftOf(form), "") === text) keep(draftOf(form), null);
+  comments.forgetSent(remarks);
   sessionStorage.setItem("abreast-said", answer.said);
   location.reload();
 }
@@ -97,6 +115,7 @@ function tell(text) {
 said.addEventListener("blur", () => setTimeout(() => (said.textContent = ""), 4000));
 
 comments.start(run, open);
+noteOpenedDiff();
 if (sessionStorage.getItem("abreast-said")) tell(sessionStorage.getItem("abreast-said"));
 sessionStorage.removeItem("abreast-said");
 if (!(await isUnlocked()) && document.activeElement === document.body) code.focus({ preventScroll: true });
