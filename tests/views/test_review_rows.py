@@ -10,7 +10,7 @@ from abreast.agents.result import Finding
 from abreast.git import reverting
 from abreast.runner.state.records import Candidate, Review
 from abreast.views.changes import Change, Diff, against, diff
-from abreast.views.review import colours, findings, notes, rows
+from abreast.views.review import colours, findings, notes, rows, search
 from abreast.views.review.within_line import Comparer
 from support.repos import git, make_repo
 
@@ -64,7 +64,7 @@ def test_text_shows_though_git_calls_it_binary(diff_of, is_saved):
     change = diff_of({".gitattributes": "*.lock -diff\n", "app.lock": "one\n"}, after).change
     with diff(change if is_saved else change._replace(commit=None, worktree=change.repo)) as found:
         shown = {path: list(map(text_of, all_rows(part_of(found, path)))) for path in after}
-        assert part_of(found, "image").remarks == ["binary, or too large to show"]
+        assert part_of(found, "image").tags == ["binary, or too large to show"]
     assert shown == {
         "app.lock": ["one", "two"],
         "run.sh": ["ls # \\x00", "rm x"],
@@ -154,7 +154,7 @@ def test_line_ends_show_only_where_they_differ(diff_of):
     diff = diff_of(before, {"all": "a\r\nc\r\n", "to-lf": "a\n", "last": "a"})
     shown = {path: list(map(text_of, all_rows(part_of(diff, path)))) for path in before}
     assert shown == {"all": ["a", "b", "c"], "to-lf": [r"a\r", "a"], "last": ["a", "ano line end"]}
-    assert part_of(diff, "to-lf").remarks == ["CRLF → LF"]
+    assert part_of(diff, "to-lf").tags == ["CRLF → LF"]
 
 
 def test_a_file_that_moves_into_a_folder_of_its_name_shows_alone(diff_of):
@@ -166,7 +166,7 @@ def test_a_file_that_moves_into_a_folder_of_its_name_shows_alone(diff_of):
 def test_a_suppression_that_only_moved_is_not_new(diff_of):
     before = {'é "x".py': f"a = 1  # noqa\n{numbered(9)}"}
     diff = diff_of(before, {'é "x".py': f"{numbered(9)}a = 1  # noqa\nb = 2  # type: ignore\n"})
-    assert notes.marked(diff, diff.files()) == (
+    assert search.changed_marks(diff, diff.files()) == (
         [notes.Note("suppression", 'é "x".py', "# type: ignore", 11)],
         True,
     )

@@ -25,6 +25,8 @@ _PLAIN_PATCH = (
     *FIND_RENAMES,
 )
 _MOST_TEXT_BYTES = 8 * 1024 * 1024
+EVERY_LINE = 10**8
+"""So many lines around each change that the whole file shows."""
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
 _LETTERS = {"added": "A", "deleted": "D", "renamed": "R", "modified": "MTU"}
 

@@ -99,7 +99,7 @@ def in_need(links: Sequence[runs.Link], store_at: Callable[[str], Store]) -> lis
 
 
 def _maybe_stuck(store: Store) -> set[str]:
-    """A quick sieve, since reading every run would take too long."""
+    """A rough filter, since loading every run would take too long. `trouble` is how `failure` is stored."""
     sql = (
         "SELECT run_id FROM run_units WHERE record LIKE ? OR record LIKE ?"
         " UNION SELECT run_id FROM run_repos WHERE record LIKE ?"

@@ -61,7 +61,6 @@ class UnitDetail(UnitReport, kw_only=True):
     run: str
     doing: str
     """What it does or waits for now. Empty once it has ended."""
-    """None for a command or a branch."""
     task: str
     """Its prompt in the plan, its command, or the branch that it stands for."""
     writes: tuple[str, ...]

@@ -13,7 +13,7 @@ from abreast.text import some
 
 def of_units(state: RunState, labels: Sequence[str]) -> str:
     records = (each for label in sorted(labels) for each in (state.units[label], *state.candidates_of(label)))
-    return digest([state.run.id, list(map(_standing, records))])
+    return digest([state.run.id, list(map(_decisive_facts, records))])
 
 
 def of_plan(state: RunState) -> str:
@@ -49,7 +49,7 @@ def require_result(state: RunState, seen: str) -> None:
     if not seen or seen == of_result(state):
         return
     if state.run.ended_at is None:
-        raise stale("the run has gone on")
+        raise stale("the run is at work again")
     facts = [
         f"the result is {repo.tip[:10]}"
         + (f", and has landed on {repo.landed_on}" if repo.landed == repo.tip else "")
@@ -65,7 +65,7 @@ def stale(now: str) -> InvalidInput:
     )
 
 
-def _standing(record: UnitRecord) -> object:
+def _decisive_facts(record: UnitRecord) -> object:
     """A unit that is at work changes all the time, so only a new decision or verdict counts there."""
     at_rest = (record.phase, record.failure, len(record.attempts), record.candidate.work)
     verdicts = sum(bool(attempt.failure) for attempt in record.attempts)

@@ -36,7 +36,7 @@ class _Lexer:
         return found
 
     def _start(self) -> subprocess.Popen[bytes]:
-        # -P: or a file of the repository could stand in for a module.
+        # Without -P, a file in the repository could be imported in place of a module.
         command = [sys.executable, "-P", "-m", f"{__package__}.lexer"]
         return subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True

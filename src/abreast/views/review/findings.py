@@ -10,16 +10,14 @@ from abreast.agents.result import Finding
 from abreast.git.command import GitError
 from abreast.runner.state.records import Review
 from abreast.views import patch
-from abreast.views.changes import Diff
+from abreast.views.changes import EVERY_LINE, Diff
 from abreast.views.review.memory import remembered
 from abreast.views.review.notes import Note
-
-_MOST_LINES = 10**8
 
 
 def notes_of(review: Review, label: str, diff: Diff) -> Iterator[Note]:
     findings = tuple(
-        each if each.path and 0 < (each.line or 0) < _MOST_LINES else replace(each, line=None)
+        each if each.path and 0 < (each.line or 0) < EVERY_LINE else replace(each, line=None)
         for each in review.findings
     )
     if review.work != diff.change.commit and any(each.line for each in findings):
@@ -44,7 +42,7 @@ def _followed(since: Diff, findings: tuple[Finding, ...]) -> tuple[Finding, ...]
     def followed(finding: Finding) -> Finding:
         if not (finding.line and (file := files.get(os.path.normpath(finding.path or "")))):
             return finding
-        with since.to_read(of=[file], around=_MOST_LINES) as text:
+        with since.to_read(of=[file], around=EVERY_LINE) as text:
             numbers = {line.old: line.new for line in patch.lines(text) if line.old}
         if not numbers:  # Only its name or mode has changed.
             return replace(finding, path=file.path)

@@ -1,6 +1,7 @@
 """The process that runs Pygments: a line of JSON in, a line of JSON out.
 
-Some text takes a lexer for ever. Only a signal interrupts a regular expression, and only in a main thread.
+On some text, a lexer never ends. Only a signal interrupts a regular expression, and only in a main thread,
+which the server's pages do not run in.
 """
 
 import json

@@ -10,12 +10,14 @@ from abreast.plan.model import Unit
 from abreast.runner.state.records import SEVERITIES, RunState, UnitRecord
 from abreast.views.changes import Diff, File
 from abreast.views.logs import key_of
-from abreast.views.review import findings, notes
+from abreast.views.review import findings, notes, search
 from abreast.views.review.memory import remembered
-from abreast.views.review.notes import Checks, Note
+from abreast.views.review.notes import Note
 from abreast.views.unit_detail import current_attempt
 
 _RANKS = {kind: rank for rank, kind in enumerate(notes.HEADINGS)}
+_DEEPEST = 30
+"""Of the tree: far more than anyone can follow, and far less than Python can recurse."""
 
 
 class Entry(NamedTuple):
@@ -40,7 +42,7 @@ class Outline(NamedTuple):
     elsewhere: list[Note]
     """What a reviewer says that is about none of its files."""
     is_searched: bool
-    """Whether all of it was, for tests and suppressions."""
+    """Whether all of the diff was searched for tests and suppressions."""
 
     def notes_of(self, kind: str) -> list[tuple[Entry | None, Note]]:
         found: list[tuple[Entry | None, Note]] = []
@@ -65,7 +67,7 @@ def of(state: RunState, diffs: Iterable[Diff], units: Sequence[Unit], *, as_merg
     for diff in diffs:
         own = [unit for unit in units if unit.repo == diff.change.repo]
         recorded = [note for unit in own for note in _recorded(state.units[unit.label], diff, as_merged)]
-        entries, found, is_all = _searched(diff, notes.checks_of(state.plan, own))
+        entries, found, is_all = _searched(diff, search.checks_of(state.plan, own))
         by_path = defaultdict(list)
         for note in sorted([*recorded, *found], key=_rank):
             by_path[note.path and os.path.normpath(note.path)].append(note)
@@ -94,21 +96,20 @@ def _rank(note: Note) -> tuple[int, int]:
 
 
 @remembered(8)
-def _searched(diff: Diff, checks: Checks) -> tuple[list[Entry], list[Note], bool]:
+def _searched(diff: Diff, checks: search.Checks) -> tuple[list[Entry], list[Note], bool]:
     files = diff.files()
-    marked, is_all = notes.marked(diff, files)
-    found = [*notes.protected(diff, files, checks), *marked]
-    return [Entry(diff, file) for file in files], found, is_all and len(files) <= notes.MOST_FILES
+    marked, is_all = search.changed_marks(diff, files)
+    found = [*search.protected_files(diff, files, checks), *marked]
+    return [Entry(diff, file) for file in files], found, is_all and len(files) <= search.MOST_FILES
 
 
 def tree(entries: Iterable[tuple[str, Entry]]) -> Folder:
-    """Of entries with their paths. A folder that holds only another is one with it."""
+    """Of entries with their paths. A folder that holds only another is joined with it, as `a/b`."""
     root = Folder()
     for path, entry in sorted(entries, key=lambda each: each[0]):
-        *names, last = path.split("/")
+        folders, _, last = path.rpartition("/")
         folder = root
-        # Far more than anyone can follow, and far less than Python can recurse.
-        for name in [*names[:30], "/".join(names[30:])] if len(names) > 30 else names:
+        for name in folders.split("/", _DEEPEST) if folders else ():
             child = folder.children.setdefault(f"{name}/", Folder(name))
             assert isinstance(child, Folder)
             folder = child

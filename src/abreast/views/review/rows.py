@@ -11,23 +11,21 @@ from markupsafe import Markup
 from abreast.git.trees import LINK
 from abreast.runner.checks.marks import is_source
 from abreast.views import patch
-from abreast.views.changes import Diff, File
+from abreast.views.changes import EVERY_LINE, Diff, File
 from abreast.views.patch import Line
-from abreast.views.review import colours, markup
+from abreast.views.review import colours, markup, summary
 from abreast.views.review.memory import remembered
 from abreast.views.review.within_line import Comparer, Range
 
 _AROUND = 3
 _READ_AROUND = 300
 """More than is shown, so that the lexer knows whether a line is in a string or a comment."""
-_EVERY_LINE = 10**8
 _DEFINITION = re.compile(
     r" \s{0,8}(?:(?:pub|export|default|async|public|private|static) ){0,3}"
     r"(?:def|class|fn|func|fun|function|impl|struct|interface) [\w(]"
 )
 _CHARACTERS_PER_ROW = 150
 _NO_MODE = "000000"
-_BINARY = b"\nBinary files "
 
 
 class Extent(NamedTuple):
@@ -77,8 +75,7 @@ class Part(NamedTuple):
     added: int
     removed: int
     """Both of the whole file."""
-    remarks: list[str]
-    """What has changed that its lines do not show well."""
+    tags: list[str]
 
     @property
     def first_change(self) -> Row | None:
@@ -100,53 +97,29 @@ _Gap = list[Line]
 
 
 @remembered(200)
-def of(diff: Diff, file: File, extent: Extent, kept: frozenset[int] = frozenset()) -> Part:
-    """`kept` are lines of the new side that show even if they have not changed."""
-    text = _patch(diff, file, _EVERY_LINE if extent.whole or kept else _READ_AROUND)
+def of(diff: Diff, file: File, extent: Extent, pinned: frozenset[int] = frozenset()) -> Part:
+    """`pinned` are lines of the new side that show even if they have not changed."""
+    text = _patch(diff, file, EVERY_LINE if extent.whole or pinned else _READ_AROUND)
     is_link = {file.old_mode, file.new_mode} <= {LINK, _NO_MODE}
     left_out = ("header", "hunk", "note") if is_link else ("header", "hunk")  # A link has no line end.
     lines = (line for line in patch.lines(BytesIO(text)) if line.kind not in left_out)
-    number, items, has_more = _part(lines if extent.whole else _folded(lines, kept), extent)
-    added, removed = _count(text, rb"\+"), _count(text, b"-")
+    number, items, has_more = _part(lines if extent.whole else _folded(lines, pinned), extent)
+    added, removed = summary.counts(text)
     blocks = list(_blocks(items, _colours(file.path, items, seconds=extent.rows / 2000)))
     if number == 1 and blocks and (first_gap := blocks[0].lines):
         blocks[0] = blocks[0]._replace(lines=range(1, first_gap.stop))  # Not all of it was read.
-    return Part(blocks, number, has_more, added, removed, list(_remarks(file, text, added, removed)))
+    return Part(blocks, number, has_more, added, removed, list(summary.tags(file, text, added, removed)))
 
 
 def _patch(diff: Diff, file: File, around: int, *, as_text: bool = False) -> bytes:
     with diff.to_read(of=[file], around=around, as_text=as_text) as opened:
         text = opened.read()
-    is_hidden = _BINARY in text and not as_text and diff.is_text(file)
+    is_hidden = summary.BINARY in text and not as_text and diff.is_text(file)
     return _patch(diff, file, around, as_text=True) if is_hidden else text
 
 
-def _count(text: bytes, sign: bytes, end: bytes = b"") -> int:
-    # A file that becomes a link has two patches, each with a header.
-    hunks = (section.partition(b"\n@@")[2] for section in text.split(b"\ndiff "))
-    return sum(len(re.findall(b"\n" + sign + (end and b"(?=.*" + end + b")"), each)) for each in hunks)
-
-
-def _remarks(file: File, text: bytes, added: int, removed: int) -> Iterator[str]:
-    old, new = patch.MODES.get(file.old_mode), patch.MODES.get(file.new_mode)
-    if old and new and old != new:
-        yield f"{old} → {new}"
-    elif (kind := new or old) and kind != "file":
-        yield kind
-    if b"\r\n" in text:
-        crlf_added, crlf_removed = _count(text, rb"\+", b"\r\n"), _count(text, b"-", b"\r\n")
-        if crlf_added and not crlf_removed and (removed or not old):
-            yield "LF → CRLF" if old else "CRLF"
-        elif crlf_removed and added and not crlf_added:
-            yield "CRLF → LF"
-    if _BINARY in text:
-        yield "binary, or too large to show"
-    elif not (added or removed):
-        yield "same content" if old and new else "empty"
-
-
-def _folded(lines: Iterable[Line], kept: frozenset[int]) -> Iterator[Line | _Gap]:
-    near = {line + offset for line in kept for offset in range(-_AROUND, _AROUND + 1)}
+def _folded(lines: Iterable[Line], pinned: frozenset[int]) -> Iterator[Line | _Gap]:
+    near = {line + offset for line in pinned for offset in range(-_AROUND, _AROUND + 1)}
     unchanged: list[Line] = []
 
     def fold(after: int, before: int) -> Iterator[Line | _Gap]:
@@ -189,8 +162,10 @@ def _is_at(item: Line | _Gap, line: int) -> bool:
     return isinstance(item, Line) and item.new == line
 
 
-def _colours(path: str, items: list[Line | _Gap], seconds: float) -> dict[Line, list[colours.Span]]:
+def _passages(path: str, items: list[Line | _Gap]) -> list[list[Line]]:
+    """What the lexer must read. To save time, it skips a gap up to the last definition in it."""
     passages: list[list[Line]] = [[]]
+    # These mix languages, so the lexer must not start in their middle.
     can_restart = is_source(path) and not path.endswith((".php", ".svelte", ".vue"))
     for item in items:
         if isinstance(item, Line):
@@ -200,13 +175,15 @@ def _colours(path: str, items: list[Line | _Gap], seconds: float) -> dict[Line, 
             passages.append(item[start:])
         else:
             passages[-1] += item[-2 * _READ_AROUND :]
-    sides = [
-        [line for line in passage if line.kind != other]
-        for passage in passages
-        for kinds in [{line.kind for line in passage}]
-        for other in ("removed", "added")
-        if other == "removed" or "removed" in kinds
-    ]
+    return passages
+
+
+def _colours(path: str, items: list[Line | _Gap], seconds: float) -> dict[Line, list[colours.Span]]:
+    sides = []
+    for passage in _passages(path, items):
+        sides.append([line for line in passage if line.kind != "removed"])
+        if any(line.kind == "removed" for line in passage):
+            sides.append([line for line in passage if line.kind != "added"])
     found = colours.of(path, [[line.text[1:] for line in side] for side in sides], seconds)
     # Backwards, so that a line of both sides has the colours of the new one.
     return {
