@@ -83,7 +83,7 @@ def test_only_the_result_that_was_shown_lands_or_is_pushed(project):
         assert project.files("main") == set() and not remote.branches()
 
         push = ui.offer("pr")
-        assert ui.act(push, flags=["push-only"]).startswith("Pushed: abreast/pr/")
+        assert re.search(r"\npushed \w+ to abreast/pr/", ui.act(push, flags=["push-only"]))
         assert "has been pushed" in ui.act(push, flags=["push-only"]) and len(remote.branches()) == 1
 
         land = ui.offer("land")
@@ -93,7 +93,7 @@ def test_only_the_result_that_was_shown_lands_or_is_pushed(project):
         project.commit({"other": "moved"})
         with ThreadPoolExecutor() as pool:
             landed, second = sorted(pool.map(ui.act, [land, land]))
-        assert landed == "Landed on main." and second.startswith("Refused: ")
+        assert landed.startswith("Landed on main.\nmain has moved") and second.startswith("Refused: ")
         assert "has landed on main" in ui.act(land) and project.read("main", "tax") == "try 2"
         assert set(ui.offers()) == {"add"} and set(ui.offers("tax")) == {"revise"}
 
@@ -104,7 +104,7 @@ def test_work_that_no_gate_saw_or_that_is_partial_needs_a_word(project):
         land = ui.unlock().offer("land")
         assert set(ui.offers("bad")) == {"retry", "drop"}
         assert "not ready" in ui.act(land) and "No gate has seen" in ui.act(land, flags=["partial"])
-        assert ui.act(land, flags=["partial", "unverified"], into="review") == "Landed on review."
+        assert ui.act(land, flags=["partial", "unverified"], into="review").startswith("Landed on review.")
 
 
 def test_a_drop_takes_along_only_what_the_page_named(project):

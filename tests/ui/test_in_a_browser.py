@@ -94,7 +94,7 @@ def test_a_run_goes_from_a_question_to_landing_without_a_terminal(browser, proje
         expect(dialog).to_contain_text("onto main, with tax")
         assert_usable(page)
         use(page, button(dialog, "Land"))
-        expect(said).to_have_text("Landed on main.")
+        expect(said).to_contain_text("Landed on main.")
         assert_usable(page)
 
     assert "round = 3" in project.read("main", "tax") and len(project.roles("tax")) == 3

@@ -19,6 +19,7 @@ from abreast.serve.ui import comments, offers
 from abreast.store import Store
 from abreast.text import some
 from abreast.views.html.run_view import RunView
+from abreast.views.timeline import run_events
 
 _ENDING_SECONDS = 10
 _Filled = Annotated[str, Meta(min_length=1)]
@@ -47,8 +48,10 @@ def perform(action: Action) -> str:
         _await_ending(state := runs.load(store, run_id))
         if action.repo and action.repo not in (base.repo for base in state.plan.bases):
             raise InvalidInput("The run has no such repository. Choose one from the list.")
+        before = runs.last_event(store, run_id)
         steer.detached(run_id, command_line(action, run_id), as_seen=action.seen, folder=action.repo or None)
-        return _said(action, runs.load(store, run_id))
+        news = _news(store, run_id, before) if action.name in ("land", "pr") else []
+        return "\n".join([_said(action, runs.load(store, run_id)), *news])
 
 
 def command_line(action: Action, run_id: str) -> list[str]:
@@ -101,9 +104,15 @@ def _stop_run(store: Store, run_id: str, as_seen: str) -> None:
         stop(store, run_id)
 
 
+def _news(store: Store, run_id: str, after_id: int) -> list[str]:
+    """What the command has printed for a terminal, such as that it left a closed pull request alone."""
+    with store.read() as tx:
+        events = run_events(tx, run_id, after_id)
+    return [event.payload["text"] for event in events if event.type in ("notice", "warning")]
+
+
 def _said(action: Action, state: RunState) -> str:
     repos = state.repos.values()
-    pulls = [pull.url or pull.branch for repo in repos for pull in repo.pulls.values() if pull.head]
     label = action.label
     if_accepted = "can be picked" if label and state.plan.unit(label).candidate_of else "merges"
     return {
@@ -118,5 +127,5 @@ def _said(action: Action, state: RunState) -> str:
         "resume": "The run goes on.",
         "add": f"Added {next(reversed(state.units))}.",
         "land": f"Landed on {some(sorted({repo.landed_on for repo in repos if repo.landed_on}))}.",
-        "pr": f"Pushed: {some(pulls)}" if pulls else "There was nothing left to push.",
+        "pr": "Finished.",
     }[action.name]
