@@ -14,6 +14,7 @@ from abreast.runner.engine import branches, candidates, sandbox_choice
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import InLane
 from abreast.runner.state import events as ev
+from abreast.runner.state import schedule
 from abreast.runner.state.records import Failure, PendingMerge, RunState, Verdict
 
 
@@ -63,8 +64,10 @@ def conclude(run: OwnedRun, repo: str, commits: dict[str, str | None], commit: s
     if verdict.failure and not is_for_reviewer:
         _reject(run, first, each[first])
         return
-    if not state.may_merge(first):
-        run.record(*(ev.PassedWithoutMerging(label, each[label]) for label in commits))
+    # Whether a branch changes anything, and so needs a review, shows only once it has been stacked.
+    if held := [label for label in commits if not state.may_merge(label)]:
+        others = (ev.Requeued(label) for label in commits if label not in held)
+        run.record(*(ev.PassedWithoutMerging(label, each[label]) for label in held), *others)
         return
     look_at = {label: look_at_unit(state, label, own) for label, own in commits.items() if own}
     pending = PendingMerge(commit, commits, look_at, verdict.excused)
@@ -124,6 +127,13 @@ def on_top(run: OwnedRun, label: str, commit: str, lane: int) -> str | Failure:
 
 def _reject(run: OwnedRun, label: str, verdict: Verdict) -> None:
     unit = run.plan.unit(label)
+    if (
+        verdict.failure
+        and verdict.failure.reason == "gate"
+        and (before := schedule.passed_over(run.state, label))
+    ):
+        run.record(ev.Requeued(label, before))
+        return
     if unit.branch and verdict.failure:
         verdict = verdict._replace(failure=branches.with_advice(run.state, label, verdict.failure))
     run.record(ev.Rejected(label, verdict))

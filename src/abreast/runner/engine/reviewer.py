@@ -25,7 +25,7 @@ _IF_UNREVIEWED = "--retry starts another reviewer, and --accept lets it merge wi
 
 def review(run: OwnedRun, label: str) -> None:
     spec = run.spec(label)
-    reviewer, record = spec.unit.review, spec.record
+    reviewer, record = run.state.reviewer_of(label), spec.record
     assert reviewer
     unit = replace(
         spec.unit, agent=reviewer.agent, model=reviewer.model, tier="critic", writes=(), push=False
@@ -45,7 +45,8 @@ def review(run: OwnedRun, label: str) -> None:
 def prompt(state: RunState, label: str) -> str:
     unit, record = state.plan.unit(label), state.units[label]
     repo, base, work = Path(unit.repo), record.candidate.base, record.candidate.work
-    assert unit.review and base and work
+    reviewer = state.reviewer_of(label)
+    assert reviewer and base and work
     gates = suite_for(state.plan, [*merged_units(state, unit.repo), unit]).gates
     protected = Protection(repo, base, work, unit.protect, [gate.command for gate in gates]).tampered
     existing = {change.path for change in trees.changes(repo, base, work) if change.old}
@@ -57,7 +58,7 @@ def prompt(state: RunState, label: str) -> str:
         "review.md",
         task=(unit.prompt or "").strip() or _when_there_is_no_task(state, label),
         guidance=record.guidance,
-        rules=unit.review.rules,
+        rules=reviewer.rules,
         diff=diff,
         is_cut=is_cut,
         base=base,
@@ -87,7 +88,7 @@ def read(outcome: Outcome, record: UnitRecord, agent: str, log: str) -> Review |
         )
     if not (result := outcome.result):
         return _unreviewed(f"its reviewer failed: {outcome.detail}", log)
-    if result.status != "done":
+    if result.status != "done" or result.blocker:
         said = result.blocker.claim if result.blocker else result.summary
         return _unreviewed(f"its reviewer could not review it: {said}", log)
     findings, on_tests = [], ""

@@ -47,7 +47,10 @@ class _Speculation:
         return {self.label: None if self.commit == self.parent else self.commit}
 
     @property
-    def looks_green(self) -> bool:
+    def looks_mergeable(self) -> bool:
+        """One that must go to a reviewer first does not, however green."""
+        if not self.state.may_merge(self.label):
+            return False
         if not self.verdict.done():
             return not self.has_been_red
         return not (self.verdict.exception() or self.verdict.result().failure)
@@ -61,7 +64,7 @@ class Pipeline:
         self._waiting: deque[str] = deque()
         self._line: list[_Speculation] = []
         self._side_jobs: list[Future[None]] = []
-        """For candidates, and for units that still need a review. Nothing is built on those."""
+        """For candidates, which are judged on their own base. Nothing is built on those."""
         self._lanes: dict[int, Future[Any]] = {}
         self._changed = threading.Event()
 
@@ -100,8 +103,8 @@ class Pipeline:
     def _correct_guesses(self) -> None:
         """Once a unit turns red, or green after all, those behind it are on the wrong commit."""
         for place, each in enumerate(self._line):
-            if (looks_green := each.looks_green) != each.is_built_on:
-                each.is_built_on = looks_green
+            if (looks_mergeable := each.looks_mergeable) != each.is_built_on:
+                each.is_built_on = looks_mergeable
                 self._void_from(place + 1)
                 return
 
@@ -137,7 +140,7 @@ class Pipeline:
 
     def _start(self, label: str, lane: int) -> None:
         run = self._run
-        if not run.state.may_merge(label):
+        if run.plan.unit(label).candidate_of or run.state.is_undecided(label):
             job = partial(merge_queue.verify, run, self._repo, [label], lane)
             self._side_jobs.append(self._in_lane(lane, job))
             return
@@ -150,7 +153,7 @@ class Pipeline:
             )
             return
         new, verifier = (
-            _Speculation(label, state, built, verdict),
+            _Speculation(label, state, built, verdict, is_built_on=state.may_merge(label)),
             run.verifier(self._repo, state=state, lane=lane),
         )
 

@@ -142,6 +142,8 @@ class Requeued(NamedTuple):
     """Its batch was cancelled, or it conflicts with another unit of that, which may yet be rejected."""
 
     label: str
+    after: tuple[str, ...] = ()
+    """The branches before it that are in review. It is red without them, so it waits for their verdict."""
 
 
 class Rejected(NamedTuple):

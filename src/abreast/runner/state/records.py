@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from abreast.agents.result import Blocker, Finding, Result, Usage
 from abreast.checkout.leads import Lead
-from abreast.plan.model import Plan, Sandbox
+from abreast.plan.model import Plan, Reviewer, Sandbox
 from abreast.runner.state.contest import Contest
 from abreast.runner.state.reasons import RULES, Reason, Rule
 from abreast.text import one_line
@@ -541,12 +541,23 @@ class RunState:
         ]
 
     def is_parked(self, label: str) -> bool:
-        """Whether it is queued, but what it needs has yet to merge again. It then takes nobody's place."""
-        return self.units[label].phase == "queued" and bool(self.lacking(label))
+        """Whether it is queued, but others must have their turn first. It then takes nobody's place."""
+        if (record := self.units[label]).phase != "queued":
+            return False
+        return bool(self.lacking(label)) or any(map(self.is_on_its_way, record.waits_for))
+
+    def is_on_its_way(self, label: str) -> bool:
+        """Whether it will get a verdict with no help from the person."""
+        return self.units[label].phase in ACTIVE and not self.lacking(label)
+
+    def reviewer_of(self, label: str) -> Reviewer | None:
+        """Its own, or else that of a branch whose commits it would bring in."""
+        below = map(self.plan.unit, self.units[label].candidate.stacked_on)
+        return self.plan.unit(label).review or next((u.review for u in below if u.branch and u.review), None)
 
     def needs_review(self, label: str) -> bool:
         record = self.units[label]
-        if not (self.plan.unit(label).review and record.candidate.changed_count):
+        if not (self.reviewer_of(label) and record.candidate.changed_count):
             return False
         is_approved = record.review and not record.review.severe
         return not (is_approved or {"rejected", "unreviewed"}.intersection(record.accepted))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from abreast.plan.model import Plan
+from abreast.plan.model import Plan, Unit
 from abreast.plan.scopes import overlaps
 from abreast.plan.waves import in_order, waves
 from abreast.runner.state.events import Started
@@ -101,7 +101,7 @@ class Scheduler:
         self, state: RunState, starting: list[UnitRecord], active: list[UnitRecord]
     ) -> list[Started]:
         """The agents that start share what no other has been offered. They wait if that is nothing."""
-        agents = {record.label for record in starting if self.plan.unit(record.label).prompt}
+        agents = {record.label for record in starting if _costs_money(self.plan.unit(record.label))}
         if not agents or (left := state.budget_left) is None or left <= 0:
             return [Started(record.label) for record in starting]
         free = unoffered_budget(state)
@@ -115,7 +115,7 @@ class Scheduler:
         """How many agents may start before one of those at work has ended. Each needs a share then."""
         if self.plan.schedule == "waves":
             return 0
-        waiting = [u for u in self.plan.units if u.prompt and state.units[u.label].phase == "waiting"]
+        waiting = [u for u in self.plan.units if _costs_money(u) and state.units[u.label].phase == "waiting"]
         waiting = [unit for unit in waiting if not state.is_undecided(unit.label)]
         return min(len(waiting), self.plan.limits.writers - sum(r.phase in WITH_AGENT for r in active))
 
@@ -162,6 +162,24 @@ def waiting_line(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
     return tuple(
         dict.fromkeys([*(label for label in state.repos[repo].replaying if label in labels), *labels])
     )
+
+
+def passed_over(state: RunState, label: str) -> tuple[str, ...]:
+    """The branches that come before this one, and that it has overtaken since they have a reviewer."""
+    unit = state.plan.unit(label)
+    if not unit.branch:
+        return ()
+    branches = (each.label for each in state.plan.units if each.branch and each.repo == unit.repo)
+    order = sorted(branches, key=lambda each: len(state.units[each].candidate.stacked_on))
+    return tuple(
+        each
+        for each in order[: order.index(label)]
+        if state.is_on_its_way(each) and (state.reviewer_of(each) or state.is_parked(each))
+    )
+
+
+def _costs_money(unit: Unit) -> bool:
+    return bool(unit.prompt or unit.review)
 
 
 def _has_begun(record: UnitRecord) -> bool:

@@ -70,12 +70,16 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             _block_repo(draft, draft.repo(event.repo), event.failure)
         case ev.BatchTaken():
             for label in event.labels:
-                draft.move(draft.unit(label, "queued"), "verifying", "is being verified")
+                record = draft.unit(label, "queued")
+                record.waits_for = ()
+                draft.move(record, "verifying", "is being verified")
         case ev.CheckStarted():
             for record in state.units_in(event.repo, "verifying"):
                 draft.unit(record.label).action = one_line(event.command)
         case ev.Requeued():
-            draft.move(draft.unit(event.label, "verifying"), "queued")
+            record = draft.unit(event.label, "verifying")
+            record.waits_for = event.after
+            draft.move(record, "queued", f"waits for {some(list(event.after))}" if event.after else "")
         case ev.Rejected():
             _reject(draft, draft.unit(event.label, "verifying"), event.verdict)
         case ev.PassedInPlace():
