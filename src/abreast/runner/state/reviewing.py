@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from abreast.agents.result import Finding
 from abreast.runner.state import events as ev
 from abreast.runner.state.draft import Draft, amend
-from abreast.runner.state.records import Failure, Review, UnitRecord, total
+from abreast.runner.state.records import IN_QUEUE, Failure, Review, RunState, UnitRecord, total
 from abreast.runner.state.schedule import SMALLEST_SHARE, unoffered_budget
 from abreast.text import count, one_line
 
@@ -23,9 +23,15 @@ def begin(draft: Draft, record: UnitRecord) -> None:
         draft.block(record, Failure("budget", why, resume_at="queued", offer="abreast resume"))
         return
     else:
-        share = min(left, free) if left and left >= SMALLEST_SHARE else free
+        share = min(left, free) if left and left >= SMALLEST_SHARE else free / _without_share(state)
         record.allowance = (record.usage.cost_usd or 0) + share
     draft.move(record, "reviewing", "has passed its gates, and is being reviewed")
+
+
+def _without_share(state: RunState) -> int:
+    """How many units in the queue need a reviewer, and have nothing left to pay one with."""
+    queued = (r for r in state.units.values() if r.phase in IN_QUEUE and state.needs_review(r.label))
+    return sum((record.share_left or 0) < SMALLEST_SHARE for record in queued)
 
 
 def end(draft: Draft, record: UnitRecord, event: ev.Reviewed) -> None:
