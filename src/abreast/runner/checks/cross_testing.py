@@ -119,9 +119,19 @@ class _CrossTester:
                 )
                 return None
             work = self._commit(tree)
+        work = self._regenerated(work)
         protection = Protection(repo, base, work, self._unit.protect, [g.command for g in self._suite.gates])
         code, tests = self._commit(restored([protection], work)), self._commit(protection.tests_only())
         return _Parts(entrant.number, code, tests, tuple(sorted(protection.paths)))
+
+    def _regenerated(self, work: str) -> str:
+        """As its gates saw it. If that fails now, its tests will say so."""
+        verifier, tree = self._verifier, trees.tree_of(self._repo, work)
+        plan, timeout = verifier.state.plan, self._unit.timeout
+        rebuilt = merge.commit_regenerated(
+            plan, verifier.executor, verifier.repo, tree, [self._base], "A candidate's work", timeout
+        )
+        return rebuilt if isinstance(rebuilt, str) else work
 
     def _try_suite(self, author: _Parts, rivals: Sequence[_Parts]) -> str | None:
         """Runs the author's suite on each rival. If the suite does not count, returns why."""
