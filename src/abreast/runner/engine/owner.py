@@ -192,7 +192,8 @@ class OwnedRun:
         if runs.stop_flag(self.state.run).exists():
             self.stopping.set()
         record = self.state.units.get(task or "")
-        is_halted = record and record.halt not in (None, "open")
+        # For `open`, a worktree may have to be set up first.
+        is_halted = record and record.halt and (record.halt != "open" or record.phase == "reviewing")
         is_cancelled = task and self.cancelled.intersection([task, task.partition("\0")[0]])
         return self.stopping.is_set() or bool(is_cancelled or is_halted)
 
