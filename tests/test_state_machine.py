@@ -150,6 +150,18 @@ def test_an_edit_after_the_queue_broke_down_is_checked_from_the_start(phase):
     assert (model.state.units["a"].phase, model.state.units["a"].by_hand) == ("saving", True)
 
 
+def test_what_was_accepted_does_not_hold_for_an_edit_before_it_is_checked_again():
+    model = model_of({"label": "a"})
+    while model.state.units["a"].phase != "queued":
+        model.step(0)
+    model.record(events.Held("a", Failure("tests_changed", "an old test fails")))
+    model.ask(events.Decided(accept=("a",)))
+    record = model.state.units["a"]
+    assert (record.phase, record.accepted) == ("saving", ("tests_changed",))
+    model.record(events.Saved("a", replace(record.candidate, work="edited"), is_edited=True))
+    assert model.state.units["a"].accepted == ()
+
+
 def test_agents_that_start_together_share_the_budget():
     model = model_of(*({"label": label} for label in "abcd"), limits=Limits(writers=4, usd=1))
     assert [start.share for start in model.scheduler.ready(model.state)] == [0.25] * 4

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from abreast.runner.commands import steer
+from abreast.runner.state import runs
+from abreast.runner.state.events import Decided
 from support.repos import abreast, wait_until
 from support.runs import unit
 from support.ui import opened_ui
@@ -83,8 +86,8 @@ def test_comments_on_lines_reach_a_blocked_unit_once(project):
     with opened_ui(project) as ui:
         answer = ui.unlock().offer("answer", "tax")
         assert answer["seen"] in ui.http.get(f"/runs/{ui.run}/units/tax/diff").text.split('"recipients"')[1]
-        assert "has your answer" in ui.act(answer, remarks=[comment])
-        assert ui.act(answer, remarks=[comment]).startswith(STALE)
+        assert "has your answer" in ui.act(answer, comments=[comment])
+        assert ui.act(answer, comments=[comment]).startswith(STALE)
         assert settled(project).outcome == "ready" and added_lines(ui) == {"tax": "safe"}
     prompt = project.note(f"tax.prompt{len(project.roles('tax')) - 1}")
     assert len(re.findall(r"On tax, line 1:\s+> eval\s+Not this", prompt)) == 1
@@ -113,3 +116,16 @@ def test_landing_tells_of_commits_that_came_back_with_it(project):
     project.git("reset", "-q", "--hard", "HEAD^")
     with opened_ui(project) as ui:
         assert "built on 1 commit that main has dropped" in ui.unlock().act(ui.offer("land"))
+
+
+def test_accepting_does_not_cover_edits_made_while_its_runner_was_gone(project):
+    ran = reviewed_run(project, "echo eval seen > tax")
+    with (
+        runs.opened(None, str(project.repo)) as (store, run_id),
+        steer.sending(store, run_id, lambda _: Decided(accept=("tax",))),
+    ):
+        pass  # As if it was killed before its first step.
+    Path(ran.units["tax"]["worktree"], "tax").write_text("eval unseen\n")
+    with opened_ui(project) as ui:
+        ui.unlock().act(ui.offer("resume"))
+        assert settled(project).fates == {"tax": "rejected"} and not added_lines(ui)

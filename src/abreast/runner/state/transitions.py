@@ -250,7 +250,8 @@ def _take_branch(draft: Draft, record: UnitRecord, event: ev.BranchTaken) -> Non
 
 def _save(draft: Draft, record: UnitRecord, event: ev.Saved) -> None:
     record.candidate, failure = event.candidate, record.failure
-    if not event.is_edited or record.has_unsaved_attempt:
+    # An agent starts with nothing accepted, so an edit to accepted work is the person's in any phase.
+    if not event.is_edited or (record.has_unsaved_attempt and not record.accepted):
         return
     if record.phase == "done":
         where = record.candidate.branch
