@@ -1,16 +1,20 @@
 """Runs git so that the user's environment and settings cannot change the answer."""
 
 import os
+import re
 import signal
+import stat
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
 from abreast import flock
-from abreast.errors import AbreastError
+from abreast.errors import AbreastError, InvalidInput
 from abreast.text import one_line
 
 # What `git rev-parse --local-env-vars` lists, less the settings: a hook leaks these, and they beat `-C`.
@@ -51,6 +55,8 @@ _FIXED_VARIABLES = {
     "GIT_TERMINAL_PROMPT": "0",
 }
 _NOT_FOR_HOOKS = {"GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
+_DEFAULT_SECONDS = 600
+_GRACE_SECONDS = 1
 OFFLINE = {"GIT_ALLOW_PROTOCOL": "none"}
 """For a repository that someone else configured: to fetch a missing object, git would run their program."""
 PRIVATE_FOLDERS = "git"
@@ -83,6 +89,9 @@ def run_git(
     settings = _SETTINGS if hooks else (*_SETTINGS, f"core.hooksPath={os.devnull}")
     options = [word for setting in settings for word in ("-c", setting)]
     fixed = _FIXED_VARIABLES if hooks else _FIXED_VARIABLES | _NOT_FOR_HOOKS
+    # A pager reads no faster than its person.
+    is_paged = stdout >= 0 and not stat.S_ISREG(os.fstat(stdout).st_mode)
+    seconds = None if is_paged else timeout or _time_limit()
 
     def run(stderr: int, locks: Sequence[int]) -> subprocess.CompletedProcess[bytes]:
         try:
@@ -101,12 +110,15 @@ def run_git(
             raise GitError("git is not on the PATH. Install git 2.38 or later.") from None
         with process:
             try:
-                output = process.communicate(stdin if isinstance(stdin, bytes) else None, timeout)
+                output = process.communicate(stdin if isinstance(stdin, bytes) else None, seconds)
             except subprocess.TimeoutExpired:
-                raise GitTimeout(f"git was still at work in {folder} after {timeout:g} seconds.") from None
+                raise GitTimeout(
+                    f"`git {_verb(arguments)}` did not end within {seconds:g} seconds in {folder}. Look for a"
+                    " filter, hook, remote or disk that hangs, or allow more with ABREAST_GIT_SECONDS."
+                ) from None
             finally:
                 if process.returncode is None:
-                    os.killpg(process.pid, signal.SIGKILL)
+                    _end_group(process.pid)
         return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
     if not hooks:
@@ -117,6 +129,27 @@ def run_git(
         errors.seek(0)
         done.stderr = errors.read()
     return done
+
+
+def _time_limit() -> int:
+    given = os.environ.get("ABREAST_GIT_SECONDS") or str(_DEFAULT_SECONDS)
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", given):
+        raise InvalidInput("Set ABREAST_GIT_SECONDS to a whole number of seconds, from 1 to 999999.")
+    return int(given)
+
+
+def _end_group(leader: int) -> None:
+    """The leader has not been waited for, so its id is still its own."""
+    with suppress(PermissionError, ProcessLookupError):  # As macOS says that they have all ended.
+        os.killpg(leader, signal.SIGTERM)  # On this one, git removes its lock files.
+        try:
+            time.sleep(_GRACE_SECONDS)
+        finally:
+            os.killpg(leader, signal.SIGKILL)
+
+
+def _verb(arguments: Sequence[str]) -> str:
+    return next((word for word in arguments if not word.startswith("-") and "=" not in word), "")
 
 
 def failure(done: subprocess.CompletedProcess[bytes], folder: Path, verb: str) -> GitError:
@@ -139,7 +172,7 @@ def git_bytes(
 ) -> bytes:
     done = run_git(folder, *arguments, stdin=stdin, env=env, hooks=hooks)
     if done.returncode:
-        raise failure(done, folder, next(word for word in arguments if word[0] != "-" and "=" not in word))
+        raise failure(done, folder, _verb(arguments))
     return done.stdout
 
 

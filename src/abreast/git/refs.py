@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.git.command import ask, git, read_in, run_git
+from abreast.git.command import GitTimeout, ask, git, read_in, run_git
 
 _STASH_LOG = ("log", "-g", "-z", "--ignore-missing", "refs/stash")
 
@@ -40,17 +40,13 @@ def current_branch(checkout: Path) -> str | None:
 
 def move(repo: Path, branch: str, *, to: str, expected: str | None, hooks: bool = False) -> None:
     """Raises GitError unless the branch is at `expected`, which is None for one that does not exist."""
-    git(
-        repo,
-        "update-ref",
-        "--no-deref",
-        "-m",
-        "abreast",
-        f"refs/heads/{branch}",
-        to,
-        expected or "",
-        hooks=hooks,
-    )
+    ref = f"refs/heads/{branch}"
+    try:
+        git(repo, "update-ref", "--no-deref", "-m", "abreast", ref, to, expected or "", hooks=hooks)
+    except GitTimeout:
+        # The hook runs once more after the branch has moved.
+        if not hooks or tip(repo, branch) != to:
+            raise
 
 
 def delete(repo: Path, branch: str, *, expected: str) -> None:

@@ -210,8 +210,10 @@ def _make(move: _Move) -> None:
     try:
         git(checkout, "merge", "--quiet", *options, move.new, hooks=True)
     except GitError as error:
+        if (found := refs.tip(path, move.branch)) == move.new:
+            return  # Only a hook that runs afterwards has hung.
         # Git changes the files first, and leaves them so if the branch then can't be moved.
-        if refs.tip(path, move.branch) == move.old:
+        if found == move.old:
             run_git(checkout, "read-tree", "-m", "-u", move.new, move.old)
         raise NotLanded(
             f"{error.message} Nothing landed in {path}; the result is on {move.repo.branch}."

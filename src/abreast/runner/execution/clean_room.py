@@ -15,7 +15,7 @@ from abreast.checkout import cloning, ignored, leads, reads, reuse
 from abreast.git import submodules, trees, worktrees
 from abreast.git.blobs import holds_blob
 from abreast.git.caches import OWN_OUTPUT, is_cache_path
-from abreast.git.command import GitError, git, git_list
+from abreast.git.command import GitError, GitTimeout, git, git_list
 from abreast.git.worktrees import WHOLE
 from abreast.globs import Scope
 from abreast.runner.execution import copying, file_hashes, hidden_folder
@@ -157,7 +157,7 @@ class CleanRoom(ExitStack):
         try:
             self._check_out(spec.commit, self._reusable(spec), spec.copies)
         except GitError as error:
-            if spec.is_verified:
+            if spec.is_verified or isinstance(error, GitTimeout):
                 raise
             require_room(Path(self._repo), worktrees.root(Path(self._repo)))
             (log := self._host.new_log()).write_text(error.message)
