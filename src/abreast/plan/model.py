@@ -279,7 +279,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
             for base in self.bases
             for each in [self.settings(base.repo)]
         }
-        return repos, self.sandbox, self.workers, units
+        return repos, self.sandbox, self.workers, units, {u.label: u.review for u in self.units}
 
     @cached_property
     def _shared_settings(self) -> RepoSettings:

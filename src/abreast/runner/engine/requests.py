@@ -32,15 +32,16 @@ def labels_of(state: RunState, request: ev.Request) -> list[str]:
 def taken_out(state: RunState, request: ev.Request) -> list[str]:
     """The units whose merged work must leave the run's branch."""
     if isinstance(request, ev.Picked):
-        contest = state.units[request.label].contest
-        return [request.label] if contest and contest.taken != request.number else []
+        return [request.label] if choosing.is_swap(state.units[request.label], request.number) else []
     return labels_of(state, request) if isinstance(request, ev.Halted) and request.halt == "drop" else []
 
 
 def conflicting_threads(state: RunState, request: ev.Request, busy: Set[str]) -> set[str]:
     """Of the labels and repositories that are `busy`, those that must end before the request can apply."""
     if isinstance(request, ev.Decided) and busy and _changes_commands(state, request):
-        raise RunIsLive("Gates, setup and scopes can't change while units run. First run `abreast stop`.")
+        raise RunIsLive(
+            "Gates, setup, scopes and reviewers can't change while units run. First run `abreast stop`."
+        )
     found, is_drop = set(), bool(taken_out(state, request))
     tasks = {state.plan.unit(label).task_label for label in labels_of(state, request)}
     # A unit and its candidates follow each other.

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from abreast.agents.result import Usage
+from abreast.plan.model import Plan
 from abreast.runner.state import events as ev
 from abreast.runner.state.contest import Contest
 from abreast.runner.state.draft import Draft, InvalidTransition
@@ -46,11 +47,16 @@ def choose(draft: Draft, record: UnitRecord, contest: Contest) -> None:
     _take_over(draft, record, f"takes the work of candidate {contest.taken}. {contest.choice.why}")
 
 
+def is_swap(record: UnitRecord, number: int) -> bool:
+    """Whether picking this candidate gives the unit new work. One that was dropped has none to keep."""
+    return record.contest is not None and (number != record.contest.taken or record.phase == "skipped")
+
+
 def pick(draft: Draft, record: UnitRecord, number: int) -> None:
     """The caller has already taken the unit's merged work off the run's branch."""
     assert record.contest
-    is_swap, record.contest = number != record.contest.taken, replace(record.contest, picked=number)
-    if is_swap:
+    swaps, record.contest = is_swap(record, number), replace(record.contest, picked=number)
+    if swaps:
         _take_over(draft, record, f"takes the work of candidate {number}, picked by you")
     else:
         draft.tell("notice", f"keeps the work of candidate {number}, picked by you", record.label)
@@ -59,7 +65,7 @@ def pick(draft: Draft, record: UnitRecord, number: int) -> None:
 def _take_over(draft: Draft, record: UnitRecord, text: str) -> None:
     """From here it is a unit like any other, and goes through every check from the first."""
     assert record.contest
-    plan, unit = draft.state.plan, draft.state.plan.unit(record.label)
+    unit = draft.state.plan.unit(record.label)
     winner = draft.state.candidates_of(record.label)[record.contest.taken - 1]
     # The candidate keeps the cost, and its conversation belongs to its own worktree.
     attempts = (replace(attempt, usage=Usage(), session=None) for attempt in winner.attempts)
@@ -79,10 +85,19 @@ def _take_over(draft: Draft, record: UnitRecord, text: str) -> None:
     record.fixes_spent, record.review_fixes = winner.fixes_spent, winner.review_fixes
     record.failure = record.postponed = record.follow_up = record.allowance = record.skipped_with = None
     record.revised_at, record.undone, record.hold_if_red = 0, (), False
-    if (agent := plan.unit(winner.label).agent) != unit.agent:
-        units = (replace(each, agent=agent) if each is unit else each for each in plan.units)
-        draft.state.plan = replace(plan, units=tuple(units))
+    draft.state.plan = with_winners_agents(draft.state, draft.state.plan)
     draft.move(record, "saving", one_line(text, 1000))
+
+
+def with_winners_agents(state: RunState, plan: Plan) -> Plan:
+    """A unit's fixes and revisions go to the agent whose work it took."""
+    units = tuple(
+        replace(unit, agent=unit.best_of[contest.taken - 1])
+        if (contest := state.units[unit.label].contest)
+        else unit
+        for unit in plan.units
+    )
+    return plan if units == plan.units else replace(plan, units=units)
 
 
 def open_candidates(state: RunState, label: str) -> list[str]:

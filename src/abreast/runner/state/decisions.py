@@ -191,7 +191,7 @@ def decide(draft: Draft, event: ev.Decided) -> None:
 
 def _correct_plan(draft: Draft, plan: Plan) -> bool:
     """Returns whether anything changed that work is judged by. What has merged is then verified again."""
-    old, draft.state.plan = draft.state.plan, plan
+    old, draft.state.plan = draft.state.plan, choosing.with_winners_agents(draft.state, plan)
     for unit in plan.units:
         has_new_copies = plan.settings(unit.repo).copy != old.settings(unit.repo).copy
         if has_new_copies or unit.setup != old.unit(unit.label).setup:
