@@ -9,6 +9,7 @@ from abreast import templates
 from abreast.agents.result import Finding, Outcome
 from abreast.git import trees
 from abreast.protect import Protection
+from abreast.runner import merge
 from abreast.runner.attempt.retry_context import diff_between
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.engine.owner import OwnedRun
@@ -44,8 +45,11 @@ def review(run: OwnedRun, label: str) -> None:
 
 def prompt(state: RunState, label: str) -> str:
     unit, record = state.plan.unit(label), state.units[label]
-    repo, base, work = Path(unit.repo), record.candidate.base, record.candidate.work
-    reviewer = state.reviewer_of(label)
+    repo, candidate, reviewer = Path(unit.repo), record.candidate, state.reviewer_of(label)
+    if unit.branch:
+        # It may have been verified on top of another that has some of its commits, and that never merges.
+        candidate = merge.measured(repo, candidate, state.repos[unit.repo].tip)
+    base, work = candidate.base, candidate.work
     assert reviewer and base and work
     gates = suite_for(state.plan, [*merged_units(state, unit.repo), unit]).gates
     protected = Protection(repo, base, work, unit.protect, [gate.command for gate in gates]).tampered
