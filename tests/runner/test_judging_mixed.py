@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from abreast import flock
 from abreast.runner.commands import steer
 from abreast.runner.state import runs
 from abreast.runner.state.events import Halted
@@ -172,6 +173,22 @@ def test_a_reviewer_is_not_added_to_work_that_is_being_verified(project):
     assert project.abreast("resume", "--plan", reviewed).fates == {"a": "rejected"}
 
 
+def test_a_reviewer_sees_the_commits_that_a_branch_shares_with_another(project):
+    branch(project, "shared", {"a.txt": "faked"})
+    units = [branch(project, x, {x: x}, on="shared", review=CRITIC) for x in ("one", "two")]
+    critic = f'grep -q +faked "$NOTES/$ABREAST_UNIT.prompt1" && {REJECTS}; {APPROVES}'
+    assert run(project, critic, *units).fates == {"one": "rejected", "two": "rejected"}
+
+
+def test_no_agent_is_sent_to_a_candidate_that_is_open(project):
+    project.run(candidates("give_up decision Which?", "give_up decision Which?"))
+    with runs.opened(None, str(project.repo)) as (store, run_id):
+        lock = runs.open_lock(runs.record(store, run_id), "double.1")
+    with flock.held(lock):
+        assert "double.1 is open" in abreast(project.repo, "resume", "--retry", "double").stderr
+    assert project.roles("double.1") == ["work"]
+
+
 def dying(project, boundary, *arguments):
     argv = [
         sys.executable,
@@ -193,7 +210,7 @@ def test_killed_while_it_reviews_chooses_or_picks_it_keeps_both_promises(tmp_pat
         units = tries, command("faked", "touch faked", review=CRITIC), command("plain", "touch plain")
         critic, limits = f"[ $ABREAST_UNIT = faked ] && {REJECTS}; {APPROVES}", {"verifiers": verifiers}
         steps = [
-            ("run", plan(project, critic, *units, gates=[SUITE], limits=limits)),
+            ("run", plan(project, critic, *units, gates=[SUITE], limits=limits, keep_going=True)),
             ("pick", "double", "1"),
         ]
         seen = []

@@ -58,6 +58,7 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
     """The pure refusals, and those that need git or a lock. Nothing is changed."""
     refusals.check(state, request, is_live=is_live)
     labels, halt = labels_of(state, request), request.halt if isinstance(request, ev.Halted) else None
+    labels = [*labels, *(each for label in labels for each in choosing.open_candidates(state, label))]
     if halt != "open" and (opened := [label for label in labels if runs.is_open(state.run, label)]):
         raise InvalidInput(f"{some(opened)} is open in a terminal. Leave that conversation first.")
     _rewinds(state, taken_out(state, request))
