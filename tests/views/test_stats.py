@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Usage
@@ -108,6 +109,25 @@ def test_a_candidate_counts_for_its_agent_and_its_unit_does_not(picked, merges):
 
     assert [(row.agent, row.units, row.cost_usd) for row in rows] == [("x", 1, 1), ("y", 1, 1)]
     assert [row.merges for row in rows] == [row.first_try_merges for row in rows] == merges
+
+
+def test_what_a_winner_needed_after_the_choice_counts_for_its_agent():
+    def made_in(folder, *arguments, **keys):
+        return replace(attempt(*arguments, **keys), folder=folder)
+
+    first = made_in("a.2/1", cost=None), made_in("a/2", "fix", "scope", cost=3)
+    picked = made_in("a.1/1", cost=None), made_in("a/4", "revise", cost=5)
+    contest = Contest(Comparison(), Choice(2, ""), 1)
+    state = run(
+        work("a", *first, *picked, merged=True, best_of=("x", "y"), contest=contest),
+        work("a.1", made_in("a.1/1"), candidate_of="a"),
+        work("a.2", made_in("a.2/1"), candidate_of="a", agent="y"),
+    )
+
+    assert [(row.agent, row.cost_usd, row.scope_faults) for row in tally([state])] == [
+        ("x", 6, 0),
+        ("y", 4, 1),
+    ]
 
 
 def test_other_repositories_of_a_run_do_not_count():

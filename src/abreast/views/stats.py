@@ -91,14 +91,30 @@ def _work(state: RunState, unit: Unit) -> _Work:
         by_hand or _WAIVED_FAULTS.intersection(task.merged_despite.get(task.commits[0], ()))
     )
     waived = sum("tests_changed" in reasons for reasons in own.merged_despite.values())
+    later = _after_choice(state, unit)
+    reviews = [task.review_usage] if is_taken and own is not task else []
     return _Work(
         writes=bool(unit.writes and not unit.in_place),
-        attempts=own.attempts,
-        usage=own.usage,
+        attempts=(*own.attempts, *later),
+        usage=total([own.usage, *reviews, *(attempt.usage for attempt in later)]),
         is_merged=is_merged,
         is_first_try=is_first_try and not any(map(_is_setback, first_round)),
         waived_test_changes=waived or int("tests_changed" in own.accepted),
     )
+
+
+def _after_choice(state: RunState, unit: Unit) -> list[Attempt]:
+    """The fixes and revisions that a candidate's work got while its unit had it."""
+    if not unit.candidate_of:
+        return []
+    authors = {a.folder: each.label for each in state.candidates_of(unit.candidate_of) for a in each.attempts}
+    later, author = [], None
+    for attempt in state.units[unit.candidate_of].attempts:
+        if attempt.folder in authors:
+            author = authors[attempt.folder]
+        elif author == unit.label:
+            later.append(attempt)
+    return later
 
 
 def _is_setback(attempt: Attempt) -> bool:
