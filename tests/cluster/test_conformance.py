@@ -79,6 +79,7 @@ def test_green_work_merges_red_work_is_fixed_or_kept_and_logs_come_back(project,
             assert [*worker.folder.glob("trees/*"), *worker.folder.glob("runs/*")] == []
 
 
+@pytest.mark.full
 def test_a_unit_is_seen_and_steered_while_it_works_and_goes_on_after_a_stop(project, where):
     script = """
         if [ $TRY = 2 ]; then echo second >> slow; finish; fi
@@ -294,7 +295,7 @@ def test_candidates_test_each_other_and_a_reviewer_reads_the_winner(project, whe
     project.commit({"double.sh": "echo 0\n", "tests/old.sh": "true\n"})
     script = """
         case $ABREAST_ROLE-$ABREAST_UNIT in
-        review-*) cat double.sh > "$NOTES/reviewed";;
+        review-*) cat double.sh >> "$NOTES/reviewed";;
         *.1) echo 'echo 4' > double.sh; echo '[ $(sh double.sh 2) = 4 ]' > tests/two.sh;;
         *.2) echo 'echo $(($1 * 2))' > double.sh; echo '[ $(sh double.sh 5) = 10 ]' > tests/five.sh;;
         esac
@@ -306,7 +307,8 @@ def test_candidates_test_each_other_and_a_reviewer_reads_the_winner(project, whe
     )
 
     assert (ended.code, ended.units["double"]["contest"]["winner"]) == (0, 2)
-    assert project.note("reviewed").strip() == project.read(ended.branch, "double.sh") == "echo $(($1 * 2))"
+    assert project.read(ended.branch, "double.sh") == "echo $(($1 * 2))"
+    assert "echo $(($1 * 2))" in project.note("reviewed").splitlines()
 
 
 @pytest.mark.full
@@ -346,3 +348,13 @@ def test_a_siblings_lock_denies_an_edit_and_a_message_reaches_the_agent(project,
 
     assert "Keep it short" in project.note("told")
     assert (ended.code, project.read(ended.branch, "shared")) == (0, "one\ntwo")
+
+
+@pytest.mark.full
+def test_a_log_that_was_cut_comes_back_with_its_start_and_end(project, where):
+    flood = "echo first; for n in 1 2; do yes | head -c 36000000; sleep 2; done; touch loud; echo last"
+    assert project.run(command("loud", flood), **where).fates == {"loud": "done"}
+    [log] = project.repo.glob(".git/abreast/runs/*/units/loud/1/output.log")
+    text = log.read_bytes()
+    assert (text[:6], text[-5:], text.count(b"[abreast left out")) == (b"first\n", b"last\n", 1)
+    assert len(text) < 20 * 2**20

@@ -10,7 +10,7 @@ import pytest
 
 from support.cluster import Cluster
 from support.model import bus, finish, read, shell, write
-from support.repos import abreast, wait_until
+from support.repos import abreast, wait_until, write_files
 from support.runs import command, executable, unit
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(400)]
@@ -38,7 +38,7 @@ def test_claude_works_on_the_worker_that_has_it_and_its_hook_denies_an_edit(
         read("shared.txt"),
         write("shared.txt", "taken\n"),
         shell("cat shared.txt; echo $WORKER"),
-        bus("manta.message", to_clone_id="main", payload={"text": "from afar"}),
+        bus("manta.broadcast", event_type="blocker", payload={"text": "from afar"}),
         write("mine/work.txt", "fine\n"),
         finish("Did it", evidence=[{"command": "true", "last_line": ""}]),
     )
@@ -81,6 +81,32 @@ def test_a_cluster_that_cannot_do_the_work_is_named_before_anything_starts(proje
     assert "too old" in refusal(project, task, workers=cluster.address)
     checked = abreast(project.repo, "doctor", "--workers", cluster.address)
     assert (checked.returncode, "too old" in checked.stdout) == (1, True)
+
+
+def test_a_part_that_lacks_abreast_or_dask_or_has_another_version_is_named(project, cluster, monkeypatch):
+    def with_first_on_path(name, files):
+        write_files(project.root / name, files)
+        return {"PYTHONPATH": str(project.root / name)}
+
+    task, absent = command("one", "touch one"), "raise ModuleNotFoundError('It is not here')"
+    without = with_first_on_path("without", {"abreast/__init__.py": absent})
+    older = with_first_on_path(
+        "older", {"abreast-0.0.1.dist-info/METADATA": "Name: abreast\nVersion: 0.0.1\n"}
+    )
+    cluster.start_workers("a", env=without)
+    cluster.start_workers("b", env=older)
+    said = refusal(project, task, workers=cluster.address)
+    assert "It can't load abreast" in said
+    assert "It has abreast 0.0.1" in said
+
+    cluster.env |= without
+    cluster.start_scheduler()
+    assert "scheduler at" in (said := refusal(project, task, workers=cluster.address))
+    assert "can't load abreast" in said
+
+    monkeypatch.setenv("PYTHONPATH", with_first_on_path("no-dask", {"distributed.py": absent})["PYTHONPATH"])
+    assert "its `cluster` extra" in refusal(project, task, workers=cluster.address)
+    assert project.run(task).fates == {"one": "done"}
 
 
 def test_a_worker_without_a_sandbox_is_reported_and_will_not_do_for_strict(project, cluster):
