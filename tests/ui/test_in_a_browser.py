@@ -87,7 +87,7 @@ def test_a_run_goes_from_a_question_to_landing_without_a_terminal(browser, proje
         assert_usable(page)
         use(page, button(dialog, "Send"))
         expect(said).to_have_text("tax is being revised.")
-        expect(page.locator(".remark")).to_have_count(0)
+        expect(page.locator(".comment")).to_have_count(0)
 
         expect(page.locator("#files")).to_contain_text("round = 3")
         use(page, button(page, "Land"))
@@ -139,7 +139,7 @@ def test_half_written_text_survives_an_update_a_reload_and_a_refusal(browser, pr
         button(page, "Land").click()
         expect(dialog).to_contain_text("You have 1 comment not yet sent.")
         page.keyboard.press("Escape")
-        expect(page.locator("main .remark")).to_have_count(0)
+        expect(page.locator("main .comment")).to_have_count(0)
         button(page, "Send 1 comment to second").click()
         expect(dialog.get_by_label("What should change")).to_have_value("And in general")
         expect(dialog).to_contain_text("written on an earlier version")
@@ -178,7 +178,7 @@ def test_a_form_says_that_the_work_has_changed_since_its_diff_was_opened(browser
 def test_only_text_that_was_sent_is_forgotten(browser, project):
     project.run(unit("tax", 'printf "try $TRY" > tax; [ $TRY = 1 ] && give_up decision "Which?"'))
     with unlocked_page(browser, project, "/units/tax/diff") as page:
-        dialog, comment = page.get_by_role("dialog"), page.locator("main .remark textarea")
+        dialog, comment = page.get_by_role("dialog"), page.locator("main .comment textarea")
         page.locator(".row i").last.click()
         page.keyboard.type("Sent")
         button(page, "Answer").click()
@@ -201,7 +201,7 @@ def test_only_text_that_was_sent_is_forgotten(browser, project):
         with page.expect_navigation():
             held[0].continue_()
         button(page, re.compile("1 comment (to|for) tax")).click()
-        expect(dialog.locator(".remark textarea")).to_have_value("Begun, and more")
+        expect(dialog.locator(".comment textarea")).to_have_value("Begun, and more")
     assert re.search(r"A long answer\s+On tax.*\s+> try 1\s+Sent", project.await_note("tax.prompt3"))
 
 

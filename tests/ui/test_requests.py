@@ -26,12 +26,12 @@ def test_a_code_works_once_and_only_the_latest():
 
 
 def test_comments_become_one_text_in_the_order_of_the_diff():
-    remarks = [
+    comments = [
         COMMENT,
         COMMENT | {"line": 2, "side": "old", "text": " Keep\nthis. "},
         COMMENT | {"text": " "},
     ]
-    assert line(text="Nearly.", remarks=remarks)[-1] == (
+    assert line(text="Nearly.", comments=comments)[-1] == (
         "Nearly.\n\n"
         "On a.py, old line 2 in the diff up to cccccccccc:\n> x = 1\nKeep\nthis.\n\n"
         "On a.py, line 3 in the diff up to cccccccccc:\n> x = 1\nWhy?"

@@ -15,7 +15,8 @@ from abreast.runner.commands.stop import stop
 from abreast.runner.engine import inbox
 from abreast.runner.state import runs, seen
 from abreast.runner.state.records import RunState
-from abreast.serve.ui import comments, offers
+from abreast.serve.ui import offers
+from abreast.serve.ui.comments import Comment, feedback
 from abreast.store import Store
 from abreast.text import some
 from abreast.views.html.run_view import RunView
@@ -31,7 +32,7 @@ class Action(Struct, forbid_unknown_fields=True):
     seen: Annotated[str, Meta(pattern="^[0-9a-f]{20}$")]
     label: str = ""
     text: str = ""
-    remarks: tuple[comments.Comment, ...] = ()
+    comments: tuple[Comment, ...] = ()
     into: str = ""
     repo: str = ""
     """The one that an added task is for, where the run has several."""
@@ -81,7 +82,7 @@ def command_line(action: Action, run_id: str) -> list[str]:
 
 
 def _text(action: Action) -> str:
-    if not (text := comments.feedback(action.text, action.remarks)):
+    if not (text := feedback(action.text, action.comments)):
         raise InvalidInput("There is no text to send. Write something first.")
     return text
 
@@ -94,12 +95,12 @@ def _await_ending(state: RunState) -> None:
 
 
 def _stop_run(store: Store, run_id: str, as_seen: str) -> None:
-    # During a turn, nobody can set the run going again.
+    # While we hold the turn, nobody can resume the run between the check and the stop.
     with inbox.turn(runs.record(store, run_id)):
         run = RunView(store, run_id)
         if not run.state.live:
             raise seen.stale("the run has ended")
-        if as_seen != offers.since_resumed(run):
+        if as_seen != offers.seen_while_live(run):
             raise seen.stale("the run has been resumed")
         stop(store, run_id)
 

@@ -53,8 +53,9 @@ def author(line: Line) -> str | None:
     repo, span = Path(line.repo), f"{state.plan.base(line.repo).commit}..{line.commit}"
     labels = {commit: record.label for record in state.units.values() for commit in record.commits}
     blame = ("blame", "--no-textconv", "--porcelain", f"-L{line.line},+1")
-    for question in [*[blame] * (line.side == "new"), ("rev-list", "-1")]:
-        said = (ask(repo, *question, "--first-parent", span, "--", line.path) or "").split()
+    last_change = ("rev-list", "-1")
+    for command in [blame, last_change] if line.side == "new" else [last_change]:
+        said = (ask(repo, *command, "--first-parent", span, "--", line.path) or "").split()
         if said and said[0] in labels:
             return labels[said[0]]
     return None

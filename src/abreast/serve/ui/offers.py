@@ -17,31 +17,30 @@ class Offer(NamedTuple):
     seen: str
     label: str = ""
     """Empty if it is for the whole run."""
-    is_first: bool = False
+    is_primary: bool = False
     """Whether it is the usual next step."""
     dependants: tuple[str, ...] = ()
-    """The units that it takes along."""
+    """The units that would be dropped with it."""
 
 
 def for_run(run: RunView) -> list[Offer]:
     state, outcome = run.state, run.report.outcome
     result, offers = seen.of_result(state), []
     if state.run.ended_at is not None and unlanded(state):
-        offers += [Offer("land", result, is_first=outcome == "ready"), Offer("pr", result)]
+        offers += [Offer("land", result, is_primary=outcome == "ready"), Offer("pr", result)]
     if outcome == "interrupted" or (outcome == "blocked" and _can_go_on(state)):
-        offers.append(Offer("resume", result, is_first=True))
+        offers.append(Offer("resume", result, is_primary=True))
     offers.append(Offer("add", seen.of_plan(state)))
-    return [*offers, Offer("stop", since_resumed(run))] if state.live else offers
+    return [*offers, Offer("stop", seen_while_live(run))] if state.live else offers
 
 
 def for_unit(state: RunState, label: str) -> list[Offer]:
     record, as_seen = state.units[label], seen.of_units(state, [label])
-    task = state.plan.unit(label).candidate_of
-    offers = [*filter(None, [for_comments(state, label)]), *_picks(state, label)]
     if record.halt:
         return []
     if record.phase == "skipped":
         return [Offer("retry", as_seen, label)]
+    offers = [*filter(None, [for_comments(state, label)]), *_picks(state, label)]
     if record.phase in STUCK:
         offers.append(Offer("retry", as_seen, label))
         if record.failure and record.failure.rule.is_waivable:
@@ -50,7 +49,7 @@ def for_unit(state: RunState, label: str) -> list[Offer]:
             offers.append(Offer("skip", as_seen, label))
     elif record.phase != "done" and state.live:
         offers.append(Offer("stop", as_seen, label))
-    if not (task or _has_landed(state, label)):
+    if not (state.plan.unit(label).candidate_of or _has_landed(state, label)):
         _, *dependants = labels = refusals.with_dependants(state, label)
         offers.append(Offer("drop", seen.of_units(state, labels), label, dependants=tuple(dependants)))
     return offers
@@ -62,7 +61,7 @@ def for_comments(state: RunState, label: str) -> Offer | None:
     if not _has_agent(state, label) or record.halt or record.phase not in ("done", *STUCK):
         return None
     name: Name = "revise" if record.phase == "done" else "answer"
-    return Offer(name, seen.of_units(state, [label]), label, is_first=record.reason == "blocker")
+    return Offer(name, seen.of_units(state, [label]), label, is_primary=record.reason == "blocker")
 
 
 def reviewable(state: RunState, label: str | None) -> list[str]:
@@ -84,13 +83,13 @@ def lacks_gates(state: RunState) -> bool:
     return not all(is_gated(state, repo) for repo in unlanded(state))
 
 
-def since_resumed(run: RunView) -> str:
+def seen_while_live(run: RunView) -> str:
     """A live run changes all the time. To stop it, it is enough that nobody has set it going again."""
     return seen.digest([run.id, sum(event.type == "run_resumed" for event in run.events)])
 
 
 def _picks(state: RunState, label: str) -> list[Offer]:
-    """For a unit, each candidate that it could take instead; for a candidate, that one. `label` is theirs."""
+    """A unit offers each candidate that it could take instead. A candidate offers itself."""
     task = state.plan.unit(label).task_label
     record, contest = state.units[task], state.units[task].contest
     if not contest or record.halt or record.phase in WITH_AGENT or _has_landed(state, task):

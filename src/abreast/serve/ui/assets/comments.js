@@ -7,8 +7,10 @@ import { keep, kept } from "./storage.js";
 const main = document.querySelector("main");
 const recipients = () => [...main.querySelectorAll("#recipients [data-unit]")];
 const formFor = (unit) => recipients().find((each) => each.dataset.unit === unit)?.querySelector("template");
-const canComment = () => recipients().length > 0 && !/[?&](old|new)=/.test(location.search);
+// Not where two candidates are compared: the old side is then not the unit's.
+const canComment = () => recipients().length > 0 && !/[?&]old=/.test(location.search);
 const counted = (number) => `${number} comment${number === 1 ? "" : "s"}`;
+// Given by `start`.
 let run, openForm;
 
 // Text only ever becomes a text node. A live update leaves alone what is `data-kept`.
@@ -51,11 +53,12 @@ function card(comment, ...more) {
     forget(comment);
   });
   const heading = make("p", {}, make("span", { className: "quiet" }, place), ...more, remove);
-  const element = make("div", { className: "remark" }, heading, text);
+  const element = make("div", { className: "comment" }, heading, text);
   element.dataset.comment = comment.id;
   return element;
 }
 
+// Moves the focus out of a card: to its line, or to the rest of its form.
 function leave(element) {
   const row = rowOf(stored().find(({ id }) => id === element.dataset.comment));
   if (element.closest("dialog")) element.closest("form").querySelector("textarea[name], [data-closes]").focus();
@@ -65,7 +68,7 @@ function leave(element) {
 function cardAtLine(comment) {
   const units = recipients().map(({ dataset }) => new Option(dataset.unit, dataset.unit));
   const choice = make("select", {}, ...units);
-  choice.onchange = () => address(comment.id, choice.value);
+  choice.onchange = () => assign(comment.id, choice.value);
   const element = card(comment, units.length > 1 ? make("label", {}, "For ", choice) : "");
   element.onkeydown = ({ key, ctrlKey, metaKey }) => {
     if (key !== "Escape" && !(key === "Enter" && (ctrlKey || metaKey))) return;
@@ -75,8 +78,9 @@ function cardAtLine(comment) {
   return element;
 }
 
-const address = (id, unit) => amend(id, { unit, seen: formFor(unit)?.dataset.seen });
+const assign = (id, unit) => amend(id, { unit, seen: formFor(unit)?.dataset.seen });
 
+// Adds the comments for `unit` to a form that has just been opened.
 export function fill(form, unit) {
   const unsent = form.querySelector(".unsent");
   if (unsent && written().length) unsent.textContent = `You have ${counted(written().length)} not yet sent.`;
@@ -84,7 +88,7 @@ export function fill(form, unit) {
     const isOld = form.dataset.seen && comment.seen !== form.dataset.seen;
     const element = card(comment, isOld ? make("span", { className: "tag outdated" }, "written on an earlier version") : "");
     element.firstChild.after(make("code", {}, comment.code));
-    form.querySelector(".remarks")?.append(element);
+    form.querySelector(".comments")?.append(element);
   }
 }
 
@@ -107,24 +111,33 @@ const tray = make("aside", { className: "tray", ariaLabel: "Your comments" });
 
 function show() {
   const all = stored();
+  updateCards(all);
+  if (canComment()) {
+    all.filter(rowOf).forEach(placeCard);
+    for (const file of main.querySelectorAll(".diff:has(.row):not(:has(.comment-button))")) {
+      file.querySelector(".tools").append(button("Comment", () => pointInto(file), "act comment-button"));
+    }
+  }
+  showTray();
+}
+
+function updateCards(all) {
   for (const element of document.querySelectorAll("[data-comment]")) {
     const comment = all.find(({ id }) => id === element.dataset.comment);
     const text = element.querySelector("textarea");
     if (!comment || (main.contains(element) && !rowOf(comment))) element.remove();
     else if (text.value !== comment.text) text.value = comment.text;
   }
-  for (const comment of canComment() ? all.filter(rowOf) : []) {
-    const line = rowOf(comment).closest(".row-pair") ?? rowOf(comment);
-    const element = main.querySelector(`[data-comment="${comment.id}"]`) ?? cardAtLine(comment);
-    let before = element.previousElementSibling;
-    while (before?.matches(".remark")) before = before.previousElementSibling;
-    if (before !== line) line.after(element);
-    for (const choice of element.querySelectorAll("select")) choice.value = comment.unit;
-  }
-  for (const file of canComment() ? main.querySelectorAll(".diff:has(.row):not(:has(.pointing))") : []) {
-    file.querySelector(".tools").append(button("Comment", () => pointInto(file), "act pointing"));
-  }
-  showTray();
+}
+
+// A card that is under its line already is not moved, as that would take the focus from it.
+function placeCard(comment) {
+  const line = rowOf(comment).closest(".row-pair") ?? rowOf(comment);
+  const element = main.querySelector(`[data-comment="${comment.id}"]`) ?? cardAtLine(comment);
+  let before = element.previousElementSibling;
+  while (before?.matches(".comment")) before = before.previousElementSibling;
+  if (before !== line) line.after(element);
+  for (const choice of element.querySelectorAll("select")) choice.value = comment.unit;
 }
 
 function showTray() {
@@ -137,9 +150,9 @@ function showTray() {
   });
   if (tray.dataset.shows === String(texts)) return;
   tray.dataset.shows = texts;
-  const opening = (unit) => () => openForm(formFor(unit) ?? document.getElementById("held"), unit);
+  const opening = (unit) => () => openForm(formFor(unit) ?? document.getElementById("unsendable"), unit);
   const hint = make("p", { className: "quiet" }, "To comment on a line, click its number or press c.");
-  tray.replaceChildren(...(texts.length ? texts.map(([unit, text]) => button(text, opening(unit), "act first")) : [hint]));
+  tray.replaceChildren(...(texts.length ? texts.map(([unit, text]) => button(text, opening(unit), "act primary")) : [hint]));
 }
 
 async function begin(row) {
@@ -163,7 +176,7 @@ async function begin(row) {
   main.querySelector(`[data-comment="${comment.id}"] textarea`).focus();
   if (recipients().length < 2) return;
   const author = await call("author", { ...comment, run: run(), repo: file.dataset.repo });
-  if (formFor(author.unit) !== undefined) address(comment.id, author.unit);
+  if (formFor(author.unit) !== undefined) assign(comment.id, author.unit);
 }
 
 // One button stands at the line under the mouse. With the focus on it, the arrow keys move it.

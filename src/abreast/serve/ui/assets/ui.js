@@ -19,8 +19,8 @@ const workOpened = ({ dataset }) => `opened ${run()} ${dataset.label}`;
 
 function noteOpenedDiff() {
   const diff = document.getElementById("recipients");
-  const readsOn = /[?&](page|file)=/.test(location.search);
-  if (diff && !readsOn) keep(workOpened(diff), diff.dataset.work);
+  const isLaterPage = /[?&](page|file)=/.test(location.search);
+  if (diff && !isLaterPage) keep(workOpened(diff), diff.dataset.work);
 }
 
 function warnOfChangedDiff(form) {
@@ -46,7 +46,7 @@ async function open(template, unit) {
   (form.elements.text ?? form.querySelector("[data-closes]")).focus();
 }
 
-// What was typed after sending would be thrown away with the draft.
+// Nothing can be typed meanwhile, since it would be thrown away with the draft.
 function setBusy(form, isBusy) {
   form.ariaBusy = isBusy ? "true" : null;
   for (const text of form.querySelectorAll("textarea")) text.readOnly = isBusy;
@@ -55,7 +55,7 @@ function setBusy(form, isBusy) {
 async function send(form) {
   if (form.ariaBusy) return;
   const [fields, refusal] = [new FormData(form), form.querySelector(".refusal")];
-  const [text, remarks] = [form.elements.text?.value ?? "", comments.shownIn(form)];
+  const [text, sent] = [form.elements.text?.value ?? "", comments.shownIn(form)];
   setBusy(form, true);
   refusal.textContent = "";
   const answer = await call("act", {
@@ -65,7 +65,7 @@ async function send(form) {
     repo: fields.get("repo") ?? "",
     into: fields.get("into") ?? "",
     flags: fields.getAll("flags"),
-    remarks,
+    comments: sent,
   });
   setBusy(form, false);
   if (answer.refusal) {
@@ -76,7 +76,7 @@ async function send(form) {
   }
   // The person may have written on meanwhile, behind the closed form or in another tab.
   if (kept(draftOf(form), "") === text) keep(draftOf(form), null);
-  comments.forgetSent(remarks);
+  comments.forgetSent(sent);
   sessionStorage.setItem("abreast-said", answer.said);
   location.reload();
 }
