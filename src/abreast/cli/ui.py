@@ -21,8 +21,8 @@ from abreast.errors import InvalidInput
 def command(run: str | None, port: int, no_open: bool) -> None:
     """Review and decide in the browser.
 
-    This is the dashboard with buttons. They work in the one browser in which you type the code that this
-    prints. What you set going goes on after you close it.
+    This is the dashboard with buttons. It prints a code: type that in your browser to make them work.
+    Closing it stops nothing that you have started.
 
     \b
     Example:
