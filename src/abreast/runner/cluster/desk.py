@@ -10,6 +10,7 @@ from abreast.agents.result import Progress
 from abreast.bus.worktree import Reported
 from abreast.errors import AbreastError
 from abreast.git.command import git_folder
+from abreast.process.supervisor import KEPT_BYTES
 from abreast.runner.cluster import packs, parcels
 from abreast.runner.cluster.sending import Source
 from abreast.runner.cluster.wire import Order
@@ -83,6 +84,8 @@ class Desk:
             ) as file:
                 file.seek(offset)
                 file.write(data)
+                if offset == KEPT_BYTES:  # The worker sends the rest anew once it has cut the log.
+                    file.truncate()
         self._progress = progress
 
     def bus(

@@ -26,7 +26,7 @@ def problems(plan: Plan) -> list[str]:
     try:
         workers = survey(plan.workers, question_for(plan))
     except AbreastError as error:
-        return [error.message]
+        return [f"{error.message} To work on this machine instead, add `--workers none`."]
     lacking = (why_none(workers, needs) for needs in _all_needs(plan))
     return [f"The cluster at {plan.workers} {why}" for why in dict.fromkeys(lacking) if why]
 

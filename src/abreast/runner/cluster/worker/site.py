@@ -13,6 +13,8 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from abreast.agents.result import Progress
+from abreast.process.output import Bookmark
+from abreast.process.supervisor import KEPT_BYTES
 from abreast.runner.attempt.local import LocalExecutor
 from abreast.runner.cluster.wire import CHUNK_BYTES, Lost, Order
 from abreast.runner.cluster.worker.folders import Slot, root
@@ -37,7 +39,7 @@ class Site(ExitStack):
         self.on_work: Callable[[ev.Event], bool] = lambda _: False
         """Returns whether it has taken the event."""
         self.relay = self.enter_context(Relay(line))
-        self._sent: dict[Path, int] = {}
+        self._sent: dict[Path, Bookmark] = {}
         self._shown = self.progress
         info = self._info(order)
         isolation = Isolation(info, self, self.relay.environment)
@@ -110,9 +112,12 @@ class Site(ExitStack):
         # An agent can write beside its log, and so put a link or a pipe in its place.
         with suppress(OSError), open(os.open(log, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                offset = file.seek(self._sent.get(log, 0))
-                if (data := file.read(CHUNK_BYTES)) or log not in self._sent:
-                    self._sent[log] = offset + len(data)
+                is_new, sent = log not in self._sent, self._sent.setdefault(log, Bookmark())
+                if sent.follow_cuts(file):
+                    sent.offset = min(sent.offset, KEPT_BYTES)
+                offset = file.seek(sent.offset)
+                if (data := file.read(CHUNK_BYTES)) or is_new:
+                    sent.offset += len(data)
                     return str(log.relative_to(self.slot.files)), offset, data
         return None
 
