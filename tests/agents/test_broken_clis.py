@@ -169,7 +169,7 @@ def test_a_crash_outranks_a_result_and_names_the_error_not_the_stack(play):
 
 def test_memory_stays_flat_whatever_is_printed(play):
     message = {"type": "assistant", "message": {"id": "m", "content": [{"type": "text", "text": "x" * 4000}]}}
-    flood = f"head -c 60000000 /dev/zero; echo; yes '{json.dumps(message)}' | head -n 5000\n"
+    flood = f"head -c 40000000 /dev/zero; echo; yes '{json.dumps(message)}' | head -n 5000\n"
     play("claude", "true")
     tracemalloc.start()
     try:
@@ -180,6 +180,12 @@ def test_memory_stays_flat_whatever_is_printed(play):
 
     assert outcome.result == Result(**DONE)
     assert peak < 3_000_000
+
+
+@pytest.mark.full
+def test_a_result_is_found_in_a_log_that_was_cut_after_much_of_it_was_read(play):
+    flood = f"for n in 1 2; do yes {'x' * 4000} | head -n 9000; sleep 2; done\n"
+    assert play("claude", flood + prints(CLAUDE_DONE)).result == Result(**DONE)
 
 
 def test_an_endless_flood_does_not_hold_off_the_timeout(play):

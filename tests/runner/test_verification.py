@@ -116,7 +116,8 @@ def test_the_runner_survives_more_output_than_it_may_have_memory(project, full):
     log = max(project.repo.glob(".git/abreast/runs/*/checks/*.log"), key=lambda path: path.stat().st_size)
     written = log.stat().st_size
     log.unlink()
-    assert (json.loads(done.stdout)["units"][0]["reason"], written) == ("gate", size)
+    assert json.loads(done.stdout)["units"][0]["reason"] == "gate"
+    assert 8 * 2**20 <= written <= 64 * 2**20
 
 
 def test_a_gate_that_rewrites_files_is_reported_and_helps_no_later_gate(project):

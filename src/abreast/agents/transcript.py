@@ -26,6 +26,7 @@ from abreast.agents.events import (
 )
 from abreast.agents.protocol import Task
 from abreast.agents.result import Progress, Usage
+from abreast.process.output import Bookmark
 from abreast.text import one_line, plain
 
 LINE_LIMIT = 8 * 1024 * 1024
@@ -36,9 +37,9 @@ _LOOKS_LIKE_ERROR = re.compile(r"(?i)error|unknown|fatal|invalid|cannot")
 class Transcript:
     def __init__(self, adapter: Adapter, task: Task):
         self._adapter, self._task, self._log = adapter, task, task.log
-        self._position = 0
+        self._read = Bookmark()
         self._scanned = 0
-        """Bytes after `_position` that are known to hold no line end."""
+        """Bytes after `_read` that are known to hold no line end."""
         self._requests: dict[str, Usage] = {}
         self._guarded: deque[str] = deque(maxlen=1000)
         self._edits: deque[tuple[str | None, str]] = deque(maxlen=_KEPT)
@@ -80,19 +81,21 @@ class Transcript:
             return
         with suppress(OSError), self._log.open("rb") as file:
             self._written_at = self._log.stat().st_mtime
-            file.seek(self._position + self._scanned)
+            if self._read.follow_cuts(file):
+                self._scanned = 0
+            file.seek(self._read.offset + self._scanned)
             while not enough():
                 piece = file.readline(1 << 16)
                 self._scanned += len(piece)
                 if piece.endswith(b"\n") or (ended and not piece and self._scanned):
                     if self._scanned <= LINE_LIMIT:
                         if self._scanned > len(piece):
-                            file.seek(self._position)
+                            file.seek(self._read.offset)
                             piece = file.read(self._scanned)
                         self._take_line(piece.decode(errors="replace"))
                     else:
                         self.non_json_line = "a line of output longer than 8 MiB was skipped"
-                    self._position, self._scanned = self._position + self._scanned, 0
+                    self._read.offset, self._scanned = self._read.offset + self._scanned, 0
                 elif not piece:
                     return
 

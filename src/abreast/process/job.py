@@ -95,11 +95,15 @@ def _supervised(job: Job) -> Iterator[BinaryIO]:
 def _start_supervisor(log: Path) -> tuple[int, int]:
     """Our ends of its stdin and its stdout."""
     log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(log, "wb", opener=lambda path, flags: os.open(path, flags | os.O_APPEND, 0o600)) as file:
+    with (
+        open(log, "wb", opener=lambda path, flags: os.open(path, flags | os.O_APPEND, 0o600)) as file,
+        open(log, "r+b", buffering=0) as to_cut,
+    ):
+        inherited = [file.fileno(), to_cut.fileno(), *flock.INHERITED.get()]
         # A second time, in case someone has killed the launcher since the last job.
         for _ in range(2):
             (stdin, orders), (news, stdout) = os.pipe(), os.pipe()
-            has_started = launcher.fork_supervisor([stdin, stdout, file.fileno(), *flock.INHERITED.get()])
+            has_started = launcher.fork_supervisor([stdin, stdout, *inherited])
             for descriptor in (stdin, stdout) if has_started else (stdin, stdout, orders, news):
                 os.close(descriptor)
             if has_started:

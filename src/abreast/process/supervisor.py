@@ -28,6 +28,41 @@ ALL_ENDED = b"."
 _GRACE_SECONDS = 2
 _PR_SET_CHILD_SUBREAPER = 36
 _MOST_DESCRIPTORS = 64
+LOG_BYTES = 64 * 2**20
+KEPT_BYTES = 4 * 2**20
+"""Of a log's start, and of its end, when it is cut."""
+GAP = b"\n[abreast left out %d bytes here]\n"
+
+
+class LogCap:
+    """Cuts the middle out of a log that is too long, while its writers go on appending.
+
+    A pipe would cap it exactly, but Node drops what it has not yet written to a pipe when it exits.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._log, self._size, self._left_out, self._gap = descriptor, 0, 0, b""
+
+    def enforce(self) -> float:
+        """Returns how many seconds the next look can wait."""
+        before, self._size = self._size, os.fstat(self._log).st_size
+        pause = 0.005 if self._size - before > LOG_BYTES // 256 else 0.05
+        if self._size > LOG_BYTES:
+            try:
+                self._cut()
+            except OSError:  # On a full disk. The job must still be watched.
+                return 0.05
+        return pause
+
+    def _cut(self) -> None:
+        start = self._size - KEPT_BYTES
+        self._left_out += start - KEPT_BYTES - len(self._gap)
+        self._gap = GAP % self._left_out
+        # With room for what has come since, and then cut at once, as all that comes in between is lost.
+        end = os.pread(self._log, 4 * KEPT_BYTES, start)
+        self._size = KEPT_BYTES + len(self._gap) + len(end)
+        os.ftruncate(self._log, self._size)
+        os.pwrite(self._log, self._gap + end, KEPT_BYTES)
 
 
 def marked(mark: str, variable: str = MARK) -> list[psutil.Process]:
@@ -91,12 +126,12 @@ def _reap(codes: dict[int, int]) -> bool:
     return True
 
 
-def _wait(pid: int, wakeups: int) -> int | None:
+def _wait(pid: int, wakeups: int, cap: LogCap) -> int | None:
     """The command's exit code, or None when it is to be stopped."""
     codes: dict[int, int] = {}
     while _reap(codes) and pid not in codes:
-        ready = select.select([0, wakeups], [], [])[0]
-        if 0 in ready or signal.SIGTERM in os.read(wakeups, 1024):
+        ready = select.select([0, wakeups], [], [], cap.enforce())[0]
+        if 0 in ready or (ready and signal.SIGTERM in os.read(wakeups, 1024)):
             _reap(codes)
             break
     return codes.get(pid)
@@ -121,7 +156,7 @@ def _start(argv: list[str], env: dict[str, str], folder: str, stdin: str) -> int
         os._exit(127)
 
 
-def _supervise(adopt_orphans: Callable[[], bool]) -> None:
+def _supervise(adopt_orphans: Callable[[], bool], cap: LogCap) -> None:
     with open(0, "rb", closefd=False) as orders:
         argv, env, folder, stdin, receipt, import_path = marshal.load(orders)
     adopts = adopt_orphans()
@@ -132,7 +167,7 @@ def _supervise(adopt_orphans: Callable[[], bool]) -> None:
         signal.signal(number, lambda *_: None)
 
     pid = _start(argv, env, folder, stdin)
-    code = _wait(pid, wakeups)
+    code = _wait(pid, wakeups, cap)
     if _reap({}) or not adopts:
         sys.path += [entry for entry in import_path if os.path.isabs(entry)]
         import psutil
@@ -142,6 +177,7 @@ def _supervise(adopt_orphans: Callable[[], bool]) -> None:
         def find() -> list[psutil.Process]:
             nonlocal session_lives
             _reap({})
+            cap.enforce()
             # macOS hides the environment of its own shells, and with it our mark.
             members = _in_session(pid) if session_lives else []
             children = psutil.Process().children(recursive=True)
@@ -149,21 +185,22 @@ def _supervise(adopt_orphans: Callable[[], bool]) -> None:
             return children + members + ([] if adopts else marked(env[MARK]))
 
         end_all(find)
+    cap.enforce()
     if code is not None:
         with open(receipt, "w") as file:
             file.write(str(code))
 
 
 def _become_supervisor(descriptors: list[int], adopt_orphans: Callable[[], bool]) -> None:
-    """The descriptors are its stdin, stdout and stderr, and then locks to hold for as long as it lives."""
+    """The descriptors are its stdin, stdout and stderr, the log again to cut it, and locks to hold."""
     try:
         os.setsid()
         for target, descriptor in enumerate(descriptors[:3]):
             os.dup2(descriptor, target)
             os.close(descriptor)
-        for lock in descriptors[3:]:
-            os.set_inheritable(lock, False)
-        _supervise(adopt_orphans)
+        for descriptor in descriptors[3:]:
+            os.set_inheritable(descriptor, False)
+        _supervise(adopt_orphans, LogCap(descriptors[3]))
         os.write(1, ALL_ENDED)
     except Exception as error:
         print(f"the supervisor failed: {error!r}", file=sys.stderr, flush=True)

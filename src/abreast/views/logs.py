@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 from msgspec import Struct
 
 from abreast import agents
+from abreast.process.output import Bookmark
 from abreast.runner.state.records import SETTLED, RunState
 from abreast.text import one_line, plain
 
@@ -99,17 +100,19 @@ class Reader:
     def __init__(self, *, raw: bool, last_lines: int | None) -> None:
         self._raw = raw
         self._last_lines = last_lines
-        self._offsets: dict[str, int] = {}
+        self._bookmarks: dict[str, Bookmark] = {}
 
     def news(self, logs: list[Log], *, final: bool = True) -> Iterator[tuple[Log, str]]:
         """Unless `final`, a line that is still being written waits for the next call."""
         for log in logs:
             with suppress(FileNotFoundError), open(log.path, "rb") as file:
-                if log.path not in self._offsets:
-                    self._offsets[log.path] = _start_of_last(file, self._last_lines)
-                file.seek(self._offsets[log.path])
+                is_new = log.path not in self._bookmarks
+                (read := self._bookmarks.setdefault(log.path, Bookmark())).follow_cuts(file)
+                if is_new:
+                    read.offset = _start_of_last(file, self._last_lines)
+                file.seek(read.offset)
                 while pieces := _next_lines(file, final):
-                    self._offsets[log.path] += sum(map(len, pieces))
+                    read.offset += sum(map(len, pieces))
                     lines = (_readable(log, piece.removesuffix(b"\n"), self._raw) for piece in pieces)
                     if text := "".join(f"{line}\n" for line in lines if line is not None):
                         yield log, text
