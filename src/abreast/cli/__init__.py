@@ -101,5 +101,9 @@ def main() -> None:
     except AbreastError as error:
         click.echo(f"abreast: {plain(error.message)}", err=True)
         sys.exit(error.exit_code)
-    except OSError as error:
-        sys.exit(f"abreast: {plain(str(error))}")
+    except (OSError, RuntimeError) as error:
+        from abreast import shortage
+
+        if not (isinstance(error, OSError) or shortage.is_lack_of_threads(error)):
+            raise
+        sys.exit(f"abreast: {plain(shortage.explained(error))}")

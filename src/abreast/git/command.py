@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from abreast import flock
+from abreast import flock, shortage
 from abreast.errors import AbreastError, InvalidInput
 from abreast.text import one_line
 
@@ -122,7 +122,9 @@ def run_git(
         return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
     if not hooks:
-        return run(subprocess.PIPE, flock.INHERITED.get())
+        if (done := run(subprocess.PIPE, flock.INHERITED.get())).returncode:
+            shortage.require_processes(os.fsdecode(done.stderr[-2_000:]))  # That is no answer.
+        return done
     # A hook may leave a daemon behind, which would keep those locks and that pipe open for ever.
     with TemporaryFile() as errors:
         done = run(errors.fileno(), ())

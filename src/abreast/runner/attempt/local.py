@@ -2,16 +2,17 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from abreast import agents, process
 from abreast.agents.protocol import Task
 from abreast.agents.result import Outcome
-from abreast.git.command import git
+from abreast.git.command import GitError, git
 from abreast.git.private_folder import private_git_folder
 from abreast.runner.attempt.workspace import Workspace
 from abreast.runner.checks.in_place import InPlace
@@ -27,10 +28,11 @@ from abreast.runner.execution.executor import (
     SaveResult,
     Stopped,
 )
-from abreast.runner.execution.host import Host, port_block, require_room
+from abreast.runner.execution.host import Host, port_block, require_resources
 from abreast.runner.state.events import Saved
 from abreast.runner.state.records import Failure, first_names
 
+_T = TypeVar("_T")
 _FIXING = ("fix", "conflict", "revise", "refuted")
 
 
@@ -69,7 +71,7 @@ class LocalExecutor:
         if task.wrapper:
             host.isolation.report_refusals(unit.label, task.log, task.folder if outcome.failure else None)
         if outcome.failure == "agent_error":
-            require_room(task.folder, scratch)
+            require_resources(task.folder, task.log)
         return AttemptResult(number, outcome)
 
     def try_setup(self, spec: AttemptSpec) -> Failure | None:
@@ -125,12 +127,12 @@ class LocalExecutor:
 
     def verify(self, spec: GateSpec) -> CommandResult:
         if spec.commit:
-            return self._room(spec.repo, spec.lane).run_gate(spec)
+            return self._in_room(spec, CleanRoom.run_gate)
         with port_block() as port:
             return self._host.run(spec.gate, spec.repo, Path(spec.repo), port, spec.timeout)
 
     def regenerate(self, spec: GateSpec) -> str | CommandResult:
-        return self._room(spec.repo, spec.lane).regenerate(spec)
+        return self._in_room(spec, CleanRoom.regenerate)
 
     def update(self, info: RunInfo) -> None:
         self._host.info = info
@@ -144,6 +146,19 @@ class LocalExecutor:
 
     def _room(self, repo: str, lane: int) -> CleanRoom:
         return self._rooms.setdefault((repo, lane), CleanRoom(self._host, repo, lane))
+
+    def _in_room(self, spec: GateSpec, work: Callable[[CleanRoom, GateSpec], _T]) -> _T:
+        """What comes of a worktree that was deleted says nothing. If that happens again, the work does it."""
+        if not (room := self._room(spec.repo, spec.lane)).is_deleted:
+            try:
+                result = work(room, spec)
+                if not room.is_deleted:
+                    return result
+            except (GitError, OSError):
+                if not room.is_deleted:
+                    raise
+        self._rooms.pop((spec.repo, spec.lane)).close()
+        return work(self._room(spec.repo, spec.lane), spec)
 
     def _in_place(self, spec: AttemptSpec) -> InPlace:
         return InPlace(self._host.plan, spec.unit, self._host.folder("units", spec.unit.label))

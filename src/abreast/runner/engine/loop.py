@@ -8,6 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 
+from abreast import shortage
 from abreast.errors import AbreastError, StoreUnavailable
 from abreast.runner.engine import checkout_watch, judge, merge_queue, recovery, requests, units
 from abreast.runner.engine.bus_link import BusLink
@@ -38,7 +39,9 @@ def drive(run: OwnedRun, *, wait: bool = False) -> None:
                 judge.judge(run)
         run.record(*(ev.Warned(sentence) for install in installs for sentence in install.repointed()))
         recovery.end(run)
-    except (OSError, StoreUnavailable) as error:
+    except (OSError, StoreUnavailable, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not shortage.is_lack_of_threads(error):
+            raise
         failure = (
             f"The run can't continue: {cause_of(error)} The units' work is in their worktrees and on the"
             f" branches abreast/{run.id}-*. Fix that, then run `abreast resume`."
@@ -208,8 +211,9 @@ class _Loop:
                 self._run.ledger.changed.set()
 
         # The context carries the locks that the run's child processes inherit.
-        self._busy[key] = threading.Thread(target=copy_context().run, args=[guarded], name=key)
-        self._busy[key].start()
+        thread = threading.Thread(target=copy_context().run, args=[guarded], name=key)
+        thread.start()
+        self._busy[key] = thread
 
     def _block_repo(self, repo: str, error: Exception) -> None:
         why = f"{cause_of(error)} The units' work is on the branches abreast/{self._run.id}-*."

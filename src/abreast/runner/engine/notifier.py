@@ -78,8 +78,9 @@ class Notifier:
         return {(b.unit, b.reason, b.why, b.unit and len(state.units[b.unit].attempts)): b for b in found}
 
     def _send(self, notice: Notice) -> None:
-        self._threads.append(threading.Thread(target=self._deliver, args=[notice], name="notify"))
-        self._threads[-1].start()
+        thread = threading.Thread(target=self._deliver, args=[notice], name="notify")
+        thread.start()
+        self._threads.append(thread)
 
     def _deliver(self, notice: Notice) -> None:
         try:

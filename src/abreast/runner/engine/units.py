@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from abreast import templates
+from abreast import shortage, templates
 from abreast.agents.result import Outcome, Progress, Result, Usage
 from abreast.errors import AbreastError, StoreUnavailable
 from abreast.git import trees
@@ -58,7 +58,8 @@ def block_on_fault(run: OwnedRun, label: str, error: Exception) -> None:
 
 
 def cause_of(error: Exception) -> str:
-    return (error.message if isinstance(error, AbreastError) else str(error)).rstrip(".") + "."
+    cause = error.message if isinstance(error, AbreastError) else shortage.explained(error)
+    return cause.rstrip(".") + "."
 
 
 def _advance(run: OwnedRun, bus: BusLink, label: str) -> None:

@@ -44,6 +44,8 @@ class CleanRoom(ExitStack):
         self.path: Path | None = None
         self._host, self._repo, self._settings = host, repo, host.plan.settings(repo)
         self._lane = lane
+        self._folder: int | None = None
+        """Kept open, so that no later folder at that path can be taken for it."""
         self._built: tuple[str | None, tuple[Command, ...], tuple[str, ...]] | None = None
         self._rewritten_by_build: file_hashes.Hashes = {}
         self._has_run: set[Command] = set()
@@ -70,6 +72,13 @@ class CleanRoom(ExitStack):
         """The checkout's ignored paths that commands make here too. The sandbox shows ours instead."""
         self._needs_checkouts: dict[str, bool] = {}
         """By command, whether on the base it needs the checkout's after all, as to copy `.env`."""
+
+    @property
+    def is_deleted(self) -> bool:
+        """As by someone who tidies up."""
+        if not self.path or self._folder is None:
+            return False
+        return not (self.path.exists() and os.path.samestat(self.path.stat(), os.fstat(self._folder)))
 
     def run_gate(self, spec: GateSpec) -> CommandResult:
         """It runs again if it may have read the checkout's old output in place of the candidate's."""
@@ -216,6 +225,7 @@ class CleanRoom(ExitStack):
             if submodules.own_settings(repo, self.path, last) != settings:
                 worktrees.remove(repo, self.path)
                 self.path.mkdir()
+                self._hold_folder(self.path)
                 worktrees.create(repo, self.path, commit, may_push=True)
                 kept, self._install, self._kept = [], None, None
         self._submodules = None
@@ -224,6 +234,7 @@ class CleanRoom(ExitStack):
             self.path = self.enter_context(
                 self._host.scratch_worktree(self._repo, "verify", commit, may_push=True)
             )
+            self._hold_folder(self.path)
         else:
             worktrees.start_over(repo, self.path, commit, may_push=True)
             excludes = [f"--exclude={rule}" for pattern in self._cache for rule in _ignore_rules(pattern)]
@@ -247,6 +258,10 @@ class CleanRoom(ExitStack):
             copied := [path for path in self._copies if ignored.is_dependencies(self.path / path)]
         ):
             self._kept = reuse.Kept(self.path, copied)
+
+    def _hold_folder(self, path: Path) -> None:
+        self._folder = os.open(path, os.O_RDONLY)
+        self.callback(os.close, self._folder)
 
     @property
     def _git_env(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from abreast import editable, flock, process
+from abreast import editable, flock, process, shortage
 from abreast.checkout import own_output
 from abreast.errors import AbreastError
 from abreast.git import worktrees
@@ -85,7 +85,7 @@ class Host:
         verified: UnderTest | None = None,
         lane: int = 0,
     ) -> CommandResult:
-        """Raises Stopped if the run is, and OSError if the step failed on a full disk."""
+        """Raises Stopped if the run is, and OSError if the step failed for want of space or processes."""
         report = folder / step.junit if step.junit else None
         # A report that was committed, or is left from another run, must not be believed.
         for stale in junit.files(report, folder) if report else ():
@@ -100,7 +100,7 @@ class Host:
         if ended.code and job.wrapper:
             self.isolation.report_refusals(f"`{one_line(step.command, 80)}`", log, folder)
         if ended.code:
-            require_room(folder, log.parent)
+            require_resources(folder, log)
         tests = unreadable = None
         if report:
             try:
@@ -131,6 +131,13 @@ def remove_scratch(sink: Sink, repo: str, path: str) -> None:
     worktrees.delete_folder(view_folder(Path(path)))
     worktrees.remove(Path(repo), Path(path))
     sink.record(ScratchWorktree(repo, path, exists=False))
+
+
+def require_resources(folder: Path, log: Path) -> None:
+    """After a command has failed: raises OSError if the machine is the cause."""
+    require_room(folder, log.parent)
+    if log.is_file():  # An agent may have put something else there.
+        shortage.require_processes(process.tail(log))
 
 
 def require_room(*folders: Path) -> None:
