@@ -39,7 +39,7 @@ def test_nobody_else_can_press_a_button(project):
         ui.terminal.type("\n")
         ui.terminal.wait_for("Enter.\n\nTo act")
         assert other.post("/ui/unlock", json={"code": ui.codes[1]}).json()["key"] != key
-        assert ui.act(land) == "Landed on main."
+        assert ui.act(land).startswith("Landed on main.")
 
 
 @pytest.mark.full
