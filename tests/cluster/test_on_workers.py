@@ -194,3 +194,21 @@ def test_snapshots_leave_the_agent_alone_and_a_second_run_sends_only_what_is_new
     project.commit({"file0": "changed\n"})
     project.run(command("more", "true"), workers=cluster.address)
     assert len(set(store.glob("*/*")) - before) == 3  # A commit, a tree and a file.
+
+
+def test_a_snapshot_from_the_middle_of_a_git_step_does_not_become_the_units_work(project, cluster):
+    cluster.start_workers("far")
+    project.commit({"work": "old\n"})
+    script = "echo new > work; await stash; git stash -q; await pop; git stash pop -q"
+    runner = project.start("run", project.plan(unit("work", script), workers=cluster.address))
+
+    def aside():
+        return project.git("branch", "--list", "*+snapshot-1")
+
+    wait_until(lambda: "+new" in abreast(project.repo, "diff", "work").stdout)
+    (project.notes / "stash").touch()
+    wait_until(aside)
+    assert "+new" in abreast(project.repo, "diff", "work").stdout
+    (project.notes / "pop").touch()
+
+    assert (project.read(project.finish(runner).branch, "work"), aside()) == ("new", "")
