@@ -66,7 +66,10 @@ def disclosed_state(state: RunState) -> RunState:
     if plan.hidden_gates or plan.hidden_files:
         # These are free text, in which any command may be quoted.
         run = replace(run, warnings=(), why_no_sandbox="")
-        units = {label: _without_quotes(record) for label, record in units.items()}
+        units = {
+            label: replace(r, action="", failure=_without_quotes(r.failure)) for label, r in units.items()
+        }
+        repos = {path: replace(repo, failure=_without_quotes(repo.failure)) for path, repo in repos.items()}
         plan = replace(
             disclosed_plan(plan),
             gates=_blanked(plan.gates),
@@ -80,12 +83,13 @@ def visible(gates: tuple[Gate, ...]) -> tuple[Gate, ...]:
     return tuple(gate for gate in gates if not gate.hidden)
 
 
-def _without_quotes(record: UnitRecord) -> UnitRecord:
-    """Drops the texts that may quote a hidden gate: the running command, and why its candidates failed."""
-    failure = record.failure
+def _without_quotes(failure: Failure | None) -> Failure | None:
+    """Why candidates failed may quote a hidden gate, and the system's errors may name its files."""
     if failure and failure.reason == "no_candidate":
-        failure = replace(failure, details=())
-    return replace(record, action="", failure=failure)
+        return replace(failure, details=())
+    if failure and failure.reason == "machine":
+        return replace(failure, why="something failed on the machine that ran it")
+    return failure
 
 
 def _blanked(gates: tuple[Gate, ...]) -> tuple[Gate, ...]:
