@@ -189,6 +189,26 @@ def test_no_agent_is_sent_to_a_candidate_that_is_open(project):
     assert project.roles("double.1") == ["work"]
 
 
+def test_a_pick_says_that_it_leaves_later_commits_behind(project):
+    theirs = project.run(candidates(HARD_CODED, RIGHT), gates=["true"]).units["double.2"]["branch"]
+    project.git("checkout", "-q", theirs)
+    project.commit({"double.sh": "echo mine\n"})
+    project.git("checkout", "-q", "main")
+    ended = project.abreast("pick", "double", "2")
+    assert "* 2" in project.read(ended.branch, "double.sh") and f"{theirs} has changed" in ended.warnings
+    assert project.read(theirs, "double.sh") == "echo mine"
+
+
+def test_an_error_about_a_hidden_folder_reaches_no_pull_request(project):
+    (project.root / "quokka").mkdir()
+    (project.root / "quokka/test").touch()
+    gates = [{"run": "true", "hidden": "quokka"}]
+    ended = project.run(command("a", f"rm -r {project.root}/quok*; touch a", gates=gates), sandbox="off")
+    assert "quokka" in ended.report["blockers"][0]["why"]
+    shown = abreast(project.repo, "report", "--format", "markdown").stdout
+    assert "machine" in shown and "quokka" not in shown
+
+
 def dying(project, boundary, *arguments):
     argv = [
         sys.executable,

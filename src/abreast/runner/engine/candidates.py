@@ -50,6 +50,15 @@ def _entrant(number: int, record: UnitRecord) -> Entrant:
     return Entrant(number, record.candidate.base, record.merged_work or record.candidate.base, findings)
 
 
+def left_behind(state: RunState, pick: ev.Picked) -> list[ev.Warned]:
+    """A pick takes the work that passed, so it says if someone has added to that."""
+    record = state.candidates_of(pick.label)[pick.number - 1]
+    repo, branch = Path(state.plan.unit(pick.label).repo), record.candidate.branch
+    if not branch or refs.tip(repo, branch) in (None, record.merged_work or record.candidate.work):
+        return []
+    return [ev.Warned(f"{branch} has changed since it passed. Those commits stay there, unmerged.")]
+
+
 def set_work_aside(run: OwnedRun, label: str) -> None:
     """The unit's branch is about to hold another candidate's work. What only it has gets a new name."""
     run.executor.clear(run.spec(label))

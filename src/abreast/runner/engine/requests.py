@@ -87,6 +87,7 @@ def apply(
             events = [*_prepared_rewinds(run, labels), *(ev.Halted(label, "drop") for label in labels)]
         case ev.Picked() if taken_out(before, request):
             events = [*_prepared_rewinds(run, [request.label]), request]
+            events += candidates.left_behind(before, request)
             candidates.set_work_aside(run, request.label)
         case ev.Halted(halt="open") | ev.Revised():
             if before.units[request.label].phase == "done" and not before.plan.unit(request.label).in_place:
