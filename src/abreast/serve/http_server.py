@@ -9,6 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from abreast.errors import AbreastError
+from abreast.serve.connection import Connection
 from abreast.text import one_line
 
 _SHUTDOWN_SECONDS = 5
@@ -49,6 +50,7 @@ def run(
         # An access log would hold what callers search for.
         log_level="warning",
         server_header=False,
+        http=Connection,
         ws="none",
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
