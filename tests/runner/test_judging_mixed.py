@@ -121,6 +121,8 @@ def test_a_corrected_plan_keeps_the_winners_agent(project):
     [
         {"findings": ["critical: it is faked"]},
         {"findings": [{"title": "faked", "severity": "critical"}]},
+        {"issues": [{"subject": "faked", "verdict": "problem", "severity": "critical"}]},
+        {"approved": False},
         {"blocker": {"kind": "technical", "claim": "I could not read it"}},
     ],
 )

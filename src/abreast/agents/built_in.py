@@ -216,7 +216,7 @@ def _conclusion(
         return attempt.crash(who, task, ended, one_line(transcript.non_json_line))
     try:
         value = transcript.structured_result or result_parsing.find_in(transcript.last_message)
-        return Outcome(result_parsing.to_result(value or result_parsing.load_file(task.result_file)))
+        return result_parsing.to_outcome(value or result_parsing.load_file(task.result_file))
     except result_parsing.BadResult as cause:
         problem = f"the result of {adapter.title} {cause}"
     except FileNotFoundError:

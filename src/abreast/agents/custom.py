@@ -78,12 +78,12 @@ def _outcome(who: str, task: Task, ended: process.Exit) -> Outcome | None:
     crash = attempt.crash(who, task, ended, _last_line(task)) if ended.code else None
     try:
         value = result_parsing.load_file(task.result_file)
-        result = result_parsing.to_result(value)
+        said = result_parsing.to_outcome(value)
     except FileNotFoundError:
         return crash
     except result_parsing.BadResult as cause:
         return crash or attempt.error(task, f"the result of {who} {cause}")
-    outcome = crash if crash and result.status == "done" else Outcome(result)
+    outcome = crash if crash and said.result and said.result.status == "done" else said
     match value:
         case {"usage": dict(counts)}:
             spent = events.usage(counts, ("input_tokens",), ("output_tokens",), counts.get("cost_usd"))

@@ -55,6 +55,8 @@ class Outcome(Struct, frozen=True):
     detail: str = ""
     """For a failure: one line with the cause and how to fix it."""
     usage: Usage = Usage()
+    unknown_keys: tuple[str, ...] = ()
+    """Those under which the agent said something that `result` has no place for."""
     denied: tuple[str, ...] = ()
     """Edits that the agent's own permission rules refused."""
     warnings: tuple[str, ...] = ()

@@ -4,18 +4,20 @@ import json
 import os
 import re
 import stat
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from abreast.agents.result import Result
+from abreast.agents.result import Outcome, Result
 from abreast.text import one_line, plain
 
 SIZE_LIMIT = 1024 * 1024
 _TOO_LARGE = "is larger than 1 MiB"
 _OBJECT_START = re.compile(r'\{\s*"')
 _TRIES = 200
+_BESIDE_THE_RESULT = ("usage", "session", "session_lost")
 _LINES = re.compile(r"L?(\d+)(?: ?[-\u2013,] ?L?\d+)*")
 """A finding about several lines is placed at the first."""
 
@@ -71,6 +73,14 @@ def find_in(message: str) -> object | None:
             if '"status"' in message[start.start() : position]:
                 found = _not_json(error)
     raise BadResult(f"cannot be told from the more than {_TRIES} other JSON objects in the last message")
+
+
+def to_outcome(value: object) -> Outcome:
+    result = to_result(value)
+    assert isinstance(value, dict)
+    known = {*Result.__struct_fields__, *_BESIDE_THE_RESULT}
+    unknown = (key for key, said in value.items() if key not in known and said not in (None, "", [], {}))
+    return Outcome(result, unknown_keys=tuple(one_line(key, 50) for key in islice(unknown, 10)))
 
 
 def to_result(value: object) -> Result:

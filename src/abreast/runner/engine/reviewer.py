@@ -92,9 +92,12 @@ def read(outcome: Outcome, record: UnitRecord, agent: str, log: str) -> Review |
         )
     if not (result := outcome.result):
         return _unreviewed(f"its reviewer failed: {outcome.detail}", log)
-    if result.status != "done" or result.blocker:
+    if result.status != "done" or (result.blocker and result.blocker.claim.strip()):
         said = result.blocker.claim if result.blocker else result.summary
         return _unreviewed(f"its reviewer could not review it: {said}", log)
+    if outcome.unknown_keys and not result.findings:
+        keys = some([f"`{key}`" for key in outcome.unknown_keys])
+        return _unreviewed(f"its reviewer answered under {keys}, and gave no `findings`", log)
     findings, on_tests = [], ""
     for finding in result.findings:
         severity = (finding.severity or "").strip().lower()
