@@ -2,9 +2,10 @@
 
 import pytest
 
-from abreast.primitives import admin, catalog, maintenance, validation
+from abreast.primitives import admin, catalog, maintenance, validation, waiters
 from abreast.primitives.call import Call
 from support.primitives import BARRIER, BATON, GATE, LOCK, SEMAPHORE, new_key, waiting
+from support.repos import wait_until
 
 BUCKET = {"key": "api", "capacity": 3, "refill_tokens": 1, "refill_interval_seconds": 1, "ttl_seconds": 600}
 MEET = {"key": "k", "threshold": 2, "ttl_seconds": 3}
@@ -46,6 +47,25 @@ def test_waiters_are_served_in_order(lab):
         assert result(waits[place])["acquired"]
         assert not any(wait.done() for wait in waits[place + 1 :])
     assert waiting(lab.store) == 0
+
+
+def test_a_waiter_keeps_its_place_without_a_durable_write(lab, clock, monkeypatch):
+    monkeypatch.setattr(waiters, "RENEW_SECONDS", 0.01)
+    lab.result(LOCK, **take("a") | {"ttl_seconds": 600})
+    wait = lab.start_waiting(LOCK, take("b"))
+    durable, write = [], lab.store.write
+    monkeypatch.setattr(lab.store, "write", lambda: durable.append(1) or write())
+
+    def is_renewed():
+        with lab.store.read() as tx:
+            return tx.one("SELECT 1 FROM lab_waiters WHERE expires_at > ?", tx.now)
+
+    for _ in range(2):
+        clock.advance(60)
+        wait_until(is_renewed)
+    assert not durable
+    release(lab, "a")
+    assert result(wait)["acquired"]
 
 
 def test_a_newcomer_cannot_jump_the_queue_but_may_take_a_spare_permit(lab):

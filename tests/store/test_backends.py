@@ -47,6 +47,15 @@ def test_postgres_is_durable_and_bounds_a_frozen_client_whatever_its_defaults(po
         assert [tx.one(f"SHOW {name}")[0] for name in names] == ["read committed", "on", "20s"]
 
 
+def test_an_unsynced_write_makes_no_later_one_less_durable(store_location):
+    is_file, seen = "://" not in store_location, []
+    with open_store(store_location) as store:
+        for begin in (store.write_unsynced, store.write) * 2:
+            with begin() as tx:
+                seen += tx.one("PRAGMA synchronous" if is_file else "SHOW synchronous_commit")
+    assert seen == ([1, 2] if is_file else ["off", "on"]) * 2
+
+
 def test_stores_in_one_database_do_not_block_each_other(postgres):
     with open_store(postgres.new_store()) as one, open_store(postgres.new_store()) as two, one.write() as tx:
         assert (tx.next_number("n"), take(two)) == (1, 1)

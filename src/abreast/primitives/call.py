@@ -75,6 +75,9 @@ class Call:
         self._record(tx, result)
         return Outcome(result)
 
+    def keep_place(self, tx: Transaction) -> bool:
+        return waiters.renew(tx, self._id, not_none(self.place))
+
     def leave(self, tx: Transaction) -> None:
         if self.place is not None:
             waiters.leave(tx, self._id, self.place)
@@ -105,7 +108,7 @@ class Call:
 
     def _stay_in_queue(self, ctx: CallContext, result: Json) -> None:
         if ctx.waited:
-            waiters.renew(ctx.tx, self._id)
+            self.keep_place(ctx.tx)
             return
         amount = self.args.get("requested_tokens") or 1
         self.place = waiters.join(ctx.tx, self._id, self._fingerprint(), self._resource, amount)

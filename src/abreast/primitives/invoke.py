@@ -52,7 +52,7 @@ def invoke(
                 outcome = call.attempt(tx, may_wait=time.monotonic() < deadline)
             if outcome:
                 return outcome
-            _poll(store, call, min(deadline, time.monotonic() + waiters.RENEW_SECONDS), cancelled)
+            _wait_in_queue(store, call, deadline, cancelled)
     except BaseException as error:
         # If the store is down, the place in the queue expires by itself.
         if call.place is not None and not isinstance(error, StoreUnavailable):
@@ -61,14 +61,27 @@ def invoke(
         raise
 
 
-def _poll(store: Store, call: Call, until: float, cancelled: threading.Event) -> None:
-    """Poll without the write lock until the call is done waiting."""
+def _wait_in_queue(store: Store, call: Call, deadline: float, cancelled: threading.Event) -> None:
+    """Returns when the call has a reason to try again."""
+    while (until := time.monotonic() + waiters.RENEW_SECONDS) < deadline:
+        if _poll(store, call, until, cancelled):
+            return
+        # If each waiter synced the disk for this, a long queue would leave no time to hand anything over.
+        with store.write_unsynced() as tx:
+            if not call.keep_place(tx):
+                return
+    _poll(store, call, deadline, cancelled)
+
+
+def _poll(store: Store, call: Call, until: float, cancelled: threading.Event) -> bool:
+    """Poll without the write lock. Returns whether the wait ended, or was cancelled, in time."""
     backoff = _Backoff()
     while (now := time.monotonic()) < until:
         with store.read() as tx:
             is_done_waiting, ahead = call.peek(tx)
         if is_done_waiting or cancelled.wait(min(backoff.pause(ahead, now), until - now)):
-            return
+            return True
+    return False
 
 
 class _Backoff:

@@ -31,8 +31,10 @@ def join(tx: Transaction, call_id: str, fingerprint: str, queue: str, amount: in
     return waiter.place
 
 
-def renew(tx: Transaction, call_id: str) -> None:
-    tx.submit("UPDATE lab_waiters SET expires_at = ? WHERE call_id = ?", tx.now + _TTL_MS, call_id)
+def renew(tx: Transaction, call_id: str, place: int) -> bool:
+    """False if it has lost that place."""
+    sql = "UPDATE lab_waiters SET expires_at = ? WHERE call_id = ? AND place = ?"
+    return bool(tx.execute(sql, tx.now + _TTL_MS, call_id, place))
 
 
 def leave(tx: Transaction, call_id: str, place: int) -> None:

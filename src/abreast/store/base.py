@@ -74,6 +74,10 @@ class Store(ABC):
     def write(self) -> AbstractContextManager[Transaction]:
         """The only writer until the block ends. Commits durably, or rolls back if the block raises."""
 
+    def write_unsynced(self) -> AbstractContextManager[Transaction]:
+        """A write that need not wait for the disk, for a change that a power cut may take back."""
+        return self.write()
+
     @abstractmethod
     def read(self) -> AbstractContextManager[Transaction]:
         """A consistent snapshot, which neither blocks writers nor waits for them."""

@@ -24,6 +24,9 @@ class LazyStore(Store):
     def write(self) -> AbstractContextManager[Transaction]:
         return self.open().write()
 
+    def write_unsynced(self) -> AbstractContextManager[Transaction]:
+        return self.open().write_unsynced()
+
     def read(self) -> AbstractContextManager[Transaction]:
         return self.open().read()
 

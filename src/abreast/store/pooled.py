@@ -5,6 +5,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Literal
 from weakref import WeakSet
 
 from abreast.errors import StoreUnavailable
@@ -13,6 +14,7 @@ from abreast.store.base import Clock, Row, Store, Transaction
 from abreast.store.location import shown
 
 BUSY_TIMEOUT_SECONDS = 30
+Mode = Literal["read", "write", "unsynced"]
 
 
 class Connection(Transaction):
@@ -22,7 +24,7 @@ class Connection(Transaction):
     """An expression for the real time, in epoch milliseconds."""
 
     @abstractmethod
-    def begin(self, writing: bool, first_query: str) -> Row:
+    def begin(self, mode: Mode, first_query: str) -> Row:
         """Begin, and return the one row of a query without values. It runs once the write lock is held."""
 
     @abstractmethod
@@ -64,13 +66,16 @@ class PooledStore(Store):
         """False for a bug, ours or the caller's, which must not be reported as an outage."""
 
     def write(self) -> AbstractContextManager[Transaction]:
-        return self._transaction(self._writer, writing=True)
+        return self._transaction("write")
+
+    def write_unsynced(self) -> AbstractContextManager[Transaction]:
+        return self._transaction("unsynced")
 
     def read(self) -> AbstractContextManager[Transaction]:
-        return self._transaction(self._reader, writing=False)
+        return self._transaction("read")
 
     def reset_clock(self) -> None:
-        with self._transaction(self._writer, writing=True, saves_time=False) as tx:
+        with self._transaction("write", saves_time=False) as tx:
             clock.reset(tx, tx.wall_sql)
 
     def close(self) -> None:
@@ -92,9 +97,9 @@ class PooledStore(Store):
         return StoreUnavailable(f"Cannot use the store {shown(self.location)}: {reason}. {self.hint}")
 
     @contextmanager
-    def _transaction(
-        self, lock: threading.Lock, writing: bool, saves_time: bool = True
-    ) -> Iterator[Connection]:
+    def _transaction(self, mode: Mode, saves_time: bool = True) -> Iterator[Connection]:
+        writing = mode != "read"
+        lock = self._writer if writing else self._reader
         if not lock.acquire(timeout=BUSY_TIMEOUT_SECONDS):
             raise self.unavailable(f"it has been busy for {BUSY_TIMEOUT_SECONDS} seconds")
         connection = None
@@ -102,12 +107,10 @@ class PooledStore(Store):
             connection = self._take_connection()
             reading = None
             if self.clock:
-                connection.begin(writing, "SELECT 1")
+                connection.begin(mode, "SELECT 1")
                 connection.now = self.clock()
             else:
-                reading = clock.Reading._make(
-                    connection.begin(writing, clock.reading_sql(connection.wall_sql))
-                )
+                reading = clock.Reading._make(connection.begin(mode, clock.reading_sql(connection.wall_sql)))
                 connection.now = reading.now
             yield connection
             # A transaction that changed nothing should cost no write to the disk.

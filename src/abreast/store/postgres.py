@@ -9,7 +9,7 @@ Pipeline mode will not do: the server never times out a client that freezes in t
 import hashlib
 import re
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 
 import psycopg
 from psycopg.adapt import Loader, Transformer
@@ -17,7 +17,7 @@ from psycopg.adapt import Loader, Transformer
 from abreast.errors import InvalidInput
 from abreast.store import clock, postgres_url
 from abreast.store.base import Row, Value, check_text
-from abreast.store.pooled import BUSY_TIMEOUT_SECONDS, Connection, PooledStore
+from abreast.store.pooled import BUSY_TIMEOUT_SECONDS, Connection, Mode, PooledStore
 
 # Below the busy timeout, so that a frozen client loses the write lock before its waiters time out.
 _IDLE_TIMEOUT_SECONDS = 20
@@ -36,12 +36,12 @@ def _as_format(sql: str) -> bytes:
     return re.sub(r"'[^']*'|--.*|(\?)", lambda at: "%s" if at[1] else at[0], sql.replace("%", "%%")).encode()
 
 
-def _begin_statements(schema: str, writing: bool) -> list[str]:
-    if not writing:
+def _begin_statements(schema: str, mode: Mode) -> list[str]:
+    if mode == "read":
         return ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", f'SET LOCAL search_path = "{schema}"']
     settings = {
         "search_path": schema,
-        "synchronous_commit": "on",
+        "synchronous_commit": "on" if mode == "write" else "off",
         "lock_timeout": f"{BUSY_TIMEOUT_SECONDS}s",
         "idle_in_transaction_session_timeout": f"{_IDLE_TIMEOUT_SECONDS}s",
     }
@@ -62,7 +62,7 @@ class _Connection(Connection):
         self._schema = schema
         self._changed = False
         self._pending: list[bytes] = []
-        self._begin_statements = {writing: _begin_statements(schema, writing) for writing in (False, True)}
+        self._begin_statements = {mode: _begin_statements(schema, mode) for mode in get_args(Mode)}
         self._connect()
 
     def _connect(self) -> None:
@@ -132,9 +132,9 @@ class _Connection(Connection):
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = ?"
         return {name for (name,) in self.all(sql, self._schema)}
 
-    def begin(self, writing: bool, first_query: str) -> Row:
+    def begin(self, mode: Mode, first_query: str) -> Row:
         self._changed = False
-        statements = [sql.encode() for sql in (*self._begin_statements[writing], first_query)]
+        statements = [sql.encode() for sql in (*self._begin_statements[mode], first_query)]
         try:
             self._run(*statements)
         except psycopg.Error:

@@ -9,7 +9,7 @@ import apsw
 from abreast.errors import InvalidInput
 from abreast.store import clock
 from abreast.store.base import Row, Value, check_text, is_text
-from abreast.store.pooled import BUSY_TIMEOUT_SECONDS, Connection, PooledStore
+from abreast.store.pooled import BUSY_TIMEOUT_SECONDS, Connection, Mode, PooledStore
 from abreast.store.schema import require_own_schema
 
 _RETRY_SECONDS = 0.003
@@ -41,6 +41,7 @@ class _Connection(Connection):
             self.script("PRAGMA page_size=1024")
         self._switch_to_wal()
         self.script("PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON")
+        self._write_mode: Mode = "write"
         # With our small pages, this is the 4 MB of log that SQLite allows by default.
         self.script("PRAGMA wal_autocheckpoint=4000")
 
@@ -62,7 +63,11 @@ class _Connection(Connection):
     def tables(self) -> set[str]:
         return {name for (name,) in self.all("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
-    def begin(self, writing: bool, first_query: str) -> Row:
+    def begin(self, mode: Mode, first_query: str) -> Row:
+        writing = mode != "read"
+        if writing and mode != self._write_mode:
+            self._database.pragma("synchronous", "FULL" if mode == "write" else "NORMAL")
+            self._write_mode = mode
         self._cursor.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
         self._writing = writing
         self._changes_before = self._database.total_changes()
