@@ -1,4 +1,4 @@
-"""Runs on four Dask workers with two places each, all on this machine, and what their parts cost.
+"""Runs on four Dask workers with two slots each, all on this machine, and what their parts cost.
 
 Each is measured once. `--small` only shows that it runs.
 """
@@ -21,7 +21,7 @@ from support.cluster import BIN, Cluster
 from support.repos import commit, git, make_repo
 
 SMALL = "--small" in sys.argv
-PLACES = 8
+SLOTS = 8
 WRITE = 'echo done > "$ABREAST_UNIT"'
 BUS_CALLS = """
 import os, statistics, time
@@ -61,8 +61,8 @@ def run(cluster, count, work, *, megabytes=0, is_local=False):
             "units": [{"label": label, "run": work, "writes": label} for label in labels],
             "gates": [] if megabytes else "true",
             "schedule": "rolling",
-            # A unit counts as a writer until it has merged, and by then its place has been free for a while.
-            "limits": {"units": count, "writers": 2 * PLACES},
+            # A unit counts as a writer until it has merged, and by then its slot has been free for a while.
+            "limits": {"units": count, "writers": 2 * SLOTS},
             "workers": "none" if is_local else cluster.address,
         }
         (repo.parent / "plan.json").write_text(json.dumps(plan))
@@ -98,7 +98,7 @@ def show_cpu(what, more, less, divisor):
 
 
 def main(cluster):
-    run(cluster, PLACES, WRITE)  # Each worker loads abreast with its first job.
+    run(cluster, SLOTS, WRITE)  # Each worker loads abreast with its first job.
     sleep, many = (1, 20) if SMALL else (10, 200)
     ours = run(cluster, 32, f"sleep {sleep}; {WRITE}")
     show(f"32 {sleep}-second units on workers", ours.seconds, "the ideal", 4 * sleep, 1.25, ours.load)
@@ -109,8 +109,8 @@ def main(cluster):
     show(what, more.megabytes, beside, few.megabytes, 1.5, more.load, "MB")
     show_cpu("for each unit", more, few, many - many // 10)
 
-    brief, long = (run(cluster, PLACES, f"sleep {seconds}; {WRITE}") for seconds in (0, 3 * sleep))
-    show_cpu("for each second of a quiet attempt", long, brief, PLACES * 3 * sleep)
+    brief, long = (run(cluster, SLOTS, f"sleep {seconds}; {WRITE}") for seconds in (0, 3 * sleep))
+    show_cpu("for each second of a quiet attempt", long, brief, SLOTS * 3 * sleep)
 
     calling = f"{sys.executable} - > unit0 <<'END'\n{BUS_CALLS}END"
     far, near = (
@@ -127,4 +127,4 @@ def main(cluster):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, closing(Cluster(Path(folder))) as made:
-        main(made.start("a", "b", "c", "d", places=PLACES // 4))
+        main(made.start("a", "b", "c", "d", slots=SLOTS // 4))

@@ -1,4 +1,4 @@
-"""What only a cluster has: its check, its places, a worker's own CLI, and moving a run on and off it."""
+"""What only a cluster has: its check, its slots, a worker's own CLI, and moving a run on and off it."""
 
 import json
 import shutil
@@ -122,7 +122,7 @@ def test_a_worker_without_a_sandbox_is_reported_and_will_not_do_for_strict(proje
 
 
 def test_a_worker_takes_no_more_than_the_places_that_it_declares(project, cluster):
-    cluster.start_workers("narrow", places=4, options=("--resources", "abreast=1"))
+    cluster.start_workers("narrow", slots=4, options=("--resources", "abreast=1"))
     alone = 'mkdir "$NOTES/busy" && sleep 1 && touch "$ABREAST_UNIT" && rmdir "$NOTES/busy"'
 
     ended = project.run(*(command(label, alone) for label in "abc"), workers=cluster.address)

@@ -9,10 +9,10 @@ import pytest
 from abreast.errors import AbreastError
 from abreast.plan import workers
 from abreast.plan.load import PlanRefused, plan_from_object, plan_from_prompts
-from abreast.runner.cluster import needs, parcels, sending
+from abreast.runner.cluster import archives, payload, preflight
 from abreast.runner.cluster.job import Job, NotStarted
-from abreast.runner.cluster.places import Needs, Places, Request, Worker
-from abreast.runner.cluster.wire import Call, Report
+from abreast.runner.cluster.placement import Needs, Placement, Request, Worker
+from abreast.runner.cluster.protocol import Call, Capabilities
 from support.repos import make_repo
 
 LOOPBACK = "tcp://127.0.0.1:8786"
@@ -68,7 +68,7 @@ def test_what_cannot_work_remotely_says_so(tmp_path):
         {"label": "a", "run": "true", "in_place": True, "repo": str(make_repo(tmp_path / "other"))},
         {"label": "b", "prompt": "Do it.", "push": True},
     ]
-    in_place, push = needs.problems(
+    in_place, push = preflight.problems(
         plan_from_object({"workers": LOOPBACK, "units": units}, make_repo(tmp_path / "repo"))
     )
     assert in_place.startswith("a works in place")
@@ -79,20 +79,23 @@ def test_a_worker_is_told_of_no_other_task_and_of_no_hidden_gate(tmp_path):
     units = [{"label": label, "prompt": f"Task {label}.", "writes": label} for label in "ab"]
     keys = {"gates": [{"run": "sh TREASURE", "hidden": True}], "notify": "send TOKEN", "workers": LOOPBACK}
     plan = plan_from_object({**keys, "units": units}, make_repo(tmp_path))
-    told = sending.plan_for(plan, plan.bases[0].repo, plan.units[0], [])
+    told = payload.plan_for(plan, plan.bases[0].repo, plan.units[0], [])
     assert told.hidden_gates
     assert not any(word in pickle.dumps(told) for word in (b"TREASURE", b"TOKEN", b"Task b"))
 
 
-def test_places_go_to_gates_first_and_only_on_workers_that_can_do_the_job():
+def test_slots_go_to_gates_first_and_only_on_workers_that_can_do_the_job():
     info = {"nthreads": 8, "resources": {"abreast": 1}, "metrics": {}}
-    reports = {"able": Report(agents={"claude": ""}), "bare": Report(agents={"claude": "It is missing."})}
-    places = Places()
-    places.update({name: Worker.of(name, info, report) for name, report in reports.items()})
+    reports = {
+        "able": Capabilities(agents={"claude": ""}),
+        "bare": Capabilities(agents={"claude": "It is missing."}),
+    }
+    placement = Placement()
+    placement.update({name: Worker.of(name, info, report) for name, report in reports.items()})
     first, second, plain = Request(Needs("claude"), "bare"), Request(Needs("claude")), Request(Needs())
     gate = Request(Needs(), is_gate=True)
     for request in (first, second, plain, gate):
-        places.ask(request)
+        placement.request(request)
     assert [each.worker and each.worker.address for each in (first, second, plain, gate)] == [
         "able",
         None,
@@ -100,11 +103,11 @@ def test_places_go_to_gates_first_and_only_on_workers_that_can_do_the_job():
         None,
     ]
 
-    places.give_back(first)
+    placement.release(first)
     assert (gate.worker.address, second.worker) == ("able", None)
-    places.give_back(plain)
+    placement.release(plain)
     assert second.worker is None
-    places.give_back(gate)
+    placement.release(gate)
     assert second.granted.is_set()
 
 
@@ -120,20 +123,25 @@ class Answers:
     def answer(self, queue, answer, on_failure):
         self.to.append(answer.instance)
 
-    def hang_up(self, queue, *, is_dropped):
+    def close_queue(self, queue, *, is_dropped):
         self.was_dropped = is_dropped
 
 
 def test_a_task_that_dask_starts_again_is_never_answered_and_nor_is_the_first_from_then_on(tmp_path):
     with Job(answers := Answers(), None, tmp_path) as job:
-        for instance, method in [("first", "beat"), ("again", "beat"), ("again", "order"), ("first", "beat")]:
-            job.take(Call(job.id, instance, 1, method))
+        for instance, method in [
+            ("first", "heartbeat"),
+            ("again", "heartbeat"),
+            ("again", "job_spec"),
+            ("first", "heartbeat"),
+        ]:
+            job.receive(Call(job.id, instance, 1, method))
         with pytest.raises(NotStarted):
             job.serve(lambda: False, can_start=lambda: False)
     assert (answers.to, answers.was_dropped) == (["first"], True)
 
 
-def parcel(*members):
+def tar_file(*members):
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
         for name, link in members:
             member = tarfile.TarInfo(name)
@@ -146,7 +154,7 @@ def test_files_from_a_worker_stay_in_their_folder(tmp_path):
     (outside := tmp_path / "outside").mkdir()
     for name in ("../outside/file", f"{outside}/file"):
         with pytest.raises(AbreastError, match="not allowed"):
-            parcels.read(parcel((name, None)), tmp_path / "kept")
-    parcels.read(parcel(("link", str(outside)), ("link/file", None)), tmp_path / "kept")
+            archives.read(tar_file((name, None)), tmp_path / "kept")
+    archives.read(tar_file(("link", str(outside)), ("link/file", None)), tmp_path / "kept")
     assert list(outside.iterdir()) == []
     assert (tmp_path / "kept/link~/file").is_file()

@@ -45,9 +45,9 @@ class Cluster:
         self.workers, self._processes = {}, []
         root.mkdir(parents=True, exist_ok=True)
 
-    def start(self, *names, places=2):
+    def start(self, *names, slots=2):
         self.start_scheduler()
-        self.start_workers(*names, places=places)
+        self.start_workers(*names, slots=slots)
         return self
 
     def start_scheduler(self, host=Host(), port=0):  # noqa: B008
@@ -57,14 +57,14 @@ class Cluster:
         self.scheduler = self._start("scheduler", host, {}, "scheduler", *options, *protocol).process
         self.address = json.loads(wait_until(lambda: file.exists() and file.read_text()))["address"]
 
-    def start_workers(self, *names, places=2, hosts=None, env=None, options=()):
+    def start_workers(self, *names, slots=2, hosts=None, env=None, options=()):
         for name in names:
             host = (hosts or {}).get(name, Host())
             own = (
                 "--host",
                 host.ip,
                 "--nthreads",
-                str(places),
+                str(slots),
                 "--no-nanny",
                 "--memory-limit",
                 "0",

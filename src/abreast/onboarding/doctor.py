@@ -49,27 +49,27 @@ def check_server(url: str) -> Iterator[Finding]:
 
 
 def check_workers(address: str, *, allows_plain_tcp: bool) -> Iterator[Finding]:
-    from abreast.runner.cluster import needs
-    from abreast.runner.cluster.places import Needs
-    from abreast.runner.cluster.wire import Question
+    from abreast.runner.cluster import preflight
+    from abreast.runner.cluster.placement import Needs
+    from abreast.runner.cluster.protocol import Probe
 
     if problem := workers.problem_with(address, allows_plain_tcp=allows_plain_tcp):
         raise InvalidInput(problem)
     try:
-        found = needs.survey(address, Question(tuple(map(AgentSettings, agents.BUILT_IN))))
+        found = preflight.survey(address, Probe(tuple(map(AgentSettings, agents.BUILT_IN))))
     except AbreastError as error:
         yield Finding("FAIL", "scheduler", error.message)
         return
     if not found:
-        yield Finding("FAIL", "scheduler", f"{address} {needs.why_none(found, Needs())}")
+        yield Finding("FAIL", "scheduler", f"{address} {preflight.why_no_worker(found, Needs())}")
         return
     yield Finding("ok", "scheduler", f"{address} has {count(len(found), 'worker')}")
     for worker in found:
-        report = worker.report
-        if problem := worker.lacks(Needs()):
+        report = worker.capabilities
+        if problem := worker.why_unfit(Needs()):
             yield Finding("FAIL", "worker", f"{worker.address}: {problem}")
             continue
-        yield Finding("ok", "worker", f"{worker.address}: {count(worker.places, 'place')}, {report.versions}")
+        yield Finding("ok", "worker", f"{worker.address}: {count(worker.slots, 'slot')}, {report.versions}")
         yield Finding("ok", "  git", f"{report.git}, {'with' if report.has_lfs else 'without'} git-lfs")
         yield Finding(
             "ok" if report.sandbox else "note", "  sandbox", report.sandbox or report.why_no_sandbox

@@ -11,8 +11,16 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from abreast.errors import AbreastError
-from abreast.runner.cluster import entry
-from abreast.runner.cluster.wire import RESOURCE, SILENCE_SECONDS, Answer, Call, Question, Report, shape
+from abreast.runner.cluster import entry_points
+from abreast.runner.cluster.protocol import (
+    RESOURCE,
+    TIMEOUT_SECONDS,
+    Answer,
+    Call,
+    Capabilities,
+    Probe,
+    schema_hash,
+)
 from abreast.text import one_line
 
 _T = TypeVar("_T")
@@ -30,13 +38,13 @@ class Connection:
         self.address, self.is_broken = address, False
         self._client = _connect(address)
         self._loop = self._client.loop.asyncio_loop
-        self._home = f"abreast-{secrets.token_hex(12)}"
+        self._runner_queue = f"abreast-{secrets.token_hex(12)}"
         self._calls: Any = None
 
     def scheduler_problem(self) -> str:
         """It unpickles each task, and so imports abreast."""
         try:
-            self._wait(lambda: self._client.run_on_scheduler(entry.version), _CONNECT_SECONDS)
+            self._wait(lambda: self._client.run_on_scheduler(entry_points.version), _CONNECT_SECONDS)
         except (OSError, TimeoutError) as error:
             raise Unreachable(f"The scheduler at {self.address} does not answer: {_cause(error)}.") from None
         except Exception as error:
@@ -46,39 +54,51 @@ class Connection:
     def workers(self) -> dict[str, Any]:
         """What the scheduler says of each, by address."""
         try:
-            answer = self._wait(lambda: self._client.scheduler.identity(n_workers=-1), SILENCE_SECONDS)
+            answer = self._wait(lambda: self._client.scheduler.identity(n_workers=-1), TIMEOUT_SECONDS)
         except Exception as error:
             self.is_broken = True
             raise Unreachable(f"The scheduler at {self.address} does not answer: {_cause(error)}.") from None
         return dict(answer["workers"])
 
-    def report(self, worker: str, question: Question) -> Report:
+    def capabilities(self, worker: str, probe: Probe) -> Capabilities:
         """Raises Unreachable if the worker does not answer, which it may do later."""
         try:
-            theirs = self._on(worker, entry.version, seconds=SILENCE_SECONDS)
-            if theirs != (ours := entry.version()):
-                return Report(problem=f"It has abreast {theirs}, and this is {ours}. Install the same one.")
-            if self._on(worker, entry.aside, "shape", seconds=_REPORT_SECONDS) != shape():
-                return Report(
+            theirs = self._on(worker, entry_points.version, seconds=TIMEOUT_SECONDS)
+            if theirs != (ours := entry_points.version()):
+                return Capabilities(
+                    problem=f"It has abreast {theirs}, and this is {ours}. Install the same one."
+                )
+            if (
+                self._on(worker, entry_points.run_operation, "schema_hash", seconds=_REPORT_SECONDS)
+                != schema_hash()
+            ):
+                return Capabilities(
                     problem=f"It runs another build of abreast {ours}. Install this one, and restart it."
                 )
-            found: Report = self._on(worker, entry.aside, "report", question, seconds=_REPORT_SECONDS)
+            found: Capabilities = self._on(
+                worker, entry_points.run_operation, "capabilities", probe, seconds=_REPORT_SECONDS
+            )
         except (OSError, TimeoutError) as error:
             raise Unreachable(f"It does not answer: {_cause(error)}.") from None
         except Exception as error:
-            return Report(
+            return Capabilities(
                 problem=f"It can't load abreast ({_cause(error)}). Install it there, with `cluster`."
             )
         return found
 
-    def tidy(self, workers: list[str], *chore: Any) -> None:
+    def clean_up(self, workers: list[str], *operation: Any) -> None:
         """One that does not answer in time keeps some files."""
         with suppress(Exception):
-            self._wait(lambda: self._client.run(entry.aside, *chore, workers=workers, on_error="ignore"), 5)
+            self._wait(
+                lambda: self._client.run(
+                    entry_points.run_operation, *operation, workers=workers, on_error="ignore"
+                ),
+                5,
+            )
 
     def listen(self, take: Callable[[Call], None]) -> None:
         """`take` gets every call of every job, and must not block."""
-        self._calls = self.queue(self._home)
+        self._calls = self.queue(self._runner_queue)
 
         async def listen() -> None:
             with suppress(Exception):
@@ -93,16 +113,22 @@ class Connection:
 
         try:
             # In a thread, since it would be made twice on Dask's own.
-            return self._wait(lambda: asyncio.to_thread(Queue, name, self._client), SILENCE_SECONDS)
+            return self._wait(lambda: asyncio.to_thread(Queue, name, self._client), TIMEOUT_SECONDS)
         except Exception as error:
             self.is_broken = True
             raise Unreachable(f"The scheduler at {self.address} does not answer: {_cause(error)}.") from None
 
-    def submit(self, job: str, worker: str, *, is_declared: bool) -> Any:
-        options = {"resources": {RESOURCE: 1}} if is_declared else {}
+    def submit(self, job: str, worker: str, *, has_resource: bool) -> Any:
+        options = {"resources": {RESOURCE: 1}} if has_resource else {}
         try:
             return self._client.submit(
-                entry.work, self._home, job, key=job, workers=[worker], allow_other_workers=False, **options
+                entry_points.run_job,
+                self._runner_queue,
+                job,
+                key=job,
+                workers=[worker],
+                allow_other_workers=False,
+                **options,
             )
         except Exception as error:
             self.is_broken = True
@@ -110,20 +136,22 @@ class Connection:
 
     def collect(self, job: str, worker: str, run: str, left_by: str) -> None:
         """Starts a job that takes no place."""
-        chore = ("collect", self._home, job, run, left_by)
-        self._start(lambda: self._client.run(entry.aside, *chore, workers=[worker], wait=False))
+        operation = ("collect", self._runner_queue, job, run, left_by)
+        self._start(
+            lambda: self._client.run(entry_points.run_operation, *operation, workers=[worker], wait=False)
+        )
 
     def answer(self, queue: Any, answer: Answer, on_failure: Callable[[], None]) -> None:
         data = pickle.dumps(answer)
         self._start(lambda: queue.put(data), on_failure)
 
-    def hang_up(self, queue: Any, *, is_dropped: bool) -> None:
-        async def hang_up() -> None:
+    def close_queue(self, queue: Any, *, is_dropped: bool) -> None:
+        async def close_queue() -> None:
             if is_dropped:
                 await queue.put(pickle.dumps(Answer("", 0, "dropped")))
             queue.close()
 
-        self._start(hang_up)
+        self._start(close_queue)
 
     def close(self) -> None:
         was_broken, self.is_broken = self.is_broken, True

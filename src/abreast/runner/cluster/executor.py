@@ -13,13 +13,13 @@ from abreast.git import refs
 from abreast.git.command import git
 from abreast.runner.attempt.local import LocalExecutor
 from abreast.runner.attempt.workspace import Workspace
-from abreast.runner.cluster import homecoming, needs, sending
+from abreast.runner.cluster import attempt_handlers, payload, preflight
+from abreast.runner.cluster.attempt_handlers import AttemptHandler, LateWorkHandler, SavedEnd
 from abreast.runner.cluster.cluster import Cluster
-from abreast.runner.cluster.desk import Bus, Desk
-from abreast.runner.cluster.homecoming import AttemptDesk, Ending, LateDesk
-from abreast.runner.cluster.places import Needs, Request
-from abreast.runner.cluster.sending import Source
-from abreast.runner.cluster.wire import Kind, Lost, Order, Repository
+from abreast.runner.cluster.handler import Bus, Handler
+from abreast.runner.cluster.payload import SourceRepo
+from abreast.runner.cluster.placement import Needs, Request
+from abreast.runner.cluster.protocol import ConnectionLost, JobSpec, Kind, Repository
 from abreast.runner.execution.commands import CommandResult
 from abreast.runner.execution.executor import (
     AgentSink,
@@ -37,7 +37,7 @@ from abreast.runner.state.disclosure import disclosed_record
 from abreast.runner.state.records import Failure
 from abreast.text import one_line
 
-_MOST_LOSSES = 3
+_MAX_LOSSES = 3
 """In a row. The work itself may be what kills its workers, as by using up their memory."""
 
 
@@ -45,14 +45,18 @@ class Workers:
     """What the executors of one run share."""
 
     def __init__(self, host: Host, bus: Bus) -> None:
-        self.bus, self._host, self._sources = bus, host, dict[str, Source]()
+        self.bus, self._host, self._sources = bus, host, dict[str, SourceRepo]()
         info = host.info
         self.cluster = Cluster(
-            info.id, Path(info.folder), info.plan, host.sink, lambda at: LateDesk(host, bus, self.source, at)
+            info.id,
+            Path(info.folder),
+            info.plan,
+            host.sink,
+            lambda at: LateWorkHandler(host, bus, self.source, at),
         )
 
-    def source(self, repo: str) -> Source:
-        return self._sources.setdefault(repo, Source(self._host.plan, repo))
+    def source(self, repo: str) -> SourceRepo:
+        return self._sources.setdefault(repo, SourceRepo(self._host.plan, repo))
 
     def close(self) -> None:
         self.cluster.close()
@@ -61,10 +65,10 @@ class Workers:
 class ClusterExecutor:
     def __init__(self, host: Host, workers: Workers) -> None:
         self._host, self._workers, self._local = host, workers, LocalExecutor(host)
-        self._rooms = f"{host.info.id} {secrets.token_hex(4)}"
+        self._lane_prefix = f"{host.info.id} {secrets.token_hex(4)}"
         self._lanes: dict[tuple[str, int], str] = {}
         """The worker that has each one's tree ready."""
-        self._with_rooms: set[str] = set()
+        self._with_lane_trees: set[str] = set()
         self._losses: Counter[str] = Counter()
 
     def attempt(self, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
@@ -73,52 +77,54 @@ class ClusterExecutor:
             (workspace := Workspace(self._host, spec)).vacate()
             spec = replace(spec, record=replace(spec.record, candidate=workspace.candidate))
         while True:
-            desk = AttemptDesk(
+            handler = AttemptHandler(
                 self._host,
                 self._workers.bus,
                 self._workers.source(unit.repo),
-                self._order("attempt", spec),
+                self._job_spec("attempt", spec),
                 agent,
             )
             # Its agent's conversation is on the worker that it was on.
-            request = Request(self._needs(spec, has_agent=not unit.run), homecoming.last_worker(spec.record))
+            request = Request(
+                self._needs(spec, has_agent=not unit.run), attempt_handlers.last_worker(spec.record)
+            )
             try:
-                self._workers.cluster.run(request, desk, desk.should_stop)
-            except Lost:
-                if not desk.result:
-                    result, kept = desk.as_lost()
-                    self._note_loss(unit.label, desk, kept if desk.scratch else "")
-                    if desk.scratch:
+                self._workers.cluster.run(request, handler, handler.should_stop)
+            except ConnectionLost:
+                if not handler.result:
+                    result, kept = handler.as_lost()
+                    self._note_loss(unit.label, handler, kept if handler.scratch else "")
+                    if handler.scratch:
                         return result
-                    spec = replace(spec, record=replace(spec.record, candidate=desk.candidate))
+                    spec = replace(spec, record=replace(spec.record, candidate=handler.candidate))
                     continue
-            assert desk.result
+            assert handler.result
             del self._losses[unit.label]
-            return desk.result
+            return handler.result
 
     def try_setup(self, spec: AttemptSpec) -> Failure | None:
-        order, request = self._order("setup", spec), Request(self._needs(spec, has_agent=False))
-        failure: Failure | None = self._until_done(order, request, spec.unit.label, spec.unit.label)[0]
+        job_spec, request = self._job_spec("setup", spec), Request(self._needs(spec, has_agent=False))
+        failure: Failure | None = self._until_done(job_spec, request, spec.unit.label, spec.unit.label)[0]
         return failure
 
     def recover(self, spec: AttemptSpec) -> AttemptResult:
         record = spec.record
         if record.candidate.worktree:
             return self._local.recover(spec)
-        if not (ending := Ending.read(record.attempt.folder)):
-            homecoming.await_lease(record.attempt.folder)
-        outcome = ending.outcome if ending else Outcome(failure="stopped", usage=record.attempt.usage)
+        if not (end := SavedEnd.read(record.attempt.folder)):
+            attempt_handlers.await_lease(record.attempt.folder)
+        outcome = end.outcome if end else Outcome(failure="stopped", usage=record.attempt.usage)
         return AttemptResult(len(record.attempts), outcome)
 
     def save(self, spec: AttemptSpec) -> SaveResult:
         """The worker has saved it. This takes up what a person has committed on its branch since."""
         saved = self._local.save(spec)
-        if not (spec.record.attempts and (ending := Ending.read(spec.record.attempt.folder))):
+        if not (spec.record.attempts and (end := SavedEnd.read(spec.record.attempt.folder))):
             return saved
-        if ending.saved.held:
-            self._host.sink.record(ev.Held(spec.unit.label, ending.saved.held))
-        Ending.file(spec.record.attempt.folder).unlink()
-        return SaveResult(ending.saved.broken or saved.broken, ending.saved.held or saved.held)
+        if end.saved.held:
+            self._host.sink.record(ev.Held(spec.unit.label, end.saved.held))
+        SavedEnd.file(spec.record.attempt.folder).unlink()
+        return SaveResult(end.saved.broken or saved.broken, end.saved.held or saved.held)
 
     def clear(self, spec: AttemptSpec) -> None:
         self._local.clear(spec)
@@ -129,20 +135,22 @@ class ClusterExecutor:
     def run_throwaway_agent(
         self, spec: AttemptSpec, role: str, prompt: str, budget: float | None
     ) -> tuple[Outcome, str]:
-        order = replace(self._order("throwaway", spec), throwaway=(role, prompt, budget))
+        job_spec = replace(self._job_spec("throwaway", spec), throwaway=(role, prompt, budget))
         request, label = Request(self._needs(spec, has_agent=True)), spec.unit.label
         try:
-            ended: tuple[Outcome, str] = self._until_done(order, request, f"The {role} of {label}", label)[0]
+            ended: tuple[Outcome, str] = self._until_done(job_spec, request, f"The {role} of {label}", label)[
+                0
+            ]
         except Stopped:
             return Outcome(failure="stopped", detail="stopped before it had begun"), ""
         return ended
 
     def verify(self, spec: GateSpec) -> CommandResult:
-        ran: CommandResult = self._in_room("verify", spec)
+        ran: CommandResult = self._on_lane("verify", spec)
         return ran
 
     def regenerate(self, spec: GateSpec) -> str | CommandResult:
-        result: str | CommandResult = self._in_room("regenerate", spec)
+        result: str | CommandResult = self._on_lane("regenerate", spec)
         return result
 
     def update(self, info: RunInfo) -> None:
@@ -150,66 +158,70 @@ class ClusterExecutor:
         self._workers.cluster.follow(info.plan)
 
     def close(self) -> None:
-        workers, self._with_rooms, self._lanes = self._with_rooms, set(), {}
-        self._workers.cluster.release(self._rooms, workers)
+        workers, self._with_lane_trees, self._lanes = self._with_lane_trees, set(), {}
+        self._workers.cluster.release(self._lane_prefix, workers)
         self._local.close()
 
-    def _in_room(self, kind: Kind, spec: GateSpec) -> Any:
+    def _on_lane(self, kind: Kind, spec: GateSpec) -> Any:
         assert spec.commit
         source, lane = self._workers.source(spec.repo), (spec.repo, spec.lane)
         repository = source.describe([spec.commit], (), {}, spec.copies)
-        order = replace(self._plain_order(kind, spec, spec.repo, repository), room=f"{self._rooms} {lane}")
+        job_spec = replace(
+            self._base_job_spec(kind, spec, spec.repo, repository), lane_tree=f"{self._lane_prefix} {lane}"
+        )
         request = Request(
-            needs.needs_of(self._host.plan, spec.repo, None), self._lanes.get(lane), is_gate=True
+            preflight.needs_of(self._host.plan, spec.repo, None), self._lanes.get(lane), is_gate=True
         )
         what = "A hidden gate" if spec.gate.hidden else f"`{one_line(spec.gate.command, 80)}`"
-        result, self._lanes[lane] = self._until_done(order, request, what, lane_task(*lane))
-        self._with_rooms.add(self._lanes[lane])
+        result, self._lanes[lane] = self._until_done(job_spec, request, what, lane_task(*lane))
+        self._with_lane_trees.add(self._lanes[lane])
         return result
 
-    def _until_done(self, order: Order, request: Request, what: str, task: str) -> tuple[Any, str]:
+    def _until_done(self, job_spec: JobSpec, request: Request, what: str, task: str) -> tuple[Any, str]:
         """For a job that leaves nothing to keep. Also returns the worker that did it."""
-        source = self._workers.source(order.repository.path) if order.repository else None
+        source = self._workers.source(job_spec.repository.path) if job_spec.repository else None
         while True:
-            desk = Desk(self._host, self._workers.bus, source, order)
+            handler = Handler(self._host, self._workers.bus, source, job_spec)
             try:
-                result = self._workers.cluster.run(request, desk, lambda: self._host.sink.should_stop(task))
-            except Lost:
-                self._note_loss(what, desk, "")
+                result = self._workers.cluster.run(
+                    request, handler, lambda: self._host.sink.should_stop(task)
+                )
+            except ConnectionLost:
+                self._note_loss(what, handler, "")
             else:
                 del self._losses[what]
-                return result, desk.worker
+                return result, handler.worker
 
-    def _note_loss(self, what: str, desk: Desk, kept: str) -> None:
+    def _note_loss(self, what: str, handler: Handler, kept: str) -> None:
         self._losses[what] += 1
-        self._host.sink.record(ev.Warned(f"{what} lost its worker {desk.worker}. {kept}".rstrip()))
-        if self._losses[what] >= _MOST_LOSSES:
+        self._host.sink.record(ev.Warned(f"{what} lost its worker {handler.worker}. {kept}".rstrip()))
+        if self._losses[what] >= _MAX_LOSSES:
             del self._losses[what]
             raise AbreastError(
-                f"{what} lost its worker {_MOST_LOSSES} times in a row. See their logs, and whether it"
+                f"{what} lost its worker {_MAX_LOSSES} times in a row. See their logs, and whether it"
                 " needs more memory than they have."
             )
 
     def _needs(self, spec: AttemptSpec, *, has_agent: bool) -> Needs:
         repo = spec.unit.repo if spec.tip else ""
-        return needs.needs_of(self._host.plan, repo, spec.unit.agent if has_agent else None)
+        return preflight.needs_of(self._host.plan, repo, spec.unit.agent if has_agent else None)
 
-    def _order(self, kind: Kind, spec: AttemptSpec) -> Order:
+    def _job_spec(self, kind: Kind, spec: AttemptSpec) -> JobSpec:
         repository = self._repository(spec, with_work=kind == "attempt") if spec.tip else None
-        told = replace(spec, unit=sending.unit_for(spec.unit), record=disclosed_record(spec.record))
-        return self._plain_order(kind, told, spec.unit.repo if spec.tip else "", repository)
+        told = replace(spec, unit=payload.unit_for(spec.unit), record=disclosed_record(spec.record))
+        return self._base_job_spec(kind, told, spec.unit.repo if spec.tip else "", repository)
 
-    def _plain_order(
+    def _base_job_spec(
         self, kind: Kind, spec: AttemptSpec | GateSpec, repo: str, repository: Repository | None
-    ) -> Order:
+    ) -> JobSpec:
         info, unit = self._host.info, spec.unit if isinstance(spec, AttemptSpec) else None
         own = (str(Path(info.folder).parent), *(f"{info.bus}{end}" for end in ("", "-wal", "-shm")))
-        return Order(
+        return JobSpec(
             kind=kind,
             run=info.id,
             folder=info.folder,
             # The location of a store in PostgreSQL holds a password.
-            plan=sending.plan_for(info.plan, repo, unit, [path for path in own if path.startswith("/")]),
+            plan=payload.plan_for(info.plan, repo, unit, [path for path in own if path.startswith("/")]),
             sandbox=info.sandbox,
             repository=repository,
             spec=spec,

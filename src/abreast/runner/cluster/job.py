@@ -12,60 +12,60 @@ from typing import IO, Any
 
 from abreast.errors import AbreastError
 from abreast.runner.cluster.connection import Connection
-from abreast.runner.cluster.wire import CHUNK_BYTES, SILENCE_SECONDS, Answer, Call, Lost
+from abreast.runner.cluster.protocol import CHUNK_BYTES, TIMEOUT_SECONDS, Answer, Call, ConnectionLost
 from abreast.runner.execution.executor import Stopped
 from abreast.text import one_line
 
 _POLL_SECONDS = 0.1
 
 
-class NotStarted(Lost):
+class NotStarted(ConnectionLost):
     """It never got its order, and now never will."""
 
 
 class Job(ExitStack):
     """Calls go to the public methods of `desk`, in the thread that calls `serve`."""
 
-    def __init__(self, connection: Connection, desk: Any, folder: Path) -> None:
+    def __init__(self, connection: Connection, handler: Any, folder: Path) -> None:
         super().__init__()
         self.id = f"abreast-{secrets.token_hex(12)}"
-        self._connection, self._desk, self._folder = connection, desk, folder
+        self._connection, self._handler, self._folder = connection, handler, folder
         self._answers = connection.queue(self.id)
         self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._instance: str | None = None
-        self._heard = time.monotonic()
-        self._is_stopped = self._is_deaf = self._is_finished = False
+        self._last_heard = time.monotonic()
+        self._is_stopped = self._is_closed = self._is_finished = False
         self._transfers: dict[int, IO[bytes]] = {}
         self._waits: dict[int, threading.Event] = {}
-        self.callback(self._hang_up)
+        self.callback(self._close)
 
-    def take(self, call: Call) -> None:
+    def receive(self, call: Call) -> None:
         """On the connection's thread, so that a beat is answered however long another call takes."""
         self._instance = self._instance or call.instance
         if call.instance != self._instance:
-            self._is_deaf = True  # Dask has started the task again, so it has lost the first.
-        if self._is_deaf:
+            self._is_closed = True  # Dask has started the task again, so it has lost the first.
+        if self._is_closed:
             return
-        self._heard = time.monotonic()
-        if call.method == "beat":
+        self._last_heard = time.monotonic()
+        if call.method == "heartbeat":
             self._answer(call, self._is_stopped)
         else:
             self._calls.put(call)
 
     def serve(self, should_stop: Callable[[], bool], can_start: Callable[[], bool] = lambda: True) -> Any:
-        has_order, looked = False, 0.0
+        has_begun, looked = False, 0.0
         while True:
             if time.monotonic() - looked >= _POLL_SECONDS:
                 self._is_stopped, looked = self._is_stopped or should_stop(), time.monotonic()
-            if self._is_stopped and not has_order:
+            if self._is_stopped and not has_begun:
                 raise Stopped
             try:
                 call = self._calls.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                if time.monotonic() - self._heard > SILENCE_SECONDS or not (has_order or can_start()):
-                    raise Lost if has_order else NotStarted from None
+                if time.monotonic() - self._last_heard > TIMEOUT_SECONDS or not (has_begun or can_start()):
+                    raise ConnectionLost if has_begun else NotStarted from None
                 continue
-            has_order = True
+            has_begun = True
             if call.method != "finish":
                 self._handle(call)
                 continue
@@ -100,7 +100,7 @@ class Job(ExitStack):
                 self._answer(call, self._method(method)(*arguments))
 
     def _method(self, name: str) -> Any:
-        if name.startswith("_") or not callable(method := getattr(self._desk, name, None)):
+        if name.startswith("_") or not callable(method := getattr(self._handler, name, None)):
             raise AbreastError(f"A worker asked for {one_line(name, 60)!r}, which its job has no use for.")
         return method
 
@@ -116,7 +116,7 @@ class Job(ExitStack):
 
     def _call_bus(self, call: Call) -> None:
         try:
-            self._answer(call, self._desk.bus(*call.arguments, self._waits[call.number]))
+            self._answer(call, self._handler.bus(*call.arguments, self._waits[call.number]))
         except Exception as error:
             if not isinstance(error, AbreastError):
                 error = AbreastError(f"The run's bus could not do that: {one_line(repr(error))}")
@@ -127,20 +127,20 @@ class Job(ExitStack):
             del self._waits[call.number]
 
     def _answer(self, call: Call, value: Any, kind: Any = "value") -> None:
-        if not self._is_deaf:
+        if not self._is_closed:
             self._connection.answer(
-                self._answers, Answer(call.instance, call.number, kind, value), self._deafen
+                self._answers, Answer(call.instance, call.number, kind, value), self._stop_answering
             )
 
-    def _deafen(self) -> None:
+    def _stop_answering(self) -> None:
         """An answer has gone missing. With no more beats answered, the job ends."""
-        self._is_deaf = True
+        self._is_closed = True
 
-    def _hang_up(self) -> None:
-        self._is_deaf = True
+    def _close(self) -> None:
+        self._is_closed = True
         for wait in list(self._waits.values()):
             wait.set()
         for file in self._transfers.values():
             with suppress(OSError):
                 file.close()
-        self._connection.hang_up(self._answers, is_dropped=not self._is_finished)
+        self._connection.close_queue(self._answers, is_dropped=not self._is_finished)

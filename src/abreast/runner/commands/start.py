@@ -75,9 +75,9 @@ def problems(plan: Plan, editables: Editables) -> list[str]:
     """What would stop a run on this machine, or make its verdicts false."""
     found = []
     if plan.workers:
-        from abreast.runner.cluster import needs
+        from abreast.runner.cluster import preflight
 
-        found += needs.problems(plan)
+        found += preflight.problems(plan)
     try:
         available_sandbox(plan)
     except InvalidInput as error:

@@ -17,12 +17,12 @@ from abreast.git import trees
 from abreast.git.command import GitError, git
 from abreast.runner.attempt.workspace import Workspace
 from abreast.runner.attempt.worktree import Contents
-from abreast.runner.cluster import packs, parcels
-from abreast.runner.cluster.wire import Order, Work
+from abreast.runner.cluster import archives, packs
+from abreast.runner.cluster.protocol import JobSpec, Work
 from abreast.runner.cluster.worker import clones
-from abreast.runner.cluster.worker.folders import Slot
-from abreast.runner.cluster.worker.line import Line
-from abreast.runner.cluster.worker.site import Site, repeated
+from abreast.runner.cluster.worker.channel import Channel
+from abreast.runner.cluster.worker.context import JobContext, repeated
+from abreast.runner.cluster.worker.folders import JobFolder
 from abreast.runner.execution.executor import AttemptSpec, Briefing, SaveResult
 from abreast.runner.state import events as ev
 from abreast.runner.state.records import Candidate, first_names
@@ -31,58 +31,61 @@ from abreast.text import some
 SNAPSHOT_SECONDS = 4
 _IGNORED_IN_SNAPSHOT_BYTES = 32 * 2**20
 """More waits for the next one, so that a build can't hold the unit's own work back."""
-_NOTE = "attempt.pickle"
+_CHECKPOINT = "attempt.pickle"
 
 
-class _Note(NamedTuple):
+class _Checkpoint(NamedTuple):
     """For whoever collects the slot, if this job can't finish."""
 
-    order: Order
+    job_spec: JobSpec
     candidate: Candidate
-    at_home: str
+    delivered: str
     """The latest commit that has arrived."""
-    ignored_at_home: dict[str, tuple[int, int]]
+    delivered_ignored: dict[str, tuple[int, int]]
 
 
-def run(line: Line, order: Order, slot: Slot) -> None:
-    assert order.repository
-    clones.prepare(line, order.repository, slot)
-    with Site(line, order, slot) as site:
-        attempt = _Attempt(site)
-        with site.followed(), attempt:
-            result = site.executor.attempt(attempt.spec, attempt)
-        attempt.end("ended", site.at_home(result))
+def run(channel: Channel, job_spec: JobSpec, job_folder: JobFolder) -> None:
+    assert job_spec.repository
+    clones.prepare(channel, job_spec.repository, job_folder)
+    with JobContext(channel, job_spec, job_folder) as context:
+        attempt = _Attempt(context)
+        with context.streaming_logs(), attempt:
+            result = context.executor.attempt(attempt.spec, attempt)
+        attempt.end("ended", context.with_runner_paths(result))
 
 
-def has_begun(slot: Slot) -> bool:
-    return (slot.files / _NOTE).exists()
+def has_begun(job_folder: JobFolder) -> bool:
+    return (job_folder.files / _CHECKPOINT).exists()
 
 
-def collect(line: Line, slot: Slot) -> None:
+def collect(channel: Channel, job_folder: JobFolder) -> None:
     """What a job left that could not finish."""
-    note: _Note = pickle.loads((slot.files / _NOTE).read_bytes())
-    assert note.order.repository and isinstance(note.order.spec, AttemptSpec)
-    line.call("late", note.order.spec.unit.label)
-    with Site(line, note.order, slot) as site:
-        site.send_logs()
-        _Attempt(site, note).end("ended_late", note.at_home)
+    checkpoint: _Checkpoint = pickle.loads((job_folder.files / _CHECKPOINT).read_bytes())
+    assert checkpoint.job_spec.repository and isinstance(checkpoint.job_spec.spec, AttemptSpec)
+    channel.call("begin_late", checkpoint.job_spec.spec.unit.label)
+    with JobContext(channel, checkpoint.job_spec, job_folder) as context:
+        context.send_logs()
+        _Attempt(context, checkpoint).end("ended_late", checkpoint.delivered)
 
 
 class _Attempt(ExitStack):
     """It is the `AgentSink`. Events on the unit's work wait here until their commits have gone home."""
 
-    def __init__(self, site: Site, note: _Note | None = None) -> None:
+    def __init__(self, context: JobContext, checkpoint: _Checkpoint | None = None) -> None:
         super().__init__()
-        assert isinstance(site.order.spec, AttemptSpec) and site.order.repository
-        self._site, self._line, self._repo = site, site.line, site.slot.repo
-        self._source, self._spec = site.order.repository, site.here(site.order.spec)
-        self._candidate = note.candidate if note else self._spec.record.candidate
-        self._ignored_at_home = note.ignored_at_home if note else {}
-        self._at_home, self._unclear = note.at_home if note else "", ""
+        assert isinstance(context.job_spec.spec, AttemptSpec) and context.job_spec.repository
+        self._context, self._channel, self._repo = context, context.channel, context.job_folder.repo
+        self._source, self._spec = (
+            context.job_spec.repository,
+            context.with_worker_paths(context.job_spec.spec),
+        )
+        self._candidate = checkpoint.candidate if checkpoint else self._spec.record.candidate
+        self._delivered_ignored = checkpoint.delivered_ignored if checkpoint else {}
+        self._delivered, self._interim = checkpoint.delivered if checkpoint else "", ""
         self._events: list[ev.Event] = []
         self._is_edited = False
-        self._sent_commits, self._sent_large = list(self._source.objects), set(self._source.large)
-        site.on_work = self._take
+        self._sent_commits, self._sent_lfs = list(self._source.objects), set(self._source.lfs_objects)
+        context.on_work = self._hold_back
 
     @property
     def spec(self) -> AttemptSpec:
@@ -90,79 +93,87 @@ class _Attempt(ExitStack):
 
     def start(self, folder: str, scratch: str, port: int) -> Briefing:
         work = self._work(self._candidate)
-        briefing: Briefing = self._line.call("start", work, folder, port)
-        self._at_home, repo = self._candidate.work or "", str(self._repo)
-        self._write_note()
-        overlap = self._site.order.plan.overlap
-        self._site.relay.agent = Agent("", "", "", folder, repo, repo, 0, overlap=overlap, base=self._at_home)
+        briefing: Briefing = self._channel.call("start", work, folder, port)
+        self._delivered, repo = self._candidate.work or "", str(self._repo)
+        self._write_checkpoint()
+        overlap = self._context.job_spec.plan.overlap
+        self._context.relay.agent = Agent(
+            "", "", "", folder, repo, repo, 0, overlap=overlap, base=self._delivered
+        )
         self.enter_context(repeated(self._snapshot, SNAPSHOT_SECONDS))
         return briefing
 
     def progress(self, progress: Progress) -> None:
-        self._site.progress = self._site.at_home(progress)
+        self._context.progress = self._context.with_runner_paths(progress)
 
     def should_stop(self) -> bool:
-        return self._line.should_stop()
+        return self._channel.should_stop()
 
     def end(self, method: str, *arguments: object) -> None:
-        worktree, workspace = self._candidate.worktree, _Workspace(self._site.host, self.spec)
+        worktree, workspace = self._candidate.worktree, _Workspace(self._context.host, self.spec)
         saved, contents, unsaved = (
-            workspace.finish() if has_begun(self._site.slot) else (SaveResult(), None, [])
+            workspace.finish() if has_begun(self._context.job_folder) else (SaveResult(), None, [])
         )
         if contents:
             self._send_ignored([*contents.ignored, *unsaved])
             self._candidate = replace(
                 self._candidate, ignored=(*self._candidate.ignored, *first_names(unsaved))
             )
-        is_left = unsaved or (has_begun(self._site.slot) and not contents and _has_files(worktree))
+        is_left = unsaved or (has_begun(self._context.job_folder) and not contents and _has_files(worktree))
         if is_left:
             what = f"{some(unsaved)} could not be committed" if unsaved else "it could not be saved"
-            place = f"{worktree} on the worker {self._line.worker}"
+            place = f"{worktree} on the worker {self._channel.worker}"
             self._events.append(ev.Warned(f"{place}, a worktree of {self._spec.unit.label}, stays: {what}."))
-        self._line.call(method, replace(self._work(self._candidate), saved=saved), *arguments)
-        self._site.slot.leave() if is_left else self._site.slot.remove()
+        self._channel.call(method, replace(self._work(self._candidate), saved=saved), *arguments)
+        self._context.job_folder.keep() if is_left else self._context.job_folder.remove()
 
-    def _take(self, event: ev.Event) -> bool:
+    def _hold_back(self, event: ev.Event) -> bool:
         if isinstance(event, ev.Saved):
             if event.candidate.worktree not in (None, self._candidate.worktree):
-                self._site.slot.note_worktree(event.candidate.worktree or "")
+                self._context.job_folder.note_worktree(event.candidate.worktree or "")
             self._candidate, self._is_edited = event.candidate, self._is_edited or event.is_edited
-            if self._at_home:
-                self._write_note()
+            if self._delivered:
+                self._write_checkpoint()
         else:
-            self._events.append(self._site.at_home(event))
+            self._events.append(self._context.with_runner_paths(event))
         return True
 
-    def _write_note(self) -> None:
-        note = _Note(self._site.order, self._candidate, self._at_home, self._ignored_at_home)
-        (draft := self._site.slot.files / "draft").write_bytes(pickle.dumps(note))
-        draft.replace(draft.with_name(_NOTE))
+    def _write_checkpoint(self) -> None:
+        checkpoint = _Checkpoint(
+            self._context.job_spec, self._candidate, self._delivered, self._delivered_ignored
+        )
+        (draft := self._context.job_folder.files / "draft").write_bytes(pickle.dumps(checkpoint))
+        draft.replace(draft.with_name(_CHECKPOINT))
 
     def _snapshot(self) -> None:
         # The agent is at work, so a file may go while it is read. The next one tries again.
         with suppress(AbreastError, OSError):
-            candidate, contents, is_clear = _Preview(self._site.host, self.spec).look(self._at_home)
+            candidate, contents, is_resumable = _LiveWorkspace(self._context.host, self.spec).snapshot(
+                self._delivered
+            )
             ignored = first_names(contents.in_short(contents.ignored))
-            if is_clear and candidate.work and candidate.work != self._at_home:
+            if is_resumable and candidate.work and candidate.work != self._delivered:
                 self._send_objects([candidate.work])
-                self._line.call("snapshot", candidate)
-                self._at_home = candidate.work
-            elif not is_clear and contents.tree != trees.tree_of(self._repo, self._unclear or self._at_home):
-                parent = self._unclear or self._at_home
+                self._channel.call("snapshot", candidate)
+                self._delivered = candidate.work
+            elif not is_resumable and contents.tree != trees.tree_of(
+                self._repo, self._interim or self._delivered
+            ):
+                parent = self._interim or self._delivered
                 commit = trees.commit(
                     self._repo, contents.tree, [parent], "Files in the middle of a git step\n"
                 )
                 self._send_objects([commit])
-                self._line.call("unclear_snapshot", commit)
-                self._unclear = commit
+                self._channel.call("interim_snapshot", commit)
+                self._interim = commit
             if self._send_ignored(contents.ignored, _IGNORED_IN_SNAPSHOT_BYTES):
-                self._line.call("name_ignored", ignored)
-            self._write_note()
+                self._channel.call("record_ignored", ignored)
+            self._write_checkpoint()
 
     def _work(self, candidate: Candidate) -> Work:
         beside = (f"refs/{kind}/{candidate.branch}+*" for kind in ("heads", "tags"))
         listed = git(self._repo, "for-each-ref", "--format=%(refname) %(objectname)", *beside).splitlines()
-        refs = dict(pair for line in listed if (pair := line.split(" "))[0] not in self._source.refs)
+        refs = dict(pair for row in listed if (pair := row.split(" "))[0] not in self._source.refs)
         self._send_objects([*filter(None, [candidate.work, candidate.base]), *refs.values()])
         work = Work(candidate, refs, tuple(self._events), self._is_edited)
         self._events, self._is_edited = [], False
@@ -170,16 +181,18 @@ class _Attempt(ExitStack):
 
     def _send_objects(self, commits: Iterable[str]) -> None:
         folder, store = self._repo / ".git", clones.store_of(self._source)
-        large = {path.name for path in folder.glob("lfs/objects/??/??/*")} - self._sent_large
-        if large := {n for n in large if not (store / "lfs/objects" / parcels.large_path(n)).exists()}:
-            with tempfile.TemporaryFile(dir=folder) as parcel:
-                parcels.write_large(folder, large, parcel)
-                self._line.upload(parcel, "take_large_files")
-            self._sent_large |= large
+        lfs_objects = {path.name for path in folder.glob("lfs/objects/??/??/*")} - self._sent_lfs
+        if lfs_objects := {
+            n for n in lfs_objects if not (store / "lfs/objects" / archives.lfs_path(n)).exists()
+        }:
+            with tempfile.TemporaryFile(dir=folder) as tar_file:
+                archives.write_lfs(folder, lfs_objects, tar_file)
+                self._channel.upload(tar_file, "receive_lfs")
+            self._sent_lfs |= lfs_objects
         if new := [commit for commit in commits if commit not in self._sent_commits]:
             with tempfile.TemporaryFile(dir=folder) as pack:
                 packs.write(self._repo, new, self._sent_commits, pack)
-                self._line.upload(pack, "take_pack")
+                self._channel.upload(pack, "receive_pack")
             self._sent_commits += new
 
     def _send_ignored(self, paths: list[str], limit: float = float("inf")) -> bool:
@@ -189,15 +202,15 @@ class _Attempt(ExitStack):
             with suppress(FileNotFoundError):
                 info = (worktree / path).lstat()
                 if (
-                    self._ignored_at_home.get(path) != (info.st_size, info.st_mtime_ns)
+                    self._delivered_ignored.get(path) != (info.st_size, info.st_mtime_ns)
                     and info.st_size <= limit
                 ):
                     changed[path], limit = (info.st_size, info.st_mtime_ns), limit - info.st_size
         if changed:
-            with tempfile.TemporaryFile(dir=self._site.slot.files) as parcel:
-                parcels.write(worktree, changed, parcel)
-                self._line.upload(parcel, "take_ignored")
-            self._ignored_at_home |= changed
+            with tempfile.TemporaryFile(dir=self._context.job_folder.files) as tar_file:
+                archives.write(worktree, changed, tar_file)
+                self._channel.upload(tar_file, "receive_ignored")
+            self._delivered_ignored |= changed
         return bool(changed)
 
 
@@ -212,10 +225,10 @@ class _Workspace(Workspace):
         )
 
 
-class _Preview(Workspace):
+class _LiveWorkspace(Workspace):
     """Reads a worktree in which an agent is at work. It changes nothing there, and records nothing."""
 
-    def look(self, earlier: str) -> tuple[Candidate, Contents, bool]:
+    def snapshot(self, earlier: str) -> tuple[Candidate, Contents, bool]:
         """The work as a commit after `earlier`, and whether that is clearly the unit's change."""
         worktree = self._worktree
         if not worktree.snapshots.is_known_to_git() or worktree.snapshots.local_state().is_sparse():

@@ -9,10 +9,10 @@ from pathlib import Path
 from abreast import flock
 from abreast.git import private_config, worktrees
 from abreast.git.command import git
-from abreast.runner.cluster import packs, parcels
-from abreast.runner.cluster.wire import Repository
+from abreast.runner.cluster import archives, packs
+from abreast.runner.cluster.protocol import Repository
 from abreast.runner.cluster.worker import folders
-from abreast.runner.cluster.worker.line import Line
+from abreast.runner.cluster.worker.channel import Channel
 
 _OFFERED = 64
 """How many of the latest commits that it has got a worker names, so that it gets only what is new."""
@@ -22,24 +22,24 @@ def store_of(source: Repository) -> Path:
     return folders.root() / "repos" / source.key
 
 
-def prepare(line: Line, source: Repository, slot: folders.Slot) -> None:
+def prepare(channel: Channel, source: Repository, job_folder: folders.JobFolder) -> None:
     """Also for a slot that has been prepared before, with other commits."""
-    store, folder = store_of(source), slot.repo / ".git"
-    modules = store.with_name(f"{store.name}-modules")
+    store, folder = store_of(source), job_folder.repo / ".git"
+    submodules = store.with_name(f"{store.name}-modules")
     with flock.held(store.with_name(f"{store.name}.lock")):
-        _fetch(line, store, source, source.objects, "pack")
+        _fetch(channel, store, source, source.objects, "pack")
         if lacking := [
-            n for n in source.large if not (store / "lfs/objects" / parcels.large_path(n)).exists()
+            n for n in source.lfs_objects if not (store / "lfs/objects" / archives.lfs_path(n)).exists()
         ]:
-            with tempfile.TemporaryFile(dir=store) as parcel:
-                line.download(parcel, "large_files", lacking)
-                parcels.read_large(parcel, store)
-        for name, commits in source.modules.items():
-            _fetch(line, modules, source, commits, "module_pack", name)
-        if source.modules:
-            _offer_modules(modules, source)
+            with tempfile.TemporaryFile(dir=store) as tar_file:
+                channel.download(tar_file, "lfs_objects", lacking)
+                archives.read_lfs(tar_file, store)
+        for name, commits in source.submodules.items():
+            _fetch(channel, submodules, source, commits, "submodule_pack", name)
+        if source.submodules:
+            _offer_submodules(submodules, source)
 
-    urls = {f"submodule.{name}.url": str(modules) for name in source.modules}
+    urls = {f"submodule.{name}.url": str(submodules) for name in source.submodules}
     _write_git_folder(folder, source, {"core.bare": "false", **source.settings, **urls})
     (folder / "objects/info/alternates").write_bytes(os.fsencode(f"{store}/objects\n"))
     (folder / "HEAD").write_text(f"{source.objects[0]}\n")
@@ -52,10 +52,10 @@ def prepare(line: Line, source: Repository, slot: folders.Slot) -> None:
     if urls:
         (folder / "abreast" / worktrees.SUBMODULE_SOURCES).write_bytes(private_config.as_file(urls.items()))
     if source.copies:
-        _get_copies(line, source, slot)
+        _get_copies(channel, source, job_folder)
 
 
-def _fetch(line: Line, store: Path, source: Repository, wanted: Sequence[str], *method: str) -> None:
+def _fetch(channel: Channel, store: Path, source: Repository, wanted: Sequence[str], *method: str) -> None:
     listed = store / "complete"
     if not listed.exists():
         _write_git_folder(store, source, {"core.bare": "true"})
@@ -64,19 +64,19 @@ def _fetch(line: Line, store: Path, source: Repository, wanted: Sequence[str], *
     have = listed.read_text().split()
     if lacking := set(wanted).difference(have):
         with tempfile.TemporaryFile(dir=store) as pack:
-            line.download(pack, *method, sorted(lacking), list({*have[-_OFFERED:], *wanted} - lacking))
+            channel.download(pack, *method, sorted(lacking), list({*have[-_OFFERED:], *wanted} - lacking))
             packs.read(store, pack)
         with listed.open("a") as file:
             # The first that a job names are its commits, and tags follow.
             file.writelines(f"{name}\n" for name in reversed(wanted) if name in lacking)
 
 
-def _offer_modules(store: Path, source: Repository) -> None:
+def _offer_submodules(store: Path, source: Repository) -> None:
     """All submodules are cloned from this one repository, which has a branch for each of their commits."""
-    if source.shallow_modules:
+    if source.shallow_submodules:
         known = (store / "shallow").read_text().split() if (store / "shallow").exists() else []
-        (store / "shallow").write_text("".join(f"{c}\n" for c in {*known, *source.shallow_modules}))
-    commits = {commit for pinned in source.modules.values() for commit in pinned}
+        (store / "shallow").write_text("".join(f"{c}\n" for c in {*known, *source.shallow_submodules}))
+    commits = {commit for pinned in source.submodules.values() for commit in pinned}
     if new := [commit for commit in commits if not (store / "refs/heads" / f"at-{commit}").exists()]:
         updates = "".join(f"update refs/heads/at-{commit} {commit}\n" for commit in new)
         git(store, "update-ref", "--stdin", stdin=updates.encode())
@@ -92,17 +92,17 @@ def _write_git_folder(folder: Path, source: Repository, settings: Mapping[str, s
     (folder / "config").write_bytes(private_config.as_file({**own, **settings}.items()))
 
 
-def _get_copies(line: Line, source: Repository, slot: folders.Slot) -> None:
+def _get_copies(channel: Channel, source: Repository, job_folder: folders.JobFolder) -> None:
     """They come once for each run, and lie in the job's checkout as they do in the user's."""
-    shared = folders.of_run(slot.run) / f".copies-{source.copies_digest[:16]}"
+    shared = folders.of_run(job_folder.run) / f".copies-{source.copies_digest[:16]}"
     with flock.held(shared / "lock"):
         if not (files := shared / "files").exists():
-            with tempfile.TemporaryFile(dir=shared) as parcel:
-                line.download(parcel, "copies")
+            with tempfile.TemporaryFile(dir=shared) as tar_file:
+                channel.download(tar_file, "copies")
                 worktrees.delete_folder(shared / "draft")
-                parcels.read(parcel, shared / "draft")
+                archives.read(tar_file, shared / "draft")
             (shared / "draft").rename(files)
-    _link(files, source.copies, slot.repo)
+    _link(files, source.copies, job_folder.repo)
 
 
 def _link(source: Path, paths: Iterable[str], target: Path) -> None:

@@ -20,7 +20,7 @@ def of_run(run: str) -> Path:
     return root() / "trees" / run
 
 
-class Slot(NamedTuple):
+class JobFolder(NamedTuple):
     """The folders of one job, or of one lane's gates."""
 
     run: str
@@ -51,7 +51,7 @@ class Slot(NamedTuple):
         with (self.files / "worktrees").open("a") as file:
             print(path, file=file)
 
-    def leave(self) -> None:
+    def keep(self) -> None:
         """It holds what could not be sent, so it stays for a person."""
         (self.files / "job").unlink()
 
@@ -66,26 +66,30 @@ class Slot(NamedTuple):
 
 
 @contextmanager
-def taken(run: str, name: str, job: str, *, inherited: bool) -> Iterator[Slot]:
+def create(run: str, name: str, job: str, *, inherited: bool) -> Iterator[JobFolder]:
     """A new one. With `inherited`, it is in use until all that the job started has ended."""
     with ExitStack() as stack:
-        with flock.held(root() / "slots.lock"):
-            slots = (Slot(run, f"{name}-{number}") for number in itertools.count(1))
-            slot = next(slot for slot in slots if not (slot.files.exists() or slot.repo.exists()))
-            stack.enter_context(flock.held(slot.lock, inherited=inherited))
-            (slot.files / "job").write_text(job)
-            slot.repo.mkdir(mode=0o700, parents=True)
-        yield slot
+        with flock.held(root() / "folders.lock"):
+            free = (JobFolder(run, f"{name}-{number}") for number in itertools.count(1))
+            job_folder = next(
+                job_folder
+                for job_folder in free
+                if not (job_folder.files.exists() or job_folder.repo.exists())
+            )
+            stack.enter_context(flock.held(job_folder.lock, inherited=inherited))
+            (job_folder.files / "job").write_text(job)
+            job_folder.repo.mkdir(mode=0o700, parents=True)
+        yield job_folder
 
 
-def slots_of(run: str) -> list[Slot]:
-    return [Slot(run, path.name[len(run) + 1 :]) for path in root().glob(f"runs/{run}.*")]
+def job_folders(run: str) -> list[JobFolder]:
+    return [JobFolder(run, path.name[len(run) + 1 :]) for path in root().glob(f"runs/{run}.*")]
 
 
 def remove_run(run: str) -> None:
     """Its copies go in any case, since they may be secret."""
-    with flock.held(root() / "slots.lock"):
+    with flock.held(root() / "folders.lock"):
         for folder in of_run(run).glob(".copies-*"):
             worktrees.delete_folder(folder)
-        if not slots_of(run):
+        if not job_folders(run):
             worktrees.delete_folder(of_run(run))

@@ -6,67 +6,73 @@ from typing import Any
 
 from abreast import flock
 from abreast.errors import AbreastError
-from abreast.runner.cluster.wire import SILENCE_SECONDS, Lost, Order, shape
-from abreast.runner.cluster.worker import attempts, clones, folders, gates, inspection
-from abreast.runner.cluster.worker.line import Line
-from abreast.runner.cluster.worker.site import Site
+from abreast.runner.cluster.protocol import TIMEOUT_SECONDS, ConnectionLost, JobSpec, schema_hash
+from abreast.runner.cluster.worker import attempts, capabilities, clones, folders, gates
+from abreast.runner.cluster.worker.channel import Channel
+from abreast.runner.cluster.worker.context import JobContext
 from abreast.runner.execution.executor import AttemptSpec, Stopped
 from abreast.text import one_line
 
 
-def work(worker: Any, home: str, job: str) -> None:
-    with _calling(worker, home, job) as line:
-        line.finish(_carry_out(line, line.call("order")))
+def run(worker: Any, runner_queue: str, job: str) -> None:
+    with _connected(worker, runner_queue, job) as channel:
+        channel.finish(_run(channel, channel.call("job_spec")))
 
 
-def _carry_out(line: Line, order: Order) -> object:
-    if not isinstance(spec := order.spec, AttemptSpec):
-        return gates.run(line, order)
-    name = spec.unit.label if order.kind == "attempt" else f"_{order.kind}"
-    with folders.taken(order.run, name, line.job, inherited=True) as slot:
+def _run(channel: Channel, job_spec: JobSpec) -> object:
+    if not isinstance(spec := job_spec.spec, AttemptSpec):
+        return gates.run(channel, job_spec)
+    name = spec.unit.label if job_spec.kind == "attempt" else f"_{job_spec.kind}"
+    with folders.create(job_spec.run, name, channel.job, inherited=True) as job_folder:
         try:
-            if order.kind == "attempt":
-                attempts.run(line, order, slot)
+            if job_spec.kind == "attempt":
+                attempts.run(channel, job_spec, job_folder)
                 return None
-            if order.repository:
-                clones.prepare(line, order.repository, slot)
-            with Site(line, order, slot) as site, site.followed():
-                if order.kind == "setup":
-                    return site.at_home(site.executor.try_setup(site.here(spec)))
-                return site.at_home(site.executor.run_throwaway_agent(site.here(spec), *order.throwaway))
+            if job_spec.repository:
+                clones.prepare(channel, job_spec.repository, job_folder)
+            with JobContext(channel, job_spec, job_folder) as context, context.streaming_logs():
+                if job_spec.kind == "setup":
+                    return context.with_runner_paths(
+                        context.executor.try_setup(context.with_worker_paths(spec))
+                    )
+                return context.with_runner_paths(
+                    context.executor.run_throwaway_agent(context.with_worker_paths(spec), *job_spec.throwaway)
+                )
         finally:
             # What an agent wrote stays until it has gone home.
-            if slot.job == line.job and not attempts.has_begun(slot):
-                slot.remove()
+            if job_folder.job == channel.job and not attempts.has_begun(job_folder):
+                job_folder.remove()
 
 
-def _collect(worker: Any, home: str, job: str, run: str, left_by: str) -> None:
+def _collect(worker: Any, runner_queue: str, job: str, run: str, left_by: str) -> None:
     """The runner has given up the job `left_by`, or never knew it."""
-    with _calling(worker, home, job) as line:
-        for slot in folders.slots_of(run):
+    with _connected(worker, runner_queue, job) as channel:
+        for job_folder in folders.job_folders(run):
             # A lane's tree is in use for as long as its worker keeps it.
-            patience = SILENCE_SECONDS if attempts.has_begun(slot) else 0
-            if slot.job == left_by:
-                with suppress(flock.Held), flock.held(slot.lock, patience=patience):
-                    if slot.job == left_by:
-                        attempts.collect(line, slot) if attempts.has_begun(slot) else slot.remove()
-        line.finish(None)
+            patience = TIMEOUT_SECONDS if attempts.has_begun(job_folder) else 0
+            if job_folder.job == left_by:
+                with suppress(flock.Held), flock.held(job_folder.lock, patience=patience):
+                    if job_folder.job == left_by:
+                        attempts.collect(channel, job_folder) if attempts.has_begun(
+                            job_folder
+                        ) else job_folder.remove()
+        channel.finish(None)
 
 
 @contextmanager
-def _calling(worker: Any, home: str, job: str) -> Iterator[Line]:
-    with Line(worker, home, job) as line:
+def _connected(worker: Any, runner_queue: str, job: str) -> Iterator[Channel]:
+    with Channel(worker, runner_queue, job) as channel:
         try:
-            yield line
-        except Lost:
+            yield channel
+        except ConnectionLost:
             pass
         except Stopped as error:
-            line.finish(error)
+            channel.finish(error)
         except AbreastError as error:
-            line.finish(AbreastError(f"On the worker {line.worker}: {error.message}", code=error.code))
+            channel.finish(AbreastError(f"On the worker {channel.worker}: {error.message}", code=error.code))
         except Exception as error:
             cause = str(error) if isinstance(error, OSError) else repr(error)
-            line.finish(AbreastError(f"On the worker {line.worker}: {one_line(cause, 1000)}"))
+            channel.finish(AbreastError(f"On the worker {channel.worker}: {one_line(cause, 1000)}"))
             if not isinstance(error, OSError):
                 raise  # For the worker's own log.
 
@@ -76,10 +82,10 @@ def _leave(_worker: Any, run: str) -> None:
     folders.remove_run(run)
 
 
-CHORES: dict[str, Callable[..., object]] = {
-    "shape": lambda _: shape(),
-    "report": lambda _, question: inspection.report(question),
+OPERATIONS: dict[str, Callable[..., object]] = {
+    "schema_hash": lambda _: schema_hash(),
+    "capabilities": lambda _, probe: capabilities.detect(probe),
     "collect": _collect,
-    "release": lambda _, rooms: gates.release(rooms),
+    "release": lambda _, prefix: gates.release(prefix),
     "leave": _leave,
 }

@@ -8,14 +8,14 @@ from abreast.bus import worktree
 from abreast.bus.agents import Agent
 from abreast.errors import StoreUnavailable
 from abreast.gateway import Listener
-from abreast.runner.cluster.wire import Lost
-from abreast.runner.cluster.worker.line import Line
+from abreast.runner.cluster.protocol import ConnectionLost
+from abreast.runner.cluster.worker.channel import Channel
 
 
 class Relay(Listener):
-    def __init__(self, line: Line) -> None:
+    def __init__(self, channel: Channel) -> None:
         super().__init__()
-        self.line = line
+        self.channel = channel
         self.agent: Agent | None = None
         """With the paths that it has here. Set once its worktree is ready."""
         self._edited: set[str] = set()
@@ -25,8 +25,8 @@ class Relay(Listener):
     ) -> object:
         files = self._files(self.agent, method, arguments) if self.agent and agent_id else worktree.Reported()
         try:
-            return self.line.call("bus", bool(agent_id), method, arguments, files, cancelled=cancelled)
-        except Lost:
+            return self.channel.call("bus", bool(agent_id), method, arguments, files, cancelled=cancelled)
+        except ConnectionLost:
             raise StoreUnavailable(
                 "This worker has lost its runner, so the attempt is about to end."
             ) from None

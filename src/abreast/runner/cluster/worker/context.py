@@ -16,9 +16,9 @@ from abreast.agents.result import Progress
 from abreast.process.output import Bookmark
 from abreast.process.supervisor import KEPT_BYTES
 from abreast.runner.attempt.local import LocalExecutor
-from abreast.runner.cluster.wire import CHUNK_BYTES, Lost, Order
-from abreast.runner.cluster.worker.folders import Slot, root
-from abreast.runner.cluster.worker.line import Line
+from abreast.runner.cluster.protocol import CHUNK_BYTES, ConnectionLost, JobSpec
+from abreast.runner.cluster.worker.channel import Channel
+from abreast.runner.cluster.worker.folders import JobFolder, root
 from abreast.runner.cluster.worker.relay import Relay
 from abreast.runner.execution.executor import AttemptSpec, RunInfo
 from abreast.runner.execution.host import Editables, Host, ports_folder
@@ -30,18 +30,18 @@ _LOG_SECONDS = 0.25
 _LOGS = ("checks/*.log", "units/*/*/output.log", "units/*/*/prompt.md")
 
 
-class Site(ExitStack):
+class JobContext(ExitStack):
     """It is the `Sink` of its executor."""
 
-    def __init__(self, line: Line, order: Order, slot: Slot) -> None:
+    def __init__(self, channel: Channel, job_spec: JobSpec, job_folder: JobFolder) -> None:
         super().__init__()
-        self.slot, self.order, self.progress = slot, order, Progress()
+        self.job_folder, self.job_spec, self.progress = job_folder, job_spec, Progress()
         self.on_work: Callable[[ev.Event], bool] = lambda _: False
         """Returns whether it has taken the event."""
-        self.relay = self.enter_context(Relay(line))
+        self.relay = self.enter_context(Relay(channel))
         self._sent: dict[Path, Bookmark] = {}
         self._shown = self.progress
-        info = self._info(order)
+        info = self._info(job_spec)
         isolation = Isolation(info, self, self.relay.environment)
         self.host = _Host(info, self, Editables(info.plan), isolation)
         self.host.relay = self.relay
@@ -49,23 +49,26 @@ class Site(ExitStack):
         self.callback(self.executor.close)
 
     @property
-    def line(self) -> Line:
-        return self.relay.line
+    def channel(self) -> Channel:
+        return self.relay.channel
 
-    def take(self, line: Line, order: Order) -> None:
+    def reuse(self, channel: Channel, job_spec: JobSpec) -> None:
         """The next gate of its lane."""
-        self.relay.line, self.order = line, order
-        self.executor.update(self._info(order))
+        self.relay.channel, self.job_spec = channel, job_spec
+        self.executor.update(self._info(job_spec))
 
-    def here(self, spec: AttemptSpec) -> AttemptSpec:
-        if not (source := self.order.repository):
+    def with_worker_paths(self, spec: AttemptSpec) -> AttemptSpec:
+        if not (source := self.job_spec.repository):
             return spec
-        return replace(spec, unit=replace(spec.unit, repo=str(self.slot.repo)), copies=source.copies)
+        return replace(spec, unit=replace(spec.unit, repo=str(self.job_folder.repo)), copies=source.copies)
 
-    def at_home(self, value: _T) -> _T:
+    def with_runner_paths(self, value: _T) -> _T:
         """With the paths that its logs and its repository have on the runner's machine."""
-        source = self.order.repository
-        paths = {str(self.slot.files): self.order.folder, str(self.slot.repo): source.path if source else ""}
+        source = self.job_spec.repository
+        paths = {
+            str(self.job_folder.files): self.job_spec.folder,
+            str(self.job_folder.repo): source.path if source else "",
+        }
         moved: _T = _with_paths(value, paths)
         return moved
 
@@ -73,20 +76,20 @@ class Site(ExitStack):
         told = []
         for event in happened:
             if isinstance(event, ev.ScratchWorktree):
-                self.slot.note_worktree(event.path)
+                self.job_folder.note_worktree(event.path)
             elif not self.on_work(event):
-                told.append(self.at_home(event))
+                told.append(self.with_runner_paths(event))
         if told:
-            self.line.call("record", told)
+            self.channel.call("record", told)
 
     def should_stop(self, task: str | None = None) -> bool:
-        return self.line.should_stop()
+        return self.channel.should_stop()
 
     @contextmanager
-    def followed(self) -> Iterator[None]:
+    def streaming_logs(self) -> Iterator[None]:
         """Logs and progress go home during the block, and all of them before it ends."""
-        if self.order.sandbox != self.host.info.sandbox:
-            self.record(ev.Warned(f"The worker {self.line.worker} has no sandbox. {support().problem}"))
+        if self.job_spec.sandbox != self.host.info.sandbox:
+            self.record(ev.Warned(f"The worker {self.channel.worker} has no sandbox. {support().problem}"))
         try:
             with repeated(self.send_logs, _LOG_SECONDS):
                 yield
@@ -95,20 +98,20 @@ class Site(ExitStack):
 
     def send_logs(self) -> None:
         while True:
-            logs = (log for pattern in _LOGS for log in self.slot.files.glob(pattern))
-            pieces, progress = [piece for log in logs if (piece := self._news_of(log))], self.progress
+            logs = (log for pattern in _LOGS for log in self.job_folder.files.glob(pattern))
+            pieces, progress = [piece for log in logs if (piece := self._new_output(log))], self.progress
             if pieces or progress != self._shown:
-                self.line.call("logs", pieces, progress)
+                self.channel.call("logs", pieces, progress)
             self._shown = progress
             if not any(len(data) == CHUNK_BYTES for _, _, data in pieces):
                 return
 
     def forget_logs(self) -> None:
-        for log in self.slot.files.glob("checks/*"):
+        for log in self.job_folder.files.glob("checks/*"):
             log.unlink()
         self._sent.clear()
 
-    def _news_of(self, log: Path) -> tuple[str, int, bytes] | None:
+    def _new_output(self, log: Path) -> tuple[str, int, bytes] | None:
         # An agent can write beside its log, and so put a link or a pipe in its place.
         with suppress(OSError), open(os.open(log, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
@@ -118,26 +121,26 @@ class Site(ExitStack):
                 offset = file.seek(sent.offset)
                 if (data := file.read(CHUNK_BYTES)) or is_new:
                     sent.offset += len(data)
-                    return str(log.relative_to(self.slot.files)), offset, data
+                    return str(log.relative_to(self.job_folder.files)), offset, data
         return None
 
-    def _info(self, order: Order) -> RunInfo:
-        plan, repo, spec = order.plan, str(self.slot.repo), order.spec
+    def _info(self, job_spec: JobSpec) -> RunInfo:
+        plan, repo, spec = job_spec.plan, str(self.job_folder.repo), job_spec.spec
         plan = replace(
             plan,
             bases=tuple(replace(base, repo=repo) for base in plan.bases),
             units=tuple(replace(unit, repo=repo) for unit in plan.units),
             by_repo={repo: next(iter(plan.by_repo.values()))},
         )
-        agent_id = spec.agent_id if isinstance(spec, AttemptSpec) and order.kind == "attempt" else None
+        agent_id = spec.agent_id if isinstance(spec, AttemptSpec) and job_spec.kind == "attempt" else None
         # A worker on the user's own machine can see their checkout.
-        seen = [base.repo for base in order.plan.bases if os.path.isdir(base.repo)]
+        seen = [base.repo for base in job_spec.plan.bases if os.path.isdir(base.repo)]
         return RunInfo(
-            order.run,
-            str(self.slot.files),
+            job_spec.run,
+            str(self.job_folder.files),
             plan,
             self.relay.environment({}, agent_id)["ABREAST_BUS"],
-            order.sandbox if order.sandbox == "strict" or support().program else "off",
+            job_spec.sandbox if job_spec.sandbox == "strict" or support().program else "off",
             records=(str(root().parent), *seen),
             shared=(str(ports_folder()),),
         )
@@ -157,7 +160,7 @@ def repeated(step: Callable[[], None], seconds: float) -> Iterator[None]:
     ended = threading.Event()
 
     def repeat() -> None:
-        with suppress(Lost):
+        with suppress(ConnectionLost):
             while not ended.wait(seconds):
                 step()
 
@@ -172,8 +175,8 @@ def repeated(step: Callable[[], None], seconds: float) -> Iterator[None]:
 
 def _with_paths(value: Any, paths: Mapping[str, str]) -> Any:
     if isinstance(value, str):
-        for here, home in paths.items():
-            value = value.replace(here, home)
+        for ours, theirs in paths.items():
+            value = value.replace(ours, theirs)
     elif isinstance(value, Struct):
         return replace(value, **{name: _with_paths(field, paths) for name, field in asdict(value).items()})
     elif isinstance(value, tuple):

@@ -17,20 +17,20 @@ from abreast.text import one_line
 def write(root: Path, paths: Iterable[str], into: IO[bytes], without: Collection[str] = ()) -> None:
     """Folders go with all that is in them, and links as links. What has vanished is left out."""
 
-    def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    def included(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         return None if os.path.basename(member.name) in without else member
 
     with tarfile.open(fileobj=into, mode="w") as archive:
         for path in paths:
             with suppress(FileNotFoundError, PermissionError):
-                archive.add(root / path, path, filter=wanted)
+                archive.add(root / path, path, filter=included)
 
 
-def read(parcel: IO[bytes], root: Path, place: Callable[[Path, Path], object] = os.replace) -> None:
+def read(tar_file: IO[bytes], root: Path, place: Callable[[Path, Path], object] = os.replace) -> None:
     """Nothing is written outside `root`, or through a link. `place` moves each finished file to its path."""
-    parcel.seek(0)
+    tar_file.seek(0)
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tarfile.open(fileobj=parcel) as archive, tempfile.TemporaryDirectory(dir=root.parent) as drafts:
+    with tarfile.open(fileobj=tar_file) as archive, tempfile.TemporaryDirectory(dir=root.parent) as drafts:
         draft = Path(drafts, "file")
         for member in archive:
             target = _inside(root, member.name)
@@ -47,25 +47,25 @@ def read(parcel: IO[bytes], root: Path, place: Callable[[Path, Path], object] = 
             draft.unlink(missing_ok=True)
 
 
-def large_path(name: str) -> str:
+def lfs_path(name: str) -> str:
     """Below a git folder's `lfs/objects`."""
     return f"{name[:2]}/{name[2:4]}/{name}"
 
 
-def read_large(parcel: IO[bytes], git_folder: Path) -> None:
+def read_lfs(tar_file: IO[bytes], git_folder: Path) -> None:
     """Only files that are what their names say."""
 
     def place(draft: Path, target: Path) -> None:
-        if not draft.is_symlink() and target == git_folder / "lfs/objects" / large_path(target.name):
+        if not draft.is_symlink() and target == git_folder / "lfs/objects" / lfs_path(target.name):
             with draft.open("rb") as file:
                 if hashlib.file_digest(file, "sha256").hexdigest() == target.name:
                     draft.replace(target)
 
-    read(parcel, git_folder / "lfs/objects", place)
+    read(tar_file, git_folder / "lfs/objects", place)
 
 
-def write_large(git_folder: Path, names: Iterable[str], into: IO[bytes]) -> None:
-    write(git_folder / "lfs/objects", (large_path(name) for name in names), into)
+def write_lfs(git_folder: Path, names: Iterable[str], into: IO[bytes]) -> None:
+    write(git_folder / "lfs/objects", (lfs_path(name) for name in names), into)
 
 
 def _inside(root: Path, name: str) -> Path:

@@ -14,10 +14,10 @@ from abreast.runner.execution.executor import AttemptSpec, GateSpec, SaveResult
 from abreast.runner.state.events import Event, Saved
 from abreast.runner.state.records import Candidate
 
-BEAT_SECONDS = 0.5
+HEARTBEAT_SECONDS = 0.5
 LEASE_SECONDS = 15
 """A job ends this long after it sent the last beat that was answered."""
-SILENCE_SECONDS = 22
+TIMEOUT_SECONDS = 22
 """The runner gives a job up after this. By then its lease has run out, and its processes have ended."""
 CHUNK_BYTES = 2 * 2**20
 RESOURCE = "abreast"
@@ -54,16 +54,16 @@ class Repository(Struct, frozen=True, kw_only=True):
     files: dict[str, bytes]
     """Of the git folder."""
     settings: dict[str, str]
-    large: tuple[str, ...] = ()
+    lfs_objects: tuple[str, ...] = ()
     """LFS objects."""
-    modules: dict[str, tuple[str, ...]] = {}
+    submodules: dict[str, tuple[str, ...]] = {}
     """By a submodule's name, the commits that it is pinned to."""
-    shallow_modules: tuple[str, ...] = ()
+    shallow_submodules: tuple[str, ...] = ()
     copies: tuple[str, ...] = ()
     copies_digest: str = ""
 
 
-class Order(Struct, frozen=True, kw_only=True):
+class JobSpec(Struct, frozen=True, kw_only=True):
     kind: Kind
     run: str
     folder: str
@@ -72,7 +72,7 @@ class Order(Struct, frozen=True, kw_only=True):
     sandbox: Sandbox
     repository: Repository | None
     spec: AttemptSpec | GateSpec
-    room: str = ""
+    lane_tree: str = ""
     """Gates with the same one share a tree."""
     throwaway: tuple[str, str, float | None] = ("", "", None)
     """Its role, prompt and budget."""
@@ -89,7 +89,7 @@ class Work(Struct, frozen=True):
     saved: SaveResult = SaveResult()
 
 
-class Question(Struct, frozen=True):
+class Probe(Struct, frozen=True):
     """What a worker is asked before it gets work."""
 
     agents: tuple[AgentSettings, ...] = ()
@@ -98,7 +98,7 @@ class Question(Struct, frozen=True):
     run: str = ""
 
 
-class Report(Struct, frozen=True, kw_only=True):
+class Capabilities(Struct, frozen=True, kw_only=True):
     problem: str = ""
     """Why it can do nothing at all."""
     versions: str = ""
@@ -112,9 +112,9 @@ class Report(Struct, frozen=True, kw_only=True):
     """The run's jobs that have a folder there."""
 
 
-def shape() -> str:
+def schema_hash() -> str:
     """Two builds with one version number may differ in the fields of what they send."""
-    kinds = (Plan, AgentSettings, Outcome, AttemptSpec, Command, Saved, Candidate, Order)
+    kinds = (Plan, AgentSettings, Outcome, AttemptSpec, Command, Saved, Candidate, JobSpec)
     classes = (kind for each in kinds for kind in vars(sys.modules[each.__module__]).values())
     fields = {
         f"{kind.__name__}{names}"
@@ -125,5 +125,5 @@ def shape() -> str:
     return hashlib.sha256(" ".join(sorted(fields)).encode()).hexdigest()
 
 
-class Lost(Exception):
+class ConnectionLost(Exception):
     """The other side is silent, or has given this job up."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from abreast.runner.cluster.wire import RESOURCE, Report
+from abreast.runner.cluster.protocol import RESOURCE, Capabilities
 
 
 class Needs(NamedTuple):
@@ -17,32 +17,36 @@ class Needs(NamedTuple):
 
 class Worker(NamedTuple):
     address: str
-    places: int
-    is_declared: bool
-    report: Report
+    slots: int
+    has_resource: bool
+    capabilities: Capabilities
     load: int = 0
     """The tasks that it ran a moment ago, those of other runs among them."""
 
     @classmethod
-    def of(cls, address: str, info: Mapping[str, Any], report: Report) -> "Worker":
+    def of(cls, address: str, info: Mapping[str, Any], capabilities: Capabilities) -> "Worker":
         """`info` is what the scheduler says of it."""
         declared, threads = info["resources"].get(RESOURCE), info["nthreads"]
-        places = threads if declared is None else min(int(declared), threads)
+        slots = threads if declared is None else min(int(declared), threads)
         load = info["metrics"].get("task_counts", {}).get("executing", 0)
-        return cls(address, places, declared is not None, report, load)
+        return cls(address, slots, declared is not None, capabilities, load)
 
-    def lacks(self, needs: Needs) -> str:
+    def why_unfit(self, needs: Needs) -> str:
         """Why it can't take such a job, or nothing."""
-        report = self.report
-        if report.problem:
-            return report.problem
-        if not self.places:
-            return f"It has no places: its resource `{RESOURCE}` is 0."
-        if needs.lfs and not report.has_lfs:
+        capabilities = self.capabilities
+        if capabilities.problem:
+            return capabilities.problem
+        if not self.slots:
+            return f"It has no slots: its resource `{RESOURCE}` is 0."
+        if needs.lfs and not capabilities.has_lfs:
             return "The repository uses Git LFS. Install git-lfs."
-        if needs.sandbox and not report.sandbox:
-            return f"`sandbox: strict` needs a sandbox. {report.why_no_sandbox}"
-        return report.agents.get(needs.agent, "It has not been asked for that agent.") if needs.agent else ""
+        if needs.sandbox and not capabilities.sandbox:
+            return f"`sandbox: strict` needs a sandbox. {capabilities.why_no_sandbox}"
+        return (
+            capabilities.agents.get(needs.agent, "It has not been asked for that agent.")
+            if needs.agent
+            else ""
+        )
 
 
 @dataclass(eq=False)
@@ -54,7 +58,7 @@ class Request:
     granted: threading.Event = field(default_factory=threading.Event)
 
 
-class Places:
+class Placement:
     """First come, first served, but gates go first: units wait for them, and hold no place meanwhile."""
 
     def __init__(self) -> None:
@@ -68,12 +72,12 @@ class Places:
             self.workers = workers
             self._grant()
 
-    def ask(self, request: Request) -> None:
+    def request(self, request: Request) -> None:
         with self._lock:
             self._waiting.append(request)
             self._grant()
 
-    def give_back(self, request: Request) -> None:
+    def release(self, request: Request) -> None:
         """Whether or not it has been granted."""
         with self._lock:
             if request.worker:
@@ -84,15 +88,15 @@ class Places:
 
     def _grant(self) -> None:
         for request in sorted(self._waiting, key=lambda request: not request.is_gate):
-            free = [worker for worker in self.workers.values() if self._taken[worker.address] < worker.places]
+            free = [worker for worker in self.workers.values() if self._taken[worker.address] < worker.slots]
             if not free:
                 return
-            if able := [worker for worker in free if not worker.lacks(request.needs)]:
+            if able := [worker for worker in free if not worker.why_unfit(request.needs)]:
                 request.worker = min(able, key=lambda worker: self._rank(worker, request))
                 self._taken[request.worker.address] += 1
                 self._waiting.remove(request)
                 request.granted.set()
 
     def _rank(self, worker: Worker, request: Request) -> tuple[bool, float, float]:
-        share = self._taken[worker.address] / worker.places
-        return worker.address != request.preferred, share, worker.load / worker.places
+        share = self._taken[worker.address] / worker.slots
+        return worker.address != request.preferred, share, worker.load / worker.slots

@@ -15,10 +15,10 @@ from abreast.git import private_work, refs, trees, worktrees
 from abreast.git.command import ask, git
 from abreast.runner import messages
 from abreast.runner.attempt.workspace import remove_stale_lock
-from abreast.runner.cluster import parcels
-from abreast.runner.cluster.desk import Bus, Desk
-from abreast.runner.cluster.sending import Source
-from abreast.runner.cluster.wire import SILENCE_SECONDS, Order, Work
+from abreast.runner.cluster import archives
+from abreast.runner.cluster.handler import Bus, Handler
+from abreast.runner.cluster.payload import SourceRepo
+from abreast.runner.cluster.protocol import TIMEOUT_SECONDS, JobSpec, Work
 from abreast.runner.execution.executor import AgentSink, AttemptResult, AttemptSpec, Briefing, SaveResult
 from abreast.runner.execution.file_hashes import hash_of
 from abreast.runner.execution.host import Host
@@ -30,7 +30,7 @@ _WORKER = "worker"
 """In an attempt's folder. It holds the address, and its time is when the runner last let the agent go on."""
 
 
-class Ending(Struct, frozen=True):
+class SavedEnd(Struct, frozen=True):
     """Waits in the attempt's folder for the unit's next step, which a crash may put off."""
 
     outcome: Outcome
@@ -41,7 +41,7 @@ class Ending(Struct, frozen=True):
         return Path(scratch, "ended.json")
 
     @classmethod
-    def read(cls, scratch: str) -> "Ending | None":
+    def read(cls, scratch: str) -> "SavedEnd | None":
         return json.decode(file.read_bytes(), type=cls) if (file := cls.file(scratch)).exists() else None
 
 
@@ -53,22 +53,22 @@ def last_worker(record: UnitRecord) -> str | None:
 def await_lease(scratch: str) -> None:
     """An agent whose runner was killed goes on for a while, and no other may start beside it."""
     if (file := Path(scratch, _WORKER)).exists():
-        time.sleep(min(SILENCE_SECONDS, max(0, file.stat().st_mtime + SILENCE_SECONDS - time.time())))
+        time.sleep(min(TIMEOUT_SECONDS, max(0, file.stat().st_mtime + TIMEOUT_SECONDS - time.time())))
 
 
-class _UnitDesk(Desk):
+class _UnitHandler(Handler):
     _label = ""
 
-    def __init__(self, host: Host, bus: Bus, source: Source | None, order: Order | None) -> None:
-        super().__init__(host, bus, source, order)
+    def __init__(self, host: Host, bus: Bus, source: SourceRepo | None, job_spec: JobSpec | None) -> None:
+        super().__init__(host, bus, source, job_spec)
         self._placed: dict[Path, Path] = {}
         self._has_new_files = False
 
-    def take_ignored(self, parcel: IO[bytes]) -> None:
-        parcels.read(parcel, self._host.folder("kept", self._label), self._place)
+    def receive_ignored(self, tar_file: IO[bytes]) -> None:
+        archives.read(tar_file, self._host.folder("kept", self._label), self._place)
 
     def _place(self, draft: Path, wanted: Path) -> None:
-        """A file replaces only an earlier copy from this same attempt."""
+        """A file rekept_in only an earlier copy from this same attempt."""
         target = self._placed.get(wanted, wanted)
         while wanted not in self._placed and os.path.lexists(target) and hash_of(target) != hash_of(draft):
             target = target.with_name(f"{target.name}~")
@@ -76,36 +76,36 @@ class _UnitDesk(Desk):
         self._has_new_files |= not os.path.lexists(target)
         draft.replace(target)
 
-    def _require_whole(self, commits: Iterable[str], known: str) -> None:
+    def _require_complete(self, commits: Iterable[str], known: str) -> None:
         for commit in commits:
             if not (commit.isalnum() and private_work.has_all_objects(self._repo, commit, known)):
                 raise AbreastError(f"The work of {self._label} came from {self.worker} with objects missing.")
 
-    def _take_refs(self, branch: str, new: dict[str, str], known: str) -> None:
-        self._require_whole(new.values(), known)
+    def _create_refs(self, branch: str, new: dict[str, str], known: str) -> None:
+        self._require_complete(new.values(), known)
         for name, target in new.items():
             is_beside = name.startswith((f"refs/heads/{branch}+", f"refs/tags/{branch}+"))
             if is_beside and not ask(self._repo, "show-ref", "--verify", name):
                 git(self._repo, "update-ref", name, target, "")
 
 
-class AttemptDesk(_UnitDesk):
-    def __init__(self, host: Host, bus: Bus, source: Source, order: Order, agent: AgentSink) -> None:
-        super().__init__(host, bus, source, order)
-        spec = order.spec
-        assert isinstance(spec, AttemptSpec) and order.repository and spec.tip
+class AttemptHandler(_UnitHandler):
+    def __init__(self, host: Host, bus: Bus, source: SourceRepo, job_spec: JobSpec, agent: AgentSink) -> None:
+        super().__init__(host, bus, source, job_spec)
+        spec = job_spec.spec
+        assert isinstance(spec, AttemptSpec) and job_spec.repository and spec.tip
         self._agent, self._label, self._tip = agent, spec.unit.label, spec.tip
         self.candidate, self._number = spec.record.candidate, len(spec.record.attempts) + 1
         self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
-        self._branch_tip = order.repository.refs.get(f"refs/heads/{self._branch}")
-        self._unclear = f"{self._branch}+snapshot-{self._number}"
-        self._has_unclear, self._touched, self._folder = False, 0.0, ""
+        self._branch_tip = job_spec.repository.refs.get(f"refs/heads/{self._branch}")
+        self._interim = f"{self._branch}+snapshot-{self._number}"
+        self._has_interim, self._touched, self._folder = False, 0.0, ""
         self.scratch = ""
         """Set once its start is durable."""
         self.result: AttemptResult | None = None
 
     def start(self, work: Work, folder: str, port: int) -> Briefing:
-        self._take(work)
+        self._apply(work)
         scratch = self._host.folder("units", self._label, str(self._number))
         (scratch / _WORKER).write_text(self.worker)
         briefing = self._agent.start(folder, str(scratch), port)
@@ -118,15 +118,15 @@ class AttemptDesk(_UnitDesk):
         self._agent.progress(progress)
 
     def snapshot(self, candidate: Candidate) -> None:
-        self._take(Work(candidate))
+        self._apply(Work(candidate))
 
-    def unclear_snapshot(self, commit: str) -> None:
+    def interim_snapshot(self, commit: str) -> None:
         """In the middle of a rebase, say. The unit would not go on from this, but it is kept."""
-        self._require_whole([commit], self._tip)
-        git(self._repo, "update-ref", f"refs/heads/{self._unclear}", commit)
-        self._has_unclear = True
+        self._require_complete([commit], self._tip)
+        git(self._repo, "update-ref", f"refs/heads/{self._interim}", commit)
+        self._has_interim = True
 
-    def name_ignored(self, names: tuple[str, ...]) -> None:
+    def record_ignored(self, names: tuple[str, ...]) -> None:
         self._record(self._with_kept(self.candidate, names))
 
     def ended(self, work: Work, result: AttemptResult) -> None:
@@ -134,18 +134,18 @@ class AttemptDesk(_UnitDesk):
         if self.scratch:
             # The unit is held once its agent's end has been recorded.
             work = replace(work, events=tuple(e for e in work.events if not isinstance(e, ev.Held)))
-        self._take(work)
+        self._apply(work)
         if names := work.candidate.ignored:
             text = f"kept its ignored files in {self.candidate.kept_in}: {some(list(names))}"
             self._host.sink.record(ev.Noticed(text, self._label))
-        if self._has_unclear:
-            git(self._repo, "update-ref", "-d", f"refs/heads/{self._unclear}")
+        if self._has_interim:
+            git(self._repo, "update-ref", "-d", f"refs/heads/{self._interim}")
         if not isinstance(result.outcome, Failure):
             # The rest of the advice is about a worktree, which is gone.
             held = held and replace(held, advice=held.advice.partition(" Or, in ")[0])
             draft = Path(self.scratch, "ended.draft")
-            draft.write_bytes(json.encode(Ending(result.outcome, replace(work.saved, held=held))))
-            draft.replace(Ending.file(self.scratch))
+            draft.write_bytes(json.encode(SavedEnd(result.outcome, replace(work.saved, held=held))))
+            draft.replace(SavedEnd.file(self.scratch))
         self.result = AttemptResult(self._number, result.outcome)
 
     def should_stop(self) -> bool:
@@ -157,16 +157,16 @@ class AttemptDesk(_UnitDesk):
     def as_lost(self) -> tuple[AttemptResult, str]:
         """With a sentence on what has been kept."""
         outcome = Outcome(failure="stopped", detail="its worker was lost", usage=self._progress.usage)
-        aside = f" A later one, from the middle of a git step, is on {self._unclear}." * self._has_unclear
+        aside = f" A later one, from the middle of a git step, is on {self._interim}." * self._has_interim
         rest = (
             f"Anything newer stays there in {self._folder}, unless that worker returns while the run goes on."
         )
         return AttemptResult(self._number, outcome), f"Its last snapshot is on {self._branch}.{aside} {rest}"
 
-    def _take(self, work: Work) -> None:
+    def _apply(self, work: Work) -> None:
         new, before = work.candidate, self.candidate.work
         if new.work and new.base:
-            self._require_whole({new.work, new.base} - {before, self.candidate.base}, before or self._tip)
+            self._require_complete({new.work, new.base} - {before, self.candidate.base}, before or self._tip)
             commit = new.work
             if before and not refs.is_ancestor(self._repo, before, commit):
                 # So every snapshot stays in its history, and the branch only ever moves forward.
@@ -174,7 +174,7 @@ class AttemptDesk(_UnitDesk):
                 commit = trees.commit(
                     self._repo, trees.tree_of(self._repo, commit), [commit, before], message
                 )
-            self._take_refs(self._branch, work.refs, commit)
+            self._create_refs(self._branch, work.refs, commit)
             here = replace(
                 new,
                 branch=self._branch,
@@ -218,30 +218,30 @@ class AttemptDesk(_UnitDesk):
         self._branch_tip = commit
 
 
-class LateDesk(_UnitDesk):
+class LateWorkHandler(_UnitHandler):
     """For what an attempt wrote after it was given up. None of it touches the unit's record or its branch."""
 
-    def __init__(self, host: Host, bus: Bus, source_of: Callable[[str], Source], worker: str) -> None:
+    def __init__(self, host: Host, bus: Bus, source_of: Callable[[str], SourceRepo], worker: str) -> None:
         super().__init__(host, bus, None, None)
         self.worker, self._source_of = worker, source_of
 
-    def late(self, label: str) -> None:
+    def begin_late(self, label: str) -> None:
         self._label, self._source = label, self._source_of(self._host.plan.unit(label).repo)
 
     def ended_late(self, work: Work, snapshot: str) -> None:
         assert work.candidate.work
         commit, branch = work.candidate.work, f"abreast/{self._host.info.id}-{self._label}"
-        self._require_whole([commit], snapshot)
-        places = [str(self._host.folder("kept", self._label))] if self._has_new_files else []
+        self._require_complete([commit], snapshot)
+        kept_in = [str(self._host.folder("kept", self._label))] if self._has_new_files else []
         new = dict(work.refs)
         # The worker may not have heard that its latest snapshot had arrived.
         since = ask(self._repo, "log", "--format=%T", f"{snapshot}..refs/heads/{branch}", "--") or ""
         if trees.tree_of(self._repo, commit) not in (trees.tree_of(self._repo, snapshot), *since.split()):
             new[f"refs/heads/{branch}+late-{commit[:8]}"] = commit
-        self._take_refs(branch, new, snapshot)
-        if places := [*(name.split("/", 2)[2] for name in new), *places]:
+        self._create_refs(branch, new, snapshot)
+        if kept_in := [*(name.split("/", 2)[2] for name in new), *kept_in]:
             text = (
                 f"A lost attempt of {self._label} wrote more on {self.worker}. That is kept, and not merged"
             )
-            self._host.sink.record(ev.Warned(f"{text}: {some(places)}."))
+            self._host.sink.record(ev.Warned(f"{text}: {some(kept_in)}."))
         self.record([event for event in work.events if isinstance(event, ev.Warned)])

@@ -11,9 +11,9 @@ from abreast.bus.worktree import Reported
 from abreast.errors import AbreastError
 from abreast.git.command import git_folder
 from abreast.process.supervisor import KEPT_BYTES
-from abreast.runner.cluster import packs, parcels
-from abreast.runner.cluster.sending import Source
-from abreast.runner.cluster.wire import Order
+from abreast.runner.cluster import archives, packs
+from abreast.runner.cluster.payload import SourceRepo
+from abreast.runner.cluster.protocol import JobSpec
 from abreast.runner.execution import hidden_folder
 from abreast.runner.execution.executor import AttemptSpec, GateSpec
 from abreast.runner.execution.host import Host
@@ -24,49 +24,51 @@ Bus = Callable[[str | None, str, list[Any], threading.Event, Reported], object]
 """Carries out a call to the gateway, for this agent or for none."""
 
 
-class Desk:
-    def __init__(self, host: Host, bus: Bus, source: Source | None, order: Order | None) -> None:
+class Handler:
+    def __init__(self, host: Host, bus: Bus, source: SourceRepo | None, job_spec: JobSpec | None) -> None:
         self.worker = ""
-        self._host, self._bus, self._source, self._order = host, bus, source, order
+        self._host, self._bus, self._source, self._job_spec = host, bus, source, job_spec
         self._progress = Progress()
 
-    def order(self) -> Order | None:
-        return self._order
+    def job_spec(self) -> JobSpec | None:
+        return self._job_spec
 
     def pack(self, into: IO[bytes], wanted: list[str], known: list[str]) -> None:
         packs.write(self._repo, wanted, known, into)
 
-    def module_pack(self, into: IO[bytes], name: str, wanted: list[str], known: list[str]) -> None:
+    def submodule_pack(self, into: IO[bytes], name: str, wanted: list[str], known: list[str]) -> None:
         assert self._source
-        self._source.pack_module(name, wanted, known, into)
+        self._source.pack_submodule(name, wanted, known, into)
 
-    def large_files(self, into: IO[bytes], names: list[str]) -> None:
-        assert self._order and self._order.repository
-        parcels.write_large(git_folder(self._repo), set(self._order.repository.large) & set(names), into)
+    def lfs_objects(self, into: IO[bytes], names: list[str]) -> None:
+        assert self._job_spec and self._job_spec.repository
+        archives.write_lfs(
+            git_folder(self._repo), set(self._job_spec.repository.lfs_objects) & set(names), into
+        )
 
     def copies(self, into: IO[bytes]) -> None:
-        assert self._order and self._order.repository
-        parcels.write(self._repo, self._order.repository.copies, into)
+        assert self._job_spec and self._job_spec.repository
+        archives.write(self._repo, self._job_spec.repository.copies, into)
 
     def hidden_folder(self, into: IO[bytes], folder: str) -> None:
-        spec = self._order and self._order.spec
+        spec = self._job_spec and self._job_spec.spec
         if not isinstance(spec, GateSpec) or folder not in [
             step.hidden for step in (*spec.earlier, spec.gate)
         ]:
             raise AbreastError(f"The worker {self.worker} asked for hidden tests that its job does not run.")
         real = Path(os.path.realpath(hidden_folder.existing(folder)))
-        parcels.write(
+        archives.write(
             real,
             sorted(set(os.listdir(real)).difference(hidden_folder.LEFT_OUT)),
             into,
             hidden_folder.LEFT_OUT,
         )
 
-    def take_pack(self, pack: IO[bytes]) -> None:
+    def receive_pack(self, pack: IO[bytes]) -> None:
         packs.read(self._repo, pack)
 
-    def take_large_files(self, parcel: IO[bytes]) -> None:
-        parcels.read_large(parcel, git_folder(self._repo))
+    def receive_lfs(self, tar_file: IO[bytes]) -> None:
+        archives.read_lfs(tar_file, git_folder(self._repo))
 
     def record(self, happened: list[ev.Event]) -> None:
         """Only what tells. Whatever decides is recorded by the runner."""
@@ -91,10 +93,12 @@ class Desk:
     def bus(
         self, is_agent: bool, method: str, arguments: list[Any], files: Reported, cancelled: threading.Event
     ) -> object:
-        order = self._order
-        is_attempt = order and order.kind == "attempt" and is_agent
+        job_spec = self._job_spec
+        is_attempt = job_spec and job_spec.kind == "attempt" and is_agent
         agent_id = (
-            order.spec.agent_id if is_attempt and order and isinstance(order.spec, AttemptSpec) else None
+            job_spec.spec.agent_id
+            if is_attempt and job_spec and isinstance(job_spec.spec, AttemptSpec)
+            else None
         )
         return self._bus(agent_id, method, arguments, cancelled, files)
 

@@ -10,11 +10,11 @@ from abreast import agents, editable, sandbox
 from abreast.errors import AbreastError
 from abreast.git.command import ask, git
 from abreast.plan.repos import OLDEST_GIT
-from abreast.runner.cluster.wire import Question, Report
+from abreast.runner.cluster.protocol import Capabilities, Probe
 from abreast.runner.cluster.worker import folders
 
 
-def report(question: Question) -> Report:
+def detect(probe: Probe) -> Capabilities:
     names = ("abreast", "distributed")
     versions = ", ".join(
         [*(f"{n} {metadata.version(n)}" for n in names), f"Python {platform.python_version()}"]
@@ -22,18 +22,18 @@ def report(question: Question) -> Report:
     try:
         version = _git()
         _require_folder()
-        _refuse_installs(question)
+        _refuse_installs(probe)
     except AbreastError as error:
-        return Report(problem=error.message, versions=versions)
+        return Capabilities(problem=error.message, versions=versions)
     found = sandbox.detect()
-    return Report(
+    return Capabilities(
         versions=versions,
         git=version,
         has_lfs=ask(Path("/"), "lfs", "version") is not None,
         sandbox=f"bubblewrap {found.version}" if found.program else "",
         why_no_sandbox="" if found.program else f"{found.problem} {found.advice}",
-        agents={settings.name: " ".join(agents.problems(settings)) for settings in question.agents},
-        leftovers=tuple(filter(None, (slot.job for slot in folders.slots_of(question.run)))),
+        agents={settings.name: " ".join(agents.problems(settings)) for settings in probe.agents},
+        leftovers=tuple(filter(None, (job_folder.job for job_folder in folders.job_folders(probe.run)))),
     )
 
 
@@ -51,8 +51,8 @@ def _require_folder() -> None:
         raise AbreastError(f"It can't make {folders.root()}: {error.strerror}. Set XDG_STATE_HOME.") from None
 
 
-def _refuse_installs(question: Question) -> None:
-    for repo, commands in question.commands.items():
+def _refuse_installs(probe: Probe) -> None:
+    for repo, commands in probe.commands.items():
         if os.path.isdir(repo) and (names := editable.find(Path(repo), os.environ, commands).installed):
             raise AbreastError(
                 f"Its Python has `{names[0]}` installed from {repo}, so gates would test that, and not a"

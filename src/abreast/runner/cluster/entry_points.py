@@ -13,21 +13,21 @@ def version() -> str:
     return metadata.version("abreast")
 
 
-def work(home: str, job: str) -> None:
+def run_job(runner_queue: str, job: str) -> None:
     """As a task, so that it takes a place. It does nothing until the runner has answered."""
     from distributed import get_worker
 
     from abreast.runner.cluster.worker import jobs
 
-    jobs.work(get_worker(), home, job)
+    jobs.run(get_worker(), runner_queue, job)
 
 
-async def aside(name: str, *arguments: Any, dask_worker: Any) -> Any:
+async def run_operation(name: str, *arguments: Any, dask_worker: Any) -> Any:
     """A chore that must not wait for a place."""
 
-    def chore() -> Any:
+    def operation() -> Any:
         from abreast.runner.cluster.worker import jobs
 
-        return jobs.CHORES[name](dask_worker, *arguments)
+        return jobs.OPERATIONS[name](dask_worker, *arguments)
 
-    return await asyncio.to_thread(chore)
+    return await asyncio.to_thread(operation)

@@ -13,35 +13,45 @@ from typing import IO, Any, Self
 
 from distributed import Queue
 
-from abreast.runner.cluster.wire import BEAT_SECONDS, CHUNK_BYTES, LEASE_SECONDS, Answer, Call, Lost
+from abreast.runner.cluster.protocol import (
+    CHUNK_BYTES,
+    HEARTBEAT_SECONDS,
+    LEASE_SECONDS,
+    Answer,
+    Call,
+    ConnectionLost,
+)
 
 _POLL_SECONDS = 0.1
 
 
-class Line:
+class Channel:
     """Any thread may call. Once it is lost it stays so, since the runner may have passed the work on."""
 
-    def __init__(self, worker: Any, home: str, job: str) -> None:
+    def __init__(self, worker: Any, runner_queue: str, job: str) -> None:
         self.job, self.worker = job, str(worker.address)
         self._instance, self._loop = secrets.token_hex(8), worker.loop.asyncio_loop
-        self._up, self._down = Queue(home, worker.client), Queue(job, worker.client)
+        self._to_runner, self._from_runner = Queue(runner_queue, worker.client), Queue(job, worker.client)
         self._numbers = itertools.count(1)
         self._answers: dict[int, queue.SimpleQueue[Answer]] = {}
-        self._beats: dict[int, float] = {}
+        self._heartbeats: dict[int, float] = {}
         """When each was sent."""
-        self._until, self._is_stopped = time.monotonic() + LEASE_SECONDS, False
+        self._lease_end, self._is_stopped = time.monotonic() + LEASE_SECONDS, False
 
     def __enter__(self) -> Self:
-        self._listening, self._beating = self._start(self._listen()), self._start(self._beat())
+        self._listening, self._sending_heartbeats = (
+            self._start(self._listen()),
+            self._start(self._send_heartbeats()),
+        )
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._until = 0
+        self._lease_end = 0
         self._start(self._close())
 
     @property
     def is_lost(self) -> bool:
-        return time.monotonic() > self._until
+        return time.monotonic() > self._lease_end
 
     def should_stop(self) -> bool:
         return self._is_stopped or self.is_lost
@@ -83,7 +93,7 @@ class Line:
                     self._start(self._put(0, "cancel", (number,)))
                     cancelled = None
             else:
-                raise Lost
+                raise ConnectionLost
         finally:
             del self._answers[number]
         if answer.kind == "error":
@@ -96,37 +106,41 @@ class Line:
     async def _put(self, number: int, method: str, arguments: tuple[Any, ...] = ()) -> None:
         try:
             if not self.is_lost:
-                await self._up.put(pickle.dumps(Call(self.job, self._instance, number, method, arguments)))
+                await self._to_runner.put(
+                    pickle.dumps(Call(self.job, self._instance, number, method, arguments))
+                )
         except Exception:  # Whatever Dask raises, this call may not have arrived.
-            self._until = 0
+            self._lease_end = 0
 
-    async def _beat(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while not self.is_lost:
-            self._beats[number := next(self._numbers)] = time.monotonic()
-            await self._put(number, "beat")
-            await asyncio.sleep(BEAT_SECONDS)
+            self._heartbeats[number := next(self._numbers)] = time.monotonic()
+            await self._put(number, "heartbeat")
+            await asyncio.sleep(HEARTBEAT_SECONDS)
 
     async def _listen(self) -> None:
         try:
-            while (data := await self._down.get()) and (answer := pickle.loads(data)).kind != "dropped":
+            while (data := await self._from_runner.get()) and (
+                answer := pickle.loads(data)
+            ).kind != "dropped":
                 if answer.instance != self._instance or self.is_lost:
                     break
-                if sent := self._beats.pop(answer.number, None):
-                    self._until = max(self._until, sent + LEASE_SECONDS)
+                if sent := self._heartbeats.pop(answer.number, None):
+                    self._lease_end = max(self._lease_end, sent + LEASE_SECONDS)
                     self._is_stopped |= answer.value
                 elif answers := self._answers.get(answer.number):
                     answers.put(answer)
         except Exception:
             pass  # As in `_put`.
-        self._until = 0
+        self._lease_end = 0
 
     async def _close(self) -> None:
-        self._beating.cancel()
+        self._sending_heartbeats.cancel()
         with suppress(Exception):
             # A `get` that is cancelled here would stay in the scheduler, so it gets an empty message.
-            await asyncio.wait_for(self._down.put(b""), LEASE_SECONDS)
+            await asyncio.wait_for(self._from_runner.put(b""), LEASE_SECONDS)
             await asyncio.wait_for(asyncio.wrap_future(self._listening), LEASE_SECONDS)
         self._listening.cancel()
         with suppress(Exception):
-            self._up.close()
-            self._down.close()
+            self._to_runner.close()
+            self._from_runner.close()

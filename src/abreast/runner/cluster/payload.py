@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from abreast.git import trees
 from abreast.git.command import ask, git, git_folder, run_git
 from abreast.plan.model import Gate, Plan, Unit
-from abreast.runner.cluster import needs, packs, parcels
-from abreast.runner.cluster.wire import Repository
+from abreast.runner.cluster import archives, packs, preflight
+from abreast.runner.cluster.protocol import Repository
 from abreast.runner.execution import copying
 
 _FILES = ("info/attributes", "info/exclude", "shallow")
@@ -56,12 +56,12 @@ def _blanked(gates: tuple[Gate, ...]) -> tuple[Gate, ...]:
     return tuple(Gate("true", gate.junit, hidden=True) if gate.hidden else gate for gate in gates)
 
 
-class Source:
+class SourceRepo:
     """One of the user's repositories, for as long as the plan's commands stay the same."""
 
     def __init__(self, plan: Plan, repo: str) -> None:
         self.path, self._plan, self._base = Path(repo), plan, plan.base(repo)
-        self._modules: dict[str, Path] = {}
+        self._submodules: dict[str, Path] = {}
         self._copies: dict[tuple[str, ...], tuple[tuple[str, ...], str]] = {}
         self._lock = threading.Lock()
 
@@ -73,27 +73,29 @@ class Source:
         commits = list(dict.fromkeys([*checked_out, self._base.commit]))
         with self._lock:
             fixed, (copies, digest) = self._fixed, self._copied(tuple(found))
-        modules: dict[str, set[str]] = {}
+        submodules: dict[str, set[str]] = {}
         for commit in commits if (self.path / ".gitmodules").exists() else ():
-            self._find_modules(self.path, commit, modules)
-        shallow = (git_folder(self._modules[name]) / "shallow" for name in modules)
-        uses_lfs = needs.uses_lfs(self.path)
+            self._find_submodules(self.path, commit, submodules)
+        shallow = (git_folder(self._submodules[name]) / "shallow" for name in submodules)
+        uses_lfs = preflight.uses_lfs(self.path)
         return replace(
             fixed,
             objects=tuple(dict.fromkeys([*commits, *others, *refs.values(), *fixed.refs.values()])),
             refs={**fixed.refs, **refs},
             settings=fixed.settings | (_LFS if uses_lfs else {}),
-            large=tuple({name for commit in commits for name in self._large(commit)}) if uses_lfs else (),
-            modules={name: tuple(pinned) for name, pinned in modules.items()},
-            shallow_modules=tuple(
+            lfs_objects=tuple({name for commit in commits for name in self._lfs_objects(commit)})
+            if uses_lfs
+            else (),
+            submodules={name: tuple(pinned) for name, pinned in submodules.items()},
+            shallow_submodules=tuple(
                 line for file in shallow if file.exists() for line in file.read_text().split()
             ),
             copies=copies,
             copies_digest=digest,
         )
 
-    def pack_module(self, name: str, wanted: list[str], known: list[str], into: IO[bytes]) -> None:
-        packs.write(self._modules[name], wanted, known, into)
+    def pack_submodule(self, name: str, wanted: list[str], known: list[str], into: IO[bytes]) -> None:
+        packs.write(self._submodules[name], wanted, known, into)
 
     @cached_property
     def _fixed(self) -> Repository:
@@ -128,15 +130,15 @@ class Source:
             self._copies[found] = tuple(entries), copying.digest(self.path, entries)
         return self._copies[found]
 
-    def _large(self, commit: str) -> list[str]:
+    def _lfs_objects(self, commit: str) -> list[str]:
         objects = git_folder(self.path) / "lfs/objects"
         names = (
             line.partition(" ")[0]
             for line in git(self.path, "lfs", "ls-files", "--long", commit).splitlines()
         )
-        return [name for name in names if (objects / parcels.large_path(name)).exists()]
+        return [name for name in names if (objects / archives.lfs_path(name)).exists()]
 
-    def _find_modules(self, repo: Path, commit: str, found: dict[str, set[str]]) -> None:
+    def _find_submodules(self, repo: Path, commit: str, found: dict[str, set[str]]) -> None:
         """One that the checkout lacks is left to the worker, which clones it from its own address."""
         pinned = trees.entries_of_mode(repo, commit, trees.SUBMODULE)
         query = ("config", "-z", f"--blob={commit}:.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
@@ -146,6 +148,6 @@ class Source:
             if path not in pinned or not (folder / ".git").exists():
                 continue
             is_here = not run_git(folder, "cat-file", "-e", f"{pinned[path]}^{{commit}}").returncode
-            if is_here and self._modules.setdefault(name, folder) == folder:
+            if is_here and self._submodules.setdefault(name, folder) == folder:
                 found.setdefault(name, set()).add(pinned[path])
-                self._find_modules(folder, pinned[path], found)
+                self._find_submodules(folder, pinned[path], found)

@@ -10,8 +10,8 @@ from abreast.git.command import git_folder
 from abreast.plan import workers as addresses
 from abreast.plan.model import Plan
 from abreast.runner.cluster.connection import Connection, Unreachable
-from abreast.runner.cluster.places import Needs, Worker
-from abreast.runner.cluster.wire import Question, Report
+from abreast.runner.cluster.placement import Needs, Worker
+from abreast.runner.cluster.protocol import Capabilities, Probe
 from abreast.runner.state.disclosure import disclosed_plan
 from abreast.text import some
 
@@ -24,19 +24,19 @@ def problems(plan: Plan) -> list[str]:
     if found := list(_of_plan(plan)):
         return found
     try:
-        workers = survey(plan.workers, question_for(plan))
+        workers = survey(plan.workers, probe_for(plan))
     except AbreastError as error:
         return [f"{error.message} To work on this machine instead, add `--workers none`."]
-    lacking = (why_none(workers, needs) for needs in _all_needs(plan))
+    lacking = (why_no_worker(workers, needs) for needs in _all_needs(plan))
     return [f"The cluster at {plan.workers} {why}" for why in dict.fromkeys(lacking) if why]
 
 
-def survey(address: str, question: Question) -> list[Worker]:
-    def ask(worker: str) -> Report:
+def survey(address: str, probe: Probe) -> list[Worker]:
+    def ask(worker: str) -> Capabilities:
         try:
-            return connection.report(worker, question)
+            return connection.capabilities(worker, probe)
         except Unreachable as error:
-            return Report(problem=error.message)
+            return Capabilities(problem=error.message)
 
     with closing(Connection(address)) as connection, ThreadPoolExecutor(_ASKED_AT_ONCE) as threads:
         if problem := connection.scheduler_problem():
@@ -45,8 +45,8 @@ def survey(address: str, question: Question) -> list[Worker]:
         return list(map(Worker.of, listed, listed.values(), threads.map(ask, listed)))
 
 
-def question_for(plan: Plan, run: str = "") -> Question:
-    return Question(
+def probe_for(plan: Plan, run: str = "") -> Probe:
+    return Probe(
         tuple(plan.agents[name] for name in _agents(plan)),
         {base.repo: disclosed_plan(plan).commands(base.repo) for base in plan.bases},
         run,
@@ -61,19 +61,19 @@ def uses_lfs(repo: Path) -> bool:
     return any((git_folder(repo) / "lfs/objects").glob("??"))
 
 
-def why_none(workers: Collection[Worker], needs: Needs) -> str:
+def why_no_worker(workers: Collection[Worker], needs: Needs) -> str:
     """The end of a sentence on the cluster, or nothing if a worker can do such a job."""
     if not workers:
         return "has no workers. Start one with `dask worker`."
-    if not all(lacks := [worker.lacks(needs) for worker in workers]):
+    if not all(causes := [worker.why_unfit(needs) for worker in workers]):
         return ""
-    if (basic := why_none(workers, needs._replace(agent=None))) if needs.agent else "":
+    if (basic := why_no_worker(workers, needs._replace(agent=None))) if needs.agent else "":
         return basic
     by_cause: dict[str, list[str]] = {}
-    for worker, cause in zip(workers, lacks, strict=True):
+    for worker, cause in zip(workers, causes, strict=True):
         by_cause.setdefault(cause, []).append(worker.address)
-    causes = " ".join(f"On {some(where, 2)}: {cause}" for cause, where in list(by_cause.items())[:3])
-    return f"has no worker that can run {f'`{needs.agent}`' if needs.agent else 'this plan'}. {causes}"
+    details = " ".join(f"On {some(where, 2)}: {cause}" for cause, where in list(by_cause.items())[:3])
+    return f"has no worker that can run {f'`{needs.agent}`' if needs.agent else 'this plan'}. {details}"
 
 
 def _agents(plan: Plan) -> list[str]:
