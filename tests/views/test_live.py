@@ -124,4 +124,5 @@ def test_the_view_picks_up_where_it_was_once_the_store_is_back(tmp_path, capfd):
             wait_until(lambda: away.refusals)
             away.is_back = True
             tell(store, "last")
-    assert capfd.readouterr() == ("", "[    0s] unit: while away\n[    0s] unit: last\n")
+    waited = "abreast: waiting for the store. away\n"
+    assert capfd.readouterr() == ("", f"{waited}[    0s] unit: while away\n[    0s] unit: last\n")

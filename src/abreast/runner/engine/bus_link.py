@@ -33,7 +33,8 @@ class BusLink:
         siblings = [self._id(other.label) for other in others if other.repo == unit.repo]
         with self._lock:
             self._registered.add(unit.label)
-            return bus.register(
+            return self._run.patiently(
+                bus.register,
                 self._run.store,
                 run_id=self._run.id,
                 agent_id=self._id(unit.label),
@@ -49,12 +50,12 @@ class BusLink:
             )
 
     def status(self, label: str) -> bus.AgentStatus:
-        return bus.status(self._run.store, self._id(label))
+        return self._run.patiently(bus.status, self._run.store, self._id(label))
 
     def end_attempt(self, label: str, changed: list[str]) -> tuple[str, str] | None:
         """Returns a path that a sibling's lock kept from the unit, and that sibling's label."""
         stopped_by = self.status(label).stopped_by
-        bus.end_attempt(self._run.store, self._id(label), changed)
+        self._run.patiently(bus.end_attempt, self._run.store, self._id(label), changed)
         if stopped_by and stopped_by[1] in self._labels():
             return stopped_by[0], self._labels()[stopped_by[1]]
         return None
@@ -62,7 +63,7 @@ class BusLink:
     def unregister(self, label: str, reason: str) -> None:
         with self._lock:
             if label in self._registered:
-                bus.unregister(self._run.store, self._id(label), reason)
+                self._run.patiently(bus.unregister, self._run.store, self._id(label), reason)
                 self._registered.discard(label)
 
     def poll(self, *, is_last: bool = False) -> None:
@@ -73,11 +74,11 @@ class BusLink:
                 self.unregister(label, phase if phase in SETTLED else "stopped")
         if now - self._renewed >= _RENEW_SECONDS:
             self._renewed = now
-            bus.renew(run.store, [self._id(label) for label in [*self._registered]])
+            run.patiently(bus.renew, run.store, [self._id(label) for label in [*self._registered]])
         if is_last or now - self._looked >= _LOOK_SECONDS:
             self._looked = now
             run.show_life()
-            for alert in messages.alerts_of_run(run.store, run.id, run.state.run.alerts_seen):
+            for alert in run.patiently(messages.alerts_of_run, run.store, run.id, run.state.run.alerts_seen):
                 text = alert.text if alert.kind == "drift" else f"{alert.kind}: {alert.text}"
                 run.record(
                     Alerted(alert.id, self._labels().get(alert.agent_id, alert.agent_id), alert.kind, text)

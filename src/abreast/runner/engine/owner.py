@@ -24,6 +24,7 @@ from abreast.runner.execution.isolation import Isolation, support
 from abreast.runner.state import runs
 from abreast.runner.state.events import SandboxChosen
 from abreast.runner.state.ledger import Ledger
+from abreast.runner.state.outages import Patience
 from abreast.runner.state.records import RunRecord, RunState
 from abreast.store import Store
 from abreast.store.location import is_postgres, state_folder
@@ -50,7 +51,8 @@ class OwnedRun:
 
     def __init__(self, store: Store, state: RunState, editables: Editables | None = None) -> None:
         self.store, self.id, self.folder = store, state.run.id, Path(state.run.folder)
-        self.ledger = Ledger(store, state)
+        self.patiently = Patience(store, self.should_stop)
+        self.ledger = Ledger(store, state, self.patiently)
         self.record = self.ledger.record
         self.stopping = threading.Event()
         self.cancelled: set[str] = set()
@@ -202,8 +204,11 @@ class OwnedRun:
             runs.life_sign(self.state.run).touch()
 
     def now(self) -> int:
-        with self.store.read() as tx:
-            return tx.now
+        def read() -> int:
+            with self.store.read() as tx:
+                return tx.now
+
+        return self.patiently(read)
 
 
 def available_sandbox(plan: Plan) -> SandboxChosen:

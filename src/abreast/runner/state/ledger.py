@@ -1,10 +1,12 @@
 """The owner's copy of a run, and the only writer of its rows. Nobody sees a change before it is durable."""
 
 import threading
+from collections.abc import Mapping, Sequence
 
 from msgspec import json, to_builtins
 
 from abreast.runner.state.events import Event
+from abreast.runner.state.outages import Patience
 from abreast.runner.state.records import RunState, UnitRecord
 from abreast.runner.state.transitions import transition
 from abreast.store import Store, Transaction, events
@@ -12,11 +14,11 @@ from abreast.text import clock_time
 
 
 class Ledger:
-    def __init__(self, store: Store, state: RunState) -> None:
+    def __init__(self, store: Store, state: RunState, patiently: Patience) -> None:
         self.state = state
         """Never changes once it has been handed out."""
         self.changed = threading.Event()
-        self._store, self._lock = store, threading.Lock()
+        self._store, self._patiently, self._lock = store, patiently, threading.Lock()
 
     def record(self, *happened: Event) -> None:
         """All in one transaction."""
@@ -26,32 +28,47 @@ class Ledger:
                 state, more = transition(state, event)
                 entries += more
             if (updates := _updates(self.state, state)) or entries:
-                with self._store.write() as tx:
-                    for sql, *values in updates:
-                        tx.execute(sql, *values)
-                    for entry in entries:
-                        events.append(tx, "run", state.run.id, *entry)
+                self._write(updates, entries)
                 self.state = state
                 self.changed.set()
 
     def note_killed(self, at: int) -> None:
         """Only the log changes. Without this, the time until the next owner came would count as work."""
-        with self._store.write() as tx:
-            payload = {"text": f"its runner was killed at about {clock_time(at)}", "at": at}
-            events.append(tx, "run", self.state.run.id, "", "run_killed", payload)
+        payload = {"text": f"its runner was killed at about {clock_time(at)}", "at": at}
+        self._write([], [("", "run_killed", payload)])
 
     def passed_gate(self, fingerprint: str) -> str | None:
-        with self._store.read() as tx:
-            sql = "SELECT record FROM gate_results WHERE run_id = ? AND fingerprint = ?"
-            return row[0] if (row := tx.one(sql, self.state.run.id, fingerprint)) else None
+        def read() -> str | None:
+            with self._store.read() as tx:
+                sql = "SELECT record FROM gate_results WHERE run_id = ? AND fingerprint = ?"
+                return row[0] if (row := tx.one(sql, self.state.run.id, fingerprint)) else None
+
+        return self._patiently(read)
 
     def note_passed_gate(self, fingerprint: str, result: str) -> None:
-        with self._store.write() as tx:
-            sql = (
-                "INSERT INTO gate_results (run_id, fingerprint, record) VALUES (?, ?, ?)"
-                " ON CONFLICT (run_id, fingerprint) DO UPDATE SET record = excluded.record"
-            )
-            tx.execute(sql, self.state.run.id, fingerprint, result)
+        sql = (
+            "INSERT INTO gate_results (run_id, fingerprint, record) VALUES (?, ?, ?)"
+            " ON CONFLICT (run_id, fingerprint) DO UPDATE SET record = excluded.record"
+        )
+        self._write([(sql, self.state.run.id, fingerprint, result)], [])
+
+    def _write(
+        self, updates: Sequence[tuple[str, ...]], entries: Sequence[tuple[str, str, Mapping[str, object]]]
+    ) -> None:
+        """An update can be repeated, and an entry can't. So the last one tells whether a try has applied."""
+        last: events.Event | None = None
+
+        def write() -> None:
+            nonlocal last
+            with self._store.write() as tx:
+                if last and any(found[:-1] == last[:-1] for found in events.select(tx, "id = ?", last.id)):
+                    return
+                for sql, *values in updates:
+                    tx.execute(sql, *values)
+                for entry in entries:
+                    last = events.append(tx, "run", self.state.run.id, *entry)
+
+        self._patiently(write)
 
 
 def insert(tx: Transaction, state: RunState) -> None:
@@ -84,7 +101,8 @@ def _updates(old: RunState, new: RunState) -> list[tuple[str, ...]]:
     ]
     for label, unit in new.units.items():
         if label not in old.units:
-            updates.append(("INSERT INTO run_units VALUES (?, ?, ?)", run_id, label, encoded(unit)))
+            sql = "INSERT INTO run_units VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+            updates.append((sql, run_id, label, encoded(unit)))
         elif unit != old.units[label]:
             sql = "UPDATE run_units SET record = ? WHERE run_id = ? AND label = ?"
             updates.append((sql, encoded(unit), run_id, label))

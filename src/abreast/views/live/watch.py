@@ -15,7 +15,7 @@ from abreast.runner.state import runs
 from abreast.runner.state.records import STUCK
 from abreast.store import Store
 from abreast.store.events import Event
-from abreast.text import one_line
+from abreast.text import one_line, plain
 from abreast.views.live.lines import Lines
 from abreast.views.timeline import Timeline, run_events
 
@@ -84,10 +84,10 @@ def _watch(store: Store, run_id: str, after_id: int, finished: threading.Event) 
 def _show(
     store: Store, run_id: str, after_id: int, finished: threading.Event, stream: io.TextIOWrapper
 ) -> None:
-    timeline, seen = Timeline(), 0
+    timeline, seen, is_down = Timeline(), 0, False
     with closing(_view(store, run_id, stream, timeline)) as view:
         for _ in _turns(finished):
-            with suppress(StoreUnavailable):
+            try:
                 with store.read() as tx:
                     found = run_events(tx, run_id, seen)
                 for event in found:
@@ -98,6 +98,11 @@ def _show(
                 if stream.isatty() and any(event.id > after_id and _needs_a_person(event) for event in found):
                     stream.write("\a")
                 view.refresh()
+                is_down = False
+            except StoreUnavailable as error:
+                if not is_down:
+                    stream.write(f"abreast: waiting for the store. {plain(error.message)}\n")
+                is_down = True
 
 
 def _turns(finished: threading.Event) -> Iterator[None]:
