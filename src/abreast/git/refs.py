@@ -33,6 +33,12 @@ def starting_with(repo: Path, start: str) -> dict[str, str]:
     return dict(line.split(" ") for line in listed.splitlines())
 
 
+def matching(repo: Path, *patterns: str) -> dict[str, str]:
+    """Full names of refs, and their targets. Options of `git for-each-ref` may come first."""
+    listed = git(repo, "for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+    return dict(line.split(" ") for line in listed.splitlines())
+
+
 def current_branch(checkout: Path) -> str | None:
     ref = ask(checkout, "symbolic-ref", "--quiet", "HEAD")
     return ref.removeprefix("refs/heads/") if ref else None

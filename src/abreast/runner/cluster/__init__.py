@@ -1,1 +1,1 @@
-"""The executor for a Dask cluster. Only `connection` and `worker.line` import Dask."""
+"""The executor for a Dask cluster. Only `connection`, `entry_points` and `worker.channel` import Dask."""

@@ -1,4 +1,4 @@
-"""Moves files that git does not hold: copies, hidden tests, LFS objects and what an agent left ignored."""
+"""Tar archives of files outside git: copied files, hidden tests, LFS objects and an agent's ignored files."""
 
 import hashlib
 import os
@@ -48,12 +48,12 @@ def read(tar_file: IO[bytes], root: Path, place: Callable[[Path, Path], object] 
 
 
 def lfs_path(name: str) -> str:
-    """Below a git folder's `lfs/objects`."""
+    """An object's path below a git folder's `lfs/objects`."""
     return f"{name[:2]}/{name[2:4]}/{name}"
 
 
 def read_lfs(tar_file: IO[bytes], git_folder: Path) -> None:
-    """Only files that are what their names say."""
+    """Keeps only the objects whose hash matches their name."""
 
     def place(draft: Path, target: Path) -> None:
         if not draft.is_symlink() and target == git_folder / "lfs/objects" / lfs_path(target.name):
@@ -73,7 +73,7 @@ def _inside(root: Path, name: str) -> Path:
     if {"", ".", ".."}.intersection(parts):
         raise AbreastError(f"A file that was sent has the path {one_line(name, 200)}, which is not allowed.")
     for folder in folders:
-        # An earlier parcel may have left a file or a link of this name.
+        # An earlier archive may have left a file or a link of this name.
         while (root / folder).is_symlink() or (root / folder).is_file():
             folder += "~"
         (root := root / folder).mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-"""Takes a unit's work from a worker onto its branch. The unit has no worktree on this machine."""
+"""Receives a unit's work from a worker, and puts it on the unit's branch. There is no worktree here."""
 
 import os
 import time
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from abreast.agents.result import Outcome, Progress
 from abreast.errors import AbreastError
+from abreast.files import write_atomically
 from abreast.git import private_work, refs, trees, worktrees
 from abreast.git.command import ask, git
 from abreast.runner import messages
@@ -18,7 +19,7 @@ from abreast.runner.attempt.workspace import remove_stale_lock
 from abreast.runner.cluster import archives
 from abreast.runner.cluster.handler import Bus, Handler
 from abreast.runner.cluster.payload import SourceRepo
-from abreast.runner.cluster.protocol import TIMEOUT_SECONDS, JobSpec, Work
+from abreast.runner.cluster.protocol import TIMEOUT_SECONDS, JobSpec, Work, side_ref_prefixes
 from abreast.runner.execution.executor import AgentSink, AttemptResult, AttemptSpec, Briefing, SaveResult
 from abreast.runner.execution.file_hashes import hash_of
 from abreast.runner.execution.host import Host
@@ -27,11 +28,11 @@ from abreast.runner.state.records import Candidate, Failure, UnitRecord, first_n
 from abreast.text import some
 
 _WORKER = "worker"
-"""In an attempt's folder. It holds the address, and its time is when the runner last let the agent go on."""
+"""A file in an attempt's folder with the worker's address. The runner touches it while the agent runs."""
 
 
 class SavedEnd(Struct, frozen=True):
-    """Waits in the attempt's folder for the unit's next step, which a crash may put off."""
+    """How an attempt ended. It is kept on disk until the unit's next step, in case the runner crashes."""
 
     outcome: Outcome
     saved: SaveResult
@@ -51,7 +52,7 @@ def last_worker(record: UnitRecord) -> str | None:
 
 
 def await_lease(scratch: str) -> None:
-    """An agent whose runner was killed goes on for a while, and no other may start beside it."""
+    """An agent outlives a killed runner until its lease expires, and no second one may start before then."""
     if (file := Path(scratch, _WORKER)).exists():
         time.sleep(min(TIMEOUT_SECONDS, max(0, file.stat().st_mtime + TIMEOUT_SECONDS - time.time())))
 
@@ -68,7 +69,7 @@ class _UnitHandler(Handler):
         archives.read(tar_file, self._host.folder("kept", self._label), self._place)
 
     def _place(self, draft: Path, wanted: Path) -> None:
-        """A file rekept_in only an earlier copy from this same attempt."""
+        """A file replaces only an earlier copy from this same attempt."""
         target = self._placed.get(wanted, wanted)
         while wanted not in self._placed and os.path.lexists(target) and hash_of(target) != hash_of(draft):
             target = target.with_name(f"{target.name}~")
@@ -84,8 +85,9 @@ class _UnitHandler(Handler):
     def _create_refs(self, branch: str, new: dict[str, str], known: str) -> None:
         self._require_complete(new.values(), known)
         for name, target in new.items():
-            is_beside = name.startswith((f"refs/heads/{branch}+", f"refs/tags/{branch}+"))
-            if is_beside and not ask(self._repo, "show-ref", "--verify", name):
+            if name.startswith(side_ref_prefixes(branch)) and not ask(
+                self._repo, "show-ref", "--verify", name
+            ):
                 git(self._repo, "update-ref", name, target, "")
 
 
@@ -101,7 +103,7 @@ class AttemptHandler(_UnitHandler):
         self._interim = f"{self._branch}+snapshot-{self._number}"
         self._has_interim, self._touched, self._folder = False, 0.0, ""
         self.scratch = ""
-        """Set once its start is durable."""
+        """The attempt's folder. Set once its start has been recorded."""
         self.result: AttemptResult | None = None
 
     def start(self, work: Work, folder: str, port: int) -> Briefing:
@@ -121,7 +123,7 @@ class AttemptHandler(_UnitHandler):
         self._apply(Work(candidate))
 
     def interim_snapshot(self, commit: str) -> None:
-        """In the middle of a rebase, say. The unit would not go on from this, but it is kept."""
+        """Taken in the middle of a rebase or a stash. It is kept, but the unit does not resume from it."""
         self._require_complete([commit], self._tip)
         git(self._repo, "update-ref", f"refs/heads/{self._interim}", commit)
         self._has_interim = True
@@ -132,7 +134,7 @@ class AttemptHandler(_UnitHandler):
     def ended(self, work: Work, result: AttemptResult) -> None:
         held = work.saved.held
         if self.scratch:
-            # The unit is held once its agent's end has been recorded.
+            # `save` records the hold later, after the attempt's end.
             work = replace(work, events=tuple(e for e in work.events if not isinstance(e, ev.Held)))
         self._apply(work)
         if names := work.candidate.ignored:
@@ -143,9 +145,8 @@ class AttemptHandler(_UnitHandler):
         if not isinstance(result.outcome, Failure):
             # The rest of the advice is about a worktree, which is gone.
             held = held and replace(held, advice=held.advice.partition(" Or, in ")[0])
-            draft = Path(self.scratch, "ended.draft")
-            draft.write_bytes(json.encode(SavedEnd(result.outcome, replace(work.saved, held=held))))
-            draft.replace(SavedEnd.file(self.scratch))
+            end = SavedEnd(result.outcome, replace(work.saved, held=held))
+            write_atomically(SavedEnd.file(self.scratch), json.encode(end))
         self.result = AttemptResult(self._number, result.outcome)
 
     def should_stop(self) -> bool:
@@ -155,7 +156,7 @@ class AttemptHandler(_UnitHandler):
         return self._agent.should_stop()
 
     def as_lost(self) -> tuple[AttemptResult, str]:
-        """With a sentence on what has been kept."""
+        """The result of a lost attempt, and a sentence that says where its work is."""
         outcome = Outcome(failure="stopped", detail="its worker was lost", usage=self._progress.usage)
         aside = f" A later one, from the middle of a git step, is on {self._interim}." * self._has_interim
         rest = (
@@ -204,7 +205,7 @@ class AttemptHandler(_UnitHandler):
         self.candidate = candidate
 
     def _move_branch(self, commit: str) -> None:
-        """After the record, as a save does. Where it is checked out, the next save says so."""
+        """Called after recording, as in a local save. A checked-out branch is left for the next save."""
         if commit == self._branch_tip or self._branch in worktrees.checked_out(self._repo):
             return
         found = refs.tip(self._repo, self._branch)
@@ -219,7 +220,7 @@ class AttemptHandler(_UnitHandler):
 
 
 class LateWorkHandler(_UnitHandler):
-    """For what an attempt wrote after it was given up. None of it touches the unit's record or its branch."""
+    """For what an attempt wrote after it was abandoned. It never changes the unit's record or branch."""
 
     def __init__(self, host: Host, bus: Bus, source_of: Callable[[str], SourceRepo], worker: str) -> None:
         super().__init__(host, bus, None, None)

@@ -42,22 +42,22 @@ class Connection:
         self._calls: Any = None
 
     def scheduler_problem(self) -> str:
-        """It unpickles each task, and so imports abreast."""
+        """The scheduler unpickles each task, so it must be able to import abreast."""
         try:
             self._wait(lambda: self._client.run_on_scheduler(entry_points.version), _CONNECT_SECONDS)
         except (OSError, TimeoutError) as error:
-            raise Unreachable(f"The scheduler at {self.address} does not answer: {_cause(error)}.") from None
+            raise self._no_answer(error) from None
         except Exception as error:
             return f"The scheduler at {self.address} can't load abreast ({_cause(error)}). Install it there."
         return ""
 
     def workers(self) -> dict[str, Any]:
-        """What the scheduler says of each, by address."""
+        """The scheduler's information on each worker, by address."""
         try:
             answer = self._wait(lambda: self._client.scheduler.identity(n_workers=-1), TIMEOUT_SECONDS)
         except Exception as error:
             self.is_broken = True
-            raise Unreachable(f"The scheduler at {self.address} does not answer: {_cause(error)}.") from None
+            raise self._no_answer(error) from None
         return dict(answer["workers"])
 
     def capabilities(self, worker: str, probe: Probe) -> Capabilities:
@@ -82,12 +82,12 @@ class Connection:
             raise Unreachable(f"It does not answer: {_cause(error)}.") from None
         except Exception as error:
             return Capabilities(
-                problem=f"It can't load abreast ({_cause(error)}). Install it there, with `cluster`."
+                problem=f"It can't load abreast ({_cause(error)}). Install it there with the `cluster` extra."
             )
         return found
 
     def clean_up(self, workers: list[str], *operation: Any) -> None:
-        """One that does not answer in time keeps some files."""
+        """Best effort: a worker that does not answer in time keeps the files."""
         with suppress(Exception):
             self._wait(
                 lambda: self._client.run(
@@ -112,11 +112,11 @@ class Connection:
         from distributed import Queue
 
         try:
-            # In a thread, since it would be made twice on Dask's own.
+            # In another thread, since on Dask's event loop the queue would be created twice.
             return self._wait(lambda: asyncio.to_thread(Queue, name, self._client), TIMEOUT_SECONDS)
         except Exception as error:
             self.is_broken = True
-            raise Unreachable(f"The scheduler at {self.address} does not answer: {_cause(error)}.") from None
+            raise self._no_answer(error) from None
 
     def submit(self, job: str, worker: str, *, has_resource: bool) -> Any:
         options = {"resources": {RESOURCE: 1}} if has_resource else {}
@@ -132,10 +132,12 @@ class Connection:
             )
         except Exception as error:
             self.is_broken = True
-            raise Unreachable(f"The scheduler at {self.address} takes no work: {_cause(error)}.") from None
+            raise Unreachable(
+                f"The scheduler at {self.address} did not accept a job: {_cause(error)}."
+            ) from None
 
     def collect(self, job: str, worker: str, run: str, left_by: str) -> None:
-        """Starts a job that takes no place."""
+        """Starts a job that sends back what the job `left_by` left. It takes no slot."""
         operation = ("collect", self._runner_queue, job, run, left_by)
         self._start(
             lambda: self._client.run(entry_points.run_operation, *operation, workers=[worker], wait=False)
@@ -164,11 +166,14 @@ class Connection:
         with suppress(Exception):
             self._client.close(timeout=2)
 
+    def _no_answer(self, error: Exception) -> Unreachable:
+        return Unreachable(f"The scheduler at {self.address} does not answer: {_cause(error)}.")
+
     def _on(self, worker: str, function: Any, *arguments: Any, seconds: float) -> Any:
         return self._wait(lambda: self._client.run(function, *arguments, workers=[worker]), seconds)[worker]
 
     def _wait(self, start: Callable[[], Awaitable[_T]], seconds: float) -> _T:
-        """On Dask's own thread its methods return at once, and what they return can be cancelled."""
+        """Calls Dask on its event loop, where its methods return awaitables, so a timeout cancels them."""
 
         async def limited() -> _T:
             return await asyncio.wait_for(start(), seconds)
@@ -199,7 +204,7 @@ def _connect(address: str) -> Any:
         raise AbreastError(
             "`workers` needs Dask. Install abreast with its `cluster` extra: pip install '.[cluster]'."
         ) from None
-    # They would write into the middle of the run's own output. What matters is raised.
+    # Dask's logs would garble the run's output. The failures that matter also come as exceptions.
     for name in list(logging.root.manager.loggerDict):
         if name.partition(".")[0] in ("distributed", "tornado", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)

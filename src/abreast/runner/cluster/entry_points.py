@@ -14,7 +14,7 @@ def version() -> str:
 
 
 def run_job(runner_queue: str, job: str) -> None:
-    """As a task, so that it takes a place. It does nothing until the runner has answered."""
+    """Runs as a Dask task, so that it takes a slot. It does nothing until the runner has answered."""
     from distributed import get_worker
 
     from abreast.runner.cluster.worker import jobs
@@ -23,7 +23,7 @@ def run_job(runner_queue: str, job: str) -> None:
 
 
 async def run_operation(name: str, *arguments: Any, dask_worker: Any) -> Any:
-    """A chore that must not wait for a place."""
+    """Runs outside Dask's task queue, since a probe or a clean-up must not wait for a slot."""
 
     def operation() -> Any:
         from abreast.runner.cluster.worker import jobs

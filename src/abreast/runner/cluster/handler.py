@@ -1,4 +1,4 @@
-"""What any job may ask of its runner. Each public method is a call."""
+"""Handles the calls that any job may make to its runner. A worker can call each public method."""
 
 import os
 import threading
@@ -71,7 +71,7 @@ class Handler:
         archives.read_lfs(tar_file, git_folder(self._repo))
 
     def record(self, happened: list[ev.Event]) -> None:
-        """Only what tells. Whatever decides is recorded by the runner."""
+        """Only events that inform. The runner itself records those that change a unit's state."""
         self._host.sink.record(
             *(e for e in happened if isinstance(e, ev.Warned | ev.Noticed | ev.CheckStarted))
         )

@@ -20,11 +20,11 @@ _POLL_SECONDS = 0.1
 
 
 class NotStarted(ConnectionLost):
-    """It never got its order, and now never will."""
+    """The job never got its spec, and now never will, so it is safe to submit again."""
 
 
 class Job(ExitStack):
-    """Calls go to the public methods of `desk`, in the thread that calls `serve`."""
+    """Calls go to the public methods of `handler`, in the thread that calls `serve`."""
 
     def __init__(self, connection: Connection, handler: Any, folder: Path) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class Job(ExitStack):
         self.callback(self._close)
 
     def receive(self, call: Call) -> None:
-        """On the connection's thread, so that a beat is answered however long another call takes."""
+        """On the connection's thread, so that a slow call never delays a heartbeat's answer."""
         self._instance = self._instance or call.instance
         if call.instance != self._instance:
             self._is_closed = True  # Dask has started the task again, so it has lost the first.
@@ -101,7 +101,7 @@ class Job(ExitStack):
 
     def _method(self, name: str) -> Any:
         if name.startswith("_") or not callable(method := getattr(self._handler, name, None)):
-            raise AbreastError(f"A worker asked for {one_line(name, 60)!r}, which its job has no use for.")
+            raise AbreastError(f"A worker asked for {one_line(name, 60)!r}, which its job may not call.")
         return method
 
     def _file(self, transfer: int) -> IO[bytes]:
@@ -133,7 +133,7 @@ class Job(ExitStack):
             )
 
     def _stop_answering(self) -> None:
-        """An answer has gone missing. With no more beats answered, the job ends."""
+        """An answer has gone missing. With no more heartbeats answered, the job's lease expires."""
         self._is_closed = True
 
     def _close(self) -> None:

@@ -8,11 +8,11 @@ from typing import IO
 from abreast.git.command import failure, git, run_git
 
 _FEW_OBJECTS, _FEW_BYTES = 100, 2**20
-"""Less is stored loose, as `git fetch` does, since each pack slows every later command."""
+"""A smaller pack is unpacked, as `git fetch` does, since each pack slows every later command."""
 
 
 def write(repo: Path, wanted: Iterable[str], known: Iterable[str], into: IO[bytes]) -> None:
-    """All that `wanted` reach and `known` don't. Those of `known` that this repository lacks are ignored."""
+    """The objects reachable from `wanted` but not from `known`, which may name commits that `repo` lacks."""
     asked = "".join(f"{name}\n" for name in known).encode()
     found = git(repo, "cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n") if asked else []
     revisions = [*wanted, *(f"^{name}" for name in found if " " not in name)]
@@ -23,7 +23,7 @@ def write(repo: Path, wanted: Iterable[str], known: Iterable[str], into: IO[byte
 
 
 def read(repo: Path, pack: IO[bytes]) -> None:
-    """Git hashes each object again as it takes it."""
+    """Git hashes each object again, so a damaged one can't pass for another."""
     with open(pack.fileno(), "rb", buffering=0, closefd=False) as raw:
         pack.flush()
         raw.seek(8)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from abreast.git import trees
 from abreast.git.command import ask, git, git_folder, run_git
+from abreast.git.refs import matching
 from abreast.plan.model import Gate, Plan, Unit
 from abreast.runner.cluster import archives, packs, preflight
 from abreast.runner.cluster.protocol import Repository
@@ -28,7 +29,7 @@ _LFS = {
 
 
 def plan_for(plan: Plan, repo: str, unit: Unit | None, secrets: Sequence[str]) -> Plan:
-    """Of one repository, with no other unit's task and no hidden gate's words.
+    """The plan for one repository, without other units' tasks or hidden gates' commands.
 
     `secrets` are the runner's own files, which a worker on the same machine can see.
     """
@@ -68,7 +69,7 @@ class SourceRepo:
     def describe(
         self, checked_out: Iterable[str], others: Iterable[str], refs: Mapping[str, str], found: Sequence[str]
     ) -> Repository:
-        """For a job that may check out these commits, and reads those `others`. It gets `found` as copies."""
+        """The job may check out the first commits, and only reads `others`. `found` are files to copy."""
         assert self._base.commit
         commits = list(dict.fromkeys([*checked_out, self._base.commit]))
         with self._lock:
@@ -108,18 +109,15 @@ class SourceRepo:
             files["info/exclude"] = Path(ignored).read_bytes() + b"\n" + files.get("info/exclude", b"")
         entries = (ask(self.path, "config", "-z", "--get-regexp", _SETTINGS) or "").split("\0")[:-1]
         # Tools take a project's version from its tags.
-        tags = git(
-            self.path, "for-each-ref", "--format=%(refname) %(objectname)", f"--merged={base}", "refs/tags"
-        )
-        refs = dict(line.split(" ") for line in tags.splitlines())
-        # With a deeper history here, the worker's commits would no longer be complete.
+        tags = matching(self.path, f"--merged={base}", "refs/tags")
+        # Deepening a shallow clone changes the key, since the worker's cache would lack the older commits.
         identity = os.fsencode(f"{os.uname().nodename} {folder}") + files.get("shallow", b"")
         return Repository(
             path=str(self.path),
             key=hashlib.sha256(identity).hexdigest()[:16] + ("-sha256" if len(base) == 64 else ""),
             is_sha256=len(base) == 64,
             objects=(),
-            refs=refs | ({f"refs/heads/{self._base.branch}": base} if self._base.branch else {}),
+            refs=tags | ({f"refs/heads/{self._base.branch}": base} if self._base.branch else {}),
             files=files,
             settings={key: value for key, _, value in (entry.partition("\n") for entry in entries)},
         )
@@ -139,7 +137,7 @@ class SourceRepo:
         return [name for name in names if (objects / archives.lfs_path(name)).exists()]
 
     def _find_submodules(self, repo: Path, commit: str, found: dict[str, set[str]]) -> None:
-        """One that the checkout lacks is left to the worker, which clones it from its own address."""
+        """A submodule that the checkout lacks is left out, and the worker clones it from its URL."""
         pinned = trees.entries_of_mode(repo, commit, trees.SUBMODULE)
         query = ("config", "-z", f"--blob={commit}:.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
         for entry in (ask(repo, *query) or "").split("\0")[:-1] if pinned else ():

@@ -21,7 +21,7 @@ class Worker(NamedTuple):
     has_resource: bool
     capabilities: Capabilities
     load: int = 0
-    """The tasks that it ran a moment ago, those of other runs among them."""
+    """How many tasks it was running at the last poll, including those of other runs."""
 
     @classmethod
     def of(cls, address: str, info: Mapping[str, Any], capabilities: Capabilities) -> "Worker":
@@ -59,7 +59,7 @@ class Request:
 
 
 class Placement:
-    """First come, first served, but gates go first: units wait for them, and hold no place meanwhile."""
+    """First come, first served, but gates go first: units wait for them, and hold no slot meanwhile."""
 
     def __init__(self) -> None:
         self.workers: dict[str, Worker] = {}

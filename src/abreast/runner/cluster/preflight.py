@@ -19,7 +19,7 @@ _ASKED_AT_ONCE = 32
 
 
 def problems(plan: Plan) -> list[str]:
-    """Each with its way out. It connects only if the plan itself has none."""
+    """Each says how to fix it. It connects only if the plan itself has no problem."""
     assert plan.workers
     if found := list(_of_plan(plan)):
         return found
@@ -62,7 +62,7 @@ def uses_lfs(repo: Path) -> bool:
 
 
 def why_no_worker(workers: Collection[Worker], needs: Needs) -> str:
-    """The end of a sentence on the cluster, or nothing if a worker can do such a job."""
+    """Completes "The cluster at ADDRESS …". Empty if some worker can do such a job."""
     if not workers:
         return "has no workers. Start one with `dask worker`."
     if not all(causes := [worker.why_unfit(needs) for worker in workers]):

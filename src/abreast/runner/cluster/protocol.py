@@ -1,4 +1,4 @@
-"""What passes between a job on a worker and its runner. Both have the same version of abreast."""
+"""The messages between a job on a worker and its runner, and their time limits. Both run the same build."""
 
 import hashlib
 import sys
@@ -16,12 +16,12 @@ from abreast.runner.state.records import Candidate
 
 HEARTBEAT_SECONDS = 0.5
 LEASE_SECONDS = 15
-"""A job ends this long after it sent the last beat that was answered."""
+"""A job ends this long after it sent the last heartbeat that was answered."""
 TIMEOUT_SECONDS = 22
-"""The runner gives a job up after this. By then its lease has run out, and its processes have ended."""
+"""The runner abandons a silent job after this. By then its lease has expired and its processes are gone."""
 CHUNK_BYTES = 2 * 2**20
 RESOURCE = "abreast"
-"""With this Dask resource, a worker declares its places."""
+"""The Dask resource with which a worker declares fewer slots than it has threads."""
 
 Kind = Literal["attempt", "setup", "throwaway", "verify", "regenerate"]
 
@@ -43,7 +43,7 @@ class Answer(NamedTuple):
 
 
 class Repository(Struct, frozen=True, kw_only=True):
-    """What a job needs of the user's repository. The worker asks for whatever of it is not there."""
+    """What a job needs of the user's repository. The worker downloads the parts that it lacks."""
 
     path: str
     key: str
@@ -52,10 +52,9 @@ class Repository(Struct, frozen=True, kw_only=True):
     objects: tuple[str, ...]
     refs: dict[str, str]
     files: dict[str, bytes]
-    """Of the git folder."""
+    """By path within the git folder."""
     settings: dict[str, str]
     lfs_objects: tuple[str, ...] = ()
-    """LFS objects."""
     submodules: dict[str, tuple[str, ...]] = {}
     """By a submodule's name, the commits that it is pinned to."""
     shallow_submodules: tuple[str, ...] = ()
@@ -67,15 +66,15 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     kind: Kind
     run: str
     folder: str
-    """The run's, on the runner's machine. Results name their logs there."""
+    """The run's folder on the runner's machine. Log paths in results point there."""
     plan: Plan
     sandbox: Sandbox
     repository: Repository | None
     spec: AttemptSpec | GateSpec
     lane_tree: str = ""
-    """Gates with the same one share a tree."""
+    """Gates with the same name here share a worktree on the worker."""
     throwaway: tuple[str, str, float | None] = ("", "", None)
-    """Its role, prompt and budget."""
+    """A throwaway agent's role, prompt and budget."""
 
 
 class Work(Struct, frozen=True):
@@ -83,7 +82,7 @@ class Work(Struct, frozen=True):
 
     candidate: Candidate
     refs: dict[str, str] = {}
-    """Those that were made beside the unit's branch."""
+    """New side refs: see `side_ref_prefixes`."""
     events: tuple[Event, ...] = ()
     is_edited: bool = False
     saved: SaveResult = SaveResult()
@@ -100,16 +99,21 @@ class Probe(Struct, frozen=True):
 
 class Capabilities(Struct, frozen=True, kw_only=True):
     problem: str = ""
-    """Why it can do nothing at all."""
+    """Why the worker can't run any job."""
     versions: str = ""
     git: str = ""
     has_lfs: bool = False
     sandbox: str = ""
     why_no_sandbox: str = ""
     agents: dict[str, str] = {}
-    """Why each can't start, or nothing if it can."""
+    """By name, why the agent can't start. Empty if it can."""
     leftovers: tuple[str, ...] = ()
-    """The run's jobs that have a folder there."""
+    """The ids of the run's jobs that still have a folder on the worker."""
+
+
+def side_ref_prefixes(branch: str) -> tuple[str, str]:
+    """Work that is set aside, and never merges, is kept on refs named after the unit's branch."""
+    return f"refs/heads/{branch}+", f"refs/tags/{branch}+"
 
 
 def schema_hash() -> str:
@@ -126,4 +130,4 @@ def schema_hash() -> str:
 
 
 class ConnectionLost(Exception):
-    """The other side is silent, or has given this job up."""
+    """The other side is silent, or has abandoned this job."""

@@ -1,1 +1,1 @@
-"""What runs on a worker. It calls the runner, and is never called by it."""
+"""What runs on a worker. A job makes calls to the runner, which only answers them."""

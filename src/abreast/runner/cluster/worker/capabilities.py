@@ -1,4 +1,4 @@
-"""What a worker has, of all that a run may need."""
+"""Detects what a worker has: versions, git, a sandbox and agent CLIs."""
 
 import os
 import platform

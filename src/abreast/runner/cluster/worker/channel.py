@@ -35,7 +35,7 @@ class Channel:
         self._numbers = itertools.count(1)
         self._answers: dict[int, queue.SimpleQueue[Answer]] = {}
         self._heartbeats: dict[int, float] = {}
-        """When each was sent."""
+        """When each unanswered heartbeat was sent."""
         self._lease_end, self._is_stopped = time.monotonic() + LEASE_SECONDS, False
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""A slot with the local executor in it. What that records and logs goes home, with the paths of there."""
+"""Runs the local executor in a job's folder, and forwards its events and logs to the runner."""
 
 import os
 import stat
@@ -31,7 +31,7 @@ _LOGS = ("checks/*.log", "units/*/*/output.log", "units/*/*/prompt.md")
 
 
 class JobContext(ExitStack):
-    """It is the `Sink` of its executor."""
+    """The `Sink` of the job's executor."""
 
     def __init__(self, channel: Channel, job_spec: JobSpec, job_folder: JobFolder) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class JobContext(ExitStack):
         return self.relay.channel
 
     def reuse(self, channel: Channel, job_spec: JobSpec) -> None:
-        """The next gate of its lane."""
+        """For the next gate of the same lane."""
         self.relay.channel, self.job_spec = channel, job_spec
         self.executor.update(self._info(job_spec))
 
@@ -63,7 +63,7 @@ class JobContext(ExitStack):
         return replace(spec, unit=replace(spec.unit, repo=str(self.job_folder.repo)), copies=source.copies)
 
     def with_runner_paths(self, value: _T) -> _T:
-        """With the paths that its logs and its repository have on the runner's machine."""
+        """Replaces this worker's paths of the logs and the repository with the runner's."""
         source = self.job_spec.repository
         paths = {
             str(self.job_folder.files): self.job_spec.folder,
@@ -87,7 +87,7 @@ class JobContext(ExitStack):
 
     @contextmanager
     def streaming_logs(self) -> Iterator[None]:
-        """Logs and progress go home during the block, and all of them before it ends."""
+        """Sends logs and progress during the block, and the remainder at its end."""
         if self.job_spec.sandbox != self.host.info.sandbox:
             self.record(ev.Warned(f"The worker {self.channel.worker} has no sandbox. {support().problem}"))
         try:
@@ -150,13 +150,13 @@ class _Host(Host):
     relay: Relay
 
     def environment(self, repo: str | None, folder: Path, port: int, item: str | None) -> dict[str, str]:
-        """With or without a sandbox, since the stores are on another machine."""
+        """Always through the relay, even without a sandbox, since the stores are on another machine."""
         return self.relay.environment(super().environment(repo, folder, port, item), None)
 
 
 @contextmanager
 def repeated(step: Callable[[], None], seconds: float) -> Iterator[None]:
-    """In a thread of its own, during the block."""
+    """Calls `step` in another thread during the block, `seconds` after each call has ended."""
     ended = threading.Event()
 
     def repeat() -> None:

@@ -28,7 +28,7 @@ class JobFolder(NamedTuple):
 
     @property
     def files(self) -> Path:
-        """Stands for the run's folder. The sandbox hides all of `runs` if there are hidden gates."""
+        """Used in place of the run's folder. The sandbox hides all of `runs` if there are hidden gates."""
         return root() / "runs" / f"{self.run}.{self.name}"
 
     @property
@@ -37,7 +37,7 @@ class JobFolder(NamedTuple):
 
     @property
     def job(self) -> str:
-        """Empty for one that is not to be collected."""
+        """The job's id. Empty after `keep`, so that the folder is not collected."""
         with suppress(OSError):
             return (self.files / "job").read_text()
         return ""
@@ -47,18 +47,19 @@ class JobFolder(NamedTuple):
         return self.files / "lock"
 
     def note_worktree(self, path: str) -> None:
-        """It lies elsewhere, so it is listed. Its path may be another's once it has been removed."""
+        """Worktrees are outside these folders, so `remove` needs a list of them."""
         with (self.files / "worktrees").open("a") as file:
             print(path, file=file)
 
     def keep(self) -> None:
-        """It holds what could not be sent, so it stays for a person."""
+        """Leaves the folders for a person, since they hold work that could not be sent."""
         (self.files / "job").unlink()
 
     def remove(self) -> None:
         listed = self.files / "worktrees"
         for path in map(Path, listed.read_text().splitlines() if listed.exists() else ()):
             with suppress(OSError):
+                # Another job may have reused the path.
                 if os.fsencode(f"{self.repo}/") in (path / ".git").read_bytes():
                     worktrees.delete_folder(path)
         worktrees.delete_folder(self.repo)
@@ -67,7 +68,7 @@ class JobFolder(NamedTuple):
 
 @contextmanager
 def create(run: str, name: str, job: str, *, inherited: bool) -> Iterator[JobFolder]:
-    """A new one. With `inherited`, it is in use until all that the job started has ended."""
+    """Locked during the block. With `inherited`, also until every process of the job has ended."""
     with ExitStack() as stack:
         with flock.held(root() / "folders.lock"):
             free = (JobFolder(run, f"{name}-{number}") for number in itertools.count(1))
@@ -87,7 +88,7 @@ def job_folders(run: str) -> list[JobFolder]:
 
 
 def remove_run(run: str) -> None:
-    """Its copies go in any case, since they may be secret."""
+    """The copied files are removed even if job folders remain, since they may hold secrets."""
     with flock.held(root() / "folders.lock"):
         for folder in of_run(run).glob(".copies-*"):
             worktrees.delete_folder(folder)

@@ -1,4 +1,4 @@
-"""Takes a job from its first call to its last."""
+"""Runs a job on a worker, and reports its result or its error to the runner."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -39,16 +39,16 @@ def _run(channel: Channel, job_spec: JobSpec) -> object:
                     context.executor.run_throwaway_agent(context.with_worker_paths(spec), *job_spec.throwaway)
                 )
         finally:
-            # What an agent wrote stays until it has gone home.
+            # What an agent wrote stays until the runner has it.
             if job_folder.job == channel.job and not attempts.has_begun(job_folder):
                 job_folder.remove()
 
 
 def _collect(worker: Any, runner_queue: str, job: str, run: str, left_by: str) -> None:
-    """The runner has given up the job `left_by`, or never knew it."""
+    """Sends and removes what the job `left_by` left. The runner has abandoned it, or never knew it."""
     with _connected(worker, runner_queue, job) as channel:
         for job_folder in folders.job_folders(run):
-            # A lane's tree is in use for as long as its worker keeps it.
+            # Wait only for an attempt: a lane's tree stays locked for as long as its worker keeps it.
             patience = TIMEOUT_SECONDS if attempts.has_begun(job_folder) else 0
             if job_folder.job == left_by:
                 with suppress(flock.Held), flock.held(job_folder.lock, patience=patience):

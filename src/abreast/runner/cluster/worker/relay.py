@@ -1,4 +1,4 @@
-"""The gateway on a worker. It passes each call on to the runner's, with what git says of the files here."""
+"""The gateway on a worker. It forwards each call to the runner, with the git status of the files here."""
 
 import os
 import threading
