@@ -1,21 +1,18 @@
 """What abreast needs from this machine, and whether it is there."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from abreast import agents, sandbox
 from abreast.agents.protocol import AgentSettings
 from abreast.errors import AbreastError, InvalidInput
-from abreast.git.command import git
 from abreast.plan import workers
-from abreast.plan.repos import OLDEST_GIT
+from abreast.plan.repos import require_git
 from abreast.serve import activation
 from abreast.serve.access import configured_token
 from abreast.store import clock, open_store, repository_location, shown, user_location
@@ -32,7 +29,7 @@ class Finding(NamedTuple):
 
 
 def check_machine() -> Iterator[Finding]:
-    found_git = _finding("git", _git)
+    found_git = _finding("git", require_git)
     yield found_git
     for subject, location in _stores(in_repository=found_git.verdict == "ok").items():
         yield from _store(subject, location)
@@ -96,13 +93,6 @@ def _finding(subject: str, check: Callable[[], str]) -> Finding:
         return Finding("ok", subject, check())
     except AbreastError as error:
         return Finding("FAIL", subject, error.message)
-
-
-def _git() -> str:
-    version = git(Path("/"), "version")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-        raise AbreastError(f"{version} is too old. Install {'.'.join(map(str, OLDEST_GIT))} or later.")
-    return version
 
 
 def _sandbox() -> Finding:

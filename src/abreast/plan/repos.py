@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from abreast.errors import AbreastError
 from abreast.git.command import GitError, ask, common_dir, git, git_list, run_git
 from abreast.git.names import branch_first, branch_names, commit_of, full_name
 from abreast.plan.branches import pin_branches
@@ -20,7 +21,19 @@ from abreast.plan.shapes import Fields
 from abreast.plan.units import Draft
 from abreast.text import count, some
 
-OLDEST_GIT = (2, 38)
+_OLDEST_GIT = (2, 38)
+
+
+def require_git() -> str:
+    """Returns what `git version` prints."""
+    version = git(Path("/"), "version")
+    if _is_too_old(version):
+        raise AbreastError(f"{version} is too old. Install {'.'.join(map(str, _OLDEST_GIT))} or later.")
+    return version
+
+
+def _is_too_old(version: str) -> bool:
+    return tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT
 
 
 def tracked_files(base: Base) -> list[str]:
@@ -122,7 +135,7 @@ def _git_is_usable(diagnostics: Diagnostics) -> bool:
     except GitError as error:
         diagnostics.problem(None, error.message, "`git version` must work in this shell.")
         return False
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+    if _is_too_old(version):
         diagnostics.problem(None, f"This is {version}, which is too old.", "Install git 2.38 or later.")
         return False
     return True

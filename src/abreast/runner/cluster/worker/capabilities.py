@@ -2,14 +2,13 @@
 
 import os
 import platform
-import re
 from importlib import metadata
 from pathlib import Path
 
 from abreast import agents, editable, sandbox
 from abreast.errors import AbreastError
-from abreast.git.command import ask, git
-from abreast.plan.repos import OLDEST_GIT
+from abreast.git.command import ask
+from abreast.plan.repos import require_git
 from abreast.runner.cluster.protocol import Capabilities, Probe
 from abreast.runner.cluster.worker import folders
 
@@ -20,7 +19,7 @@ def detect(probe: Probe) -> Capabilities:
         [*(f"{n} {metadata.version(n)}" for n in names), f"Python {platform.python_version()}"]
     )
     try:
-        version = _git()
+        version = require_git()
         _require_folder()
         _refuse_installs(probe)
     except AbreastError as error:
@@ -35,13 +34,6 @@ def detect(probe: Probe) -> Capabilities:
         agents={settings.name: " ".join(agents.problems(settings)) for settings in probe.agents},
         leftovers=tuple(filter(None, (job_folder.job for job_folder in folders.job_folders(probe.run)))),
     )
-
-
-def _git() -> str:
-    version = git(Path("/"), "version")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-        raise AbreastError(f"{version} is too old. Install {'.'.join(map(str, OLDEST_GIT))} or later.")
-    return version
 
 
 def _require_folder() -> None:
