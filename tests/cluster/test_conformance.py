@@ -167,6 +167,22 @@ def test_a_commit_by_hand_a_revision_and_a_drop_and_then_nothing_is_left(project
 
 
 @pytest.mark.full
+def test_work_in_a_sparse_checkout_or_a_broken_worktree_is_saved_at_the_end(project, where):
+    project.commit({"inside/old": "1", "outside/old": "1"})
+    ended = project.run(
+        unit("sparse", "git sparse-checkout set inside; echo 2 > inside/new", "inside/**"),
+        unit("broken", "rm -f .git; echo 3 > broken"),
+        sandbox="off",
+        keep_going=True,
+        **where,
+    )
+
+    assert ended.fates == {"sparse": "done", "broken": "wrecked"}
+    assert project.git("diff", "--name-only", "main", ended.branch) == "inside/new"
+    assert project.read(ended.units["broken"]["branch"], "broken") == "3"
+
+
+@pytest.mark.full
 def test_side_work_is_kept_unclear_work_is_held_and_a_failed_setup_blocks(project, where):
     project.commit({"held": "old\n"})
     side = (
