@@ -44,8 +44,9 @@ class HttpTransport(Transport):
             httpx.Client,
             base_url=base,
             headers={"Authorization": f"Bearer {token}"} if token else {},
-            # Waiting calls must not use up the connections that renewals need.
-            limits=httpx.Limits(max_connections=None),
+            # Waiting calls must not use up the connections that renewals need. But each request costs
+            # httpx time in the square of the idle ones.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
             # A proxy named in the environment cannot reach this machine's loopback.
             trust_env=base.host not in ("localhost", "127.0.0.1", "::1"),
         )
