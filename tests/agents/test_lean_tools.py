@@ -23,6 +23,7 @@ def definitions(node):
 
 
 @pytest.mark.parametrize("name", EVERY_CLI)
+@pytest.mark.full
 def test_a_unit_gets_few_tools_and_reaches_the_rest(name, model, cli_env, tmp_path):
     repo = make_repo(tmp_path / "repo")
     script = model.script(

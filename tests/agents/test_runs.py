@@ -211,6 +211,7 @@ def test_a_claude_whose_own_rules_deny_its_edits_is_blocked_not_done(model, run,
     assert "src/a/work.txt" in json.dumps(report)
 
 
+@pytest.mark.full
 def test_a_claude_that_changes_folder_and_leaves_servers_running_merges(model, run, repo, tmp_path):
     commit(repo, {"src/a/web/index.html": "<p>\n"})
     pid, servers = tmp_path / "pid", []

@@ -114,6 +114,7 @@ def test_an_agent_is_asked_for_its_result_only_once(model, runs):
 
 
 @pytest.mark.parametrize("lifts", [True, pytest.param(False, marks=pytest.mark.full)])
+@pytest.mark.full
 def test_a_run_sleeps_through_a_usage_limit_for_as_long_as_it_may(lifts, model, runs):
     runs.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
     script = model.script(SECRET, refuse(429)).continued(*([WORKS, finish()] if lifts else [refuse(429)]))

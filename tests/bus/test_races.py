@@ -51,6 +51,7 @@ def race(racers, refusal, **call):
 
 
 @POSTGRES_IN_FULL
+@pytest.mark.full
 def test_each_race_has_one_winner_and_a_killed_winner_is_reaped_once(bus, racers):
     claim, lock = {"tool": "claim_work", "item": "x", "timeout_ms": 60_000}, {"tool": "lock", "path": "a"}
     for _ in range(ROUNDS):

@@ -120,6 +120,7 @@ def test_only_the_test_settings_of_a_manifest_are_protected(tmp_path):
     assert protection.tampered == ["a/Cargo.toml", "a/deno.json"]
 
 
+@pytest.mark.full
 def test_broken_work_is_held_behind_a_discovered_test_and_behind_a_make_target(project):
     case = "import unittest\nclass T(unittest.TestCase):\n    def test_a(self): assert open('a').read()\n"
     project.commit({"a": "1", "b": "1", "tests_a.py": case, "Makefile": "check:\n\ttest -s b\n"})

@@ -39,6 +39,7 @@ def converse(agent, repo, env, script):
 
 
 @pytest.mark.parametrize("agent", only_by_default("codex"))
+@pytest.mark.full
 def test_the_agent_sees_the_skills_and_reaches_the_server(repo, model, cli_env, agent):
     script = model.script(bus("lab.search_tools", intent="a lock for one worker"))
     converse(agent, repo, cli_env, script)

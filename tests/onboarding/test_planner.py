@@ -95,6 +95,7 @@ def test_a_draft_that_is_not_put_right_is_kept_for_the_user(repo, plan, second, 
         ),
     ],
 )
+@pytest.mark.full
 def test_a_planner_that_fails_is_reported_and_not_retried(repo, plan, result, says):
     done, prompts = plan(result, GOOD)
     assert (done.returncode, len(prompts), says in done.stderr) == (1, 1, True), done.stderr

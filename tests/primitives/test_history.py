@@ -60,6 +60,7 @@ def test_a_history_on_sqlite_is_linearizable(tmp_path, full):
     shutil.rmtree(tmp_path / "db")
 
 
+@pytest.mark.full
 def test_a_history_on_postgres_is_linearizable(tmp_path, own_postgres, full):
     def restart():
         own_postgres.stop()

@@ -38,6 +38,7 @@ def test_work_that_passes_only_by_changing_its_tests_waits_for_a_person(project,
     assert "echo 0" in project.read(accepted.branch, "calc.sh")
 
 
+@pytest.mark.full
 def test_added_test_configuration_does_not_hide_a_failure(project):
     project.commit(
         {

@@ -108,6 +108,7 @@ def test_killed_at_every_step_boundary_it_resumes_to_the_same_tree(tmp_path, mon
 
 
 @pytest.mark.parametrize("share", shares())
+@pytest.mark.full
 def test_killed_at_random_moments_it_keeps_both_promises(tmp_path, monkeypatch, full, share):
     """Each run is killed and resumed up to five times."""
     moments, kills_left, number = random.Random(share), 200 // SHARES if full else 3, 0
@@ -140,6 +141,7 @@ REQUESTS = [
 
 
 @pytest.mark.parametrize("share", shares())
+@pytest.mark.full
 def test_killed_around_requests_each_that_was_accepted_applies_once(tmp_path, monkeypatch, full, share):
     """The runner is killed at a random moment of each request, and now and then the sender is."""
     moments = random.Random(share)

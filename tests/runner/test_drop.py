@@ -64,6 +64,7 @@ def test_units_that_need_it_are_named_and_go_only_with_cascade(project):
     assert (ended.outcome, project.files(ended.branch)) == ("ready", {"d"})
 
 
+@pytest.mark.full
 def test_what_has_landed_stays(project):
     units = [command("early", "touch early"), unit("late", "[ $TRY = 1 ] && exit 1; touch late")]
     project.run(*units, gates=["true"])
@@ -74,6 +75,7 @@ def test_what_has_landed_stays(project):
     assert project.git("rev-parse", ended.branch) == project.git("rev-parse", "main")
 
 
+@pytest.mark.full
 def test_on_a_live_run_a_unit_that_started_on_the_dropped_work_brings_none_of_it_back(project):
     units = [
         command("gone", "touch gone", "**"),

@@ -43,6 +43,7 @@ def test_agents_end_within_five_seconds_of_the_runners_death(project):
     assert project.read(project.abreast("stop").units["one"]["branch"], "one") == "1"
 
 
+@pytest.mark.full
 def test_a_run_has_one_runner(project):
     script = 'echo up > "$NOTES/up$TRY"; await go; touch one'
     first = project.start("run", project.plan(unit("one", script)))

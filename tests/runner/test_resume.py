@@ -71,6 +71,7 @@ def test_a_new_gate_is_run_on_what_has_merged_before_that_can_land(project):
     assert project.files("main") == set()
 
 
+@pytest.mark.full
 def test_decisions_that_make_no_sense_are_refused_and_change_nothing(project):
     before = project.run(unit("fine", "touch fine"), command("bad", "touch bad"), gates=["test ! -e bad"])
     refusals = {

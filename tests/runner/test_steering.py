@@ -40,6 +40,7 @@ def test_an_answer_takes_effect_while_a_sibling_works(project):
     assert end(project, runner).fates == {"slow": "done", "asks": "done"}
 
 
+@pytest.mark.full
 def test_a_request_that_cannot_apply_is_refused_and_changes_nothing(project):
     runner = start(project, SLOW, ASKS)
     project.reach(asks="blocker")
@@ -61,6 +62,7 @@ def test_a_request_that_cannot_apply_is_refused_and_changes_nothing(project):
     end(project, runner)
 
 
+@pytest.mark.full
 def test_feedback_on_a_unit_that_is_being_verified_is_refused_with_a_way_out_that_works(project):
     gate = 'test ! -e one || until [ -e "$NOTES/end" ]; do echo on > "$NOTES/gate"; sleep 0.05; done'
     runner = start(project, unit("one", "echo $TRY > one"), gates=[gate])
@@ -72,6 +74,7 @@ def test_feedback_on_a_unit_that_is_being_verified_is_refused_with_a_way_out_tha
     assert project.read(project.abreast("revise", "one", "Again").branch, "one") == "2"
 
 
+@pytest.mark.full
 def test_no_unit_or_gate_may_steer_its_run(project):
     tries = "for words in 'resume --skip one' 'drop one' 'stop --unit one' 'revise one X' land; do"
     script = f'{tries} (cd {project.repo}; abreast $words; echo $?) >> "$NOTES/said" 2>&1; done'

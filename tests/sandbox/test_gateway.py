@@ -68,6 +68,7 @@ def test_the_hook_guards_edits_and_brings_news(env, repo, bus):
 
 
 @POSTGRES_IN_FULL
+@pytest.mark.full
 def test_commands_answer_as_they_do_on_the_store(env, repo):
     assert (
         abreast(repo, "call", "manta.claim_work", "item=docs", "timeout_ms=600000", env=env).returncode == 0

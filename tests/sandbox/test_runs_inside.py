@@ -81,6 +81,7 @@ def test_a_gate_that_is_led_to_the_checkout_judges_the_candidate(project, monkey
 
 
 @pytest.mark.parametrize("set_up", LEADS)
+@pytest.mark.full
 def test_without_bubblewrap_such_work_does_not_merge_either(project, monkeypatch, remove_bubblewrap, set_up):
     remove_bubblewrap()
     path, plan = set_up(project, monkeypatch)
@@ -231,6 +232,7 @@ def test_a_units_own_setup_is_tried_on_the_base_too(project):
     assert (ended.fates, ended.report["sandbox"]) == ({"audit": "done"}, "off")
 
 
+@pytest.mark.full
 def test_a_candidate_that_needs_more_never_ends_the_sandbox_but_the_person_can(project):
     needs_more = command("a", f"echo 'touch {project.repo}/.git/stamp' > a")
 

@@ -37,6 +37,7 @@ def unescaped(document):
 
 
 @pytest.mark.parametrize("form", ["text", "json", "markdown", "html"])
+@pytest.mark.full
 def test_every_report_has_the_list_and_offers_to_accept_last(held, form, tmp_path):
     held.output("report", "--format", form, "-o", tmp_path / "report")
     document = unescaped((tmp_path / "report").read_text())
