@@ -18,11 +18,14 @@ from abreast.runner.attempt.worktree import Contents, Worktree
 from abreast.runner.checks import static
 from abreast.runner.execution import copying, file_hashes
 from abreast.runner.execution.commands import Command, fault
-from abreast.runner.execution.executor import AttemptSpec, SaveResult
+from abreast.runner.execution.executor import AttemptSpec, SaveResult, Sink
 from abreast.runner.execution.host import Host
 from abreast.runner.state.events import Event, Held, Noticed, Saved, Warned
 from abreast.runner.state.records import Candidate, Failure, first_names
 from abreast.text import some
+
+NEWER = "+newer"
+"""Ends the name of the branch that takes a worker's snapshots while the unit's own is checked out."""
 
 
 class Workspace:
@@ -50,11 +53,9 @@ class Workspace:
             refs.move(self._repo, self._branch, to=self._tip, expected=None)
             return self._new_worktree(port)
 
-        before, held = self._work, self.save().held
+        held, is_by_hand = self.take_up_edits()
         if held and not record.may_leave_unclear_work:
             return held
-        is_edited = trees.tree_of(self._repo, before) != trees.tree_of(self._repo, self._work)
-        is_by_hand = record.by_hand or (is_edited and not record.has_unsaved_attempt)
         if record.attempts and (self._unit.run or not record.round) and not is_by_hand:
             self._start_afresh()
         elif self._needs_tip():
@@ -66,6 +67,12 @@ class Workspace:
         else:
             self.vacate()
         return self._new_worktree(port)
+
+    def take_up_edits(self) -> tuple[Failure | None, bool]:
+        """Saves before an attempt. Returns why it is held, and whether the person last edited its work."""
+        before, held = self._work, self.save().held
+        is_edited = trees.tree_of(self._repo, before) != trees.tree_of(self._repo, self._work)
+        return held, self._record.by_hand or (is_edited and not self._record.has_unsaved_attempt)
 
     def set_up(self, worktree: Path, port: int, copies: list[str]) -> Failure | None:
         unit = self._unit
@@ -178,8 +185,7 @@ class Workspace:
             self._abandon("abreast's notes on it were deleted")
             return SaveResult(held=held), None
         head, branch_tip, has_gaps = self._head_and_tip(worktree)
-        # In the sandbox it is a mount point, so deleting it leaves an empty folder.
-        if not (worktree.path.is_dir() and os.listdir(worktree.path)) or snapshots.is_another():
+        if self._is_gone(worktree):
             held = self._follow_branch(head, branch_tip, worktree)
             self._discard()
             gone = f"its worktree {worktree.path} is gone, with whatever was not committed"
@@ -219,6 +225,10 @@ class Workspace:
             worktree.note_history()
         return SaveResult(broken, held), contents
 
+    def _is_gone(self, worktree: Worktree) -> bool:
+        # In the sandbox it is a mount point, so deleting it leaves an empty folder.
+        return not (worktree.path.is_dir() and os.listdir(worktree.path)) or worktree.snapshots.is_another()
+
     def _has_reset_away_saved_work(self, head: str | None, tree: str) -> bool:
         base = self.candidate.base or self._work
         if not head or self._work in (base, head) or refs.is_ancestor(self._repo, self._work, head):
@@ -251,6 +261,8 @@ class Workspace:
     ) -> Failure | None:
         """With no worktree to look at, the work is what was last committed, by abreast or anyone."""
         branch_tip, held = tip or self._look_at_users_tip(), None
+        if branch_tip and not worktree and self._catch_up(branch_tip):
+            return None
         is_moved_by_user = head == self._work and branch_tip == self._users_tip
         latest = branch_tip if is_moved_by_user else head or branch_tip
         if latest is None or refs.is_ancestor(self._repo, latest, self._work):
@@ -268,6 +280,18 @@ class Workspace:
             self._keep_side_work(worktree)
         self._move_branch()
         return held
+
+    def _catch_up(self, tip: str) -> bool:
+        """Moves a branch that a worker's snapshots have passed by. A commit made there would undo them."""
+        repo, newer = self._repo, self._branch + NEWER
+        if tip == self._work or refs.tip(repo, newer) != self._work:
+            return False
+        if is_behind := not refs.is_ancestor(repo, self._work, tip):
+            if not refs.is_ancestor(repo, tip, self._work):
+                keep_moved(self._host.sink, repo, self._branch, self._label, tip)
+            self._move_branch()
+        refs.delete(repo, newer, expected=self._work)
+        return is_behind
 
     def _found(self, tree: str, head: str | None, tip: str | None, worktree: Worktree | None) -> unclear.Work:
         assert self.candidate.base
@@ -427,6 +451,13 @@ class Workspace:
         return Worktree(
             self._plan, self._unit, self._host.folder("units", self._label), self.candidate.worktree
         )
+
+
+def keep_moved(sink: Sink, repo: Path, branch: str, label: str, commit: str) -> None:
+    """For a person's commit on a unit's branch, which the work from a worker does not have."""
+    aside = f"{branch}+moved-{commit[:8]}"
+    refs.move(repo, aside, to=commit, expected=refs.tip(repo, aside))
+    sink.record(Warned(f"{branch} was moved while {label} was on a worker. That commit is on {aside}."))
 
 
 def remove_stale_lock(repo: Path, branch: str) -> None:

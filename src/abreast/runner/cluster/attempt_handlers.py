@@ -15,7 +15,7 @@ from abreast.files import write_atomically
 from abreast.git import private_work, refs, trees, worktrees
 from abreast.git.command import ask, git
 from abreast.runner import messages
-from abreast.runner.attempt.workspace import remove_stale_lock
+from abreast.runner.attempt.workspace import NEWER, keep_moved, remove_stale_lock
 from abreast.runner.cluster import archives
 from abreast.runner.cluster.handler import Bus, Handler
 from abreast.runner.cluster.payload import SourceRepo
@@ -29,6 +29,8 @@ from abreast.text import some
 
 _WORKER = "worker"
 """A file in an attempt's folder with the worker's address. The runner touches it while the agent runs."""
+_WORKTREE = "worktree"
+"""A file beside it with the path of the worktree on that worker."""
 
 
 class SavedEnd(Struct, frozen=True):
@@ -55,6 +57,16 @@ def await_lease(scratch: str) -> None:
     """An agent outlives a killed runner until its lease expires, and no second one may start before then."""
     if (file := Path(scratch, _WORKER)).exists():
         time.sleep(min(TIMEOUT_SECONDS, max(0, file.stat().st_mtime + TIMEOUT_SECONDS - time.time())))
+
+
+def what_is_kept(scratch: str, branch: str | None) -> str:
+    """Says where the work of a lost attempt is. Empty if it never was on a worker."""
+    if not (file := Path(scratch, _WORKTREE)).exists():
+        return ""
+    return (
+        f"Its last snapshot is on {branch}. Anything newer stays there in {file.read_text()}, unless that"
+        " worker returns while the run goes on."
+    )
 
 
 class _UnitHandler(Handler):
@@ -101,7 +113,8 @@ class AttemptHandler(_UnitHandler):
         self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
         self._branch_tip = job_spec.repository.refs.get(f"refs/heads/{self._branch}")
         self._interim = f"{self._branch}+snapshot-{self._number}"
-        self._has_interim, self._touched, self._folder = False, 0.0, ""
+        self._has_interim, self._touched = False, 0.0
+        self._is_behind = f"refs/heads/{self._branch}{NEWER}" in job_spec.repository.refs
         self.scratch = ""
         """The attempt's folder. Set once its start has been recorded."""
         self.result: AttemptResult | None = None
@@ -110,8 +123,9 @@ class AttemptHandler(_UnitHandler):
         self._apply(work)
         scratch = self._host.folder("units", self._label, str(self._number))
         (scratch / _WORKER).write_text(self.worker)
+        (scratch / _WORKTREE).write_text(folder)
         briefing = self._agent.start(folder, str(scratch), port)
-        self.scratch, self._folder = str(scratch), folder
+        self.scratch = str(scratch)
         self._host.sink.record(ev.Noticed(f"works on {self.worker}, in {folder}", self._label))
         return briefing
 
@@ -136,6 +150,8 @@ class AttemptHandler(_UnitHandler):
         if self.scratch:
             # `save` records the hold later, after the attempt's end.
             work = replace(work, events=tuple(e for e in work.events if not isinstance(e, ev.Held)))
+        if work.saved.broken and not work.candidate.worktree:
+            self._keep_last_snapshot(work.candidate.work)
         self._apply(work)
         if names := work.candidate.ignored:
             text = f"kept its ignored files in {self.candidate.kept_in}: {some(list(names))}"
@@ -158,11 +174,20 @@ class AttemptHandler(_UnitHandler):
     def as_lost(self) -> tuple[AttemptResult, str]:
         """The result of a lost attempt, and a sentence that says where its work is."""
         outcome = Outcome(failure="stopped", detail="its worker was lost", usage=self._progress.usage)
-        aside = f" A later one, from the middle of a git step, is on {self._interim}." * self._has_interim
-        rest = (
-            f"Anything newer stays there in {self._folder}, unless that worker returns while the run goes on."
-        )
-        return AttemptResult(self._number, outcome), f"Its last snapshot is on {self._branch}.{aside} {rest}"
+        aside = f" A later snapshot, from the middle of a git step, is on {self._interim}."
+        kept = self.scratch and what_is_kept(self.scratch, self._branch) + aside * self._has_interim
+        return AttemptResult(self._number, outcome), kept
+
+    def _keep_last_snapshot(self, saved: str | None) -> None:
+        """Its worktree has gone, so that may be all that is left of what it had not committed."""
+        if not self._has_interim:
+            last = self.candidate.work
+            if not (last and saved) or trees.tree_of(self._repo, last) == trees.tree_of(self._repo, saved):
+                return
+            git(self._repo, "update-ref", f"refs/heads/{self._interim}", last)
+        self._has_interim = False
+        text = f"{self._label} lost its worktree. Its last snapshot is on {self._interim}."
+        self._host.sink.record(ev.Warned(text))
 
     def _apply(self, work: Work) -> None:
         new, before = work.candidate, self.candidate.work
@@ -206,17 +231,22 @@ class AttemptHandler(_UnitHandler):
 
     def _move_branch(self, commit: str) -> None:
         """Called after recording, as in a local save. A checked-out branch is left for the next save."""
-        if commit == self._branch_tip or self._branch in worktrees.checked_out(self._repo):
+        if commit == self._branch_tip:
+            return
+        newer = f"refs/heads/{self._branch}{NEWER}"
+        if self._branch in worktrees.checked_out(self._repo):
+            git(self._repo, "update-ref", newer, commit)
+            self._is_behind = True
             return
         found = refs.tip(self._repo, self._branch)
         if found and found != self._branch_tip and not refs.is_ancestor(self._repo, found, commit):
-            aside = f"{self._branch}+moved-{found[:8]}"
-            refs.move(self._repo, aside, to=found, expected=refs.tip(self._repo, aside))
-            text = f"{self._branch} was moved while {self._label} was on a worker. That commit is on {aside}."
-            self._host.sink.record(ev.Warned(text))
+            keep_moved(self._host.sink, self._repo, self._branch, self._label, found)
         remove_stale_lock(self._repo, self._branch)
         refs.move(self._repo, self._branch, to=commit, expected=found)
         self._branch_tip = commit
+        if self._is_behind:
+            git(self._repo, "update-ref", "-d", newer)
+            self._is_behind = False
 
 
 class LateWorkHandler(_UnitHandler):

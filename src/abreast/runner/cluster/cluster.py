@@ -63,7 +63,7 @@ class Cluster:
             except ConnectionLost:
                 self._suspend(worker)
                 raise
-            except AbreastError:
+            except (AbreastError, OSError):
                 if own.worker:
                     self._suspend(own.worker.address)  # So that what it has left is collected.
                 raise

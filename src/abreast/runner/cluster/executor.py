@@ -74,8 +74,12 @@ class ClusterExecutor:
     def attempt(self, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
         unit = spec.unit
         if spec.record.candidate.worktree:  # The run began on this machine.
-            (workspace := Workspace(self._host, spec)).vacate()
-            spec = replace(spec, record=replace(spec.record, candidate=workspace.candidate))
+            record, workspace = spec.record, Workspace(self._host, spec)
+            held, is_by_hand = workspace.take_up_edits()
+            if held and not record.may_leave_unclear_work:
+                return AttemptResult(len(record.attempts) + 1, held)
+            workspace.vacate()
+            spec = replace(spec, record=replace(record, candidate=workspace.candidate, by_hand=is_by_hand))
         while True:
             handler = AttemptHandler(
                 self._host,
@@ -93,7 +97,7 @@ class ClusterExecutor:
             except ConnectionLost:
                 if not handler.result:
                     result, kept = handler.as_lost()
-                    self._note_loss(unit.label, handler, kept if handler.scratch else "")
+                    self._note_loss(unit.label, handler, kept)
                     if handler.scratch:
                         return result
                     spec = replace(spec, record=replace(spec.record, candidate=handler.candidate))
@@ -113,6 +117,9 @@ class ClusterExecutor:
             return self._local.recover(spec)
         if not (end := SavedEnd.read(record.attempt.folder)):
             attempt_handlers.await_lease(record.attempt.folder)
+            if kept := attempt_handlers.what_is_kept(record.attempt.folder, record.candidate.branch):
+                worker = attempt_handlers.last_worker(record)
+                self._host.sink.record(ev.Warned(f"{record.label} lost its runner while on {worker}. {kept}"))
         outcome = end.outcome if end else Outcome(failure="stopped", usage=record.attempt.usage)
         return AttemptResult(len(record.attempts), outcome)
 
