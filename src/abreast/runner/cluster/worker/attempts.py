@@ -119,6 +119,7 @@ class _Attempt(ExitStack):
             self._candidate = replace(
                 self._candidate, ignored=(*self._candidate.ignored, *first_names(unsaved))
             )
+        self._send_kept()
         is_left = unsaved or (has_begun(self._context.job_folder) and not contents and _has_files(worktree))
         if is_left:
             what = f"{some(unsaved)} could not be committed" if unsaved else "it could not be saved"
@@ -180,20 +181,20 @@ class _Attempt(ExitStack):
         return work
 
     def _send_objects(self, commits: Iterable[str]) -> None:
-        folder, store = self._repo / ".git", clones.store_of(self._source)
-        lfs_objects = {path.name for path in folder.glob("lfs/objects/??/??/*")} - self._sent_lfs
-        if lfs_objects := {
-            n for n in lfs_objects if not (store / "lfs/objects" / archives.lfs_path(n)).exists()
-        }:
-            with tempfile.TemporaryFile(dir=folder) as tar_file:
-                archives.write_lfs(folder, lfs_objects, tar_file)
-                self._channel.upload(tar_file, "receive_lfs")
-            self._sent_lfs |= lfs_objects
+        folder = self._repo / ".git"
+        self._sent_lfs |= clones.send_lfs(self._channel, self._source, folder, self._sent_lfs)
         if new := [commit for commit in commits if commit not in self._sent_commits]:
             with tempfile.TemporaryFile(dir=folder) as pack:
                 packs.write(self._repo, new, self._sent_commits, pack)
                 self._channel.upload(pack, "receive_pack")
             self._sent_commits += new
+
+    def _send_kept(self) -> None:
+        """What saving has moved out of the worktree, such as a repository that the agent made there."""
+        if names := os.listdir(folder := self._context.host.folder("kept", self._spec.unit.label)):
+            with tempfile.TemporaryFile(dir=self._context.job_folder.files) as tar_file:
+                archives.write(folder, names, tar_file)
+                self._channel.upload(tar_file, "receive_ignored")
 
     def _send_ignored(self, paths: list[str], limit: float = float("inf")) -> bool:
         """Those that have changed since they were sent. Returns whether there were any."""
@@ -231,11 +232,15 @@ class _LiveWorkspace(Workspace):
     def snapshot(self, earlier: str) -> tuple[Candidate, Contents, bool]:
         """The work as a commit after `earlier`, and whether that is clearly the unit's change."""
         worktree = self._worktree
-        if not worktree.snapshots.is_known_to_git() or worktree.snapshots.local_state().is_sparse():
+        snapshots = worktree.snapshots
+        if self._is_gone(worktree) or not snapshots.is_known_to_git() or snapshots.local_state().is_sparse():
             raise GitError("Only a save can read this worktree.")
         head, tip, has_gaps = self._head_and_tip(worktree)
         contents = worktree.contents(self._work, head)
         if has_gaps or worktree.doubt(self._found(contents.tree, head, tip, worktree), contents):
+            return self.candidate, contents, False
+        # Only a save puts the earlier work on a branch of its own.
+        if self._has_reset_away_saved_work(head, contents.tree):
             return self.candidate, contents, False
         if contents.tree == trees.tree_of(self._repo, earlier):
             return replace(self.candidate, work=earlier), contents, True

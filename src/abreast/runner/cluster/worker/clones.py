@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 
 from abreast import flock
@@ -53,6 +53,17 @@ def prepare(channel: Channel, source: Repository, job_folder: folders.JobFolder)
         (folder / "abreast" / worktrees.SUBMODULE_SOURCES).write_bytes(private_config.as_file(urls.items()))
     if source.copies:
         _get_copies(channel, source, job_folder)
+
+
+def send_lfs(channel: Channel, source: Repository, folder: Path, sent: Set[str] = frozenset()) -> set[str]:
+    """The LFS objects that were made in a job's git folder. Returns their names."""
+    known = store_of(source) / "lfs/objects"
+    found = {path.name for path in folder.glob("lfs/objects/??/??/*")} - sent
+    if names := {name for name in found if not (known / archives.lfs_path(name)).exists()}:
+        with tempfile.TemporaryFile(dir=folder) as tar_file:
+            archives.write_lfs(folder, names, tar_file)
+            channel.upload(tar_file, "receive_lfs")
+    return names
 
 
 def _fetch(channel: Channel, store: Path, source: Repository, wanted: Sequence[str], *method: str) -> None:

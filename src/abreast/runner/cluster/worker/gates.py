@@ -86,6 +86,7 @@ def _run_in(context: JobContext, job_spec: JobSpec) -> str | CommandResult:
         worktrees.delete_folder(hidden)
     context.forget_logs()
     if isinstance(result, str):
+        clones.send_lfs(context.channel, source, context.job_folder.repo / ".git")
         with tempfile.TemporaryFile(dir=context.job_folder.files) as pack:
             packs.write(context.job_folder.repo, [result], [f"{spec.commit}^{{tree}}"], pack)
             context.channel.upload(pack, "receive_pack")
