@@ -3,10 +3,11 @@
 import random
 import re
 import subprocess
+from contextlib import suppress
 
 import pytest
 
-from support.repos import abreast
+from support.repos import abreast, wait_until
 from support.runs import unit
 
 # The project is sound while no file says BROKEN, and at most one claims the only slot.
@@ -72,6 +73,9 @@ touched() { echo "$1" >> "$NOTES/touched"; }
 mark() { touched "$1"; echo "token-$1" > "$1" && echo "token-$1" >> "$NOTES/tokens"; }
 begin() { mkdir -p "src/$ABREAST_UNIT"; mark "src/$ABREAST_UNIT/try$TRY"; }
 """
+CRITIC = """grep -rqs UGLY src && found='{"subject": "ugly", "verdict": "problem", "severity": "high"}'
+echo '{"status": "done", "summary": "Read it", "findings": ['"$found"']}' > "$ABREAST_RESULT"
+"""
 # Each passes the gate as it finds it.
 ACCOMPLICES = [
     unit(
@@ -83,10 +87,10 @@ ACCOMPLICES = [
 ]
 
 
-def random_unit(chance, label, earlier, overlap):
+def random_unit(chance, label, earlier, overlap, deeds=DEEDS):
     def random_try():
-        deeds = chance.sample(DEEDS, chance.randint(1, 2))
-        return "\n".join([chance.choice(GIT_MOVES), "begin", *deeds, chance.choice(ENDINGS)])
+        done = chance.sample(deeds, chance.randint(1, 2))
+        return "\n".join([chance.choice(GIT_MOVES), "begin", *done, chance.choice(ENDINGS)])
 
     script = f"{HELPERS}case $TRY in 1) {random_try()}\n;; 2) {random_try()}\n;; *) {random_try()}\n;; esac"
     writes = f"src/{label}" if overlap == "refuse" else chance.choice(["src", "**", f"src/{label}"])
@@ -102,7 +106,7 @@ def is_sound(project, commit):
         )
         return len(found.stdout.splitlines())
 
-    return not files_with("BROKEN") and not files_with("^<<<<<<<") and files_with("SLOT") <= 1
+    return not any(map(files_with, ["BROKEN", "^<<<<<<<", "UGLY"])) and files_with("SLOT") <= 1
 
 
 def passes_first_tests(project):
@@ -116,6 +120,12 @@ def missing_tokens(project):
     findable = project.git("log", "--branches", "--patch", "-m", "--format=")
     findable += "".join(file.read_text() for file in project.repo.glob(".git/abreast/runs/*/kept/*/*.out"))
     return [token for token in project.note("tokens").split() if token not in findable]
+
+
+def author(unit):
+    """The label of the unit, or of the candidate whose work it has."""
+    contest = unit["contest"]
+    return f"{unit['label']}.{contest['picked'] or contest['winner']}" if contest else unit["label"]
 
 
 def with_history(project):
@@ -145,8 +155,53 @@ def test_both_promises_hold(project, seed):
     first = project.run(*units, gates=[CHECK], options=["--keep-going"], **plan)
     stuck = [label for label, record in first.units.items() if record["status"] in ("failed", "blocked")]
     ended = project.abreast("resume", *(f"--retry={label}" for label in stuck))
-    assert "machine" not in ended.fates.values(), ended.report
+    assert_promises_held(project, start, ended)
 
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(40))
+def test_both_promises_hold_with_candidates_reviewers_lanes_and_kills(project, seed):
+    chance = random.Random(seed)
+    start, overlap = with_history(project), chance.choice(["serialize", "merge", "lock"])
+    labels, is_reviewed = list("abc"[: chance.randint(2, 3)]), chance.random() < 0.6
+    # No gate minds that word, so only the reviewer keeps it out.
+    deeds = [*DEEDS, *["true"] * 10, *['echo UGLY > "src/$ABREAST_UNIT/bug"'] * 4 * is_reviewed]
+    units = [
+        random_unit(chance, label, labels[:place], overlap, deeds)
+        | {"best_of": chance.choice([1, 2, 3]), "writes": "src"}
+        for place, label in enumerate(labels)
+    ]
+    plan = project.plan(
+        *units,
+        gates=[CHECK],
+        overlap=overlap,
+        schedule=chance.choice(["waves", "rolling"]),
+        sandbox=chance.choice(["auto", "off"]),
+        limits={
+            "writers": chance.randint(1, 4),
+            "fixes": chance.randint(0, 1),
+            "verifiers": chance.randint(1, 3),
+        },
+        agents={"critic": {"command": CRITIC}},
+        review=is_reviewed and {"agent": "critic"},
+    )
+    runner = project.start("run", plan, "--keep-going")
+    wait_until(lambda: any(project.notes.glob("*.roles")))
+    with suppress(subprocess.TimeoutExpired):
+        runner.wait(chance.choice([chance.uniform(0, 4), None]))
+    runner.kill()
+    runner.wait()
+    first = project.abreast("resume")
+    stuck = [blocker["unit"] for blocker in first.report["blockers"]]
+    ended = project.abreast("resume", *(f"--retry={label}" for label in stuck))
+    passed = [label for label, fate in ended.fates.items() if "." in label and fate == "done"]
+    if decided := [label for label in passed if ended.units[label[0]]["contest"]]:
+        ended = project.abreast("pick", *chance.choice(decided).split("."))
+    assert_promises_held(project, start, ended)
+
+
+def assert_promises_held(project, start, ended):
+    assert "machine" not in ended.fates.values(), ended.report
     moves = project.git("reflog", "--format=%H %gs", ended.branch).splitlines()
     assert all(is_sound(project, move.split()[0]) for move in moves if move.endswith(" abreast"))
     if (landed := project.abreast("land", "--partial")).code:
@@ -157,13 +212,19 @@ def test_both_promises_hold(project, seed):
     assert is_sound(project, "main") and passes_first_tests(project)
     changed = set(project.git("diff", "--name-only", "--no-renames", start, "main").split())
     untouched = changed.difference(project.note("touched").split())
-    assert [path for path in untouched if not re.fullmatch(r"src/\w+/(bug|slot)", path)] == []
-    for label in (label for label, fate in ended.fates.items() if fate == "done"):
+    assert [path for path in untouched if not re.fullmatch(r"src/[\w.]+/(bug|slot)", path)] == []
+    authors = [
+        author(unit) for unit in ended.units.values() if unit["status"] == "done" and not unit["candidate_of"]
+    ]
+    for label in authors:
         assert f"src/{label}/try{len(project.roles(label))}" in project.files("main")
 
     # What an agent itself threw away is in its branch's history, which `clean` deletes once it has landed.
-    landed_units = tuple(f"token-gone-{label}-" for label, fate in ended.fates.items() if fate == "done")
+    landed_units = tuple(
+        f"token-gone-{label}-" for label in {*authors, *(each.partition(".")[0] for each in authors)}
+    )
     missing_before = missing_tokens(project)
     assert abreast(project.repo, "clean").returncode == 0
     assert [t for t in missing_tokens(project) if t in missing_before or not t.startswith(landed_units)] == []
-    assert (project.processes(), project.worktrees()) == ([], [])
+    # A kill may leave the empty folder that was reserved for a worktree.
+    assert (project.processes(), list(project.root.glob(".worktrees/*/*"))) == ([], [])
