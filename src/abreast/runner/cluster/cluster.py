@@ -21,7 +21,7 @@ from abreast.runner.state.events import Noticed, Warned
 _POLL_SECONDS = 1
 _WAIT_SECONDS = 0.25
 _NO_WORKER_SECONDS = 60
-"""How long a job waits for a scheduler, or for a worker that can do it, before a person is asked."""
+"""How long a job waits for a scheduler, or for a worker that can do it, before its unit is blocked."""
 _COLLECT_SECONDS = 30
 
 
@@ -29,7 +29,7 @@ class Cluster:
     def __init__(
         self, run: str, folder: Path, plan: Plan, sink: Sink, late_handler: Callable[[str], Any]
     ) -> None:
-        """`late_desk` makes the desk that takes what a lost job left on this worker."""
+        """`late_handler` takes a worker's address, and makes the handler for what lost jobs left there."""
         assert plan.workers
         self.address, self._run, self._folder, self._sink = plan.workers, run, folder, sink
         self._probe, self._late_handler = preflight.probe_for(plan, run), late_handler
@@ -49,7 +49,7 @@ class Cluster:
             self._probe, self._capabilities = probe, {}
 
     def run(self, request: Request, handler: Any, should_stop: Callable[[], bool]) -> Any:
-        """Raises Lost if the job had begun. It has then ended, wherever it is."""
+        """Runs one job. If it is lost after it began, raises ConnectionLost once it must have ended."""
         while True:
             own = Request(request.needs, request.preferred, request.is_gate)
             self._placement.request(own)
@@ -65,7 +65,7 @@ class Cluster:
                 raise
             except (AbreastError, OSError):
                 if own.worker:
-                    self._suspend(own.worker.address)  # So that what it has left is collected.
+                    self._suspend(own.worker.address)  # The next probe collects what the job left.
                 raise
             finally:
                 self._placement.release(own)
@@ -78,7 +78,7 @@ class Cluster:
         self._closed.set()
         deadline = time.monotonic() + _COLLECT_SECONDS
         for worker, thread in list(self._probing.items()):
-            if worker in self._capabilities:  # It has answered, and is handing over what it had left.
+            if worker in self._capabilities:  # It has been probed, so the thread is collecting late work.
                 thread.join(max(0, deadline - time.monotonic()))
         if connection := self._connection:
             if (workers := list(self._listed)) and not connection.is_broken:
@@ -124,12 +124,12 @@ class Cluster:
         return job
 
     def _dispatch(self, call: Call) -> None:
-        # One that has been given up gets no answer, and so ends.
+        # An abandoned job gets no answer, so its lease expires.
         if job := self._jobs.get(call.job):
             job.receive(call)
 
     def _suspend(self, worker: str) -> None:
-        """It gets no more work until it has answered again. The scheduler lists a silent one for minutes."""
+        """No more jobs until it answers a probe, since the scheduler lists a silent worker for minutes."""
         self._capabilities.pop(worker, None)
         self._publish()
 

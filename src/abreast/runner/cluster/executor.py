@@ -1,4 +1,4 @@
-"""The executor that has agents and gates run on workers. Git's own steps stay on this machine."""
+"""Runs agents and gates on workers. Steps that only need git stay on this machine."""
 
 import secrets
 from collections import Counter
@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from abreast.agents.result import Outcome
 from abreast.errors import AbreastError
 from abreast.git import refs
-from abreast.git.command import git
 from abreast.runner.attempt.local import LocalExecutor
 from abreast.runner.attempt.workspace import Workspace
 from abreast.runner.cluster import attempt_handlers, payload, preflight
@@ -19,7 +18,7 @@ from abreast.runner.cluster.cluster import Cluster
 from abreast.runner.cluster.handler import Bus, Handler
 from abreast.runner.cluster.payload import SourceRepo
 from abreast.runner.cluster.placement import Needs, Request
-from abreast.runner.cluster.protocol import ConnectionLost, JobSpec, Kind, Repository
+from abreast.runner.cluster.protocol import ConnectionLost, JobSpec, Kind, Repository, side_ref_prefixes
 from abreast.runner.execution.commands import CommandResult
 from abreast.runner.execution.executor import (
     AgentSink,
@@ -41,7 +40,7 @@ _MAX_LOSSES = 3
 """In a row. The work itself may be what kills its workers, as by using up their memory."""
 
 
-class Workers:
+class SharedCluster:
     """What the executors of one run share."""
 
     def __init__(self, host: Host, bus: Bus) -> None:
@@ -63,11 +62,11 @@ class Workers:
 
 
 class ClusterExecutor:
-    def __init__(self, host: Host, workers: Workers) -> None:
+    def __init__(self, host: Host, workers: SharedCluster) -> None:
         self._host, self._workers, self._local = host, workers, LocalExecutor(host)
         self._lane_prefix = f"{host.info.id} {secrets.token_hex(4)}"
         self._lanes: dict[tuple[str, int], str] = {}
-        """The worker that has each one's tree ready."""
+        """By repository and lane, the worker that has its worktree set up."""
         self._with_lane_trees: set[str] = set()
         self._losses: Counter[str] = Counter()
 
@@ -88,7 +87,7 @@ class ClusterExecutor:
                 self._job_spec("attempt", spec),
                 agent,
             )
-            # Its agent's conversation is on the worker that it was on.
+            # Prefer the last worker, since the agent's conversation is stored there.
             request = Request(
                 self._needs(spec, has_agent=not unit.run), attempt_handlers.last_worker(spec.record)
             )
@@ -124,7 +123,7 @@ class ClusterExecutor:
         return AttemptResult(len(record.attempts), outcome)
 
     def save(self, spec: AttemptSpec) -> SaveResult:
-        """The worker has saved it. This takes up what a person has committed on its branch since."""
+        """The worker has saved the work. This picks up what a person has since committed on the branch."""
         saved = self._local.save(spec)
         if not (spec.record.attempts and (end := SavedEnd.read(spec.record.attempt.folder))):
             return saved
@@ -185,7 +184,7 @@ class ClusterExecutor:
         return result
 
     def _until_done(self, job_spec: JobSpec, request: Request, what: str, task: str) -> tuple[Any, str]:
-        """For a job that leaves nothing to keep. Also returns the worker that did it."""
+        """Retries a job that is safe to repeat. Returns its result, and the worker that ran it."""
         source = self._workers.source(job_spec.repository.path) if job_spec.repository else None
         while True:
             handler = Handler(self._host, self._workers.bus, source, job_spec)
@@ -205,8 +204,8 @@ class ClusterExecutor:
         if self._losses[what] >= _MAX_LOSSES:
             del self._losses[what]
             raise AbreastError(
-                f"{what} lost its worker {_MAX_LOSSES} times in a row. See their logs, and whether it"
-                " needs more memory than they have."
+                f"{what} lost its worker {_MAX_LOSSES} times in a row. Check the workers' logs, and"
+                " whether it needs more memory than they have."
             )
 
     def _needs(self, spec: AttemptSpec, *, has_agent: bool) -> Needs:
@@ -227,7 +226,7 @@ class ClusterExecutor:
             kind=kind,
             run=info.id,
             folder=info.folder,
-            # The location of a store in PostgreSQL holds a password.
+            # Only paths: the URL of a PostgreSQL store may hold a password.
             plan=payload.plan_for(info.plan, repo, unit, [path for path in own if path.startswith("/")]),
             sandbox=info.sandbox,
             repository=repository,
@@ -239,13 +238,9 @@ class ClusterExecutor:
         source, candidate = self._workers.source(spec.unit.repo), spec.record.candidate
         own, checked_out, others = {}, [spec.tip], list[str]()
         if with_work and candidate.branch and candidate.work and candidate.base:
-            patterns = [
-                f"refs/heads/{candidate.branch}",
-                *(f"refs/{k}/{candidate.branch}+*" for k in ("heads", "tags")),
-            ]
-            listed = git(source.path, "for-each-ref", "--format=%(refname) %(objectname)", *patterns)
-            own = dict(line.split(" ") for line in listed.splitlines())
-            checked_out += [candidate.work, own.get(patterns[0], candidate.work)]
+            branch = f"refs/heads/{candidate.branch}"
+            own = refs.matching(source.path, branch, *(f"{p}*" for p in side_ref_prefixes(candidate.branch)))
+            checked_out += [candidate.work, own.get(branch, candidate.work)]
             others = [candidate.base, *spec.needed]
             # Git may have pruned these.
             record = spec.record

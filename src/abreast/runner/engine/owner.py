@@ -31,7 +31,7 @@ from abreast.store.location import is_postgres, state_folder
 from abreast.text import one_line
 
 if TYPE_CHECKING:
-    from abreast.runner.cluster.executor import Workers
+    from abreast.runner.cluster.executor import SharedCluster
 
 
 class RunIsLive(AbreastError):
@@ -58,7 +58,7 @@ class OwnedRun:
         self.cancelled: set[str] = set()
         """The repositories, and single lanes, whose verification is to end now."""
         self._gateway: Gateway | None = None
-        self._workers: Workers | None = None
+        self._workers: SharedCluster | None = None
         self._resources, self._gateway_lock = ExitStack(), threading.Lock()
         self.use_plan(Editables(state.plan) if editables is None else editables)
 
@@ -95,9 +95,9 @@ class OwnedRun:
     def _executor_on(self, host: Host) -> Executor:
         if not self.plan.workers:
             return LocalExecutor(host)
-        from abreast.runner.cluster.executor import ClusterExecutor, Workers
+        from abreast.runner.cluster.executor import ClusterExecutor, SharedCluster
 
-        self._workers = self._workers or Workers(host, self._for_worker)
+        self._workers = self._workers or SharedCluster(host, self._for_worker)
         return ClusterExecutor(host, self._workers)
 
     def _leave_workers(self) -> None:

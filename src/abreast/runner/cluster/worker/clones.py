@@ -1,4 +1,4 @@
-"""Gives a job a repository of its own, on top of the worker's one store of the user's objects."""
+"""Gives a job a repository of its own, which borrows objects from the worker's cache of the user's."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from abreast.runner.cluster.worker import folders
 from abreast.runner.cluster.worker.channel import Channel
 
 _OFFERED = 64
-"""How many of the latest commits that it has got a worker names, so that it gets only what is new."""
+"""How many of its latest commits a worker lists in a request, so that the pack holds only what is new."""
 
 
 def store_of(source: Repository) -> Path:
@@ -23,7 +23,7 @@ def store_of(source: Repository) -> Path:
 
 
 def prepare(channel: Channel, source: Repository, job_folder: folders.JobFolder) -> None:
-    """Also for a slot that has been prepared before, with other commits."""
+    """Downloads what is missing and writes the job's git folder. It may be rerun with other commits."""
     store, folder = store_of(source), job_folder.repo / ".git"
     submodules = store.with_name(f"{store.name}-modules")
     with flock.held(store.with_name(f"{store.name}.lock")):
@@ -78,7 +78,7 @@ def _fetch(channel: Channel, store: Path, source: Repository, wanted: Sequence[s
             channel.download(pack, *method, sorted(lacking), list({*have[-_OFFERED:], *wanted} - lacking))
             packs.read(store, pack)
         with listed.open("a") as file:
-            # The first that a job names are its commits, and tags follow.
+            # Reversed, so that a job's commits, and not its tags, end up among the latest.
             file.writelines(f"{name}\n" for name in reversed(wanted) if name in lacking)
 
 
@@ -104,7 +104,7 @@ def _write_git_folder(folder: Path, source: Repository, settings: Mapping[str, s
 
 
 def _get_copies(channel: Channel, source: Repository, job_folder: folders.JobFolder) -> None:
-    """They come once for each run, and lie in the job's checkout as they do in the user's."""
+    """Downloaded once for each run, and put at the same paths as in the user's checkout."""
     shared = folders.of_run(job_folder.run) / f".copies-{source.copies_digest[:16]}"
     with flock.held(shared / "lock"):
         if not (files := shared / "files").exists():

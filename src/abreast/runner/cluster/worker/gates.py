@@ -19,10 +19,10 @@ from abreast.runner.execution.commands import Command, CommandResult
 from abreast.runner.execution.executor import GateSpec
 
 _IDLE_SECONDS = 1800
-"""A runner that was killed never says that it is done with its rooms."""
+"""An idle tree is removed after this, since a runner that was killed never releases it."""
 
 _idle: dict[str, "_LaneTree"] = {}
-"""By name. A room that is at work is not here, so no two jobs ever share one."""
+"""By name. A tree is taken out while in use, so no two jobs ever share one."""
 
 
 class _LaneTree(ExitStack):
@@ -52,7 +52,7 @@ def run(channel: Channel, job_spec: JobSpec) -> str | CommandResult:
 
 
 def release(prefix: str) -> None:
-    """Remove the rooms whose names start so."""
+    """Removes the idle trees whose names have this prefix."""
     for name in list(_idle):
         if name.startswith(prefix) and (lane_tree := _idle.pop(name, None)):
             if lane_tree.timer:
