@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from abreast.errors import AbreastError
-from abreast.git.command import git_folder
+from abreast.git.command import ask, git_folder
 from abreast.plan import workers as addresses
 from abreast.plan.model import Plan
 from abreast.runner.cluster.connection import Connection, Unreachable
@@ -58,7 +58,11 @@ def needs_of(plan: Plan, repo: str, agent: str | None) -> Needs:
 
 
 def uses_lfs(repo: Path) -> bool:
-    return any((git_folder(repo) / "lfs/objects").glob("??"))
+    """Also if it is set up for LFS, but has no such file yet."""
+    if any((git_folder(repo) / "lfs/objects").glob("??")):
+        return True
+    is_named = (rules := repo / ".gitattributes").is_file() and b"filter=lfs" in rules.read_bytes()
+    return is_named and bool(ask(repo, "config", "filter.lfs.clean"))
 
 
 def why_no_worker(workers: Collection[Worker], needs: Needs) -> str:
