@@ -1,6 +1,7 @@
 """Workers together with a person's own git, a careless agent and the other features: no work is lost."""
 
 import os
+import shutil
 import signal
 from contextlib import closing
 
@@ -8,7 +9,7 @@ import pytest
 
 from support.cluster import TOOLS, Cluster
 from support.repos import abreast, commit, git, wait_until
-from support.runs import command, unit
+from support.runs import command, executable, unit
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(400)]
 
@@ -145,3 +146,39 @@ def test_a_large_file_that_was_regenerated_there_comes_home(project, cluster, mo
     )
 
     assert (ended.code, (project.repo / "list.bin").read_text()) == (0, "a.part\nb.part\n")
+
+
+def test_the_first_large_file_of_a_repository_goes_to_lfs(project, cluster, monkeypatch):
+    monkeypatch.setenv("PATH", f"{TOOLS / 'git-lfs'}{os.pathsep}{os.environ['PATH']}")
+    project.git("lfs", "install", "--local")
+    project.commit({".gitattributes": "*.bin filter=lfs -text\n"})
+
+    project.run(
+        command("a", "echo large > a.bin", "a.bin"),
+        gates=["true"],
+        options=["--land"],
+        workers=cluster.address,
+    )
+
+    assert project.read("main", "a.bin").startswith("version https://git-lfs")
+    assert (project.repo / "a.bin").read_text() == "large\n"
+
+
+def test_unclear_work_is_held_though_the_runner_is_killed_as_it_arrives(project, cluster, monkeypatch):
+    has_arrived = f"ls {project.repo}/.git/abreast/runs/*/units/a/1/ended.json >/dev/null 2>&1"
+    executable(
+        project.root / "bin/git",
+        f"""if {has_arrived}; then echo > "$NOTES/arrived"; until [ -e "$NOTES/go" ]; do sleep 0.1; done; fi
+        exec {shutil.which("git")} "$@" """,
+    )
+    project.commit({"a": "old\n"})
+    plan = project.plan(unit("a", "echo new > a; git stash -q"), workers=cluster.address)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", f"{project.root / 'bin'}{os.pathsep}{os.environ['PATH']}")
+        runner = project.start("run", plan)
+    project.await_note("arrived")
+    runner.kill()
+    runner.wait()
+    tell(project, "go")
+
+    assert project.abreast("resume", "--workers", "none").fates == {"a": "unclear"}

@@ -37,7 +37,8 @@ def _recover_unit(run: OwnedRun, bus: BusLink, label: str) -> None:
         was_stopped = (
             record.attempt.failure and record.attempt.failure.reason == "stopped" and not record.by_hand
         )
-        if was_stopped or record.halt:
+        # Only the cluster's executor knows what a worker's save found, and the run may be about to leave it.
+        if was_stopped or record.halt or run.plan.workers:
             units.collect(run, bus, label)
         elif run.stopping.is_set():
             run.executor.save(run.spec(label))

@@ -222,7 +222,7 @@ class _Workspace(Workspace):
         return (
             saved,
             contents,
-            [*contents.unsaved, *self._worktree.hidden_from_git(contents)] if contents else [],
+            sorted({*contents.unsaved, *self._worktree.hidden_from_git(contents)}) if contents else [],
         )
 
 
