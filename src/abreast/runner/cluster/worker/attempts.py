@@ -1,4 +1,4 @@
-"""One attempt on a worker. Its work goes home at its start, every few seconds, and at its end."""
+"""One attempt on a worker. Its work is sent to the runner at the start, every few seconds, and at the end."""
 
 import os
 import pickle
@@ -13,12 +13,13 @@ from msgspec.structs import replace
 from abreast.agents.result import Progress
 from abreast.bus.agents import Agent
 from abreast.errors import AbreastError
-from abreast.git import trees
-from abreast.git.command import GitError, git
+from abreast.files import write_atomically
+from abreast.git import refs, trees
+from abreast.git.command import GitError
 from abreast.runner.attempt.workspace import Workspace
 from abreast.runner.attempt.worktree import Contents
 from abreast.runner.cluster import archives, packs
-from abreast.runner.cluster.protocol import JobSpec, Work
+from abreast.runner.cluster.protocol import JobSpec, Work, side_ref_prefixes
 from abreast.runner.cluster.worker import clones
 from abreast.runner.cluster.worker.channel import Channel
 from abreast.runner.cluster.worker.context import JobContext, repeated
@@ -30,17 +31,17 @@ from abreast.text import some
 
 SNAPSHOT_SECONDS = 4
 _IGNORED_IN_SNAPSHOT_BYTES = 32 * 2**20
-"""More waits for the next one, so that a build can't hold the unit's own work back."""
+"""The rest is sent later, so that a large build can't delay the snapshots of the unit's own work."""
 _CHECKPOINT = "attempt.pickle"
 
 
 class _Checkpoint(NamedTuple):
-    """For whoever collects the slot, if this job can't finish."""
+    """What `collect` needs to send the work later, if this job loses its runner."""
 
     job_spec: JobSpec
     candidate: Candidate
     delivered: str
-    """The latest commit that has arrived."""
+    """The latest commit that the runner has confirmed."""
     delivered_ignored: dict[str, tuple[int, int]]
 
 
@@ -59,7 +60,7 @@ def has_begun(job_folder: JobFolder) -> bool:
 
 
 def collect(channel: Channel, job_folder: JobFolder) -> None:
-    """What a job left that could not finish."""
+    """Sends the work of an attempt that could not finish."""
     checkpoint: _Checkpoint = pickle.loads((job_folder.files / _CHECKPOINT).read_bytes())
     assert checkpoint.job_spec.repository and isinstance(checkpoint.job_spec.spec, AttemptSpec)
     channel.call("begin_late", checkpoint.job_spec.spec.unit.label)
@@ -69,7 +70,7 @@ def collect(channel: Channel, job_folder: JobFolder) -> None:
 
 
 class _Attempt(ExitStack):
-    """It is the `AgentSink`. Events on the unit's work wait here until their commits have gone home."""
+    """The attempt's `AgentSink`. It holds events back until the runner has the commits that they name."""
 
     def __init__(self, context: JobContext, checkpoint: _Checkpoint | None = None) -> None:
         super().__init__()
@@ -123,8 +124,8 @@ class _Attempt(ExitStack):
         is_left = unsaved or (has_begun(self._context.job_folder) and not contents and _has_files(worktree))
         if is_left:
             what = f"{some(unsaved)} could not be committed" if unsaved else "it could not be saved"
-            place = f"{worktree} on the worker {self._channel.worker}"
-            self._events.append(ev.Warned(f"{place}, a worktree of {self._spec.unit.label}, stays: {what}."))
+            where = f"{worktree} on the worker {self._channel.worker}"
+            self._events.append(ev.Warned(f"{where}, a worktree of {self._spec.unit.label}, stays: {what}."))
         self._channel.call(method, replace(self._work(self._candidate), saved=saved), *arguments)
         self._context.job_folder.keep() if is_left else self._context.job_folder.remove()
 
@@ -143,11 +144,10 @@ class _Attempt(ExitStack):
         checkpoint = _Checkpoint(
             self._context.job_spec, self._candidate, self._delivered, self._delivered_ignored
         )
-        (draft := self._context.job_folder.files / "draft").write_bytes(pickle.dumps(checkpoint))
-        draft.replace(draft.with_name(_CHECKPOINT))
+        write_atomically(self._context.job_folder.files / _CHECKPOINT, pickle.dumps(checkpoint))
 
     def _snapshot(self) -> None:
-        # The agent is at work, so a file may go while it is read. The next one tries again.
+        # The agent is running, so a file may vanish while it is read. The next snapshot tries again.
         with suppress(AbreastError, OSError):
             candidate, contents, is_resumable = _LiveWorkspace(self._context.host, self.spec).snapshot(
                 self._delivered
@@ -172,11 +172,10 @@ class _Attempt(ExitStack):
             self._write_checkpoint()
 
     def _work(self, candidate: Candidate) -> Work:
-        beside = (f"refs/{kind}/{candidate.branch}+*" for kind in ("heads", "tags"))
-        listed = git(self._repo, "for-each-ref", "--format=%(refname) %(objectname)", *beside).splitlines()
-        refs = dict(pair for row in listed if (pair := row.split(" "))[0] not in self._source.refs)
-        self._send_objects([*filter(None, [candidate.work, candidate.base]), *refs.values()])
-        work = Work(candidate, refs, tuple(self._events), self._is_edited)
+        found = refs.matching(self._repo, *(f"{p}*" for p in side_ref_prefixes(candidate.branch or "")))
+        new = {name: target for name, target in found.items() if name not in self._source.refs}
+        self._send_objects([*filter(None, [candidate.work, candidate.base]), *new.values()])
+        work = Work(candidate, new, tuple(self._events), self._is_edited)
         self._events, self._is_edited = [], False
         return work
 
@@ -197,7 +196,7 @@ class _Attempt(ExitStack):
                 self._channel.upload(tar_file, "receive_ignored")
 
     def _send_ignored(self, paths: list[str], limit: float = float("inf")) -> bool:
-        """Those that have changed since they were sent. Returns whether there were any."""
+        """Sends those that have changed since they were last sent. Returns whether there were any."""
         worktree, changed = Path(self._candidate.worktree or ""), {}
         for path in paths:
             with suppress(FileNotFoundError):
@@ -217,7 +216,7 @@ class _Attempt(ExitStack):
 
 class _Workspace(Workspace):
     def finish(self) -> tuple[SaveResult, Contents | None, list[str]]:
-        """Saves. Also returns what is in the worktree, and what of that no commit can hold."""
+        """Saves. Also returns the worktree's contents, and the paths that could not be committed."""
         saved, contents = self._save()
         return (
             saved,
@@ -230,11 +229,11 @@ class _LiveWorkspace(Workspace):
     """Reads a worktree in which an agent is at work. It changes nothing there, and records nothing."""
 
     def snapshot(self, earlier: str) -> tuple[Candidate, Contents, bool]:
-        """The work as a commit after `earlier`, and whether that is clearly the unit's change."""
+        """The work as a commit after `earlier`, and whether the unit could resume from it."""
         worktree = self._worktree
         snapshots = worktree.snapshots
         if self._is_gone(worktree) or not snapshots.is_known_to_git() or snapshots.local_state().is_sparse():
-            raise GitError("Only a save can read this worktree.")
+            raise GitError("A sparse checkout or a broken git folder can't be read until a save repairs it.")
         head, tip, has_gaps = self._head_and_tip(worktree)
         contents = worktree.contents(self._work, head)
         if has_gaps or worktree.doubt(self._found(contents.tree, head, tip, worktree), contents):
