@@ -25,7 +25,7 @@ def boundary(kind):
     frame = sys._getframe()
     while frame and (
         "/runner/" not in (path := frame.f_code.co_filename)
-        or path.endswith(("ledger.py", "dying_runner.py"))
+        or path.endswith(("ledger.py", "outages.py", "dying_runner.py"))
         or frame.f_code.co_name == "_record_candidate"
     ):
         frame = frame.f_back
@@ -47,12 +47,12 @@ def write(store, real=SqliteStore.write):
     boundary("after-commit")
 
 
-def run(command, *, real=subprocess.run, **options):
-    done = real(command, **options)
+def communicate(process, *arguments, real=subprocess.Popen.communicate, **options):
+    done, command = real(process, *arguments, **options), process.args
     if verbs := _CHANGING.intersection(command) - ({"worktree"} if "list" in command else set()):
         boundary(f"after-{min(verbs)}")
     return done
 
 
-SqliteStore.write, subprocess.run, sys.argv[1:] = write, run, arguments
+SqliteStore.write, subprocess.Popen.communicate, sys.argv[1:] = write, communicate, arguments
 main()

@@ -96,6 +96,7 @@ def test_killed_at_every_step_boundary_it_resumes_to_the_same_tree(tmp_path, mon
     resume_and_check(undisturbed)
     # Split by name, since a few boundaries depend on timing and each share makes its own list.
     boundaries = sorted((undisturbed.root / "boundaries").read_text().splitlines())
+    assert {"after-commit", "after-update-ref"} <= {name.split()[-2] for name in boundaries}
     chosen = [name for name in boundaries if random.Random(name).randrange(SHARES) == share]
     killed = 0
     for number, boundary in enumerate(chosen if full else random.Random(0).sample(chosen, 3)):
