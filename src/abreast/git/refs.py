@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from abreast.git.command import GitTimeout, ask, git, read_in, run_git
 
@@ -53,6 +53,13 @@ def move(repo: Path, branch: str, *, to: str, expected: str | None, hooks: bool 
         # The hook runs once more after the branch has moved.
         if not hooks or tip(repo, branch) != to:
             raise
+
+
+def set_aside(repo: Path, branch: str, why: Literal["kept", "moved"], commit: str) -> str:
+    """Gives the commit a branch of its own, named after `branch`, and returns that. It is safe to repeat."""
+    aside = f"{branch}+{why}-{commit[:8]}"
+    move(repo, aside, to=commit, expected=tip(repo, aside))
+    return aside
 
 
 def delete(repo: Path, branch: str, *, expected: str) -> None:

@@ -111,8 +111,7 @@ class Workspace:
 
     def _keep_aside(self, why: str) -> None:
         """The unit's own branch goes once its next work has landed, so what never merged needs another."""
-        aside = f"{self._branch}+kept-{self._work[:8]}"
-        refs.move(self._repo, aside, to=self._work, expected=refs.tip(self._repo, aside))
+        aside = refs.set_aside(self._repo, self._branch, "kept", self._work)
         self._host.sink.record(Warned(f"{self._label} {why}. What had not merged is on {aside}."))
 
     def _needs_tip(self) -> bool:
@@ -455,8 +454,7 @@ class Workspace:
 
 def keep_moved(sink: Sink, repo: Path, branch: str, label: str, commit: str) -> None:
     """For a person's commit on a unit's branch, which the work from a worker does not have."""
-    aside = f"{branch}+moved-{commit[:8]}"
-    refs.move(repo, aside, to=commit, expected=refs.tip(repo, aside))
+    aside = refs.set_aside(repo, branch, "moved", commit)
     sink.record(Warned(f"{branch} was moved while {label} was on a worker. That commit is on {aside}."))
 
 

@@ -144,8 +144,7 @@ def _move_own_branch(run: OwnedRun, label: str, branch: str, work: str) -> None:
     if found and (checkout := worktrees.checked_out(repo).get(branch)):
         raise GitError(f"{branch} is checked out in {checkout}. Switch to another branch there.")
     if found and found != run.state.units[label].candidate.work and not refs.is_ancestor(repo, found, work):
-        aside = f"{branch}+kept-{found[:8]}"
-        refs.move(repo, aside, to=found, expected=refs.tip(repo, aside))
+        aside = refs.set_aside(repo, branch, "kept", found)
         run.record(ev.Warned(f"Someone committed to {branch}. That is now on {aside}, unmerged."))
     remove_stale_lock(repo, branch)
     refs.move(repo, branch, to=work, expected=found)

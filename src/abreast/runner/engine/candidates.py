@@ -76,7 +76,6 @@ def set_work_aside(run: OwnedRun, label: str) -> None:
         )
     branches = filter(None, (each.candidate.branch for each in run.state.candidates_of(label)))
     if not any(refs.tip(repo, branch) == tip for branch in branches):
-        aside = f"{candidate.branch}+kept-{tip[:8]}"
-        refs.move(repo, aside, to=tip, expected=refs.tip(repo, aside))
+        aside = refs.set_aside(repo, candidate.branch, "kept", tip)
         run.record(ev.Warned(f"The work that {label} had before the pick is on {aside}."))
     refs.delete(repo, candidate.branch, expected=tip)

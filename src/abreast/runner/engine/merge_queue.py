@@ -147,8 +147,7 @@ def _move_branch(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:
         # Moving a branch under a checkout would show there as a staged reversal.
         raise GitError(f"{record.branch} is checked out in {checkout}. Switch to another branch there.")
     if found and found not in (record.tip, record.rewound_from):
-        aside = f"{record.branch}+moved-{found[:8]}"
-        refs.move(path, aside, to=found, expected=refs.tip(path, aside))
+        aside = refs.set_aside(path, record.branch, "moved", found)
         warning = (
             f"Something other than abreast moved {record.branch}. That commit was never verified:"
             f" it is now on {aside}, and is no part of the result."
