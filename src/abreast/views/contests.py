@@ -37,7 +37,6 @@ def matrix_of(report: Report, unit: UnitReport) -> Matrix | None:
     candidates = dict(enumerate((each for each in report.units if each.candidate_of == unit.label), 1))
     authors = sorted({trial.author for trial in contest.trials})
     outcomes = {(trial.author, trial.code): trial.outcome for trial in contest.trials}
-    taken = contest.picked or contest.winner
 
     def row(number: int, candidate: UnitReport) -> Row:
         standing = {contest.winner: "won", contest.picked: "picked"}.get(number) or _loss(candidate)
@@ -58,7 +57,7 @@ def matrix_of(report: Report, unit: UnitReport) -> Matrix | None:
     passed = [number for number, each in candidates.items() if each.status == "done"]
     return Matrix(
         label=unit.label,
-        why=why + (f" You picked candidate {taken}." if contest.picked else ""),
+        why=why + (f" You picked candidate {contest.picked}." if contest.picked else ""),
         suites=[candidates[author].label for author in authors],
         rows=[row(number, candidate) for number, candidate in candidates.items()],
         notes=[*notes, *contest.notes],

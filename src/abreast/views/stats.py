@@ -83,7 +83,7 @@ def _model(plan: Plan, unit: Unit) -> str | None:
 def _work(state: RunState, unit: Unit) -> _Work:
     # A candidate merges by way of its unit, which then has its attempts, and any that came after.
     own, task = state.units[unit.label], state.units[unit.task_label]
-    is_taken = own is task or bool(task.contest and unit.label == f"{task.label}.{task.contest.taken}")
+    is_taken = own is task or own is state.taken_candidate(task.label)
     is_merged = is_taken and bool(task.commits)
     first_round = list(takewhile(lambda attempt: attempt.kind != "revise", task.attempts))
     by_hand = task.by_hand and len(first_round) == len(task.attempts)

@@ -95,8 +95,7 @@ def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
         if record.candidate.worktree:
             return False
         if task := run.plan.unit(record.label).candidate_of:
-            unit = run.state.units[task]
-            is_taken = unit.contest and run.state.candidates_of(task)[unit.contest.taken - 1] is record
+            unit, is_taken = run.state.units[task], run.state.taken_candidate(task) is record
             if is_taken and tip == record.merged_work and unit.phase == "done" and unit.commits:
                 return merged.issuperset(unit.commits)
         is_as_merged = record.phase == "done" and record.commits and tip == record.merged_work

@@ -159,9 +159,9 @@ class _Loop:
         elif state.plan.limits.verifiers == 1:
             if batch := self._take(repo, schedule.batch):
                 self._spawn(repo, partial(merge_queue.verify, run, repo, batch))
-        elif labels := [*self._take(repo, schedule.waiting_line)]:
+        elif line := self._take(repo, schedule.waiting_line):
             pipeline = self._pipelines[repo] = Pipeline(run, repo)
-            pipeline.feed(labels)
+            pipeline.feed(line)
             self._spawn(repo, pipeline.work)
 
     def _take(self, repo: str, due: Callable[[RunState, str, float], tuple[str, ...]]) -> tuple[str, ...]:

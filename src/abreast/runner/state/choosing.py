@@ -64,9 +64,8 @@ def pick(draft: Draft, record: UnitRecord, number: int) -> None:
 
 def _take_over(draft: Draft, record: UnitRecord, text: str) -> None:
     """From here it is a unit like any other, and goes through every check from the first."""
-    assert record.contest
-    unit = draft.state.plan.unit(record.label)
-    winner = draft.state.candidates_of(record.label)[record.contest.taken - 1]
+    unit, winner = draft.state.plan.unit(record.label), draft.state.taken_candidate(record.label)
+    assert winner
     # The candidate keeps the cost, and its conversation belongs to its own worktree.
     attempts = (replace(attempt, usage=Usage(), session=None) for attempt in winner.attempts)
     record.attempts = (*(replace(earlier, given_up=True) for earlier in record.attempts), *attempts)

@@ -73,8 +73,7 @@ def halt(draft: Draft, record: UnitRecord, wanted: Halt) -> None:
 
 def pick(draft: Draft, record: UnitRecord, number: int) -> None:
     choosing.pick(draft, record, number)
-    if record.phase != "skipped":
-        _unskip_dependants(draft, record.label)
+    _unskip_dependants(draft, record.label)
 
 
 def is_at_work(state: RunState, record: UnitRecord) -> bool:

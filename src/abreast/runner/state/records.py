@@ -575,6 +575,11 @@ class RunState:
     def candidates_of(self, label: str) -> list[UnitRecord]:
         return [self.units[each] for each in self.plan.unit(label).candidates]
 
+    def taken_candidate(self, label: str) -> UnitRecord | None:
+        """The one whose work the unit has, once that is decided."""
+        contest = self.units[label].contest
+        return self.candidates_of(label)[contest.taken - 1] if contest else None
+
     def has_ended(self, label: str) -> bool:
         """Whether it needs nothing more. A candidate that is stuck leaves the field to the others."""
         record = self.units[label]
