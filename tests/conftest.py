@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["support.runs", "support.agents", "support.stores", "support.sandbox"]
+pytest_plugins = ["support.runs", "support.agents", "support.stores", "support.sandbox", "support.browser"]
 
 # Without Python's cache, each of the thousands of commands that the tests start would compile abreast anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -3,6 +3,8 @@
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 TOOLS = Path(__file__).parents[2] / ".tools/browser"
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -18,6 +20,12 @@ def chromium():
             yield browser
         finally:
             browser.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
 
 
 @contextmanager
@@ -45,3 +53,7 @@ def axe_findings(page):
 
 def scrolls_sideways(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+def assert_usable(page):
+    assert axe_findings(page) == [] and not scrolls_sideways(page), page.url

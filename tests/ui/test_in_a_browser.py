@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import axe_findings, chromium, scrolls_sideways, watched_page
+from support.browser import assert_usable, watched_page
 from support.repos import make_repo
 from support.runs import command, unit
 from support.ui import opened_ui
@@ -16,16 +16,6 @@ MARKUP = "<img src=x onerror=alert(1)></template></textarea>"
 TAX = f"""[ $TRY = 1 ] && give_up decision "Which rate? {MARKUP}"
 printf 'rate = 20\\nname = "{MARKUP}"\\nround = %s\\n' $TRY > tax"""
 NARROW = {"color_scheme": "dark", "viewport": {"width": 320, "height": 640}}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-def assert_usable(page):
-    assert axe_findings(page) == [] and not scrolls_sideways(page), page.url
 
 
 def button(page, name):

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import axe_findings, chromium, scrolls_sideways, watched_page
+from support.browser import assert_usable, watched_page
 from support.servers import Server
 from support.views import HOSTILE, MARKUP, Project, says, waits_for
 
@@ -16,16 +16,6 @@ LOOKS = {
 ON_THE_BUS = """abreast call manta.lock path=src/slow.txt
 abreast call manta.claim_work item=ticket-7 timeout_ms=600000
 """
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-def assert_usable(page):
-    assert axe_findings(page) == [] and not scrolls_sideways(page), page.url
 
 
 def test_a_live_run_is_followed_from_its_start_to_its_report(browser, tmp_path):

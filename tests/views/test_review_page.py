@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import axe_findings, chromium, scrolls_sideways, watched_page
+from support.browser import axe_findings, scrolls_sideways, watched_page
 from support.reviews import LONG, contest_run, review_run
 from support.servers import Server
 from support.terminals import on_a_terminal
@@ -19,12 +19,6 @@ WIDE, NARROW = {"width": 1300, "height": 800}, {"width": 320, "height": 640}
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     return review_run(tmp_path_factory.mktemp("review"))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture(scope="module")
