@@ -47,7 +47,7 @@ def test_a_program_that_hangs_is_ended_with_its_children(script, tmp_path, monke
 
 def test_endless_output_is_refused(script, monkeypatch):
     script("gh", "exec yes")
-    monkeypatch.setattr(program, "MOST_BYTES", 1_000_000)
+    monkeypatch.setattr(program, "MAX_BYTES", 1_000_000)
     with pytest.raises(ForgeError, match="more than 1 MB"):
         program.run("gh", [])
 

@@ -12,11 +12,11 @@ import yaml
 
 from abreast.errors import AbreastError
 from abreast.onboarding import skills
+from abreast.onboarding.host_config import add_to_json, add_to_toml, with_toml_default
 from abreast.onboarding.hosts import HOSTS
 from abreast.onboarding.init import prepare
 from abreast.onboarding.proposal import propose
 from abreast.onboarding.scripts import Scripts
-from abreast.onboarding.settings_files import add_to_json, add_to_toml, with_toml_default
 from support.plans import snapshot
 from support.repos import abreast, make_repo, write_files
 

@@ -3,7 +3,7 @@
 import pytest
 
 from abreast.forge import Comment, FailedCheck, PullRequest
-from abreast.pulls.feedback import MOST_CHARACTERS, items_on
+from abreast.pulls.feedback import MAX_CHARACTERS, items_on
 
 PULL = PullRequest(1, "https://forge.invalid/team/app/pulls/1", "open", "main", "c0ffee", "")
 
@@ -35,7 +35,7 @@ def test_a_long_check_keeps_its_start_and_the_error_at_its_end():
     detail = "a.py:3: Wrong\n" + "Installing\n" * 400 + "FAILED test_a"
     [item], _ = items_on(Reviewed(checks=[FailedCheck("test", detail, "https://ci.invalid/7")]), PULL, [])
     assert item.text.startswith("https://ci.invalid/7\na.py:3: Wrong") and item.text.endswith("FAILED test_a")
-    assert len(item.text) <= MOST_CHARACTERS
+    assert len(item.text) <= MAX_CHARACTERS
 
 
 def test_the_agent_gets_no_text_that_the_terminal_hides():

@@ -15,7 +15,7 @@ from abreast.text import one_line
 T = TypeVar("T")
 Fields = Mapping[str, object]
 
-MOST_PAGES = 200
+MAX_PAGES = 200
 _HEAD = re.compile(r"^HTTP/[\d.]+ (\d{3}).*\n(?:[^\r\n]+\r?\n)*\r?\n", re.MULTILINE)
 
 
@@ -60,7 +60,7 @@ class Api(ABC):
 
     def pages(self, path: str, entries: Callable[[Any], Any] = lambda page: page) -> Iterator[Any]:
         """The entries of every page. Only an empty page is the end, since a server may cap their size."""
-        for number in range(1, MOST_PAGES + 1):
+        for number in range(1, MAX_PAGES + 1):
             query = f"{'&' if '?' in path else '?'}{self.page_size}&page={number}"
             if not (page := entries(self.call(object, "GET", path + query))):
                 return
@@ -85,7 +85,7 @@ class Api(ABC):
 
     def too_many_pages(self) -> ForgeError:
         return ForgeError(
-            f"{self.host} has more than {MOST_PAGES} pages of this, which abreast does not read."
+            f"{self.host} has more than {MAX_PAGES} pages of this, which abreast does not read."
             " Use its web pages."
         )
 

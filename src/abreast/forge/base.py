@@ -11,8 +11,8 @@ from abreast.forge.interface import ForgeError
 from abreast.text import one_line
 
 # Each forge takes 255 characters, and the mark of a draft needs some.
-_LONGEST_TITLE = 240
-LONGEST_DETAIL = 4_000
+_MAX_TITLE = 240
+MAX_DETAIL = 4_000
 """Characters of a failed check's description, and of its log."""
 
 
@@ -87,4 +87,4 @@ class BaseForge(ABC):
 
 
 def fit_title(title: str) -> str:
-    return one_line(title, _LONGEST_TITLE)
+    return one_line(title, _MAX_TITLE)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from abreast.forge import program
 from abreast.forge.api import Api, Fields
-from abreast.forge.base import LONGEST_DETAIL, Account, fit_title
+from abreast.forge.base import MAX_DETAIL, Account, fit_title
 from abreast.forge.github_like import (
     WRITE_PERMISSIONS,
     DatedPost,
@@ -205,7 +205,7 @@ class Gitea(GitHubLike):
             lambda page: self._api.convert(_Statuses, page).statuses,
         )
         return sorted(
-            FailedCheck(status.context, clip(plain(status.description), LONGEST_DETAIL), status.target_url)
+            FailedCheck(status.context, clip(plain(status.description), MAX_DETAIL), status.target_url)
             for status in latest
             if status.status in ("failure", "error")
         )

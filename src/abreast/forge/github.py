@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from abreast.forge import github_queries as queries
 from abreast.forge import program
-from abreast.forge.api import MOST_PAGES, Fields, JsonApi
-from abreast.forge.base import LONGEST_DETAIL, fit_title
+from abreast.forge.api import MAX_PAGES, Fields, JsonApi
+from abreast.forge.base import MAX_DETAIL, fit_title
 from abreast.forge.github_like import (
     WRITE_PERMISSIONS,
     DatedPost,
@@ -119,7 +119,7 @@ class GitHub(GitHubLike):
         )
 
     def _detail(self, check: Check) -> str:
-        said = clip(plain(check.description), LONGEST_DETAIL)
+        said = clip(plain(check.description), MAX_DETAIL)
         return f"{said}\n{self._end_of_log(check)}".strip()
 
     def _end_of_log(self, check: Check) -> str:
@@ -132,8 +132,8 @@ class GitHub(GitHubLike):
         # After the last error comes only the job's cleaning up.
         if (error := log.rfind("##[error]")) >= 0:
             log = log[:error] + log[error:].partition("\n")[0]
-        lines = re.sub(r"(?m)^\ufeff?\d{4}-[\d-]+T[\d:.]+Z ", "", log[-4 * LONGEST_DETAIL :])
-        return plain(lines)[-LONGEST_DETAIL:]
+        lines = re.sub(r"(?m)^\ufeff?\d{4}-[\d-]+T[\d:.]+Z ", "", log[-4 * MAX_DETAIL :])
+        return plain(lines)[-MAX_DETAIL:]
 
     def _variables(self, **more: object) -> dict[str, object]:
         owner, _, name = self._upstream.full_name.partition("/")
@@ -143,7 +143,7 @@ class GitHub(GitHubLike):
         self, shape: type[T], query: str, variables: dict[str, object], after: str | None = None
     ) -> Iterator[T]:
         """From every page of the one list that the query leads to."""
-        for _ in range(MOST_PAGES):
+        for _ in range(MAX_PAGES):
             request = {"query": query, "variables": {**variables, "after": after}}
             answer = self._api.call(_Answer, "POST", "graphql", request)
             if answer.errors:

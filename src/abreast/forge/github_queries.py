@@ -11,7 +11,7 @@ from abreast.forge.interface import Comment
 T = TypeVar("T")
 
 _PAGE = "pageInfo { hasNextPage endCursor }"
-_REMARK = "id body createdAt isMinimized author { login kind: __typename }"
+_COMMENT = "id body createdAt isMinimized author { login kind: __typename }"
 
 
 def _page(name: str, nodes: str) -> str:
@@ -29,15 +29,15 @@ def _of_pull(name: str, nodes: str) -> str:
     return _of_repository("$number: Int!", f"pullRequest(number: $number) {{ {_page(name, nodes)} }}")
 
 
-COMMENTS = _of_pull("comments", _REMARK)
-REVIEWS = _of_pull("reviews", f"{_REMARK} state submittedAt authorCanPushToRepository")
+COMMENTS = _of_pull("comments", _COMMENT)
+REVIEWS = _of_pull("reviews", f"{_COMMENT} state submittedAt authorCanPushToRepository")
 THREADS = _of_pull(
     "reviewThreads",
-    f"id isResolved path line originalLine comments(first: 20) {{ {_PAGE} nodes {{ {_REMARK} state }} }}",
+    f"id isResolved path line originalLine comments(first: 20) {{ {_PAGE} nodes {{ {_COMMENT} state }} }}",
 )
 REPLIES = (
     "query($thread: ID!, $after: String) { node(id: $thread) { ... on PullRequestReviewThread {"
-    f" {_page('comments', f'{_REMARK} state')} }} }} }}"
+    f" {_page('comments', f'{_COMMENT} state')} }} }} }}"
 )
 _CHECK = """
 ... on StatusContext { name: context state summary: description url: targetUrl }

@@ -15,7 +15,7 @@ from abreast.forge.interface import ForgeError
 from abreast.git.command import clean_environment
 
 TIMEOUT_SECONDS = 60.0
-MOST_BYTES = 32_000_000
+MAX_BYTES = 32_000_000
 _QUIET = {
     "GH_NO_UPDATE_NOTIFIER": "1",
     "GH_PROMPT_DISABLED": "1",
@@ -88,13 +88,13 @@ def _wait(child: subprocess.Popen[bytes], program: str, outputs: Sequence[IO[byt
             )
         with suppress(subprocess.TimeoutExpired):
             child.wait(0.05)
-        if sum(os.fstat(file.fileno()).st_size for file in outputs) > MOST_BYTES:
+        if sum(os.fstat(file.fileno()).st_size for file in outputs) > MAX_BYTES:
             raise ForgeError(
-                f"`{program}` printed more than {MOST_BYTES // 1_000_000} MB, which abreast does not read."
+                f"`{program}` printed more than {MAX_BYTES // 1_000_000} MB, which abreast does not read."
                 " Use the forge's web pages for this."
             )
 
 
 def _read(file: IO[bytes]) -> str:
     file.seek(0)
-    return file.read(MOST_BYTES).decode(errors="replace")
+    return file.read(MAX_BYTES).decode(errors="replace")

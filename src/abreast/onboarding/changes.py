@@ -32,7 +32,7 @@ class Changes:
     def __init__(self, root: Path):
         self.root = root
         self.pending: dict[Path, Change] = {}
-        self.remarks: list[str] = []
+        self.notes: list[str] = []
         self.failures: list[str] = []
         self.next_steps: list[str] = []
 
@@ -70,7 +70,7 @@ class Changes:
 
     def describe(self) -> str:
         lines = [line for change in self.pending.values() for line in change.lines()]
-        return plain("\n".join([f"In {self.root}:\n", *lines, *dict.fromkeys(self.remarks)]).rstrip())
+        return plain("\n".join([f"In {self.root}:\n", *lines, *dict.fromkeys(self.notes)]).rstrip())
 
     def apply(self) -> None:
         for path, change in self.pending.items():

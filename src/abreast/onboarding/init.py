@@ -8,9 +8,9 @@ from pathlib import Path
 from abreast.agents import installed
 from abreast.agents.attachment import SERVER
 from abreast.onboarding.changes import Changes
+from abreast.onboarding.host_config import add_to_json, add_to_toml, with_toml_default
 from abreast.onboarding.hosts import HOSTS, Host, server_command
 from abreast.onboarding.proposal import propose, repository_around
-from abreast.onboarding.settings_files import add_to_json, add_to_toml, with_toml_default
 from abreast.onboarding.skills import SKILLS, Skill, is_unedited
 from abreast.onboarding.starter import (
     PLAN_FILE,
@@ -43,19 +43,19 @@ def prepare(folder: Path, agents: Sequence[str]) -> Changes:
 
 def _add_settings_and_plan(changes: Changes, agent: str) -> None:
     root = changes.root
-    standing, is_plan = Fields(), False
+    settings, is_plan = Fields(), False
     if os.path.lexists(root / SETTINGS_FILE):
-        changes.remarks.append(f"keep    {SETTINGS_FILE} (it exists already)")
+        changes.notes.append(f"keep    {SETTINGS_FILE} (it exists already)")
         # Its problems are for `check` to list.
         with suppress(PlanRefused):
-            standing = settings_file.of_checkout(root)
+            settings = settings_file.of_checkout(root)
             is_plan = not holds_settings(read_plan(str(root / SETTINGS_FILE)))
     else:
         changes.edit(SETTINGS_FILE, lambda _text: starter_settings(propose(root)))
     if os.path.lexists(root / PLAN_FILE):
-        changes.remarks.append(f"keep    {PLAN_FILE} (it exists already)")
+        changes.notes.append(f"keep    {PLAN_FILE} (it exists already)")
     else:
-        own_agent = None if standing.has("agent") else agent
+        own_agent = None if settings.has("agent") else agent
         changes.edit(PLAN_FILE, lambda _text: starter_plan(propose(root) if is_plan else None, own_agent))
     changes.edit(SCHEMA_FILE, lambda _text: schema_text(), summary="the plan's schema, for your editor")
     if not is_plan:
@@ -80,7 +80,7 @@ def _add_server(changes: Changes, host: Host) -> None:
 
     def rewrite(text: str) -> str | None:
         if (added := with_server(text or host.new_file)) is None:
-            changes.remarks.append(f"keep    {file} (it has an abreast server already)")
+            changes.notes.append(f"keep    {file} (it has an abreast server already)")
             return None
         changes.next_steps.append(host.consent)
         if os.path.isabs(command[0]):
@@ -95,7 +95,7 @@ def _add_skill(changes: Changes, host: Host, skill: Skill) -> None:
 
     def rewrite(text: str) -> str | None:
         if text and not is_unedited(text):
-            changes.remarks.append(f"keep    {file} (you have edited it; remove it to get ours)")
+            changes.notes.append(f"keep    {file} (you have edited it; remove it to get ours)")
             return None
         return skill.text()
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from abreast import templates
 
-_STAMP = re.compile(r'^metadata:\n  abreast-checksum: "(\w+)"\n', re.MULTILINE)
+_CHECKSUM_FIELD = re.compile(r'^metadata:\n  abreast-checksum: "(\w+)"\n', re.MULTILINE)
 
 
 class Skill(NamedTuple):
@@ -49,8 +49,8 @@ SKILLS = (
 
 def is_unedited(text: str) -> bool:
     """Whether some release of abreast wrote this, and nobody has changed it since."""
-    stamp = _STAMP.search(text)
-    return stamp is not None and stamp[1] == _checksum(_STAMP.sub("", text, count=1))
+    recorded = _CHECKSUM_FIELD.search(text)
+    return recorded is not None and recorded[1] == _checksum(_CHECKSUM_FIELD.sub("", text, count=1))
 
 
 def _checksum(text: str) -> str:

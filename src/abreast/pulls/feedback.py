@@ -25,9 +25,9 @@ from abreast.runner.state.events import PullChanged, Resumed, Revised
 from abreast.runner.state.records import PullRecord, RunState
 from abreast.text import clip, count, one_line, some
 
-MOST_ITEMS = 50
+MAX_ITEMS = 50
 """For one revision. The rest waits for the next."""
-MOST_CHARACTERS = 4_000
+MAX_CHARACTERS = 4_000
 
 
 class Item(NamedTuple):
@@ -116,7 +116,7 @@ def items_on(
     for comment in host.comments(pull):
         if not may_write(comment.author):
             left_out.append(comment.author)
-        elif text := clip(visible(comment.body).strip(), MOST_CHARACTERS):
+        elif text := clip(visible(comment.body).strip(), MAX_CHARACTERS):
             place = ":".join(str(part) for part in (comment.path, comment.line) if part)
             source = f"a comment by {comment.author}" + (f" on {place}" if place else "")
             items.append(Item(_key(comment.id, text), source, text, comment.path, comment.line))
@@ -128,9 +128,9 @@ def items_on(
 
 def _start_and_end(text: str) -> str:
     """A check's own summary comes first, and its log has the error last."""
-    if len(text) <= MOST_CHARACTERS:
+    if len(text) <= MAX_CHARACTERS:
         return text
-    half = MOST_CHARACTERS // 2
+    half = MAX_CHARACTERS // 2
     return clip(text, half) + text[-half:]
 
 
@@ -156,7 +156,7 @@ def _assigned(
             label
             and state.plan.unit(label).prompt
             and state.units[label].phase == "done"
-            and len(by_unit[label]) < MOST_ITEMS
+            and len(by_unit[label]) < MAX_ITEMS
         ):
             by_unit[label].append(item)
         else:

@@ -19,7 +19,7 @@ from abreast.runner.state.events import Noticed
 from abreast.runner.state.records import Failure, RunState
 from abreast.text import some
 
-_MOST_SINGLE_TRIES = 4
+_MAX_SINGLE_TRIES = 4
 
 
 class Part(NamedTuple):
@@ -120,7 +120,7 @@ class Splitter:
     def _guesses(self, label: str, others: list[str]) -> Iterator[list[str]]:
         """Siblings to stack it on: those that changed the same files, each of the nearest, then all."""
         paths = self._paths_of(label)
-        singles = [[other] for other in reversed(others[-_MOST_SINGLE_TRIES:])]
+        singles = [[other] for other in reversed(others[-_MAX_SINGLE_TRIES:])]
         guesses = [[other for other in others if paths & self._paths_of(other)], *singles, others]
         return map(list, filter(None, dict.fromkeys(map(tuple, guesses))))
 

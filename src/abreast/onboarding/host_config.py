@@ -1,4 +1,4 @@
-"""Adds one entry to a settings file, and leaves all else as it was typed, comments included.
+"""Adds one entry to an agent CLI's config file, and leaves the rest as it was typed, comments included.
 
 Each `add_` function returns None if the entry is there already, and raises ValueError for a broken file.
 """
