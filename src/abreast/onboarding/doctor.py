@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from abreast import agents, sandbox
 from abreast.agents.protocol import AgentSettings
 from abreast.errors import AbreastError, InvalidInput
+from abreast.git.version import require_git
 from abreast.plan import workers
-from abreast.plan.repos import require_git
 from abreast.serve import activation
 from abreast.serve.access import configured_token
 from abreast.store import clock, open_store, repository_location, shown, user_location

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from abreast.agents.protocol import AgentSettings
 from abreast.plan import candidates, format, hidden_gates, reviewers
 from abreast.plan.agent_selection import check_agents, declared_agents
+from abreast.plan.bases import join_bases
 from abreast.plan.check import note_risks, repo_settings
 from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
@@ -16,7 +17,6 @@ from abreast.plan.needs import resolve_needs
 from abreast.plan.parse import Node
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import Diagnostics, PlanRefused, quoted
-from abreast.plan.repos import join_bases
 from abreast.plan.shapes import Fields
 from abreast.plan.units import Draft, draft_units, inherit, inherited
 

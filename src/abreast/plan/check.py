@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from abreast.agents.protocol import AgentSettings
 from abreast.plan import candidates, format, hidden_gates, reviewers
 from abreast.plan.agent_selection import check_agents, declared_agents, judges_by_default
+from abreast.plan.bases import pin_bases
 from abreast.plan.commit_template import problem_with
 from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
@@ -16,7 +17,7 @@ from abreast.plan.needs import resolve_needs
 from abreast.plan.parse import Node
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import Diagnostics, PlanRefused, quoted
-from abreast.plan.repos import find_roots, pin_bases
+from abreast.plan.repos import find_roots
 from abreast.plan.scopes import unwritable
 from abreast.plan.settings_file import Source, settings_under
 from abreast.plan.shapes import Fields

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from abreast.git.worktrees import free_path
 from abreast.globs import Scope
+from abreast.plan.bases import tracked_files
 from abreast.plan.model import Base, Gate, Plan, Schedule, Unit
-from abreast.plan.repos import tracked_files
 from abreast.plan.waves import needless_wait, waves
 from abreast.text import count, one_line, plain, some
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from abreast import agents, editable, sandbox
 from abreast.errors import AbreastError
 from abreast.git.command import ask
-from abreast.plan.repos import require_git
+from abreast.git.version import require_git
 from abreast.runner.cluster.protocol import Capabilities, Probe
 from abreast.runner.cluster.worker import folders
 
