@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from abreast.git import refs
 from abreast.git.command import ask, git
 
 
 def branch_first(repo: Path, name: str) -> str:
     """Git prefers a tag to a branch of the same name, but only a branch can be landed on."""
-    is_branch = name != "HEAD" and ask(repo, "show-ref", "--verify", f"refs/heads/{name}")
+    is_branch = name != "HEAD" and refs.exists(repo, f"refs/heads/{name}")
     return f"refs/heads/{name}" if is_branch else name
 
 

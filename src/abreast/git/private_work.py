@@ -77,7 +77,7 @@ def side_work(private: PrivateFolder, branch: str, saved: str) -> Iterator[Side]
     for what, kind, name, target in found:
         word = re.sub(r"[^\w-]+", "-", name, flags=re.ASCII)[:60]
         ref = f"refs/{kind}/{branch}+{word}-{target[:8]}"
-        if ask(repo, "show-ref", "--verify", ref):
+        if refs.exists(repo, ref):
             continue
         if has_all_objects(repo, target, saved) and (kind == "tags" or refs.commits(repo, target)[0]):
             yield Side(what, ref, target)

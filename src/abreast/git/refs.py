@@ -20,6 +20,11 @@ def tip(repo: Path, branch: str) -> str | None:
     return ask(repo, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}^{{commit}}")
 
 
+def exists(repo: Path, ref: str) -> bool:
+    """`ref` is a full name."""
+    return bool(ask(repo, "show-ref", "--verify", ref))
+
+
 def commits(repo: Path, *names: str) -> list[str | None]:
     """What each name stands for, if anything, in one call."""
     asked = os.fsencode("".join(f"{name}^{{commit}}\n" for name in names))

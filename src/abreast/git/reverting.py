@@ -21,7 +21,7 @@ def without(repo: Path, tip: str, commits: tuple[str, ...]) -> str:
 
 def _reverted(repo: Path, tree: str, commit: str, parent: str) -> str:
     edits = {change.path: change.old for change in trees.changes(repo, parent, commit)}
-    if shared := edits.keys() & {change.path for change in trees.changes(repo, commit, tree)}:
+    if shared := edits.keys() & trees.changed_paths(repo, commit, tree):
         merged, conflicts = merging.merge(repo, commit, tree, parent)
         edits |= {path: trees.entry_at(repo, merged, path) for path in shared.difference(conflicts)}
     return editing.edited(repo, tree, edits)

@@ -62,9 +62,14 @@ def files_changed(repo: Path, old: str, new: str) -> list[str]:
     return git_list(repo, *TOO_BIG_TO_READ, "diff-tree", "-r", "-z", *options, old, new)
 
 
+def changed_paths(repo: Path, old: str, new: str) -> set[str]:
+    """Both paths of a renamed file."""
+    return {change.path for change in changes(repo, old, new)}
+
+
 def changed_by(repo: Path, commit: str) -> set[str]:
     """The paths in which a commit differs from its first parent."""
-    return {change.path for change in changes(repo, parent_of(repo, commit), commit)}
+    return changed_paths(repo, parent_of(repo, commit), commit)
 
 
 def lines_changed_by(repo: Path, commit: str) -> dict[str, int]:
@@ -106,6 +111,10 @@ def commit(repo: Path, tree: str, parents: Sequence[str], message: str) -> str:
 
 def parent_of(repo: Path, commit: str) -> str:
     return _PARENTS[commit][0] if _PARENTS.get(commit) else git(repo, "rev-parse", f"{commit}^")
+
+
+def parents_of(repo: Path, commit: str) -> list[str]:
+    return git(repo, "rev-parse", f"{commit}^@").split()
 
 
 def as_descendant(repo: Path, like: str, ancestor: str) -> str:

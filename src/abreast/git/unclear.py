@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast.git import merging, refs, trees
-from abreast.git.command import ask, git
+from abreast.git.command import ask, git, git_list
 from abreast.git.local_state import LocalState, Move
+from abreast.git.trees import changed_paths
 from abreast.text import some
 
 _SWITCH = re.compile(r"checkout: moving from (\S+) to (\S+)")
@@ -184,7 +185,10 @@ def _foreign_start(work: Work) -> Doubt | None:
     if not (found := work.head and _foreign_commits(work, work.head)):
         return None
     fork, start = found
-    if not (brought := _paths(work.repo, fork, start) & _paths(work.repo, work.last_saved, work.tree)):
+    if not (
+        brought := changed_paths(work.repo, fork, start)
+        & changed_paths(work.repo, work.last_saved, work.tree)
+    ):
         return None
     return Doubt(
         f"its HEAD moved to {start[:12]}, which is not its own work and changes {some(sorted(brought))}",
@@ -202,8 +206,8 @@ def _carried_over(work: Work) -> Doubt | None:
             # A conflict says nothing here: after `git reset --hard`, any later edit would be one.
             stale += _lacking(work, fork, work.base)
         if found := _foreign_commits(work, before):
-            stale += _paths(work.repo, *found) - _paths(work.repo, found[1], work.tree)
-        if stale := sorted(_paths(work.repo, work.last_saved, work.tree).intersection(stale)):
+            stale += changed_paths(work.repo, *found) - changed_paths(work.repo, found[1], work.tree)
+        if stale := sorted(changed_paths(work.repo, work.last_saved, work.tree).intersection(stale)):
             return Doubt(
                 f"its HEAD was reset from {before[:12]}, but that commit's version of {some(stale)} stayed",
                 f"run `git restore --source={work.last_saved[:12]} --staged --worktree` on each",
@@ -236,7 +240,7 @@ def _merged_in_part(work: Work, head: str, newer: str) -> Doubt | None:
     absent = set(_absent(work, work.base, newer))
     submodules = trees.entries_of_mode(work.repo, newer, trees.SUBMODULE)
     # To commit an old file again is a decision, but `git add -A` takes a stale submodule unasked.
-    if not (undone := sorted(absent & {*_paths(work.repo, head, work.tree), *submodules})):
+    if not (undone := sorted(absent & {*changed_paths(work.repo, head, work.tree), *submodules})):
         return None
     return Doubt(
         f"it merged {newer[:12]}, but would undo that commit's work in {some(undone)}",
@@ -267,8 +271,8 @@ def _stashed(work: Work) -> Doubt | None:
         if stash.branch in branches and start in visited:
             absent = _lacking(work, start, stash.commit)
             for commit in untracked:
-                names = git(work.repo, "ls-tree", "-rz", "--name-only", commit).split("\0")[:-1]
-                absent += sorted(set(names) - _paths(work.repo, start, work.tree))
+                names = git_list(work.repo, "ls-tree", "-rz", "--name-only", commit)
+                absent += sorted(set(names) - changed_paths(work.repo, start, work.tree))
             if absent:
                 return Doubt(
                     f"it left its changes to {some(absent)} in the stash, as {stash.commit[:12]}",
@@ -302,13 +306,9 @@ def _is_unchanged(work: Work) -> bool:
     return work.tree == trees.tree_of(work.repo, work.last_saved)
 
 
-def _paths(repo: Path, old: str, new: str) -> set[str]:
-    return {change.path for change in trees.changes(repo, old, new)}
-
-
 def _absent(work: Work, old: str, new: str) -> list[str]:
     """The paths that changed from `old` to `new`, and that the files still have as in `old`."""
-    return sorted(_paths(work.repo, old, new) - _paths(work.repo, old, work.tree))
+    return sorted(changed_paths(work.repo, old, new) - changed_paths(work.repo, old, work.tree))
 
 
 def _lacking(work: Work, old: str, new: str) -> list[str]:
@@ -320,5 +320,5 @@ def _not_fully_in(work: Work, old: str, new: str, *, conflicts: bool = True) -> 
     """The paths in which the files lack any line of the change from `old` to `new`."""
     files = trees.commit(work.repo, work.tree, [old], "To compare")
     merged = merging.merge(work.repo, old, new, files)
-    differing = _paths(work.repo, work.tree, merged.tree)
+    differing = changed_paths(work.repo, work.tree, merged.tree)
     return sorted(differing.union(merged.conflicts) if conflicts else differing.difference(merged.conflicts))

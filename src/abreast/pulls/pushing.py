@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from abreast import forge
-from abreast.git import refs, remotes
+from abreast.git import refs, remotes, trees
 from abreast.git.command import GitError, git
 from abreast.pulls import description, target
 from abreast.pulls.splitting import Part, Splitter
@@ -156,7 +156,7 @@ class Destination:
         if part.unit is None:
             return publisher.chain([(part.replayed[c], label) for c, label in part.commits.items()], start)
         own = [publishing.message_of(self._path, commit) for commit in part.commits]
-        merged = [p for commit in part.commits for p in publishing.parents_of(self._path, commit)[1:]]
+        merged = [p for commit in part.commits for p in trees.parents_of(self._path, commit)[1:]]
         return publisher.commit(part.verified, start, part.unit, messages.combined(part.unit, own), merged)
 
     def _require_joined(self, pull: PullRecord, tip: str) -> None:

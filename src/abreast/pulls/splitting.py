@@ -159,7 +159,7 @@ class Splitter:
         return sorted(path for path in paths if now.get(path, -1) < before[path] and not rebuilt.covers(path))
 
     def _replay(self, commit: str, label: str, onto: str) -> str | Failure:
-        plan, (parent, *merged) = self._run.plan, publishing.parents_of(self._path, commit)
+        plan, (parent, *merged) = self._run.plan, trees.parents_of(self._path, commit)
         if parent == onto:
             return commit
         # A branch unit brings its whole history, so the tree must have any sibling's commits in that too.

@@ -21,11 +21,6 @@ def merges(state: RunState, repo: str) -> dict[str, str]:
     return {commit: labels[commit] for commit in reversed(line)}
 
 
-def parents_of(repo: Path, commit: str) -> list[str]:
-    """A second parent is the branch of a `branch` unit."""
-    return git(repo, "rev-parse", f"{commit}^@").split()
-
-
 def message_of(repo: Path, commit: str) -> Message:
     return messages.parse(committing.message_of(repo, commit))
 
@@ -65,10 +60,11 @@ class Publisher:
     ) -> str:
         """A child of `onto` with exactly the tree of `verified`.
 
-        `message` and the further parents in `merged` default to those of `verified`.
+        `message` and the further parents in `merged` default to those of `verified`, whose second parent is
+        the branch of a `branch` unit.
         """
         repo, tree = self._repo, trees.tree_of(self._repo, verified)
-        own = parents_of(repo, verified)
+        own = trees.parents_of(repo, verified)
         parents = [onto, *(own[1:] if merged is None else merged)]
         if earlier := self._earlier.get((tree, *parents)):
             return earlier

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from abreast import agents, process, templates
 from abreast.agents.result import Result
-from abreast.git import merging
-from abreast.git.command import git
+from abreast.git import merging, trees
 from abreast.plan.model import Plan, Sandbox, Unit
 from abreast.runner.attempt.retry_context import diff_of, retry_context
 from abreast.runner.checks.static import unresolved
@@ -183,9 +182,7 @@ def _merged_before(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) ->
     }
     if not merged or not record.candidate.base:
         return []
-    commits = git(
-        Path(unit.repo), "rev-list", f"{plan.base(unit.repo).commit}..{record.candidate.base}"
-    ).split()
+    commits = trees.commits_between(Path(unit.repo), plan.base(unit.repo).commit or "", record.candidate.base)
     present = [merged[commit] for commit in commits if commit in merged]
     return sorted(present, key=lambda other: other.label not in record.clashes_with)
 

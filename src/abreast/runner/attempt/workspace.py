@@ -124,8 +124,8 @@ class Workspace:
         if not all(refs.is_ancestor(self._repo, commit, base) for commit in self._needed_commits):
             return True
         # Units that take turns in a scope each build on the one before.
-        merged = trees.changes(self._repo, base, self._tip) if self._plan.overlap == "serialize" else []
-        return any(map(Scope(self._unit.writes).covers, (change.path for change in merged)))
+        merged = trees.changed_paths(self._repo, base, self._tip) if self._plan.overlap == "serialize" else ()
+        return any(map(Scope(self._unit.writes).covers, merged))
 
     def _is_ready(self, port: int) -> bool:
         """Whether its worktree has all that a new one would get."""
@@ -232,9 +232,7 @@ class Workspace:
         base = self.candidate.base or self._work
         if not head or self._work in (base, head) or refs.is_ancestor(self._repo, self._work, head):
             return False
-        before, now = (
-            {change.path for change in trees.changes(self._repo, base, to)} for to in (self._work, tree)
-        )
+        before, now = (trees.changed_paths(self._repo, base, to) for to in (self._work, tree))
         return not before <= now
 
     def _head_and_tip(self, worktree: Worktree) -> tuple[str | None, str | None, bool]:

@@ -73,7 +73,7 @@ def names(text: str, path: str) -> bool:
 def unresolved(repo: Path, candidate: Candidate) -> list[str]:
     """Conflicts without markers that are still as git left them."""
     edited = {
-        tree: {change.path for change in trees.changes(repo, tree, candidate.work or tree)}
+        tree: trees.changed_paths(repo, tree, candidate.work or tree)
         for tree in set(candidate.unmarked_conflicts.values())
     }
     return [path for path, tree in candidate.unmarked_conflicts.items() if path not in edited[tree]]

@@ -123,8 +123,8 @@ def _without_permission(lost: Mapping[str, str], new: Sequence[Merge], old_tests
     if not lost or len(new) > 1 or not (permission := new[0].unit.changes_tests):
         return list(lost.values())
     [merge] = new
-    changes = trees.changes(Path(merge.unit.repo), merge.parent, merge.commit)
-    if permission is not True and not any(map(Scope(permission).covers, (change.path for change in changes))):
+    paths = trees.changed_paths(Path(merge.unit.repo), merge.parent, merge.commit)
+    if permission is not True and not any(map(Scope(permission).covers, paths)):
         return list(lost.values())
     if not merge.unpermitted.alters_tests:
         return []

@@ -97,9 +97,7 @@ class _UnitHandler(Handler):
     def _create_refs(self, branch: str, new: dict[str, str], known: str) -> None:
         self._require_complete(new.values(), known)
         for name, target in new.items():
-            if name.startswith(side_ref_prefixes(branch)) and not ask(
-                self._repo, "show-ref", "--verify", name
-            ):
+            if name.startswith(side_ref_prefixes(branch)) and not refs.exists(self._repo, name):
                 git(self._repo, "update-ref", name, target, "")
 
 
