@@ -20,6 +20,7 @@ from abreast.pulls.trust import write_access
 from abreast.runner.commands import start, upstream
 from abreast.runner.engine import loop, recovery, requests
 from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.messages import UNIT_TRAILER
 from abreast.runner.report import report
 from abreast.runner.state.events import PullChanged, Resumed, Revised
 from abreast.runner.state.records import PullRecord, RunState
@@ -185,5 +186,5 @@ def _author_of_line(repo: Path, pull: PullRecord, item: Item) -> str | None:
     blamed = ask(repo, "blame", "--porcelain", "--first-parent", *span) or ""
     if not blamed or "\nboundary\n" in blamed:
         return None
-    format = "--format=%(trailers:key=Abreast-Unit,valueonly)"
+    format = f"--format=%(trailers:key={UNIT_TRAILER},valueonly)"
     return (ask(repo, "log", "-1", format, blamed.split()[0]) or "").strip()

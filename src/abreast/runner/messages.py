@@ -12,6 +12,7 @@ from abreast.plan.model import Unit
 from abreast.runner.state.records import RunState
 from abreast.text import clip, one_line, plain
 
+RUN_TRAILER, UNIT_TRAILER = "Abreast-Run", "Abreast-Unit"
 _WIDTH = 72
 _MOST_COMMITS, _MOST_CHARACTERS = 200, 10_000
 _TRAILER = re.compile(r"(?:[A-Za-z][\w-]*|BREAKING CHANGE): \S.*(?:\n[ \t].*)*")
@@ -49,7 +50,8 @@ def of_saved_work(label: str) -> str:
 
 
 def of_unit(state: RunState, unit: Unit) -> str:
-    record, ours = state.units[unit.label], (f"Abreast-Run: {state.run.id}", f"Abreast-Unit: {unit.label}")
+    record = state.units[unit.label]
+    ours = (f"{RUN_TRAILER}: {state.run.id}", f"{UNIT_TRAILER}: {unit.label}")
     if unit.branch:
         return str(Message(f"Merge {one_line(unit.branch)}", "", ours))
     own = _own_messages(state, unit)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, ask, git, git_list, run_git
-from abreast.runner import landed, merge, publishing
+from abreast.runner import landed, merge, messages, publishing
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.commands.readiness import NotLanded, ready_results
 from abreast.runner.engine.owner import OwnedRun
@@ -120,7 +120,7 @@ def _merge(run: OwnedRun, repo: RepoRecord, result: str, branch: str, old: str) 
         raise NotLanded(
             f"{branch} has moved, and conflicts with the result in {some(conflicts)}. {_by_hand(repo)}"
         )
-    message = f"Merge {repo.branch} into {branch}\n\nAbreast-Run: {run.id}\n"
+    message = f"Merge {repo.branch} into {branch}\n\n{messages.RUN_TRAILER}: {run.id}\n"
     plan, parents = run.plan, [old, result]
     made = merge.commit_regenerated(
         plan, run.executor, repo.repo, tree, parents, message, plan.limits.timeout
