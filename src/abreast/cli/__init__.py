@@ -42,7 +42,7 @@ _STORE = click.Option(
     metavar="FILE|URL",
     expose_value=False,
     callback=_use_store,
-    help="A SQLite file or a postgresql:// URL, in place of the usual store.",
+    help="Keep state in this SQLite file or postgresql:// database, instead of the default one.",
 )
 
 

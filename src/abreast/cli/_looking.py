@@ -14,7 +14,7 @@ run_option = click.option(
     "--run",
     metavar="RUN",
     shell_complete=_complete.runs,
-    help="A run's id, or its start or end. [default: the latest]",
+    help="A run's id, or its first or last characters. [default: the latest run]",
 )
 
 

@@ -30,7 +30,7 @@ Ending = Callable[["OwnedRun"], AbreastError | None]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
 run_argument = click.argument("run", required=False, shell_complete=_complete.runs)
 run_option = click.option(
-    "--run", metavar="RUN", shell_complete=_complete.runs, help="The latest, unless you name one."
+    "--run", metavar="RUN", shell_complete=_complete.runs, help="The run to act on. [default: the latest run]"
 )
 wait_option = click.option(
     "--wait", is_flag=True, help="When only blocked units are left, wait for your decision instead of ending."
@@ -39,7 +39,9 @@ keep_going_option = click.option(
     "--keep-going", is_flag=True, help="After a unit fails, still start those that do not need it."
 )
 sandbox_option = click.option(
-    "--sandbox", type=click.Choice(["auto", "strict", "off"]), help="In place of the plan's `sandbox`."
+    "--sandbox",
+    type=click.Choice(["auto", "strict", "off"]),
+    help="What agents and gates may write to. Overrides the `sandbox` setting.",
 )
 
 
@@ -89,12 +91,14 @@ def with_sandbox(plan: "Plan", sandbox: "Sandbox | None") -> "Plan":
 
 
 plain_tcp_option = click.option(
-    "--allow-plain-tcp", is_flag=True, help="Use workers at a tcp:// address beyond loopback, unencrypted."
+    "--allow-plain-tcp",
+    is_flag=True,
+    help="Allow an unencrypted tcp:// connection to a scheduler on another machine.",
 )
 
 
 def workers_options(command: Command) -> Command:
-    help = "Run agents and gates on this Dask scheduler's workers; or none."
+    help = "Run agents and gates on this Dask scheduler's workers. `none` means this machine."
     return click.option("--workers", metavar="ADDRESS", help=help)(plain_tcp_option(command))
 
 
@@ -111,9 +115,11 @@ def with_workers(plan: "Plan", address: str | None, allows_plain_tcp: bool) -> "
 
 def landing_options(command: Command) -> Command:
     for option in (
-        click.option("--unverified", is_flag=True, help="Land work that no gate has seen."),
-        click.option("--partial", is_flag=True, help="Land what has merged, though the run is not ready."),
-        click.option("--into", metavar="BRANCH", help="Land on this branch, in place of the run's base."),
+        click.option("--unverified", is_flag=True, help="Land the work even though no gate has tested it."),
+        click.option("--partial", is_flag=True, help="Land what has merged, even if other units have not."),
+        click.option(
+            "--into", metavar="BRANCH", help="Land on this branch, new or existing. [default: the run's base]"
+        ),
     ):
         command = option(command)
     return command
@@ -139,7 +145,7 @@ message_option = click.option(
     "template",
     metavar="TEMPLATE",
     callback=_check_template,
-    help="For commit messages, in place of `commit.message`. It may have {label}, {summary} and {body}.",
+    help="The commit message, with {label}, {summary} and {body}. Overrides `commit.message` for this run.",
 )
 
 

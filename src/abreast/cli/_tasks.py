@@ -14,24 +14,35 @@ if TYPE_CHECKING:
     from abreast.plan.model import Plan, Task
 
 trust_option = click.option(
-    "--trust", "trusted", multiple=True, metavar="LOGIN", help="Treat this person as one with write access."
+    "--trust",
+    "trusted",
+    multiple=True,
+    metavar="LOGIN",
+    help="Trust what this person wrote in issues and reviews, as if they had write access.",
 )
 
 
 def options(command: Command) -> Command:
     for option in (
         trust_option,
-        click.option("--issue", "issues", multiple=True, metavar="N", help="An issue, as a task."),
+        click.option(
+            "--issue", "issues", multiple=True, metavar="N", help="Use this issue as a task. Repeatable."
+        ),
         click.option(
             "--from",
             "lists",
             multiple=True,
             metavar="FILE",
             type=click.Path(readable=False, allow_dash=True),
-            help="A Markdown list: each open item is a task.",
+            help="Use each open item of this Markdown list as a task.",
         ),
         click.option(
-            "-p", "--prompt", "prompts", multiple=True, metavar="TEXT", help="A task, in place of a plan."
+            "-p",
+            "--prompt",
+            "prompts",
+            multiple=True,
+            metavar="TEXT",
+            help="A task for one agent, instead of a plan. Repeatable.",
         ),
     ):
         command = option(command)
@@ -40,7 +51,9 @@ def options(command: Command) -> Command:
 
 def quality_options(command: Command) -> Command:
     best_of = click.option(
-        "--best-of", metavar="N|AGENTS", help="With -p: several tries at each task, as 3 or claude,codex."
+        "--best-of",
+        metavar="N|AGENTS",
+        help="With -p: try each task several times, and merge the best. Give a number, or claude,codex.",
     )
     review = click.option(
         "--review", "reviewed", is_flag=True, help="With -p: a fresh agent reviews work that passes."

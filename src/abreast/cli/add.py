@@ -6,7 +6,7 @@ from abreast.cli import _running, _tasks
 @click.command("add")
 @click.argument("path", metavar="[PLAN]", required=False, type=click.Path(readable=False, allow_dash=True))
 @_tasks.options
-@click.option("--agent", metavar="NAME", help="With -p: an agent in place of the run's.")
+@click.option("--agent", metavar="NAME", help="With -p: use this agent instead of the run's.")
 @click.option("--model", metavar="NAME", help="With -p: the model that the agent uses.")
 @click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
 @_tasks.quality_options
@@ -25,8 +25,8 @@ def command(
 ) -> None:
     """Add units to a run, while it works or after it has ended.
 
-    They get the run's gates, setup and agent, and start on top of what has merged. Those of a plan may need
-    units that the run has. What goes with -p also goes with --from and --issue.
+    They get the run's gates, setup and agent, and start on top of what has merged. Units from a PLAN may
+    name the run's units under `needs`. Options marked "With -p" also apply to --from and --issue.
 
     \b
     Examples:

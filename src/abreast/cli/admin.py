@@ -29,9 +29,10 @@ def _store() -> "Store":
 
 @click.group("admin", cls=_Group)
 def command() -> None:
-    """Pause a primitive, or read the requests for new ones.
+    """Pause a lock or quota tool, or read agents' requests for new tools.
 
-    It acts on the store, so every server and client of that store follows at once.
+    A pause takes effect at once, for every server and client that uses the same store. SLUG is a tool's
+    name, as `abreast admin tools` lists it.
 
     \b
     abreast admin pause swarm-rate-gate
@@ -44,7 +45,7 @@ def command() -> None:
 @command.command()
 @click.argument("slug")
 def pause(slug: str) -> None:
-    """Refuse every call of a tool. Its grants cannot be renewed, so they expire."""
+    """Refuse every call of a tool. What is held through it cannot be renewed, and expires."""
     from abreast.primitives import admin
 
     admin.set_paused(_store(), slug, True)

@@ -10,9 +10,9 @@ from abreast.cli._looking import json_option
 @click.option("--cast", "run", metavar="RUN", help="Only the agents of this run.")
 @json_option
 def command(run: str | None, as_json: bool) -> None:
-    """Show who is on the bus, what each holds, and for how long.
+    """Show the agents at work, and the locks and claims that each holds.
 
-    It ends with their latest blockers, messages and high drift.
+    Below that come their latest blockers and messages, and reports of straying from a task.
 
     \b
     abreast board

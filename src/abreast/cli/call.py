@@ -13,8 +13,9 @@ from abreast.cli.mcp import agent_option
 def command(tool: str | None, words: tuple[str, ...], agent_id: str | None) -> None:
     """Call one tool from the shell, and print its JSON.
 
-    Without TOOL, list the tools. Dots in NAME nest, and - reads a JSON object from stdin. The exit
-    code is 1 if the tool refuses, and 2 if there is no such tool or the arguments cannot be read.
+    Without TOOL, list the tools. A NAME such as input.key sets a nested field, and - reads a JSON object
+    from stdin. The exit code is 1 if the tool refuses, and 2 if there is no such tool or the arguments
+    cannot be read.
 
     \b
     Examples:

@@ -3,7 +3,7 @@ import click
 
 @click.command("check")
 @click.argument("path", metavar="PLAN", type=click.Path(readable=False, allow_dash=True))
-@click.option("--prompts", is_flag=True, help="Also print all that each agent will be told.")
+@click.option("--prompts", is_flag=True, help="Also print each agent's full prompt.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(path: str, prompts: bool, as_json: bool) -> None:
     """Check a plan and show what it would do, changing nothing.

@@ -7,7 +7,7 @@ def command(as_json: bool) -> None:
     """Remove finished runs' worktrees, and the branches that have landed.
 
     Whatever a worktree holds is saved to its branch first, and a branch with work that has not landed stays.
-    Work that was squashed or rebased has landed too.
+    Work that was squashed or rebased into your branch counts as landed.
 
     \b
     Example:

@@ -11,7 +11,7 @@ _SHELLS = ("bash", "zsh", "fish")
 @click.argument("shell", type=click.Choice(_SHELLS), required=False)
 @click.pass_context
 def command(context: click.Context, shell: str | None) -> None:
-    """Print the script that completes commands, labels and runs.
+    """Print a shell script for tab completion of commands, labels and runs.
 
     Without a shell's name, it is for the one in $SHELL. Bash must be 4.4 or later.
 

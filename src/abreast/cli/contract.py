@@ -8,11 +8,21 @@ from abreast.cli._looking import json_option
 
 @click.command("contract")
 @click.argument("clone", metavar="AGENT")
-@click.option("--writes", multiple=True, metavar="PATH", help="All that it may change. Repeat for more.")
-@click.option("--forbid", multiple=True, metavar="PATH", help="All that it may not; '' lifts every ban.")
-@click.option("--max-files", type=click.IntRange(-1), metavar="N", help="0 is read-only; -1 is no limit.")
-@click.option("--task", help="Its task.")
-@click.option("--hint", help="How to go about it.")
+@click.option("--writes", multiple=True, metavar="PATH", help="Replace the paths it may change. Repeatable.")
+@click.option(
+    "--forbid",
+    multiple=True,
+    metavar="PATH",
+    help="Replace the paths it must not change. Repeatable; '' clears the list.",
+)
+@click.option(
+    "--max-files",
+    type=click.IntRange(-1),
+    metavar="N",
+    help="How many files it may change. 0 is read-only; -1 is no limit.",
+)
+@click.option("--task", help="Replace its task.")
+@click.option("--hint", help="Advice on how to do the task.")
 @json_option
 def command(
     clone: str,
@@ -23,10 +33,10 @@ def command(
     hint: str | None,
     as_json: bool,
 ) -> None:
-    """Show an agent's task and scope, or change them.
+    """Show or change an agent's task, and the paths it may edit.
 
-    AGENT is a name on the bus, or any unique start of a unit's label. What you do not name stays as it is.
-    After a change, its edits are denied until it has acked the new contract.
+    AGENT is a name from `abreast board`, or a unique prefix of a unit's label. Settings that you leave out
+    are kept. After a change, its edits are denied until it has acknowledged the new contract.
 
     \b
     abreast contract auth

@@ -10,8 +10,10 @@ _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 
 
 @click.command("doctor")
-@click.option("--url", metavar="URL", help="Check that server instead of this machine, with ABREAST_TOKEN.")
-@click.option("--reset-clock", is_flag=True, help="Reset a store's clock that is ahead. Ends every grant.")
+@click.option("--url", metavar="URL", help="Check this server instead of this machine. Sends ABREAST_TOKEN.")
+@click.option(
+    "--reset-clock", is_flag=True, help="Reset a store's clock that is ahead. Every lock and permit expires."
+)
 @click.option("--workers", metavar="ADDRESS", help="Check each worker of this Dask scheduler instead.")
 @_running.plain_tcp_option
 def command(url: str | None, reset_clock: bool, workers: str | None, allow_plain_tcp: bool) -> None:

@@ -11,7 +11,7 @@ from abreast.cli import _complete, _running
 def command(label: str, cascade: bool, run: str | None, as_json: bool) -> None:
     """Take a unit out of a run, merged or not.
 
-    The other units are merged and verified again without it, and one that then fails is held for you.
+    The other units are merged and verified again without it, and one that then fails waits for you.
     The dropped work stays on its branch. What has landed can't be dropped.
 
     \b

@@ -37,16 +37,17 @@ def _say(news: str) -> None:
     "--writes",
     multiple=True,
     metavar="PATH...",
-    help="What it may change, from the repository's root.  [default: everything]",
+    help="The paths it may change, relative to the repository's root.  [default: everything]",
 )
 @click.option("--worktree", is_flag=True, help="Give it a worktree of its own, on abreast/join/NAME.")
-@click.option("--task", default="What its user asks of it.", help="The task that its contract states.")
+@click.option("--task", default="What its user asks of it.", help="Its task, as `abreast contract` shows it.")
 def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv: list[str]) -> None:
-    """Run an interactive agent on the bus, apart from your other agents.
+    """Run an interactive agent, and keep it out of other agents' files.
 
-    claude, codex, gemini and opencode get the bus's tools, and a hook that locks each file they edit and
-    denies edits outside --writes. Any other command gets ABREAST_CLONE, for `abreast call` and `abreast mcp`.
-    Its locks and claims are freed when it ends.
+    Put the agent's command after `--`. claude, codex, gemini and opencode get tools to coordinate with
+    other agents, and a hook that locks each file they edit and denies edits outside --writes. Any other
+    command gets its NAME in ABREAST_CLONE, which `abreast call` and `abreast mcp` read. The agent's locks
+    and claims are released when it exits.
 
     \b
     abreast join auth --writes src/auth tests/auth -- claude

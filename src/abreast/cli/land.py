@@ -11,7 +11,7 @@ from abreast.cli import _running
 def command(
     run: str | None, into: str | None, partial: bool, unverified: bool, template: str | None, as_json: bool
 ) -> None:
-    """Move your branch to a run's result.
+    """Bring a run's verified work into your branch.
 
     If your branch has moved since the run began, the two are merged and verified again first.
     Uncommitted changes are never overwritten.

@@ -21,7 +21,7 @@ _FOLLOWED_LINES = 200
     help=f"Only the last N lines of each log. [default: all; {_FOLLOWED_LINES} with -f]",
 )
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="Only this attempt's logs.")
-@click.option("--raw", is_flag=True, help="An agent's own JSON lines, in place of the readable form.")
+@click.option("--raw", is_flag=True, help="Print the agent's raw JSON lines instead of readable text.")
 @run_option
 @json_option
 def command(

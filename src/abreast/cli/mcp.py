@@ -8,10 +8,12 @@ agent_option = click.option(
     metavar="ID",
     envvar="ABREAST_CLONE",
     show_envvar=True,
-    help="Act as this agent on the bus.",
+    help="Make every call as the agent with this name. (The tools call an agent a clone.)",
 )
 plain_names_option = click.option(
-    "--plain-names", is_flag=True, help="List lab_list_tools for lab.list_tools, for hosts that refuse dots."
+    "--plain-names",
+    is_flag=True,
+    help="List tool names with _ instead of a dot, for MCP clients that refuse dots.",
 )
 
 

@@ -13,7 +13,8 @@ from abreast.cli._looking import json_option
 def command(clone: str, text: tuple[str, ...], as_json: bool) -> None:
     """Send a message to an agent, which reads it after its next tool call.
 
-    AGENT is a name on the bus, or any unique start of a unit's label. TEXT may also be a JSON object.
+    AGENT is a name from `abreast board`, or a unique prefix of a unit's label.
+    TEXT may also be a JSON object.
 
     \b
     abreast message auth "Keep the old endpoint; mobile still calls it."

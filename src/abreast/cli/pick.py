@@ -9,7 +9,7 @@ from abreast.cli import _complete, _running
 @_running.run_option
 @_running.json_option
 def command(label: str, number: int, run: str | None, as_json: bool) -> None:
-    """Take candidate N of a unit in place of the one that won.
+    """Merge candidate N of a best-of unit instead of the winner.
 
     It is verified and merged like any work, and the other units are verified again with it. The work that it
     replaces stays on a branch. If the candidates disagreed and the winner is right, pick the winner.

@@ -14,7 +14,7 @@ import click
 @click.option(
     "--agent",
     metavar="NAME",
-    help="claude, codex, gemini or opencode. Default: that of abreast.yaml, or the first installed.",
+    help="claude, codex, gemini or opencode. Default: the one in abreast.yaml, or the first installed.",
 )
 @click.option("--agent-command", metavar="CMD", help="Your own agent, which reads its prompt on stdin.")
 @click.option("--model", metavar="NAME", help="The model that plans. Default: the agent's own.")

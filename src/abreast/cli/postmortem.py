@@ -11,11 +11,12 @@ from abreast.cli._looking import json_option
 @click.option("--cast", "run", metavar="RUN", help="Only the agents of this run.")
 @json_option
 def command(clone: str | None, run: str | None, as_json: bool) -> None:
-    """Show what happened to an agent, with no message or other free text.
+    """Show what happened to an agent, and why it ended.
 
-    That is its timeline, reaped locks, blocked edits, drift, missed acks, fragility and cause of death.
-    AGENT is a name on the bus, or any unique start of a unit's label. Without one, it shows the 20 that
-    ended last, the latest on top, and then those that live.
+    It lists a timeline, expired locks, denied edits, reports of straying from the task, and contracts that
+    were never acknowledged. Messages and other free text are left out. AGENT is a name from `abreast board`,
+    or a unique prefix of a unit's label. Without one, it shows the 20 agents that ended last, newest first,
+    and then those still running.
 
     \b
     abreast postmortem

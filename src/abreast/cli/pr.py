@@ -11,16 +11,16 @@ if TYPE_CHECKING:
 
 @click.command("pr")
 @_running.run_argument
-@click.option("--each", is_flag=True, help="One pull request for each unit, with one commit.")
+@click.option("--each", is_flag=True, help="One pull request for each unit. The run remembers this.")
 @click.option("--draft", is_flag=True, help="Open them as drafts.")
-@click.option("--push-only", is_flag=True, help="Push, and open nothing. This works with any remote.")
-@click.option("--sync", is_flag=True, help="First turn review comments and failed checks into revisions.")
+@click.option("--push-only", is_flag=True, help="Push, but open no pull request. Works with any remote.")
+@click.option("--sync", is_flag=True, help="First have agents address review comments and failed checks.")
 @_tasks.trust_option
 @click.option(
-    "--into", metavar="BRANCH", help="The remote's branch to merge into, in place of the run's base."
+    "--into", metavar="BRANCH", help="The branch that the pull request targets. [default: the run's base]"
 )
-@click.option("--partial", is_flag=True, help="Push what has merged, though the run is not ready.")
-@click.option("--unverified", is_flag=True, help="Push work that no gate has seen.")
+@click.option("--partial", is_flag=True, help="Push what has merged, even if other units have not.")
+@click.option("--unverified", is_flag=True, help="Push the work even though no gate has tested it.")
 @_running.message_option
 @_running.json_option
 def command(run: str | None, sync: bool, trusted: tuple[str, ...], as_json: bool, **choices: Any) -> None:

@@ -10,10 +10,11 @@ from abreast.cli._looking import json_option
 @click.argument("text", nargs=-1, required=True)
 @json_option
 def command(text: tuple[str, ...], as_json: bool) -> None:
-    """Tell every agent something, and have each ack its contract again.
+    """Send an instruction to every running agent.
 
-    It reaches every live agent of every run, so it must hold for all of them. To change one agent's task or
-    scope, use `abreast contract`. TEXT may also be a JSON object.
+    It reaches the agents of every run, so it must apply to all of them. Each must acknowledge its contract
+    again before its next edit. To change one agent's task or scope, use `abreast contract`. TEXT may also be
+    a JSON object.
 
     \b
     abreast refresh "Add no new dependencies."

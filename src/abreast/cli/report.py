@@ -15,14 +15,14 @@ _BY_SUFFIX = {".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm
     "--format",
     "form",
     type=click.Choice(["text", "markdown", "html", "json"], case_sensitive=False),
-    help="[default: as FILE's name says, or else text]",
+    help="The format. [default: from FILE's extension, or else text]",
 )
 @click.option(
     "-o",
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="FILE",
-    help="In place of stdout.",
+    help="Write to this file instead of stdout.",
 )
 @json_option
 def command(run: str | None, form: str | None, as_json: bool, output: Path | None) -> None:

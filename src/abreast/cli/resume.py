@@ -15,15 +15,20 @@ def _for_units(
 
 @click.command("resume")
 @_running.run_argument
-@_for_units("--answer", "Tell a blocked unit what it needs, and let it go on.", "LABEL=TEXT")
+@_for_units("--answer", "Answer a blocked unit's question, and let it continue.", "LABEL=TEXT")
 @_for_units("--retry", "Give a unit another try.")
-@_for_units("--skip", "Go on without a unit, and those that need it. Its work stays on its branch.")
-@_for_units("--accept", "Let a unit merge that is blocked as tests_changed, flaky, unread or by review.")
+@_for_units("--skip", "Continue without a unit and those that need it. Its work stays on its branch.")
+@_for_units("--accept", "Merge a unit blocked as tests_changed, flaky, unread, rejected or unreviewed.")
 @_for_units("--verify", "Verify what you finished by hand, and start no agent for it.")
-@click.option("--plan", "path", type=click.Path(readable=False, allow_dash=True), help="A corrected plan.")
-@click.option("--setup", multiple=True, metavar="CMD", help="In place of the run's setup; or none.")
-@click.option("--gate", multiple=True, metavar="CMD", help="In place of the run's gates; or none.")
-@click.option("--copy", multiple=True, metavar="PATH", help="One more ignored file for each worktree.")
+@click.option(
+    "--plan",
+    "path",
+    type=click.Path(readable=False, allow_dash=True),
+    help="A corrected plan, with the same units.",
+)
+@click.option("--setup", multiple=True, metavar="CMD", help="Replace the run's setup. `none` clears it.")
+@click.option("--gate", multiple=True, metavar="CMD", help="Replace the run's gates. `none` clears them.")
+@click.option("--copy", multiple=True, metavar="PATH", help="Also copy this ignored file into each worktree.")
 @click.option("--usd", type=_running.Dollars(), help="A new limit on what the run may cost.")
 @_running.sandbox_option
 @_running.workers_options
@@ -31,12 +36,12 @@ def _for_units(
 @_running.wait_option
 @_running.json_option
 def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> None:
-    """Decide on a blocked unit, or go on after Ctrl-C or a crash.
+    """Decide on a blocked unit, or continue after Ctrl-C or a crash.
 
     A run that is still going takes your decision at once.
 
-    A unit that is done never runs again. Edits that you made in a unit's worktree are taken up, and
-    verified like any work. RUN is the latest unless you name one. Any unique start of a LABEL will do.
+    A unit that is done never runs again. Edits that you made in a unit's worktree are saved, and
+    verified like any work. RUN is the latest unless you name one. A unique prefix of a LABEL is enough.
 
     \b
     Examples:

@@ -11,7 +11,7 @@ from abreast.cli._looking import json_option
     default=20,
     show_default=True,
     metavar="N",
-    help="The most to list.",
+    help="How many runs to list.",
 )
 @json_option
 def command(limit: int, as_json: bool) -> None:

@@ -2,7 +2,7 @@ import click
 
 
 @click.command("schema")
-@click.option("--settings", is_flag=True, help="That of abreast.yaml, which has no units.")
+@click.option("--settings", is_flag=True, help="Print the schema of abreast.yaml instead.")
 def command(settings: bool) -> None:
     """Print the JSON Schema of a plan, for editors.
 

@@ -13,9 +13,11 @@ from abreast.cli.mcp import agent_option, plain_names_option
     default=8642,
     show_default=True,
     metavar="PORT",
-    help="0 takes a free one.",
+    help="The port to listen on. 0 picks a free one.",
 )
-@click.option("--rate-limit", type=click.IntRange(1), metavar="N", help="Requests a minute from each client.")
+@click.option(
+    "--rate-limit", type=click.IntRange(1), metavar="N", help="Allow each client address N calls a minute."
+)
 @agent_option
 @plain_names_option
 def command(host: str, port: int, rate_limit: int | None, agent_id: str | None, plain_names: bool) -> None:

@@ -9,7 +9,7 @@ from abreast.cli._looking import LabelArgument, json_option, run_option
 @run_option
 @json_option
 def command(label: str, run: str | None, as_json: bool) -> None:
-    """Show a unit's whole result, and what abreast saw of its claims.
+    """Show a unit's result, with what it claimed and what abreast found.
 
     \b
     Examples:

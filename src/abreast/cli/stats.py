@@ -9,8 +9,8 @@ def command(as_json: bool) -> None:
     """Show each agent's track record in this repository.
 
     For each agent and model, over all runs: how many units it was given and merged, and how many at the first
-    try; how often it claimed that a red gate had passed, was held for changing tests, or wrote outside its
-    scope; and the cost and time for each merge.
+    try; how often it claimed that a failing gate had passed, was blocked for changing tests, or wrote outside
+    its scope; and the cost and time for each merge.
 
     \b
     Examples:

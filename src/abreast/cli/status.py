@@ -11,10 +11,10 @@ from abreast.cli._running import run_argument
 @click.option("-w", "--watch", is_flag=True, help="Show it live until it ends. Ctrl-C leaves it running.")
 @json_option
 def command(run: str | None, watch: bool, as_json: bool) -> None:
-    """Show how a run stands, during or after it.
+    """Show the state of a run, during or after it.
 
-    RUN is a run's id, or its start or end; by default, this repository's latest run. The exit code is 0
-    whatever the run's outcome.
+    RUN is a run's id, or its first or last characters; by default, this repository's latest run. The exit
+    code is 0 whatever the run's outcome.
 
     \b
     Examples:

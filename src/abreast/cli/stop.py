@@ -5,12 +5,13 @@ from abreast.cli import _complete, _running
 
 @click.command("stop")
 @_running.run_argument
-@click.option("--unit", metavar="LABEL", shell_complete=_complete.labels, help="Stop only this one.")
+@click.option("--unit", metavar="LABEL", shell_complete=_complete.labels, help="Stop only this unit.")
 @_running.json_option
 def command(run: str | None, unit: str | None, as_json: bool) -> None:
     """End a run's agents, and save their work.
 
-    `abreast resume` goes on from there. A single unit waits until you use `--retry`, `--verify` or `--skip`.
+    `abreast resume` continues from there. A unit stopped with --unit waits until you resume it with
+    `--retry`, `--verify` or `--skip`.
 
     \b
     Examples:

@@ -15,13 +15,14 @@ from abreast.errors import InvalidInput
     default=8643,
     show_default=True,
     metavar="PORT",
-    help="0 takes a free one.",
+    help="The port to listen on. 0 picks a free one.",
 )
 @click.option("--no-open", is_flag=True, help="Print the address, and start no browser.")
 def command(run: str | None, port: int, no_open: bool) -> None:
     """Review and decide in the browser.
 
-    This is the dashboard with buttons. It prints a code: type that in your browser to make them work.
+    Opens the dashboard, with buttons to answer, revise and land. It prints a code: type that in your browser
+    to enable them.
     Closing it stops nothing that you have started.
 
     \b

@@ -8,7 +8,7 @@ from abreast.cli import _running
 
 @click.command("verify")
 @click.argument("refs", metavar="REF...", nargs=-1, required=True)
-@click.option("--base", metavar="REF", help="What to merge them with. Its abreast.yaml sets the rules.")
+@click.option("--base", metavar="REF", help="The branch to merge them with. Its abreast.yaml sets the rules.")
 @click.option("--allow-test-changes", is_flag=True, help="The branches may change tests and snapshots.")
 @click.option("--gate", "gates", multiple=True, metavar="CMD", help="Replaces the base's gates.")
 @click.option("--setup", multiple=True, metavar="CMD", help="Replaces the base's setup.")
@@ -28,7 +28,7 @@ def command(
     """Check branches that were made anywhere, and start no agent.
 
     They are merged with the base and each other, and must pass your gates in a clean tree, with the tests
-    protected. The base is what is checked out, unless you are verifying that: then it is the main branch.
+    protected. The base is the checked-out branch, or the main branch if you are verifying that one.
     Exits with 0 (ready), 1 (blocked), 2 (refused) or 130 (interrupted).
 
     \b

@@ -63,13 +63,32 @@ class _Command(click.Command):
 @click.command("with", cls=_Command)
 @click.argument("subject", metavar="KIND:KEY", callback=_subject)
 @click.option(
-    "--capacity", type=click.IntRange(1), help="A semaphore's permits, or the most tokens in a gate."
+    "--capacity",
+    type=click.IntRange(1),
+    help="For a semaphore: how many may run at once. For a rate: the largest burst, N by default.",
 )
-@click.option("--rate", metavar="N/PERIOD", callback=_rate, help="What a gate gains: 10/s, 100/min, 5/30s.")
-@click.option("--tokens", type=click.IntRange(1), help="Tokens to take from a gate.  [default: 1]")
-@click.option("--ttl", type=click.IntRange(1, _WEEK), help="Seconds that it outlives a crash.  [default: 30]")
-@click.option("--holder", help="A name to hold it under, in place of a random one.")
-@click.option("-w", "--wait", type=click.FloatRange(0), help="Give up after this many seconds.")
+@click.option(
+    "--rate",
+    metavar="N/PERIOD",
+    callback=_rate,
+    help="For a rate: the limit, such as 10/s, 100/min, 5/30s, 1000/h or 5000/day.",
+)
+@click.option(
+    "--tokens",
+    type=click.IntRange(1),
+    help="For a rate: how many calls this command counts as.  [default: 1]",
+)
+@click.option(
+    "--ttl",
+    type=click.IntRange(1, _WEEK),
+    help="Seconds until a crashed holder's lock, lease or permit expires. Not a time limit.  [default: 30]",
+)
+@click.option(
+    "--holder", help="Hold it under this name. Commands with the same name share it. Not for a rate."
+)
+@click.option(
+    "-w", "--wait", type=click.FloatRange(0), help="Give up after this many seconds.  [default: wait forever]"
+)
 @click.option("-n", "--no-wait", is_flag=True, help="Give up at once.")
 @click.option(
     "-E",
@@ -79,8 +98,10 @@ class _Command(click.Command):
     show_default=True,
     help="The exit code after giving up.",
 )
-@click.option("-q", "--quiet", is_flag=True, help="Say nothing of waiting or giving up.")
-@click.option("--namespace", default="default", show_default=True, help="Workers meet only in the same one.")
+@click.option("-q", "--quiet", is_flag=True, help="Print nothing about waiting or giving up.")
+@click.option(
+    "--namespace", default="default", show_default=True, help="Keys are shared only within one namespace."
+)
 @click.option("--url", help="Go through this `abreast serve`, with the token in ABREAST_TOKEN.")
 def command(
     subject: tuple[str, str],
@@ -95,8 +116,9 @@ def command(
 ) -> None:
     """Run a command under a lock, a semaphore, a lease or a rate limit.
 
-    It waits its turn, renews while the command runs, and passes on signals and the exit code. If the grant is
-    lost, it stops the command and exits with 75. The command finds the grant's fence in ABREAST_FENCE.
+    Put the command after `--`. abreast waits its turn, renews the lock while the command runs, and passes on
+    signals and the exit code. If the lock is lost, it stops the command and exits with 75. ABREAST_FENCE
+    holds a fencing token: a number that is higher for each new holder.
 
     \b
     abreast with lock:deploy -- ./deploy.sh
