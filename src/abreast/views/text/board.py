@@ -8,13 +8,12 @@ from abreast.bus.board import Board, Holding, Member
 from abreast.bus.lineage import Lineage
 from abreast.bus.wire import StoredContract
 from abreast.text import count, one_line, plain, some, time_span
+from abreast.views.text.terminal import aligned
 
 
 def columns(rows: Sequence[Sequence[object]], indent: str = "") -> str:
-    """Nothing is wrapped, so that a path can be copied and a row found with grep."""
     cells = [[one_line(str(cell), 1024) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells)
+    return "\n".join((indent + line).rstrip() for line in aligned(cells))
 
 
 def moment(ts: int) -> str:

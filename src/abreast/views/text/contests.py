@@ -6,6 +6,7 @@ import click
 
 from abreast.text import one_line
 from abreast.views.contests import Matrix
+from abreast.views.text.terminal import aligned
 
 _COLOURS = {"passed": "green", "failed": "red", "won": "green", "picked": "green"}
 
@@ -16,12 +17,7 @@ def matrix(found: Matrix) -> Iterator[str]:
         ["Code", "Agent", "Result", *(f"Tests of {label}" for label in found.suites)],
         *([row.unit.label, row.unit.agent or "", row.standing, *row.results] for row in found.rows),
     ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        padded = (
-            click.style(c, fg=_COLOURS.get(c)) + " " * (w - len(c))
-            for c, w in zip(cells, widths, strict=True)
-        )
-        yield "  " + "  ".join(padded).rstrip()
+    styled = [[click.style(cell, fg=_COLOURS.get(cell)) for cell in row] for row in table]
+    yield from (f"  {line}" for line in aligned(styled))
     yield from (one_line(note, 2000) for note in found.notes)
     yield from (f"→ {command}" for command in found.commands)

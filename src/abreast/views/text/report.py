@@ -62,7 +62,7 @@ def _styled(report: Report, state: RunState | None) -> str:
         section(f"Result of run {report.run}:", list(_results(report))),
         [f"{heading('Next phase:')} {next_phase}"],
     ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    return terminal.paragraphs(blocks)
 
 
 def _blockers(report: Report) -> Iterator[str]:

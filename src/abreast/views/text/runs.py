@@ -8,7 +8,7 @@ import click
 from abreast.text import one_line, some
 from abreast.views import words
 from abreast.views.run_list import RunBrief
-from abreast.views.text.terminal import faint, section
+from abreast.views.text.terminal import aligned, faint, section
 
 _LEAST_TITLE = 12
 
@@ -21,13 +21,11 @@ def table(listed: Sequence[RunBrief]) -> Iterator[str]:
     if len({repo for each in listed for repo in each.repos}) > 1:
         places = ["REPOSITORY", *(one_line(some(each.repos, 2), 40) for each in listed)]
         rows = [(*row, place) for row, place in zip(rows, places, strict=True)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    padded = [[cell.ljust(width) for cell, width in zip(row, widths, strict=True)] for row in rows]
-    yield faint("  ".join([*padded[0], "GOAL"]))
-    room = max(_LEAST_TITLE, shutil.get_terminal_size((200, 24)).columns - sum(widths) - 2 * len(widths))
-    for each, cells in zip(listed, padded[1:], strict=True):
-        cells[1] = click.style(cells[1], fg=words.COLOURS[each.outcome])
-        yield "  ".join([*cells, one_line(each.title, room)])
+    start = aligned([(*row, "GOAL") for row in rows])[0].index("GOAL")
+    room = max(_LEAST_TITLE, shutil.get_terminal_size((200, 24)).columns - start)
+    titles = ["GOAL", *(one_line(each.title, room) for each in listed)]
+    head, *body = aligned([(*row, title) for row, title in zip(rows, titles, strict=True)])
+    yield from (faint(head), *body)
 
 
 def needs(listed: Sequence[RunBrief]) -> list[str]:
@@ -39,7 +37,7 @@ def _cells(each: RunBrief) -> tuple[str, ...]:
     done = f"{each.done}/{len(each.labels)}"
     return (
         each.run,
-        each.state,
+        click.style(each.state, fg=words.COLOURS[each.outcome]),
         done,
         words.ago(each.age_ms),
         words.duration(each.elapsed_ms),

@@ -6,15 +6,14 @@ from abreast.agents.result import Usage
 from abreast.text import count, one_line
 from abreast.views import words
 from abreast.views.stats import AgentStats, Stats
-from abreast.views.text.terminal import faint
+from abreast.views.text.terminal import aligned, faint
 
 _HEADS = ("AGENT", "MODEL", "UNITS", "MERGED", "FIRST TRY", "FALSE PASSES", "TESTS HELD", "SCOPE FAULTS")
 
 
 def table(stats: Stats) -> Iterator[str]:
     rows = [(*_HEADS, "COST/MERGE", "TIME/MERGE"), *map(_cells, stats.agents)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    head, *body = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    head, *body = aligned(rows)
     yield from (faint(head), *body, "", faint(f"From {count(stats.runs, 'run')}."))
 
 

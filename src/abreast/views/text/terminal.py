@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import click
 from msgspec import to_builtins
@@ -30,6 +30,21 @@ def faint(text: str) -> str:
 def section(title: str, lines: list[str]) -> list[str]:
     """Nothing at all without lines."""
     return [heading(title), *(f"  {line}".rstrip() for line in lines)] if lines else []
+
+
+def paragraphs(blocks: Iterable[Sequence[str]]) -> str:
+    """With an empty line between blocks. One without lines is left out."""
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table whose cells may be styled. Nothing is wrapped, so that grep finds a whole row."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(cell: str, width: int) -> str:
+        return cell + " " * (width - _width(cell))
+
+    return ["  ".join(map(padded, row, widths)).rstrip() for row in rows]
 
 
 def folded(text: str) -> str:

@@ -12,7 +12,7 @@ from abreast.views.patch import visible
 from abreast.views.text import contests
 from abreast.views.text import findings as text_findings
 from abreast.views.text.report import explanation, status_line
-from abreast.views.text.terminal import faint, heading, section
+from abreast.views.text.terminal import faint, heading, paragraphs, section
 from abreast.views.unit_detail import Claim, Exchange, UnitDetail
 
 _CLAIM_STYLES = {True: ("✓", "green"), False: ("✗", "red"), None: ("?", "yellow")}
@@ -48,7 +48,7 @@ def styled(unit: UnitDetail, matrix: Matrix | None = None) -> str:
         section("Notes:", [one_line(note, 4000) for note in unit.other_notes]),
         [f"{heading('  Or:' if n else 'Next:')} {command}" for n, command in enumerate(unit.commands)],
     ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    return paragraphs(blocks)
 
 
 def _facts(unit: UnitDetail) -> list[str]:
