@@ -9,7 +9,8 @@ import pytest
 from abreast.agents.result import Finding
 from abreast.git import reverting
 from abreast.runner.state.records import Candidate, Review
-from abreast.views.changes import Change, Diff, against, diff
+from abreast.views.changes import Change, against
+from abreast.views.diff import Diff, diff
 from abreast.views.review import colours, findings, notes, rows, search
 from abreast.views.review.within_line import Comparer
 from support.repos import git, make_repo

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from abreast.serve.dashboard import paging
 from abreast.serve.dashboard.site import NotHere, Visit
 from abreast.views import changes
+from abreast.views.diff import diff
 from abreast.views.review import notes, outline, rows
 from abreast.views.review.notes import Note
 from abreast.views.review.outline import Entry
@@ -37,7 +38,7 @@ class Review:
         self.changes = found
         merged = (unit for unit in state.plan.units if state.units[unit.label].commits)
         units = [state.plan.unit(label)] if label else list(merged)
-        diffs = (visit.keep(changes.diff(change)) for change in found)
+        diffs = (visit.keep(diff(change)) for change in found)
         self.outline = outline.of(state, diffs, units, as_merged=not label)
         self.look_at = [line for unit in units for line in state.units[unit.label].look_at]
         self.headings = notes.HEADINGS

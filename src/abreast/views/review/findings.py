@@ -10,7 +10,7 @@ from abreast.agents.result import Finding
 from abreast.git.command import GitError
 from abreast.runner.state.records import Review
 from abreast.views import patch
-from abreast.views.changes import EVERY_LINE, Diff
+from abreast.views.diff import EVERY_LINE, Diff
 from abreast.views.review.memory import remembered
 from abreast.views.review.notes import Note
 

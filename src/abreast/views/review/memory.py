@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache, wraps
 from typing import Concatenate, ParamSpec, TypeVar, cast
 
-from abreast.views.changes import Diff
+from abreast.views.diff import Diff
 
 _Rest = ParamSpec("_Rest")
 _Answer = TypeVar("_Answer")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from abreast.plan.model import Unit
 from abreast.runner.state.records import SEVERITIES, RunState, UnitRecord
-from abreast.views.changes import Diff, File
+from abreast.views.diff import Diff, File
 from abreast.views.logs import key_of
 from abreast.views.review import findings, notes, search
 from abreast.views.review.memory import remembered

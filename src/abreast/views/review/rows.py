@@ -11,7 +11,7 @@ from markupsafe import Markup
 from abreast.git.trees import LINK
 from abreast.runner.checks.marks import is_source
 from abreast.views import patch
-from abreast.views.changes import EVERY_LINE, Diff, File
+from abreast.views.diff import EVERY_LINE, Diff, File
 from abreast.views.patch import Line
 from abreast.views.review import colours, markup, summary
 from abreast.views.review.memory import remembered

@@ -15,7 +15,7 @@ from abreast.protect import Protection, defaults
 from abreast.runner.checks.marks import Mark, Marks, is_source, marks_in
 from abreast.runner.checks.suites import suite_for
 from abreast.views import patch
-from abreast.views.changes import Diff, File
+from abreast.views.diff import Diff, File
 from abreast.views.review.notes import Note
 
 MOST_FILES = 200

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from abreast.views import patch
-from abreast.views.changes import File
+from abreast.views.diff import File
 
 BINARY = b"\nBinary files "
 

@@ -9,7 +9,8 @@ from itertools import islice
 import click
 
 from abreast.views import patch
-from abreast.views.changes import Change, diff
+from abreast.views.changes import Change
+from abreast.views.diff import diff
 from abreast.views.text import terminal
 
 _JSON_PATCH_BYTES = 1024 * 1024
