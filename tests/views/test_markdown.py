@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from abreast.runner.findings import MergedFinding
 from abreast.runner.report import report
 from abreast.text import one_line
-from abreast.views.text import markdown
+from abreast.views.text import markdown, markdown_escaping
 from support.views import HOSTILE, MARKUP
 
 to_html = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
@@ -41,15 +41,19 @@ def cells(html):
 @given(written)
 @example(HOSTILE)
 def test_any_text_stays_text_in_a_list_and_in_a_table(text):
-    item = re.fullmatch(r"<ul>\n<li>([^<]*)</li>\n</ul>\n", to_html(f"- {markdown.text(text)}"))
-    prose, code = cells(to_html(f"| a | b |\n|---|---|\n| {markdown.text(text)} | {markdown.code(text)} |"))
+    item = re.fullmatch(r"<ul>\n<li>([^<]*)</li>\n</ul>\n", to_html(f"- {markdown_escaping.text(text)}"))
+    prose, code = cells(
+        to_html(f"| a | b |\n|---|---|\n| {markdown_escaping.text(text)} | {markdown_escaping.code(text)} |")
+    )
     code = re.fullmatch("<code>([^<]*)</code>", code)
     assert "<" not in prose
     assert as_read(item[1]) == as_read(prose) == as_read(code[1]) == one_line(text)
 
 
 def test_an_agent_can_notify_nobody_close_no_issue_and_leave_no_link():
-    source = markdown.text("@team fixes #12 and GH-3, see https://example.invalid or www.example.invalid")
+    source = markdown_escaping.text(
+        "@team fixes #12 and GH-3, see https://example.invalid or www.example.invalid"
+    )
     assert not re.search(r"@\w|#\d|GH-\d", unescape(to_html(source)))
     assert "https://" not in source and "www." not in source
 

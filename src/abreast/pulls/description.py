@@ -11,7 +11,7 @@ from abreast.runner.report import report
 from abreast.runner.state.disclosure import disclosed_state
 from abreast.runner.state.records import PullRecord, RunState
 from abreast.text import one_line
-from abreast.views.text import markdown
+from abreast.views.text import markdown, markdown_escaping
 
 _BEGIN, _END = "<!-- abreast: this part is rewritten by each `abreast pr` -->", "<!-- /abreast -->"
 
@@ -69,5 +69,7 @@ def _report(state: RunState, repo: str, pull: PullRecord) -> str:
     }
     for path, short in private.items():
         if len(Path(path).parts) > 2:
-            text = text.replace(path, short).replace(markdown.text(path), markdown.text(short))
+            text = text.replace(path, short).replace(
+                markdown_escaping.text(path), markdown_escaping.text(short)
+            )
     return text

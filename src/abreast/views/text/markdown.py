@@ -1,19 +1,15 @@
-"""The report as the body of a pull request. What an agent wrote stays text: no markup, link or mention."""
+"""The report as the body of a pull request."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from abreast.runner.report import Report, UnitReport
 from abreast.runner.state.records import RunState
-from abreast.text import count, one_line, some
+from abreast.text import count, some
 from abreast.views import audit, commands, contests, questions, unit_detail, words
+from abreast.views.text.markdown_escaping import code, prose, text
 
 LIMIT = 60_000
 """GitHub refuses a body of more than 65,536 characters."""
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
-# A backslash is gone once the text is rendered, so `@name` and `Fixes #1` are split by a zero-width space.
-_REFERENCE = re.compile(r"(?<=@)(?=\w)|(?<=#)(?=\d)|(?<=\bGH-)(?=\d)", re.IGNORECASE)
-_STARTS_A_BLOCK = re.compile(r"^(\d*)([-+=.)])")
 _MARKS = {"done": "✅", "failed": "❌", "blocked": "⛔", "skipped": "⏭️", "waiting": "⏸️", "running": "⏳"}
 _CHECKS = {"passed": "✅ passed", "failed": "❌ failed", "not checked": "not checked"}
 
@@ -39,28 +35,6 @@ def render(state: RunState, report: Report) -> str:
             body[:LIMIT].rpartition("\n")[0] + "\n\n*Cut short. `abreast report --format html` has it all.*"
         )
     return body + "\n"
-
-
-def text(written: str, limit: int = 600) -> str:
-    escaped = _SPECIAL.sub(r"\\\g<0>", one_line(written, limit))
-    return _REFERENCE.sub("&#8203;", _STARTS_A_BLOCK.sub(r"\1\\\2", escaped))
-
-
-def prose(written: str, whole: bool = True) -> str:
-    """With its line breaks, in a form that a table's cell takes too."""
-    if not whole:
-        return text(written)
-    return "<br>".join(text(line, len(line)) for line in words.as_written(written))
-
-
-def code(written: str, limit: int = 300) -> str:
-    """Fit for a table's cell, where even code must escape a bar."""
-    line = one_line(written, limit)
-    if "|" in line:
-        return f"<code>{text(line, limit)}</code>"
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    space = " " if len(fence) > 1 else ""
-    return f"{fence}{space}{line}{space}{fence}" if line else ""
 
 
 def _titled(title: str, lines: Iterable[str]) -> list[str]:
