@@ -46,7 +46,7 @@ def key_of(path: str) -> str:
 
 def of_unit(state: RunState, label: str) -> list[Log]:
     """Oldest first."""
-    unit = next(unit for unit in state.plan.units if unit.label == label)
+    unit = state.plan.unit(label)
     record = state.units[label]
     custom = not unit.prompt or state.plan.agents[unit.agent].command
     title = f"command: {one_line(unit.run, 80)}" if unit.run else f"agent: {unit.agent}"

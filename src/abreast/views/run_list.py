@@ -45,7 +45,7 @@ class RunBrief(Struct, kw_only=True):
 
     @property
     def state(self) -> str:
-        return "landed" if self.landed and self.outcome == "ready" else self.outcome
+        return words.shown_outcome(self.outcome, landed=self.landed)
 
     @property
     def cost(self) -> str:
@@ -66,7 +66,7 @@ def brief(store: Store, run_id: str) -> RunBrief:
         outcome=found.outcome,
         goal=found.goal,
         labels=[unit.label for unit in found.main_units],
-        done=sum(unit.status == "done" for unit in found.main_units),
+        done=found.units_done,
         landed=landed,
         created_at=state.run.created_at,
         age_ms=now - state.run.created_at,

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from abreast.plan.model import Plan, Unit
 from abreast.runner.checks.static import is_same_line
 from abreast.runner.state import runs
 from abreast.runner.state.records import Attempt, RunState, total
-from abreast.store import open_store
+from abreast.views.run_list import stores
 
 _WAIVED_FAULTS = {"tests_changed", "rejected"}
 _NONE_FAILED = re.compile(r"\b(?:0|no) (?:tests? )?(?:fail|error)\w*|\b(?:fail|error)\w*[ :=]+0\b", re.I)
@@ -58,9 +57,10 @@ class _Work(NamedTuple):
 def of_repository(folder: str, repo: str | None) -> Stats:
     """Of a run across several repositories, only the units in `repo` count."""
     links = runs.links(folder)
-    with ExitStack() as opened:
-        stores = {place: opened.enter_context(open_store(place)) for place in {link.store for link in links}}
-        return Stats(len(links), tally((runs.load(stores[link.store], link.run_id) for link in links), repo))
+    with stores() as store_at:
+        return Stats(
+            len(links), tally((runs.load(store_at(link.store), link.run_id) for link in links), repo)
+        )
 
 
 def tally(states: Iterable[RunState], repo: str | None = None) -> list[AgentStats]:

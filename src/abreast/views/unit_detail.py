@@ -82,7 +82,7 @@ class UnitDetail(UnitReport, kw_only=True):
 
 
 def detail(state: RunState, report: Report, label: str) -> UnitDetail:
-    unit = next(unit for unit in state.plan.units if unit.label == label)
+    unit = state.plan.unit(label)
     brief = next(unit for unit in report.units if unit.label == label)
     record = state.units[label]
     result, blocker = record.whole_result, _blocker_of(report, brief)

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from abreast.agents.result import Usage
-from abreast.runner.report import RepoReport, Report, RunBlocker, UnitReport
+from abreast.runner.report import RepoReport, Report, RunBlocker, RunOutcome, UnitReport
 from abreast.runner.state.records import AttemptKind, Phase, UnitRecord
 from abreast.text import count, one_line, plain
 from abreast.views import questions
@@ -69,13 +69,17 @@ def gist(report: Report, unit: UnitReport) -> str:
 
 
 def is_landed(report: Report) -> bool:
-    changed = [result for result in report.results if result.commit != result.base]
+    changed = report.changed_results
     return bool(changed) and all(result.landed_on for result in changed)
 
 
 def outcome(report: Report) -> str:
+    return shown_outcome(report.outcome, landed=is_landed(report))
+
+
+def shown_outcome(outcome: RunOutcome, *, landed: bool) -> str:
     """A run that is `ready` has nothing more to offer once it has landed."""
-    return "landed" if report.outcome == "ready" and is_landed(report) else report.outcome
+    return "landed" if landed and outcome == "ready" else outcome
 
 
 def activity(phase: Phase, kind: AttemptKind) -> str:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from abreast.agents.result import Finding
+from abreast.agents.result import Finding, Usage
 from abreast.plan.model import Sandbox
 from abreast.runner.findings import Contradiction, MergedFinding
 from abreast.runner.state.contest import Trial
@@ -94,6 +94,10 @@ class UnitReport(Struct, kw_only=True):
     contest: ContestReport | None = None
 
     @property
+    def usage(self) -> Usage:
+        return Usage(self.input_tokens, self.output_tokens, self.cost_usd)
+
+    @property
     def standing(self) -> str:
         """Its status, as a person is told it."""
         return "interrupted" if self.interrupted else self.status
@@ -160,6 +164,18 @@ class Report(Struct, kw_only=True):
     def main_units(self) -> list[UnitReport]:
         """All but the candidates."""
         return [unit for unit in self.units if not unit.candidate_of]
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.input_tokens, self.output_tokens, self.cost_usd)
+
+    @property
+    def units_done(self) -> int:
+        return sum(unit.status == "done" for unit in self.main_units)
+
+    @property
+    def changed_results(self) -> list[RepoReport]:
+        return [result for result in self.results if result.commit != result.base]
 
     @property
     def reviewed(self) -> list[UnitReport]:

@@ -54,7 +54,6 @@ class RunView:
         self.outcome = words.outcome(self.report)
         self.next_step, self.next_command = commands.split_next(self.report)
         self.at_rest = at_rest(self.state)
-        self.done = sum(unit.status == "done" for unit in self.report.main_units)
         self.matrices = contests.matrices(self.report)
         self.findings = audit.by_repository(self.report)
         self.repository_names = audit.repository_names(self.report)

@@ -48,8 +48,8 @@ def _table(heads: tuple[str, ...], rows: Iterable[Iterable[str]]) -> list[str]:
 
 
 def _head(state: RunState, report: Report) -> list[str]:
-    done = sum(unit.status == "done" for unit in report.main_units)
-    facts = [f"{done} of {count(len(report.main_units), 'unit')} done", f"abreast run {code(report.run)}"]
+    units = count(len(report.main_units), "unit")
+    facts = [f"{report.units_done} of {units} done", f"abreast run {code(report.run)}"]
     facts += filter(None, [text(words.spending(state.usage))])
     title = text(report.goal or some([unit.label for unit in report.main_units]), 300)
     return [f"## {title}", "", f"**{words.outcome(report).capitalize()}** · {' · '.join(facts)}"]

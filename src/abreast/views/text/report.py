@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from abreast.agents.result import Usage
 from abreast.runner.report import Report, UnitReport
 from abreast.runner.state.records import RunState
 from abreast.text import clip, count, one_line
@@ -43,7 +42,7 @@ def _styled(report: Report, state: RunState | None) -> str:
     dispatched = [u for u in report.main_units if u.attempts or u.status not in ("waiting", "skipped")]
     counts = [
         f"Units dispatched: {len(dispatched)}",
-        f"Units completed: {sum(unit.status == 'done' for unit in report.main_units)}",
+        f"Units completed: {report.units_done}",
         f"Blockers: {len(report.blockers)}",
     ]
     next_phase = click.style(one_line(report.next, 2000), fg=words.COLOURS[report.outcome])
@@ -116,7 +115,7 @@ def _facts(report: Report, unit: UnitReport) -> str:
         f"a candidate, by {unit.agent}": unit.candidate_of,
         f"{count(unit.files_changed, 'file')} changed": unit.files_changed,
         count(unit.attempts, "attempt"): unit.attempts > 1,
-        words.cost(Usage(unit.input_tokens, unit.output_tokens, unit.cost_usd)): True,
+        words.cost(unit.usage): True,
         f"its work is on {unit.branch}": unit.branch
         and unit.files_changed
         and (unit.reason or unit.candidate_of),
@@ -127,7 +126,7 @@ def _facts(report: Report, unit: UnitReport) -> str:
 
 
 def _results(report: Report) -> Iterator[str]:
-    changed = [result for result in report.results if result.commit != result.base]
+    changed = report.changed_results
     # An audit of thirty repositories needs one line to say that it changed none.
     if report.results and not changed:
         yield words.verification(min(report.results, key=lambda result: result.verified))
@@ -138,5 +137,5 @@ def _results(report: Report) -> Iterator[str]:
             place = one_line(pull.url or pull.branch, 500)
             yield f"  {'Merged' if pull.merged else 'Pushed'}: {place} at {pull.commit[:10]}"
     yield one_line(words.sandbox(report), 2000)
-    if spent := words.spending(Usage(report.input_tokens, report.output_tokens, report.cost_usd)):
+    if spent := words.spending(report.usage):
         yield f"Spent: {spent}"

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import click
 
-from abreast.agents.result import Usage
 from abreast.text import count, one_line
 from abreast.views import questions, words
 from abreast.views.contests import Matrix
@@ -60,7 +59,7 @@ def _facts(unit: UnitDetail) -> list[str]:
         "needs": ", ".join(unit.needs),
         "branch": unit.branch if unit.worktree or unit.status != "done" else None,
         "worktree": unit.worktree,
-        "spent": words.spending(Usage(unit.input_tokens, unit.output_tokens, unit.cost_usd)),
+        "spent": words.spending(unit.usage),
         "log": unit.log,
     }
     return [f"  {faint(f'{name:<9}')}{one_line(fact, 4096)}" for name, fact in facts.items() if fact]
