@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from abreast.bus import contracts, inbox, lifecycle, locks, worktree
+from abreast.bus import claims, contracts, inbox, lifecycle, locks, worktree
 from abreast.store import leases, open_store
 from support.bus import Bus
 from support.bus_model import Model
@@ -70,7 +70,7 @@ def compare(bus, clock, seed, steps):
         expected = model.apply(tool, name, **given)
         assert real_answer(bus, tool, name, given) == expected, where
         with bus.store.read() as tx:
-            for kind, held in ((locks.LOCK_KIND, model.locks), (locks.CLAIM_KIND, model.claims)):
+            for kind, held in ((locks.LOCK_KIND, model.locks), (claims.CLAIM_KIND, model.claims)):
                 found = leases.select(tx, "kind = ?", kind)
                 assert {lease.name: (lease.holder, lease.expires_at) for lease in found} == held, where
         answers[expected if isinstance(expected, str) else "ok"] += 1

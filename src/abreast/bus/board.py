@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from abreast.bus import Refusal, agents, contracts, lifecycle, locks, messages, supervision
+from abreast.bus import Refusal, agents, claims, contracts, lifecycle, locks, messages, supervision
 from abreast.bus.agents import DEAD, Agent
 from abreast.errors import InvalidInput
 from abreast.store import Store, Transaction, leases
@@ -62,7 +62,7 @@ def board(store: Store, run_id: str | None = None) -> Board:
         present = [agent for agent in agents.alive(tx) if run_id in (None, agent.run_id)]
         members = [_member(tx, agent) for agent in present]
         stale = {member.clone_id for member in members if member.state == STALE}
-        held = [_holdings(tx, kind, run_id, stale) for kind in (locks.LOCK_KIND, locks.CLAIM_KIND)]
+        held = [_holdings(tx, kind, run_id, stale) for kind in (locks.LOCK_KIND, claims.CLAIM_KIND)]
         latest = sorted(alert for agent in present for alert in messages.alerts_of_agent(tx, agent))[
             -_LATEST_ALERTS:
         ]

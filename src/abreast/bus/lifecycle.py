@@ -3,16 +3,30 @@
 There is no daemon: each call that writes first reaps what has gone stale.
 """
 
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from abreast.bus import Refusal, agents, contracts, inbox, locks, paths
+from abreast.bus import Refusal, agents, claims, contracts, inbox, locks, paths, processes
 from abreast.bus.agents import DEAD, DEFAULT_RUN, Agent
 from abreast.store import Store, Transaction, events, leases
 from abreast.store.leases import Lease
 from abreast.text import time_span
+
+HEARTBEAT_TIMEOUT_MS = 600_000
+
+
+@contextmanager
+def write_after_reaping(store: Store) -> Iterator[Transaction]:
+    """Reaps first, so all that the block finds is live. It commits even if the block raises a Refusal."""
+    refusal = None
+    with store.write() as tx:
+        reap(tx)
+        try:
+            yield tx
+        except Refusal as raised:
+            refusal = raised
+    if refusal:
+        raise refusal
 
 
 @contextmanager
@@ -50,7 +64,7 @@ def auto_register(tx: Transaction, agent_id: str, folder: str | None) -> Agent:
 def start(tx: Transaction, agent: Agent) -> tuple[Agent, events.Event]:
     """Register the agent from scratch. The event tells a respawned agent what it had claimed."""
     before = agents.find(tx, agent.id)
-    claimed = locks.previous_claims(tx, before) if before and before.run_id == agent.run_id else []
+    claimed = claims.previous_claims(tx, before) if before and before.run_id == agent.run_id else []
     agent = agent._replace(registered_at=tx.now, last_heartbeat_at=tx.now)
     agents.save(tx, agent)
     agents.clear_marks(tx, agent.id, agents.DENIED, agents.STOPPED)
@@ -68,13 +82,13 @@ def register(tx: Transaction, asked: Agent) -> tuple[Agent, events.Event]:
         return start(tx, asked)
     if known.state != DEAD and not known.may_register:
         raise name_taken_error(tx, known)
-    if known.supervised and is_running(known.parent_pid, known.parent_mark) is not False:
+    if known.supervised and processes.is_running(known.parent_pid, known.parent_mark) is not False:
         # Whoever started it has said where it works and under which rules; it cannot change those.
         state = "STARTING" if known.state == DEAD else known.state
         agent = agents.update(
             tx, known, may_register=0, state=state, death_reason=None, last_heartbeat_at=tx.now
         )
-        claimed = locks.previous_claims(tx, known)
+        claimed = claims.previous_claims(tx, known)
         return agent, agents.log(tx, agent, "register", mode=agent.mode, previous_claims=claimed)
     if known.state == DEAD:
         agents.clear_marks(tx, known.id, agents.KEPT)
@@ -103,7 +117,7 @@ def name_taken_error(tx: Transaction, known: Agent) -> Refusal:
 
 def release_all(tx: Transaction, agent: Agent, reason: str) -> None:
     locks.release_locks(tx, agent, reason)
-    locks.release_claims(tx, agent, reason)
+    claims.release_claims(tx, agent, reason)
 
 
 def mark_dead(tx: Transaction, agent: Agent, reason: str, **details: object) -> tuple[Agent, events.Event]:
@@ -112,26 +126,9 @@ def mark_dead(tx: Transaction, agent: Agent, reason: str, **details: object) -> 
     return dead, agents.log(tx, dead, "death", reason=reason, **details)
 
 
-HEARTBEAT_TIMEOUT_MS = 600_000
-
-
-@contextmanager
-def write_after_reaping(store: Store) -> Iterator[Transaction]:
-    """Reaps first, so all that the block finds is live. It commits even if the block raises a Refusal."""
-    refusal = None
-    with store.write() as tx:
-        reap(tx)
-        try:
-            yield tx
-        except Refusal as raised:
-            refusal = raised
-    if refusal:
-        raise refusal
-
-
 def stale_reason(tx: Transaction, agent: Agent) -> str | None:
     """Why an agent that is not yet dead is due to be reaped."""
-    running = is_running(agent.parent_pid, agent.parent_mark)
+    running = processes.is_running(agent.parent_pid, agent.parent_mark)
     if running is None:
         return "silent" if tx.now - agent.last_heartbeat_at >= HEARTBEAT_TIMEOUT_MS else None
     return None if running else "parent_gone"
@@ -141,10 +138,10 @@ def reap(tx: Transaction) -> None:
     for agent in agents.alive(tx):
         if reason := stale_reason(tx, agent):
             dead = agents.update(tx, agent, state=DEAD, death_reason=reason)
-            for lease in (*locks.locks_of(tx, agent.id), *locks.claims_of(tx, agent.id)):
+            for lease in (*locks.locks_of(tx, agent.id), *claims.claims_of(tx, agent.id)):
                 _reap_lease(tx, dead, lease)
             agents.log(tx, dead, "reaped", reason=reason)
-    for lease in (*leases.expired(tx, locks.LOCK_KIND), *leases.expired(tx, locks.CLAIM_KIND)):
+    for lease in (*leases.expired(tx, locks.LOCK_KIND), *leases.expired(tx, claims.CLAIM_KIND)):
         (owner,) = agents.select(tx, "id = ?", lease.holder)
         _reap_lease(tx, owner, lease)
 
@@ -156,39 +153,3 @@ def _reap_lease(tx: Transaction, owner: Agent, lease: Lease) -> None:
     else:
         event = agents.log(tx, owner, "claim_reap", item=lease.name, former_owner=owner.id)
     inbox.notify(tx, owner, event)
-
-
-def process_identity(pid: int) -> str:
-    """Distinguishes this process from any other with its id, on any machine. Empty if it is not visible."""
-    started = _start_time(pid)
-    return f"{_pid_namespace()}|{started}" if started else ""
-
-
-def is_running(pid: int | None, known_identity: str) -> bool | None:
-    """Sends no signal. None if it cannot be known, as from another machine or container."""
-    if pid is None or known_identity.rpartition("|")[0] != _pid_namespace():
-        return None
-    return process_identity(pid) == known_identity
-
-
-def _pid_namespace() -> str:
-    namespace = os.readlink("/proc/self/ns/pid") if sys.platform == "linux" else ""
-    return f"{os.uname().nodename} {os.getuid()} {namespace}"
-
-
-def _start_time(pid: int) -> str | None:
-    if sys.platform != "linux":
-        import psutil
-
-        try:
-            process = psutil.Process(pid)
-            return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
-        except psutil.Error:
-            return None
-    # psutil is too slow to load in a hook, and its start times move when the wall clock is set.
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as stat, open("/proc/sys/kernel/random/boot_id") as boot:
-            fields = stat.read().rpartition(b")")[2].split()
-            return None if fields[0] in (b"Z", b"X") else f"{boot.read().strip()} {int(fields[19])}"
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
-        return None

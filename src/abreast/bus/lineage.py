@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from abreast.bus import Refusal, locks
+from abreast.bus import Refusal, claims
 from abreast.store import Store, events, leases
 from abreast.text import some
 
@@ -24,7 +24,7 @@ class Lineage(Struct):
 def lineage(store: Store, item: str) -> Lineage:
     with store.read() as tx:
         logged = events.select(tx, "source = 'bus' AND type IN ('claim', 'release', 'claim_reap')")
-        live = leases.select(tx, "kind = ? AND name = ? AND expires_at > ?", locks.CLAIM_KIND, item, tx.now)
+        live = leases.select(tx, "kind = ? AND name = ? AND expires_at > ?", claims.CLAIM_KIND, item, tx.now)
     steps: list[Step] = []
     for event in logged:
         if event.payload["item"] == item and event.payload.get("held", True):

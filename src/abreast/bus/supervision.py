@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from abreast.bus import agents, contracts, inbox, lifecycle, locks, paths
+from abreast.bus import agents, contracts, inbox, lifecycle, locks, paths, processes
 from abreast.bus.agents import DEAD, DEFAULT_RUN, Agent
 from abreast.bus.worktree import head_commit
 from abreast.errors import InvalidInput, StoreUnavailable
@@ -67,7 +67,7 @@ def register(
         mode,
         *location._replace(worktree=folder, checkout=checkout),
         parent_pid=os.getpid(),
-        parent_mark=lifecycle.process_identity(os.getpid()),
+        parent_mark=processes.identity(os.getpid()),
         metadata=json.dumps({"cast_id": run_id}),
         supervised=1,
         overlap=overlap,

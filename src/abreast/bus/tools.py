@@ -9,7 +9,20 @@ from typing import Any, get_type_hints
 
 from msgspec import to_builtins
 
-from abreast.bus import Refusal, agents, contracts, inbox, invalid, lifecycle, locks, messages, paths, wire
+from abreast.bus import (
+    Refusal,
+    agents,
+    claims,
+    contracts,
+    inbox,
+    invalid,
+    lifecycle,
+    locks,
+    messages,
+    paths,
+    processes,
+    wire,
+)
 from abreast.bus.agents import DEAD, DEFAULT_RUN, Agent
 from abreast.bus.lifecycle import write_after_reaping
 from abreast.bus.wire import Event
@@ -53,7 +66,7 @@ def register(context: Context, given: wire.Register) -> wire.AgentResult:
     if not isinstance(run_id, str) or len(run_id) > 256:
         raise invalid("metadata.cast_id", "must be text of at most 256 characters.")
     location = paths.locate_caller(given.worktree, visible=context.local)
-    identity = lifecycle.process_identity(given.parent_pid) if given.parent_pid and context.local else ""
+    identity = processes.identity(given.parent_pid) if given.parent_pid and context.local else ""
     asked = Agent(agent_id, run_id, given.mode, *location, given.parent_pid, identity, json.dumps(metadata))
     with write_after_reaping(context.store) as tx:
         return _agent_result(*lifecycle.register(tx, asked))
@@ -100,13 +113,13 @@ def unlock(context: Context, given: wire.OnPath) -> wire.EventResult:
 
 def claim_work(context: Context, given: wire.ClaimWork) -> wire.ClaimResult:
     with _agent_call(context, given.clone_id) as (tx, agent):
-        lease, event = locks.claim(tx, agent, given.item, given.timeout_ms)
+        lease, event = claims.claim(tx, agent, given.item, given.timeout_ms)
     return wire.ClaimResult(Event.of(event), wire.Claim.of(lease))
 
 
 def release_work(context: Context, given: wire.OnItem) -> wire.EventResult:
     with _agent_call(context, given.clone_id) as (tx, agent):
-        return wire.EventResult(Event.of(locks.release_claim(tx, agent, given.item)))
+        return wire.EventResult(Event.of(claims.release_claim(tx, agent, given.item)))
 
 
 def broadcast(context: Context, given: wire.Broadcast) -> wire.EventResult:
@@ -186,7 +199,7 @@ def board(context: Context, given: wire.Call) -> wire.BoardResult:
             caller.run_id,
             [wire.Agent.of(agent) for agent in run],
             [wire.Lease.of(lease) for agent in run for lease in locks.locks_of(tx, agent.id)],
-            [wire.Claim.of(lease) for agent in run for lease in locks.claims_of(tx, agent.id)],
+            [wire.Claim.of(lease) for agent in run for lease in claims.claims_of(tx, agent.id)],
         )
 
 
