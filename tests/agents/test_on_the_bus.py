@@ -7,7 +7,7 @@ import pytest
 from abreast import agents
 from abreast.agents import attachment
 from abreast.agents.protocol import AgentSettings
-from abreast.bus import messages, supervision
+from abreast.bus import alerts, supervision
 from support.agents import EVERY_CLI, only_by_default
 from support.model import bus, call, finish, shell, write
 from support.repos import abreast, commit, git, write_files
@@ -52,7 +52,7 @@ def test_the_hook_guards_edits_and_the_bus_answers(name, model, run_on_bus, bus_
     assert "outside your scope" in script.results[0]
     standing = supervision.status(bus_store, "unit")
     assert (standing.denied_paths, standing.fragility) == (["docs/theirs.md"], 2)
-    assert [alert.text for alert in messages.alerts_of_run(bus_store, "c")] == ["the key is missing"]
+    assert [alert.text for alert in alerts.of_run(bus_store, "c")] == ["the key is missing"]
     assert settings_of(home) == settings
 
 
@@ -70,9 +70,7 @@ def test_a_project_that_abreast_init_has_set_up_changes_nothing(
     outcome = run_on_bus(name, script, GITHUB_SHA="0")
 
     assert outcome.result, outcome
-    assert [(alert.agent_id, alert.text) for alert in messages.alerts_of_run(bus_store, "c")] == [
-        ("unit", "stuck")
-    ]
+    assert [(alert.agent_id, alert.text) for alert in alerts.of_run(bus_store, "c")] == [("unit", "stuck")]
     assert not any("dispatch" in tool for tool in script.requests[0].tools)
     assert git(worktree, "status", "--porcelain") == ""
 

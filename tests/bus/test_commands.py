@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from abreast import cli
-from abreast.bus import locks, messages, supervision
+from abreast.bus import alerts, locks, supervision
 from abreast.errors import AbreastError
 from abreast.store import open_store, repository_location
 from support.bus import Bus, hook_input, run_hook
@@ -169,7 +169,7 @@ def test_the_person_answers_as_main(bus):
     run("message", "auth", "Keep", "it.")
     run("refresh", '{ "rule": 1 }')
     assert bus.unread(ann) == [{"text": "Keep it."}, {"rule": 1}]
-    assert messages.alerts_of_run(bus.store, "run") == []
+    assert alerts.of_run(bus.store, "run") == []
 
     run("contract", "auth", "--writes", "docs", "--forbid", "docs/x", "--max-files", "1")
     shown = json.loads(run("contract", "auth", "--max-files", "-1", "--json"))["stored"]["contract"]
@@ -193,7 +193,7 @@ def test_an_agent_cannot_answer_as_main(bus, monkeypatch):
         with pytest.raises(AbreastError, match="Only main"):
             run(*arguments)
     run("message", "main", "x")
-    assert [alert.agent_id for alert in messages.alerts_of_run(bus.store, "run")] == ["ann"]
+    assert [alert.agent_id for alert in alerts.of_run(bus.store, "run")] == ["ann"]
 
 
 def test_a_unit_that_is_killed_leaves_no_lock_or_claim_and_that_is_logged(bus, repo):

@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from abreast.bus import guard, inbox, messages
+from abreast.bus import alerts, guard, inbox
 from support.bus import POSTGRES_IN_FULL, Bus
 
 
@@ -118,7 +118,7 @@ def test_main_can_be_written_to_after_an_agent_of_that_name_has_died(bus, clock)
     bus.ok("message", from_clone_id="main", to_clone_id="ann", payload={})
     clock.advance(600)
     bus.ok("message", from_clone_id="ann", to_clone_id="main", payload={"text": "Which?"})
-    assert [alert.text for alert in messages.alerts_of_run(bus.store, "run")] == ["to main: Which?"]
+    assert [alert.text for alert in alerts.of_run(bus.store, "run")] == ["to main: Which?"]
 
 
 def test_main_sees_blockers_messages_and_high_drift_beside_what_was_measured(bus):
@@ -133,13 +133,13 @@ def test_main_sees_blockers_messages_and_high_drift_beside_what_was_measured(bus
     bus.ok("message", from_clone_id="ann", to_clone_id="bob", payload={"plan": "A", "cost": 2})
     for score in (0.3, 0.31):
         bus.ok("drift_report", "ann", score=score, evidence="wandered")
-    seen = messages.alerts_of_run(bus.store, "run", 0)
+    seen = alerts.of_run(bus.store, "run", 0)
     assert [alert[2:] for alert in seen] == [
         ("ann", "blocker", "no API"),
         ("ann", "message", "to bob: plan: A; cost: 2"),
         ("ann", "drift", "drift 0.31: wandered (abreast saw 1 blocked edit, 2 files changed)"),
     ]
-    assert messages.alerts_of_run(bus.store, "run", seen[1].id) == seen[2:]
+    assert alerts.of_run(bus.store, "run", seen[1].id) == seen[2:]
 
 
 @POSTGRES_IN_FULL

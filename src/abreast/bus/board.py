@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from abreast.bus import Refusal, agents, claims, contracts, lifecycle, locks, messages, supervision
+from abreast.bus import Refusal, agents, alerts, claims, contracts, lifecycle, locks, supervision
 from abreast.bus.agents import DEAD, Agent
 from abreast.errors import InvalidInput
 from abreast.store import Store, Transaction, leases
@@ -63,9 +63,7 @@ def board(store: Store, run_id: str | None = None) -> Board:
         members = [_member(tx, agent) for agent in present]
         stale = {member.clone_id for member in members if member.state == STALE}
         held = [_holdings(tx, kind, run_id, stale) for kind in (locks.LOCK_KIND, claims.CLAIM_KIND)]
-        latest = sorted(alert for agent in present for alert in messages.alerts_of_agent(tx, agent))[
-            -_LATEST_ALERTS:
-        ]
+        latest = sorted(alert for agent in present for alert in alerts.of_agent(tx, agent))[-_LATEST_ALERTS:]
         notices = [Notice(alert.ts, alert.agent_id, alert.kind, alert.text) for alert in latest]
         return Board(tx.now, members, held[0], held[1], notices)
 

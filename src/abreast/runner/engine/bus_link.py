@@ -3,7 +3,7 @@
 import threading
 import time
 
-from abreast.bus import messages
+from abreast.bus import alerts
 from abreast.bus import supervision as bus
 from abreast.bus.agents import ALONE
 from abreast.plan.model import Unit
@@ -78,7 +78,7 @@ class BusLink:
         if is_last or now - self._looked >= _LOOK_SECONDS:
             self._looked = now
             run.show_life()
-            for alert in run.patiently(messages.alerts_of_run, run.store, run.id, run.state.run.alerts_seen):
+            for alert in run.patiently(alerts.of_run, run.store, run.id, run.state.run.alerts_seen):
                 text = alert.text if alert.kind == "drift" else f"{alert.kind}: {alert.text}"
                 run.record(
                     Alerted(alert.id, self._labels().get(alert.agent_id, alert.agent_id), alert.kind, text)
