@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from abreast import cli
-from abreast.bus import alerts, locks, supervision
+from abreast.bus import alerts, joining, locks, supervision
 from abreast.errors import AbreastError
 from abreast.store import open_store, repository_location
 from support.bus import Bus, hook_input, run_hook
@@ -94,7 +94,7 @@ def test_join_renews_through_an_outage(bus, repo, monkeypatch):
 
     monkeypatch.setattr(locks, "RENEW_SECONDS", 0.01)
     monkeypatch.setattr(supervision, "renew", fails_once)
-    with supervision.joined(bus.store, "ann", repo, repo, "t", ["**"]):
+    with joining.joined(bus.store, "ann", repo, repo, "t", ["**"]):
         taken_at = bus.ok("lock", "ann", path="a")["lease"]["acquired_at"]
         wait_until(lambda: renewed_at() > taken_at)
     assert failed.is_set()

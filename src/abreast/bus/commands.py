@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from abreast.arguments import decode, parse
-from abreast.bus import board, contracts, messages, supervision, tools, wire
+from abreast.bus import board, contracts, messages, patterns, tools, wire
 from abreast.bus.lifecycle import write_after_reaping
 from abreast.bus.lineage import Lineage, lineage
 from abreast.bus.postmortem import Postmortem, postmortems
@@ -61,7 +61,7 @@ def contract(
         before: Json = stored.contract if stored else blank
         scope = {**before["scope"], **scope_changes}
         for key in scope_changes.keys() & {"allowed_paths", "forbidden_paths"}:
-            scope[key] = supervision.from_root(agent.checkout, scope[key])
+            scope[key] = patterns.from_root(agent.checkout, scope[key])
         wanted = _validated({**before, **changes, "scope": scope}, wire.Contract)
         return wire.StoredContract.of(contracts.write(tx, to_builtins(wanted))[0]), agent.run_id
 

@@ -57,7 +57,7 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
     from tempfile import TemporaryDirectory
 
     from abreast import agents
-    from abreast.bus import supervision, wire
+    from abreast.bus import joining, patterns, wire
     from abreast.git.command import ask, clean_environment, top_level
     from abreast.primitives import guarded
 
@@ -66,10 +66,10 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
     if os.sep in argv[0]:
         argv[0] = os.path.abspath(argv[0])
     repo = (top_level(Path.cwd()) or Path.cwd()).resolve()
-    scope = supervision.from_root(repo, writes or ["**"])
+    scope = patterns.from_root(repo, writes or ["**"])
     store = _bus.store()
-    supervision.require_free(store, name)
-    folder = supervision.own_worktree(repo, name) if worktree else repo
+    joining.require_free(store, name)
+    folder = joining.own_worktree(repo, name) if worktree else repo
     env = {**clean_environment(), "ABREAST_CLONE": name, "ABREAST_BUS": store.location}
     if worktree:
         os.chdir(folder)
@@ -77,7 +77,7 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
 
     with (
         TemporaryDirectory(prefix="abreast-join-") as scratch,
-        supervision.joined(store, name, repo, folder, task, scope) as claimed,
+        joining.joined(store, name, repo, folder, task, scope) as claimed,
     ):
         attached, extra = agents.attach(argv, Path(scratch))
         _say(f"{name} is on the bus, and may change {some(scope, 8) if writes else 'anything'} in {folder}.")
@@ -86,9 +86,9 @@ def command(name: str, writes: tuple[str, ...], worktree: bool, task: str, argv:
         if attached == argv and not extra:
             _say(f"{os.path.basename(argv[0])} has no hook, so it must call manta.lock itself.")
         code = guarded.run(attached, {**env, **extra}, lambda: False)
-        supervision.note_exit(store, name, code)
+        joining.note_exit(store, name, code)
     if worktree:
-        branch = supervision.branch_of(name)
+        branch = joining.branch_of(name)
         _say(f"The work of {name} is in {folder}, on the branch {branch}.")
         is_dirty = folder.is_dir() and ask(folder, "status", "--porcelain", "--untracked-files=normal")
         first = "Some of it is not committed. Commit that there, then" if is_dirty else "To"
