@@ -2,8 +2,9 @@
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
-from abreast import process
+from abreast import process, templates
 from abreast.agents.protocol import Task
 from abreast.agents.result import Outcome
 
@@ -15,6 +16,13 @@ def prepare(task: Task) -> None:
     if task.result_file.is_dir() and not task.result_file.is_symlink():
         shutil.rmtree(task.result_file)
     task.result_file.unlink(missing_ok=True)
+
+
+def prompt_of(task: Task, *, result_file: Path | None = None, result_tool: str | None = None) -> str:
+    """The task's prompt, followed by how to give the result."""
+    return f"{task.prompt.rstrip()}\n\n" + templates.render(
+        "result-format.md", file=result_file, tool=result_tool
+    )
 
 
 def execute(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from abreast import process, templates
+from abreast import process
 from abreast.agents import attachment, attempt, result_parsing
 from abreast.agents.adapter import SESSION_ID, Adapter, SessionLost
 from abreast.agents.events import Failed
@@ -24,7 +24,7 @@ RATE_LIMIT_PATIENCE = 75.0
 _READ_SECONDS = 0.1
 _SECONDS_TO_EXIT = 5
 _MOST_OVERRULED = 3
-_MAY_PASS = ("usage_limit", "unavailable")
+_TRANSIENT = ("usage_limit", "unavailable")
 _NO_BUS = "abreast's MCP tools are not available here. Skip every step above that calls one."
 
 
@@ -47,8 +47,7 @@ def run(
         return attempt.session_lost(adapter.title, str(cause))
     except AbreastError as error:
         return Outcome(failure="agent_error", detail=error.message, session=task.session)
-    ending = templates.render("result-format.md", file=None, tool=adapter.result_tool)
-    prompt = f"{task.prompt.rstrip()}\n\n{ending}"
+    prompt = attempt.prompt_of(task, result_tool=adapter.result_tool)
     watch = _Watch(adapter, task, should_stop, on_progress)
     ended = attempt.execute(task, [adapter.program, *launch.arguments], launch.env, prompt, watch)
     outcome = _outcome(adapter, settings.args, task, ended, watch.transcript, watch.gave_up)
@@ -113,7 +112,7 @@ class _Watch:
 
     def _fatal_failure(self) -> Failed | None:
         failure, cost = self.transcript.failure, self.transcript.usage.cost_usd
-        if not failure or failure.cause not in _MAY_PASS:
+        if not failure or failure.cause not in _TRANSIENT:
             self._limited_since = None
         # Each failure is judged once: the silence after it may be a retry that went through.
         if failure and failure is not self._judged and failure.retry_in is not None:
@@ -121,7 +120,7 @@ class _Watch:
             # A CLI renews an expired token after one 401.
             if failure.cause == "login" and self.transcript.failures_in_a_row > 1:
                 return failure
-            if failure.cause in _MAY_PASS:
+            if failure.cause in _TRANSIENT:
                 now = time.monotonic()
                 self._limited_since = self._limited_since or now
                 if now + failure.retry_in - self._limited_since >= RATE_LIMIT_PATIENCE:

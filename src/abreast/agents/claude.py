@@ -12,18 +12,18 @@ from msgspec.structs import replace
 from abreast.agents import attachment, result_parsing
 from abreast.agents.adapter import Adapter, Launch
 from abreast.agents.events import (
-    Answered,
     BusForbidden,
     Denied,
     Event,
     Failed,
     GaveResult,
-    Guarded,
-    HookDenied,
+    HookRefused,
+    NoRuleAllowed,
     Resets,
     Said,
     Spent,
     Started,
+    ToolRan,
     Warned,
     acted,
     failed,
@@ -178,11 +178,11 @@ def _events(record: Any) -> Iterator[Event]:
                     case {"type": "tool_use", "name": str(tool)} if tool != _RESULT_TOOL:
                         yield acted(tool, block.get("input"))
         case {"type": "user", "tool_result_meta": [{"id": str(call), "refused_by": "hook"}]}:
-            yield Guarded(call)
+            yield HookRefused(call)
         case {"type": "user", "tool_use_result": dict(result)}:
-            yield Answered(edited="structuredPatch" in result)
+            yield ToolRan(edited="structuredPatch" in result)
         case {"subtype": "permission_denied", "decision_reason_type": "mode", "tool_use_id": str(call)}:
-            yield HookDenied(call)
+            yield NoRuleAllowed(call)
         case {"rate_limit_info": {"status": "rejected", "resetsAt": int(at)}} if 0 < at < 2**33:
             yield Resets(at)
         case str() if record.startswith("--mcp-config") and "disableSideloadFlags" in record:

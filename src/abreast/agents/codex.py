@@ -12,12 +12,12 @@ from abreast import process
 from abreast.agents import attachment, result_parsing
 from abreast.agents.adapter import Adapter, Launch
 from abreast.agents.events import (
-    Answered,
     Denied,
     Event,
     Said,
     Spent,
     Started,
+    ToolRan,
     Warned,
     acted,
     failed,
@@ -152,9 +152,9 @@ def _events(record: object) -> Iterator[Event]:
             yield acted(tool, item.get("arguments"))
         case {"type": "item.completed", "item": {"type": "file_change", "changes": [change, *_]}}:
             yield acted("edit", change)
-            yield Answered()
+            yield ToolRan()
         case {"type": "item.completed", "item": {"type": "command_execution"} as item}:
-            yield Answered()
+            yield ToolRan()
             if write := _REFUSED_WRITE.search(str(item.get("aggregated_output"))[-4000:]):
                 yield Denied(write[1])
         case {"item": {"server": str(server), "tool": str(tool), "error": {"message": str(message)}}}:

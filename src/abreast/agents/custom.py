@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from abreast import process, templates
+from abreast import process
 from abreast.agents import attempt, events, result_parsing
 from abreast.agents.protocol import AgentSettings, Task
 from abreast.agents.result import Outcome, Progress, Result
@@ -43,8 +43,7 @@ def run_agent(
         env["ABREAST_MODEL"] = model
     if task.budget_usd is not None:
         env["ABREAST_BUDGET_USD"] = f"{task.budget_usd:.4f}"
-    ending = templates.render("result-format.md", file=task.result_file, tool=None)
-    prompt = f"{task.prompt.rstrip()}\n\n{ending}"
+    prompt = attempt.prompt_of(task, result_file=task.result_file)
     ended = attempt.execute(task, process.shell(command), env, prompt, watch)
     return agent_outcome(settings.name, task, ended)
 

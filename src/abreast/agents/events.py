@@ -34,11 +34,11 @@ class Acted(NamedTuple):
     action: str
     call: str | None = None
     edits: str | None = None
-    """The path, if a later `HookDenied` may refer to this call."""
+    """The path, if a later `NoRuleAllowed` may refer to this call."""
 
 
-class Answered(NamedTuple):
-    """A tool ran, so the hook must have run too."""
+class ToolRan(NamedTuple):
+    """So the hook must have run too."""
 
     edited: bool = False
 
@@ -71,7 +71,7 @@ class Denied(NamedTuple):
     call: str | None = None
 
 
-class HookDenied(NamedTuple):
+class NoRuleAllowed(NamedTuple):
     """No rule allowed this call. For an edit in the worktree, that means that ours was ignored."""
 
     call: str
@@ -81,7 +81,7 @@ class BusForbidden(NamedTuple):
     """The CLI would not start, because its administrator forbids adding an MCP server."""
 
 
-class Guarded(NamedTuple):
+class HookRefused(NamedTuple):
     """A hook refused this call, for a CLI that lists such calls among its own denials."""
 
     call: str
@@ -111,14 +111,14 @@ class Failed(NamedTuple):
 Event = (
     Started
     | Acted
-    | Answered
+    | ToolRan
     | Said
     | Spent
     | GaveResult
     | Denied
-    | HookDenied
+    | NoRuleAllowed
     | BusForbidden
-    | Guarded
+    | HookRefused
     | Warned
     | Resets
     | Failed

@@ -9,12 +9,12 @@ from typing import Any
 from abreast.agents import attachment, gemini_home, gemini_sessions
 from abreast.agents.adapter import Adapter, Launch
 from abreast.agents.events import (
-    Answered,
     Denied,
     Event,
     Said,
     Spent,
     Started,
+    ToolRan,
     Warned,
     acted,
     failed,
@@ -113,7 +113,7 @@ def _events(record: Any) -> Iterator[Event]:
         case {"type": "tool_use", "tool_name": str(tool)}:
             yield acted(tool, record.get("parameters"))
         case {"type": "tool_result", "status": "success"}:
-            yield Answered()
+            yield ToolRan()
         case {"type": "result"}:
             yield Spent(usage(record.get("stats"), ("input_tokens",), ("output_tokens",)), total=True)
             match record.get("error"):

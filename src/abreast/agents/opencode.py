@@ -7,7 +7,7 @@ from typing import Any
 
 from abreast.agents import attachment, opencode_sessions, opencode_traces
 from abreast.agents.adapter import Adapter, Launch
-from abreast.agents.events import Answered, Denied, Event, Said, Spent, Started, Warned, acted, failed, usage
+from abreast.agents.events import Denied, Event, Said, Spent, Started, ToolRan, Warned, acted, failed, usage
 from abreast.agents.protocol import Task
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
@@ -74,7 +74,7 @@ def _events(record: Any) -> Iterator[Event]:
             yield acted(tool, state.get("input"))
             match state:
                 case {"status": "completed"}:
-                    yield Answered()
+                    yield ToolRan()
                 case {"error": str(error), "input": {"filePath": str(path)}} if tool in ("edit", "write"):
                     if error.startswith("The user "):
                         yield Denied(path)

@@ -10,18 +10,18 @@ from abreast.agents import reset_times, result_parsing
 from abreast.agents.adapter import SESSION_ID, Adapter
 from abreast.agents.events import (
     Acted,
-    Answered,
     BusForbidden,
     Denied,
     Event,
     Failed,
     GaveResult,
-    Guarded,
-    HookDenied,
+    HookRefused,
+    NoRuleAllowed,
     Resets,
     Said,
     Spent,
     Started,
+    ToolRan,
     Warned,
 )
 from abreast.agents.protocol import Task
@@ -41,7 +41,7 @@ class Transcript:
         self._scanned = 0
         """Bytes after `_read` that are known to hold no line end."""
         self._requests: dict[str, Usage] = {}
-        self._guarded: deque[str] = deque(maxlen=1000)
+        self._refused_by_hook: deque[str] = deque(maxlen=1000)
         self._edits: deque[tuple[str | None, str]] = deque(maxlen=_KEPT)
         self._pieces: list[str] = []
         self._length = 0
@@ -122,10 +122,10 @@ class Transcript:
                 if call and path:
                     self._edits.append((call[:200], path[:4000]))
                 self._pieces, self._length = [], 0
-            case Answered(edited):
+            case ToolRan(edited):
                 self.tool_ran = True
                 self.edited |= edited
-            case HookDenied(call):
+            case NoRuleAllowed(call):
                 self.overruled += [path for edit, path in self._edits if edit == call]
             case BusForbidden():
                 self.bus_forbidden = True
@@ -141,11 +141,11 @@ class Transcript:
                 self._spend(event)
             case GaveResult(value):
                 self.structured_result = value
-            case Guarded(call):
-                self._guarded.append(call[:200])
-            case Denied(path, call) if call not in self._guarded:
+            case HookRefused(call):
+                self._refused_by_hook.append(call[:200])
+            case Denied(path, call) if call not in self._refused_by_hook:
                 _note(self.denied, path)
-            case Warned(text, call) if call not in self._guarded:
+            case Warned(text, call) if call not in self._refused_by_hook:
                 _note(self.warnings, text)
             case Failed():
                 self.failure = event
