@@ -148,11 +148,6 @@ def test_a_mistake_is_named_once_with_its_line_and_way_out(line, says):
     assert found == 4
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
-def test_utf_16_is_named_as_the_cause(encoding):
-    assert "UTF-16" in only_problem(UNIT.encode(encoding))[1]
-
-
 def test_another_encoding_is_refused_at_its_line():
     line, message = only_problem(f"{UNIT}goal: Café".encode("cp1252"))
     assert (line, "not UTF-8" in message) == (2, True)

@@ -23,6 +23,7 @@ from abreast.onboarding.starter import settings_yaml
 from abreast.placeholders import refuse_placeholder
 from abreast.plan import settings_file
 from abreast.plan.agent_selection import declared_agents
+from abreast.plan.files import decode
 from abreast.plan.load import PlanRefused, plan_from_text
 from abreast.plan.model import SETTINGS_FILE, Limits, Plan
 from abreast.plan.parse import Node
@@ -111,7 +112,7 @@ def independence(plan: Plan) -> str:
 def _as_agents_may_see(standing: Fields, file: Path) -> str:
     """With a hidden gate it is written anew, since a comment may give that away too."""
     if not any(gate.get("hidden") for gate in standing.get("gates", ())):
-        return file.read_text("utf-8-sig").strip()
+        return "\n".join(decode(file.read_bytes()).splitlines()).strip()
     shown = {key: _as_typed(node) for key, node in standing.nodes.items()}
     shown["gates"] = [gate.values for gate in standing.get("gates") if not gate.get("hidden")]
     return yaml.safe_dump(shown, allow_unicode=True, sort_keys=False, width=1000).strip()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from abreast.git import trees, worktrees
 from abreast.git.command import ask, run_git
+from abreast.plan.files import decode
 from abreast.plan.model import SETTINGS_FILE, Gate, Plan
 from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.shapes import Fields
@@ -46,20 +47,16 @@ def files_naming_gates(plan: Plan, diagnostics: Diagnostics, folder: Path) -> tu
         folder / Path(diagnostics.file or "").name,
         *(Path(base.repo, SETTINGS_FILE) for base in plan.bases),
     ]
-    found = [
-        os.path.realpath(file)
-        for file in files
-        if file.is_file() and re.search(_KEY, file.read_text(errors="replace"))
-    ]
+    found = [os.path.realpath(file) for file in files if file.is_file() and _has_key(file.read_bytes())]
     return tuple(dict.fromkeys([*plan.hidden_files, *found]))
 
 
 def notes_on_hidden_gates(plan: Plan) -> Iterator[str]:
     if not plan.hidden_gates:
         return
-    committed = [file for file in plan.hidden_files if _has_key(Path(file), "--cached")]
+    committed = [file for file in plan.hidden_files if _is_key_in_git(Path(file), "")]
     for base in (base for base in plan.bases if base.commit):
-        if _has_key(settings := Path(base.repo, SETTINGS_FILE), base.commit or ""):
+        if _is_key_in_git(settings := Path(base.repo, SETTINGS_FILE), base.commit or ""):
             committed.append(str(settings))
         units = (unit for unit in plan.units if unit.repo == base.repo)
         gates = [*plan.settings(base.repo).gates, *(gate for unit in units for gate in unit.gates)]
@@ -83,8 +80,13 @@ def _on_gate(gate: Gate, repo: Path, base: str) -> Iterator[str]:
         )
 
 
-def _has_key(file: Path, where: str) -> bool:
-    return run_git(file.parent, "grep", "-qE", "-e", _KEY, where, "--", file.name).returncode == 0
+def _has_key(data: bytes) -> bool:
+    return re.search(_KEY, decode(data, "replace")) is not None
+
+
+def _is_key_in_git(file: Path, commit: str) -> bool:
+    """With an empty `commit`, in the index."""
+    return _has_key(run_git(file.parent, "cat-file", "blob", f"{commit}:./{file.name}").stdout)
 
 
 def _problem_with(folder: Path, plan: Plan) -> tuple[str, str] | None:

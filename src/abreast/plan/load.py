@@ -1,6 +1,5 @@
 """The ways to get a checked plan. Each creates nothing, and raises PlanRefused with every problem at once."""
 
-import sys
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from abreast.placeholders import refuse_placeholder
 from abreast.plan import branches, labels, settings_file
 from abreast.plan.adding import extended
 from abreast.plan.check import check
+from abreast.plan.files import read_bytes
 from abreast.plan.model import SETTINGS_FILE, Plan, Task
 from abreast.plan.parse import MAX_BYTES, parse, parse_object
 from abreast.plan.problems import Diagnostics, PlanRefused, Problem, quoted
@@ -52,16 +52,15 @@ def load_plan(path: str, *, correcting: Plan | None = None, workers: str | None 
 
 def read_plan(path: str) -> PlanFile:
     """A YAML or JSON file, or stdin if `path` is `-`."""
-    if path == "-":
-        return PlanFile(sys.stdin.buffer.read(MAX_BYTES + 1), "<stdin>", Path.cwd())
     try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        data = read_bytes(path, MAX_BYTES)
     except OSError as error:
         way_out = "Check the path. `abreast init` writes a starter plan."
         if " " in path.strip() and not path.endswith((".yaml", ".yml", ".json")):
             way_out = 'If this is a task and no file, use `abreast run -p "TASK"`, or `abreast plan "TASK"`.'
         raise Diagnostics(path).fatal(None, f"The plan cannot be read: {error.strerror}.", way_out) from None
+    if path == "-":
+        return PlanFile(data, "<stdin>", Path.cwd())
     # A pipe, as in `<(make-plan)`, has no folder of its own.
     return PlanFile(data, path, Path(path).absolute().parent if Path(path).is_file() else Path.cwd())
 

@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from abreast.plan.problems import SAVE_AS_UTF8, Diagnostics, PlanRefused, quoted
+from abreast.plan.files import SAVE_AS_UTF8, NotText, decode
+from abreast.plan.problems import Diagnostics, PlanRefused, quoted
 
 MAX_BYTES = 4_000_000
 MAX_DEPTH = 20
@@ -44,10 +45,9 @@ def parse(data: bytes, diagnostics: Diagnostics) -> Node:
         message = f"The plan is larger than {MAX_BYTES // 1_000_000} MB."
         raise diagnostics.fatal(None, message, "Keep long texts in files, and name those in the prompts.")
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise diagnostics.fatal(line, "The file is not UTF-8 text.", SAVE_AS_UTF8) from None
+        text = decode(data)
+    except NotText as error:
+        raise diagnostics.fatal(error.line, "The file is not UTF-8 text.", SAVE_AS_UTF8) from None
     if _is_json(text):  # Not all of it is YAML: tabs, long keys and surrogate pairs are not.
         return next(_json_nodes(_json_tokens(text), _SizeLimits(diagnostics), 0))
     return _parse_yaml(text, diagnostics)

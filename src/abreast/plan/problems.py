@@ -10,7 +10,6 @@ from abreast.errors import InvalidInput
 from abreast.text import clip, count, one_line
 
 MAX_PROBLEMS = 100
-SAVE_AS_UTF8 = "Save it as UTF-8. Notepad's “Unicode” and `>` in Windows PowerShell write UTF-16."
 
 
 class LineIn(int):

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from abreast.plan.files import SAVE_AS_UTF8, NotText, decode
 from abreast.plan.model import Reviewer, Unit
-from abreast.plan.problems import SAVE_AS_UTF8, Diagnostics, LineIn, quoted
+from abreast.plan.problems import Diagnostics, LineIn, quoted
 from abreast.plan.shapes import Fields
 from abreast.plan.units import Draft
 
@@ -36,7 +37,7 @@ def assign(
     own: dict[int, Reviewer | None] = {}
     for draft in drafts:
         unit, entry = draft.unit, draft.entry
-        if "review" in entry.nodes and entry.has("review"):
+        if entry.has("review"):
             if id(entry) not in own:
                 own[id(entry)] = read(entry, shared or Reviewer(agent), folder, folder, diagnostics)
             reviewer = own[id(entry)]
@@ -59,10 +60,10 @@ def _rules(path: Path, line: int | None, diagnostics: Diagnostics) -> str:
     """They are read now, so that no unit's change to the file reaches its own reviewer."""
     try:
         if path.is_file() and path.stat().st_size <= MAX_RULES_BYTES:
-            return path.read_text("utf-8-sig").strip()
+            return "\n".join(decode(path.read_bytes()).splitlines()).strip()
         cause = f"It is not a file of at most {MAX_RULES_BYTES // 1000} kB"
         way_out = "Check the path, which starts at the folder of the file that names it."
-    except UnicodeDecodeError:
+    except NotText:
         cause, way_out = "It is not UTF-8", SAVE_AS_UTF8
     except OSError as error:
         cause, way_out = str(error.strerror), "Fix that, or drop `rules`."

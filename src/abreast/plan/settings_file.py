@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from abreast.git.command import git, git_bytes
 from abreast.plan import format, hidden_gates
+from abreast.plan.files import decode, read_bytes
 from abreast.plan.model import SETTINGS_FILE, RepoSettings, SettingsFile
 from abreast.plan.parse import MAX_BYTES, Node, parse
 from abreast.plan.problems import Diagnostics, LineIn, PlanRefused, quoted
@@ -40,8 +41,7 @@ def in_checkout(root: Path, diagnostics: Diagnostics) -> Source | None:
     cause = "It is not a file, or is a link to nothing"
     try:
         if path.is_file():
-            with path.open("rb") as file:
-                return Source(name, file.read(MAX_BYTES + 1))
+            return Source(name, read_bytes(path, MAX_BYTES))
     except OSError as error:
         cause = str(error.strerror)
     raise Diagnostics(name).fatal(None, f"The settings cannot be read: {cause}.", "Fix that, or remove it.")
@@ -71,7 +71,7 @@ def changed_since(files: Mapping[str, SettingsFile]) -> list[str]:
     for repo, file in files.items():
         with suppress(PlanRefused):
             now = in_checkout(Path(repo), Diagnostics())
-            if now and now.data.splitlines() != file.text.encode().splitlines():
+            if now and decode(now.data, "replace").splitlines() != decode(file.text.encode()).splitlines():
                 changed.append(now.name)
     return changed
 
@@ -149,7 +149,7 @@ def settings_under(
             )
             used = [key for key in used if key not in ignored]
         by_repo[str(root)] = merged
-        files[str(root)] = SettingsFile(source.name, source.data.decode(), tuple(used))
+        files[str(root)] = SettingsFile(source.name, decode(source.data), tuple(used))
     return Settings(plan if is_sweep else next(iter(by_repo.values()), plan), by_repo, files)
 
 

@@ -1,7 +1,6 @@
 """Reads the open tasks of a Markdown list, as people write it."""
 
 import re
-import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,8 +11,8 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from abreast.errors import InvalidInput
+from abreast.plan.files import SAVE_AS_UTF8, NotText, decode, read_bytes
 from abreast.plan.model import Task
-from abreast.plan.problems import SAVE_AS_UTF8
 from abreast.templates import render
 from abreast.text import count, one_line, plain, some
 
@@ -55,18 +54,15 @@ class _Item(NamedTuple):
 
 def read_task_list(path: str) -> TaskList:
     """From a file, or stdin if `path` is `-`."""
-    if path == "-":
-        return parse_task_list(sys.stdin.buffer.read(MAX_BYTES + 1), None)
     try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        data = read_bytes(path, MAX_BYTES)
     except OSError as error:
         raise InvalidInput(
             f"The task list `{one_line(path)}` cannot be read: {error.strerror}. Give the path of a Markdown"
             " file, or `-` for stdin."
         ) from None
     # A pipe, as in `<(grep ...)`, has no name that an agent could use.
-    return parse_task_list(data, path if Path(path).is_file() else None)
+    return parse_task_list(data, path if path != "-" and Path(path).is_file() else None)
 
 
 def parse_task_list(data: bytes, path: str | None) -> TaskList:
@@ -105,19 +101,18 @@ def _lines(data: bytes, name: str) -> list[str]:
     if len(data) > MAX_BYTES:
         raise InvalidInput(f"There is more than {MAX_BYTES // 1_000_000} MB in {name}. {way_out}")
     try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise _not_utf8(data, error.start, name) from None
-    if "\0" in text:  # UTF-16 without a byte order mark is valid UTF-8.
-        raise _not_utf8(data, data.index(0), name)
+        text = decode(data)
+    except NotText as error:
+        raise _not_utf8(error.line, name) from None
+    if "\0" in text:
+        raise _not_utf8(text.count("\n", 0, text.index("\0")) + 1, name)
     lines = re.split(r"\r*\n|\r", text.translate(_SPACES), maxsplit=MAX_LINES + 1)
     if len(lines) > MAX_LINES + (not lines[-1]):
         raise InvalidInput(f"There are more than {MAX_LINES:,} lines in {name}. {way_out}")
     return [plain(line).lstrip(_INVISIBLE).rstrip() for line in lines]
 
 
-def _not_utf8(data: bytes, at: int, name: str) -> InvalidInput:
-    line = data.count(b"\n", 0, at) + 1
+def _not_utf8(line: int, name: str) -> InvalidInput:
     return InvalidInput(f"Line {line} of {name} is not UTF-8 text. {SAVE_AS_UTF8}")
 
 
