@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from abreast.agents.result import Outcome
 from abreast.plan.model import Base, Limits, Plan, Unit
-from abreast.runner.state import events, reasons, schedule, transitions
+from abreast.runner.state import attempts, draft, events, merging, reasons, schedule, transitions
 from abreast.runner.state.records import Failure
 from support.run_model import REPO, Model, plans
 
@@ -29,20 +29,20 @@ PLANTED = {
     ),
     "budget": (schedule, "free = unoffered_budget(state)", "free = left"),
     "a blocker stops new work": (schedule, 'record.reason != "stopped"', "False"),
-    "fixes": (transitions, "record.fixes_spent += 1", "pass"),
-    "only verified work is done": (transitions, "(unit.writes and candidate.changed_count) or ", ""),
+    "fixes": (merging, "record.fixes_spent += 1", "pass"),
+    "only verified work is done": (attempts, "(unit.writes and candidate.changed_count) or ", ""),
     "nothing is left in progress": (transitions, 'elif phase == "verifying":', "elif False:"),
     "it can be finished": (
         transitions,
         "repo.checked, repo.excused_failures = True,",
         "repo.checked, repo.excused_failures = False,",
     ),
-    "an agent is asked again once": (transitions, " or missing in record.asked_again", ""),
-    "no agent starts against the person's word": (transitions, " or record.hold_if_red", ""),
+    "an agent is asked again once": (attempts, " or missing in record.asked_again", ""),
+    "no agent starts against the person's word": (merging, " or record.hold_if_red", ""),
 }
 
 
-def explore(histories, transitions=transitions, schedule=schedule):
+def explore(histories):
     """Returns the changes of phase that it saw."""
     moves = set()
 
@@ -91,14 +91,17 @@ def test_the_laws_hold_and_the_diagram_shows_every_change_of_phase():
 @pytest.mark.parametrize(
     "law", [pytest.param(law, marks=pytest.mark.full if "person" in law else ()) for law in PLANTED]
 )
-def test_a_planted_bug_is_caught(law):
+def test_a_planted_bug_is_caught(law, monkeypatch):
     module, right, wrong = PLANTED[law]
     source = Path(module.__file__).read_text()
     assert source.count(right) == 1
     broken = ModuleType(module.__name__)
     exec(source.replace(right, wrong), broken.__dict__)
+    for name, value in vars(broken).items():
+        if callable(value):
+            monkeypatch.setattr(module, name, value)
     with pytest.raises(AssertionError) as caught:
-        explore(2000, **{module.__name__.rpartition(".")[2]: broken})
+        explore(2000)
     assert law in f"{caught.value} {caught.value.__context__}"
 
 
@@ -129,7 +132,7 @@ def model_of(*units, **keys):
 def test_the_end_of_an_earlier_attempt_is_refused():
     model = model_of({"label": "a"})
     model.step(0)
-    with pytest.raises(transitions.InvalidTransition):
+    with pytest.raises(draft.InvalidTransition):
         model.record(events.AgentEnded("a", 0, 0, Outcome(failure="timeout")))
 
 

@@ -4,30 +4,15 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from abreast.agents.result import Result
-from abreast.runner.state import choosing, decisions, reviewing
+from abreast.runner.state import attempts, choosing, decisions, merging, reviewing
 from abreast.runner.state import events as ev
-from abreast.runner.state.draft import Draft, InvalidTransition, LogEntry, amend, carry_review
-from abreast.runner.state.reasons import RULES
+from abreast.runner.state.draft import Draft, LogEntry, carry_review
 from abreast.runner.state.records import (
     ACTIVE,
-    IN_QUEUE,
     STUCK,
-    Attempt,
-    Failure,
-    FollowUp,
-    RepoRecord,
     RunState,
-    Session,
-    UnitRecord,
-    Unread,
-    Verdict,
-    first_names,
-    total,
 )
-from abreast.text import clock_time, count, one_line, some
-
-_SHORTEST_SLEEP_MS, _LONGEST_SLEEP_MS = 5_000, 900_000
+from abreast.text import one_line, some
 
 
 def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntry]]:
@@ -35,23 +20,23 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
     draft = Draft(state)
     match event:
         case ev.Started():
-            _start(draft, draft.unit(event.label, "waiting"), event.share)
+            attempts.start(draft, draft.unit(event.label, "waiting"), event.share)
         case ev.AgentStarted():
-            _start_agent(draft, draft.unit(event.label, "preparing"), event)
+            attempts.start_agent(draft, draft.unit(event.label, "preparing"), event)
         case ev.Progressed():
-            _note_progress(draft.unit(event.label, "working"), event)
+            attempts.note_progress(draft.unit(event.label, "working"), event)
         case ev.AgentEnded():
-            _end_agent(draft, draft.unit(event.label, "working"), event)
+            attempts.end_agent(draft, draft.unit(event.label, "working"), event)
         case ev.BranchTaken():
-            _take_branch(draft, draft.unit(event.label, "preparing"), event)
+            attempts.take_branch(draft, draft.unit(event.label, "preparing"), event)
         case ev.Saved():
-            _save(draft, draft.unit(event.label), event)
+            attempts.save(draft, draft.unit(event.label), event)
         case ev.Held():
-            _hold(draft, draft.unit(event.label), event.failure)
+            attempts.hold(draft, draft.unit(event.label), event.failure)
         case ev.Collected():
-            _collect(draft, draft.unit(event.label, "saving"), event)
+            attempts.collect(draft, draft.unit(event.label, "saving"), event)
         case ev.Probed():
-            _end_probe(draft, draft.unit(event.label, "probing"), event)
+            attempts.end_probe(draft, draft.unit(event.label, "probing"), event)
         case ev.Interrupted():
             record = draft.unit(event.label, "preparing", "probing")
             draft.try_again(record, record.kind)
@@ -67,7 +52,7 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
                 names = some(list(event.copies), 20)
                 draft.warn(f"The base needs ignored files of {repo.repo}, so worktrees get copies: {names}.")
         case ev.RepoBlocked():
-            _block_repo(draft, draft.repo(event.repo), event.failure)
+            merging.block_repo(draft, draft.repo(event.repo), event.failure)
         case ev.BatchTaken():
             for label in event.labels:
                 record = draft.unit(label, "queued")
@@ -81,27 +66,21 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             record.waits_for = event.after
             draft.move(record, "queued", f"waits for {some(list(event.after))}" if event.after else "")
         case ev.Rejected():
-            _reject(draft, draft.unit(event.label, "verifying"), event.verdict)
+            merging.reject(draft, draft.unit(event.label, "verifying"), event.verdict)
         case ev.PassedInPlace():
-            _pass_in_place(draft, draft.unit(event.label, "verifying"), event.verdict)
+            merging.pass_in_place(draft, draft.unit(event.label, "verifying"), event.verdict)
         case ev.PassedWithoutMerging():
-            _pass_without_merging(draft, draft.unit(event.label, "verifying"), event.verdict)
+            merging.pass_without_merging(draft, draft.unit(event.label, "verifying"), event.verdict)
         case ev.Reviewed():
             reviewing.end(draft, draft.unit(event.label, "reviewing"), event)
         case ev.Chosen():
             choosing.choose(draft, draft.unit(event.label, "verifying"), event.contest)
         case ev.Passed():
-            draft.repo(event.repo).merging = event.merge
-            for label in event.merge.commits:
-                record = draft.unit(label, "verifying")
-                if not state.may_merge(label):
-                    raise InvalidTransition(f"{label} may not merge")
-                checks, unread = event.checks.get(label, ()), event.unread.get(label, Unread())
-                amend(record, replace(record.attempt, checks=checks, unread=unread))
+            merging.begin_merge(draft, draft.repo(event.repo), event)
         case ev.Merged():
-            _merge(draft, draft.repo(event.repo))
+            merging.merge(draft, draft.repo(event.repo))
         case ev.MergeRefused():
-            _refuse_merge(draft, draft.repo(event.repo), event.cause)
+            merging.refuse_merge(draft, draft.repo(event.repo), event.cause)
         case ev.ScratchWorktree():
             repo = draft.repo(event.repo)
             others = tuple(path for path in repo.scratch if path != event.path)
@@ -168,317 +147,6 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
     for label in dict.fromkeys(draft.state.plan.unit(record.label).task_label for record in draft.touched):
         choosing.follow_candidates(draft, label)
     return draft.state, draft.entries
-
-
-# An attempt.
-
-
-def _start(draft: Draft, record: UnitRecord, share: float | None) -> None:
-    if draft.state.plan.unit(record.label).prompt and (failure := draft.state.over_budget):
-        draft.block(record, failure)
-    else:
-        record.allowance = None if share is None else (record.usage.cost_usd or 0) + share
-        draft.move(record, "preparing")
-
-
-def _start_agent(draft: Draft, record: UnitRecord, event: ev.AgentStarted) -> None:
-    folder = record.candidate.worktree or draft.state.plan.unit(record.label).repo
-    place = "on a worker" if draft.state.plan.workers else f"in {folder}"
-    text = f"{'started again' if record.attempts else 'started'} {place}"
-    attempt = Attempt(kind=record.kind, folder=event.folder, started_at=event.at, owed=event.owed)
-    record.attempts += (replace(attempt, session=event.session, guidance_seen=len(record.guidance)),)
-    record.candidate = replace(record.candidate, port=event.port)
-    record.accepted, record.waits_for, record.by_hand = (), (), False
-    record.follow_up, record.hold_if_red = None, False
-    draft.move(record, "working", text)
-
-
-def _note_progress(record: UnitRecord, event: ev.Progressed) -> None:
-    record.action = one_line(event.action)
-    amend(record, replace(record.attempt, usage=event.usage, session=_session(record, event.session)))
-    if not set(touched := first_names(event.touched)) <= set(changed := record.candidate.changed):
-        record.candidate = replace(record.candidate, changed=first_names([*touched, *changed]))
-
-
-def _end_agent(draft: Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
-    if event.number != len(record.attempts):
-        raise InvalidTransition(f"attempt {event.number} of {record.label} is not its latest")
-    outcome, failure = event.outcome, event.halted
-    if outcome.failure and not failure:
-        is_external = RULES[outcome.failure].is_external or outcome.login_refused
-        log = f"{record.attempt.folder}/output.log"
-        failure = Failure(outcome.failure, outcome.detail, log, resume_at="waiting" if is_external else None)
-    ended = replace(
-        record.attempt,
-        ended_at=event.at,
-        usage=outcome.usage,
-        result=outcome.result,
-        denied=first_names(outcome.denied),
-        failure=failure,
-        session=None if outcome.session_lost else _session(record, outcome.session),
-        ending="session_lost" if outcome.session_lost else "prose" if outcome.ended_in_prose else None,
-        retry_at=round(outcome.retry_at * 1000) if outcome.retry_at else None,
-    )
-    amend(record, ended)
-    draft.move(record, "saving")
-    for warning in outcome.warnings:
-        draft.warn(f"{record.label}: {warning}")
-    for denied in outcome.denied[:5]:
-        draft.tell("notice", f"its agent's own permissions refused {denied}", record.label)
-
-
-def _session(record: UnitRecord, known_as: str | None) -> Session | None:
-    session = record.attempt.session
-    return replace(session, id=known_as) if session and known_as else session
-
-
-def _take_branch(draft: Draft, record: UnitRecord, event: ev.BranchTaken) -> None:
-    if event.candidate.work != record.candidate.work:
-        record.accepted = ()
-    attempt = Attempt(
-        kind=record.kind,
-        folder=event.folder,
-        started_at=event.at,
-        ended_at=event.at,
-        result=Result("done", event.summary),
-    )
-    record.attempts = (*(replace(earlier, given_up=True) for earlier in record.attempts), attempt)
-    record.candidate, record.failure, record.clashes_with = event.candidate, None, ()
-    ref = draft.state.plan.unit(record.label).branch
-    draft.move(record, "saving", f"takes {ref} at {event.candidate.work:.10}")
-
-
-def _save(draft: Draft, record: UnitRecord, event: ev.Saved) -> None:
-    record.candidate, failure = event.candidate, record.failure
-    # An agent starts with nothing accepted, so an edit to accepted work is the person's in any phase.
-    if not event.is_edited or (record.has_unsaved_attempt and not record.accepted):
-        return
-    if record.phase == "done":
-        where = record.candidate.branch
-        draft.warn(f"The work of {record.label} changed after it was done. That is on {where}, unmerged.")
-        return
-    # What was decided about the earlier work does not hold for this.
-    record.by_hand, record.accepted = True, ()
-    if record.phase in IN_QUEUE:
-        draft.move(record, "saving")
-    elif record.phase in STUCK and failure and not failure.resume_at:
-        record.failure = replace(failure, resume_at="saving")
-
-
-def _hold(draft: Draft, record: UnitRecord, failure: Failure) -> None:
-    if record.phase in ("done", "skipped"):
-        draft.warn(f"The work of {record.label} changed after it was {record.phase}: {failure.why}")
-    elif not record.may_leave_unclear_work:
-        draft.block(record, failure)
-    elif record.reason != "unclear":
-        draft.warn(f"{record.label}: {failure.why}")
-
-
-def _collect(draft: Draft, record: UnitRecord, event: ev.Collected) -> None:
-    state, blocker = draft.state, record.blocker
-    unit, failure = state.plan.unit(record.label), None if record.by_hand else record.attempt.failure
-    if record.halt or (failure and (failure.resume_at == "waiting" or failure.reason == "stopped")):
-        record.follow_up = "interruption"
-    if record.halt or (failure and failure.reason == "stopped"):
-        _continue(draft, record, "stopped; its work is saved")
-    elif event.broken:
-        why = f"{event.broken}. What could be saved is on {record.candidate.branch}."
-        draft.block(record, Failure("wrecked", why))
-    elif failure:
-        _after_failure(draft, record, failure)
-    elif not record.by_hand and _waits_for_lock(draft, record, event.lock):
-        pass
-    elif record.is_submitted:
-        _submit(draft, record, event.failure)
-    elif blocker and blocker.kind == "technical" and unit.prompt and _can_probe(state, record):
-        draft.move(record, "probing", f"claims “{blocker.claim}”; a fresh agent tests that")
-    else:
-        _ask_person(draft, record)
-
-
-def _after_failure(draft: Draft, record: UnitRecord, failure: Failure) -> None:
-    """Of the agent itself, where its work has not been judged."""
-    has_spent_share = record.share_left is not None and record.share_left <= 0 and not draft.state.over_budget
-    if record.attempt.ending == "session_lost":
-        _continue(draft, record, "its session could not be continued, so a fresh agent takes over")
-    elif record.attempt.ending == "prose" and _may_ask_again(record, "result"):
-        _continue(draft, record, "ended without a result; its agent is asked for one")
-    elif failure.reason == "budget" and has_spent_share:
-        _continue(draft, record, "has spent its share of the budget, and goes on with what is left")
-    elif failure.reason == "usage_limit" and (sleep := _sleep_for(record, draft.state.plan.limits.wait)):
-        wakes_at = (record.attempt.ended_at or 0) + sleep
-        _continue(draft, record, f"met a usage limit or an overload, and sleeps until {clock_time(wakes_at)}")
-        record.wakes_at, record.slept = wakes_at, record.slept + sleep
-    else:
-        draft.block(record, failure)
-
-
-def _continue(draft: Draft, record: UnitRecord, text: str) -> None:
-    """With the same piece of work, spending no fix."""
-    draft.try_again(record, "continue" if record.kind == "first" else record.kind, text)
-
-
-def _may_ask_again(record: UnitRecord, missing: FollowUp) -> bool:
-    """If so, that is what its next attempt does."""
-    if not record.session or record.by_hand or missing in record.asked_again:
-        return False
-    record.follow_up, record.asked_again = missing, (*record.asked_again, missing)
-    return True
-
-
-def _sleep_for(record: UnitRecord, limit: float) -> int:
-    """Milliseconds, or 0 if that would take too long. With no word from the agent, each sleep doubles."""
-    attempt, left = record.attempt, round(limit * 1000) - record.slept
-    if attempt.retry_at and (until_reset := attempt.retry_at - (attempt.ended_at or 0)) > 0:
-        return min(left, max(until_reset, _SHORTEST_SLEEP_MS)) if until_reset <= left else 0
-    return max(0, min(left, max(_SHORTEST_SLEEP_MS, min(record.slept, _LONGEST_SLEEP_MS))))
-
-
-def _waits_for_lock(draft: Draft, record: UnitRecord, lock: tuple[str, str] | None) -> bool:
-    """Whether it met a lock, and there is a sibling to wait for or to start on top of."""
-    state, unit = draft.state, draft.state.plan.unit(record.label)
-    if lock:
-        holders, why = [lock[1]], f"{lock[0]} was locked by {lock[1]}"
-    elif record.blocker and record.blocker.kind == "lock":
-        # An agent without hooks does not say whose lock it met.
-        others = (u for u in state.plan.units if u.task_label != unit.task_label)
-        siblings = (u.label for u in others if u.repo == unit.repo and u.writes)
-        holders = [label for label in siblings if state.units[label].phase in ACTIVE]
-        why = "it met a sibling's lock"
-    else:
-        return False
-    has_moved = not unit.in_place and record.candidate.base != state.repos[unit.repo].tip
-    if not (holders or has_moved) or record.lock_waits > len(state.units):
-        return False
-    record.failure, record.waits_for = Failure("lock", why), tuple(holders)
-    record.lock_waits += 1
-    draft.try_again(record, "lock", f"{why}; it starts again when that work has merged")
-    return True
-
-
-def _can_probe(state: RunState, record: UnitRecord) -> bool:
-    """Once, in a worktree of its own, out of the unit's share of the budget."""
-    has_money = not state.over_budget and (record.share_left is None or record.share_left > 0)
-    return not record.probed and state.plan.unit(record.label).repo in state.repos and has_money
-
-
-def _end_probe(draft: Draft, record: UnitRecord, event: ev.Probed) -> None:
-    record.probe_usage, record.probed = total([record.probe_usage, event.usage]), event.said is not None
-    if event.refutation:
-        record.failure = event.refutation
-        draft.try_again(record, "refuted", f"the claim was refuted ({event.said}); it gets one more try")
-    elif record.probed:
-        draft.tell("notice", f"the probe did not refute the claim: {event.said}", record.label)
-        _ask_person(draft, record)
-
-
-def _ask_person(draft: Draft, record: UnitRecord) -> None:
-    assert record.blocker
-    draft.block(record, Failure("blocker", f"{record.blocker.claim} ({record.blocker.kind})"))
-
-
-def _submit(draft: Draft, record: UnitRecord, failure: Failure | None) -> None:
-    unit, candidate = draft.state.plan.unit(record.label), record.candidate
-    if failure and failure.reason == "no_evidence" and _may_ask_again(record, "evidence"):
-        record.failure = failure
-        amend(record, replace(record.attempt, failure=failure))
-        _continue(draft, record, f"{failure.why}; its agent is asked for that")
-    elif failure:
-        _reject(draft, record, Verdict(failure=failure))
-    elif unit.writes and not candidate.changed_count and (denied := record.attempt.denied):
-        why = f"its agent's own permission rules refused its edits: {some(list(denied))}"
-        draft.block(record, Failure("agent_error", why))
-    elif unit.in_place:
-        draft.move(record, "verifying", "is being verified")
-    elif not ((unit.writes and candidate.changed_count) or unit.checks or unit.branch):
-        draft.finish(record, "changed nothing" if unit.writes else "done")
-    else:
-        record.candidate = replace(candidate, unmarked_conflicts={})
-        draft.enqueue(
-            record, f"{'' if unit.branch or unit.best_of else 'finished, and '}waits to be verified"
-        )
-
-
-# Verifying and merging.
-
-
-def _reject(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
-    assert verdict.failure
-    plan, has_agent = draft.state.plan, draft.state.plan.unit(record.label).prompt
-    record.failure = failure = replace(verdict.failure, why=one_line(verdict.failure.why, 1000))
-    record.clashes_with = verdict.clashes_with
-    unread = verdict.unread.get(record.label, Unread())
-    amend(record, replace(record.attempt, failure=failure, checks=verdict.checks, unread=unread))
-    # A conflict that siblings caused, where the plan expects one, spends no fix.
-    is_expected = record.phase == "verifying" and plan.overlap in ("merge", "lock")
-    if failure.rule.is_waivable or record.hold_if_red:
-        draft.block(record, failure)
-    elif has_agent and failure.reason == "conflict" and is_expected:
-        draft.try_again(record, "conflict", f"{failure.why}; a fresh agent will resolve that")
-    elif has_agent and record.fixes_spent < plan.limits.fixes:
-        record.fixes_spent += 1
-        draft.try_again(
-            record, "fix", f"{failure.why} ({failure.reason}); a fresh agent will try to fix that"
-        )
-    else:
-        draft.move(record, "failed", f"failed ({failure.reason}): {failure.why}")
-
-
-def _pass_without_merging(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
-    unread = verdict.unread.get(record.label, Unread())
-    amend(record, replace(record.attempt, checks=verdict.checks, unread=unread))
-    if draft.state.needs_review(record.label):
-        reviewing.begin(draft, record)
-    elif draft.state.plan.unit(record.label).candidate_of and not verdict.failure:
-        record.merged_work = record.candidate.work if record.candidate.changed_count else None
-        draft.finish(record, "passed alone")
-    else:
-        raise InvalidTransition(f"{record.label} must merge to be done")
-
-
-def _pass_in_place(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
-    if not draft.state.plan.unit(record.label).in_place:
-        raise InvalidTransition(f"{record.label} must merge to be done")
-    amend(record, replace(record.attempt, checks=verdict.checks))
-    draft.finish(record, "done")
-    if verdict.excused:
-        draft.warn(
-            f"The gates of {record.label} pass but for {count(verdict.excused, 'test')} that failed already."
-            " Another cause of failure can't be ruled out."
-        )
-
-
-def _merge(draft: Draft, repo: RepoRecord) -> None:
-    if not (pending := repo.merging):
-        raise InvalidTransition(f"nothing has passed in {repo.repo}")
-    writers = [label for label in pending.commits if draft.state.plan.unit(label).writes]
-    repo.tip, repo.merging, repo.excused_failures = pending.commit, None, pending.excused_failures
-    repo.rewound_from, repo.replaying = None, tuple(x for x in repo.replaying if x not in pending.commits)
-    repo.merged = tuple(dict.fromkeys([*repo.merged, *writers]))
-    for label, commit in pending.commits.items():
-        record = draft.unit(label, "verifying")
-        if commit:
-            record.commits, record.merged_files = (*record.commits, commit), record.files
-            record.merged_work, record.look_at = record.candidate.work, pending.look_at.get(label, ())
-            if record.accepted:
-                record.merged_despite = record.merged_despite | {commit: record.accepted}
-        draft.finish(record, "merged" if commit else "done")
-
-
-def _refuse_merge(draft: Draft, repo: RepoRecord, cause: str) -> None:
-    for label in repo.merging.commits if repo.merging else ():
-        record = draft.unit(label, "verifying")
-        why = f"it passed, but could not merge: {cause} Its work is on {record.candidate.branch}."
-        draft.block(record, Failure("ref_refused", why, resume_at="queued"))
-    repo.merging = None
-
-
-def _block_repo(draft: Draft, repo: RepoRecord, failure: Failure) -> None:
-    repo.failure, repo.merging = failure, None
-    draft.tell("blocker", f"blocked ({failure.reason}): {failure.why}")
-    theirs = Failure(failure.reason, failure.why, failure.log, resume_at="queued")
-    for record in draft.state.units_in(repo.repo, *IN_QUEUE):
-        draft.block(draft.unit(record.label), theirs)
 
 
 def _choose_sandbox(draft: Draft, event: ev.SandboxChosen) -> None:
