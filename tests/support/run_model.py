@@ -3,6 +3,7 @@
 Its laws are checked from what it saw happen, not from the runner's own bookkeeping.
 """
 
+from abreast.runner.state.candidates import pass_on, survivors
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -11,7 +12,6 @@ from abreast.errors import InvalidInput
 from abreast.plan.candidates import with_candidates
 from abreast.plan.model import Base, Limits, Plan, Reviewer, Unit
 from abreast.runner.state import events as ev
-from abreast.runner.state.choosing import pass_on, survivors
 from abreast.runner.state.contest import Choice, Comparison, Contest
 from abreast.runner.state.ledger import encoded
 from abreast.runner.state.records import (

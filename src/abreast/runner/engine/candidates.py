@@ -12,8 +12,8 @@ from abreast.runner.checks.cross_testing import Entrant
 from abreast.runner.checks.suites import merged_units
 from abreast.runner.checks.verifier import Verifier
 from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.state import choosing
 from abreast.runner.state import events as ev
+from abreast.runner.state.candidates import survivors
 from abreast.runner.state.contest import Contest
 from abreast.runner.state.records import SEVERITIES, RunState, UnitRecord
 from abreast.text import some
@@ -37,7 +37,7 @@ def on_own_base(state: RunState, label: str) -> RunState:
 
 def choose(run: OwnedRun, verifier: Verifier, label: str) -> None:
     unit = run.plan.unit(label)
-    entrants = [_entrant(number, record) for number, record in choosing.survivors(run.state, label).items()]
+    entrants = [_entrant(number, record) for number, record in survivors(run.state, label).items()]
     comparison = cross_testing.compare(verifier, unit, entrants)
     choice = ranking.choose(Path(unit.repo), comparison, entrants)
     run.record(ev.Chosen(label, Contest(comparison, choice)))

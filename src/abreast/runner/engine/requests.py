@@ -11,8 +11,9 @@ from abreast.runner import landed
 from abreast.runner.engine import candidates, merge_queue, units
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
 from abreast.runner.execution.host import Editables
-from abreast.runner.state import choosing, refusals, runs, seen
 from abreast.runner.state import events as ev
+from abreast.runner.state import refusals, runs, seen
+from abreast.runner.state.candidates import is_swap, open_candidates, pass_on
 from abreast.runner.state.records import STUCK, RunState, UnitRecord
 from abreast.runner.state.transitions import transition
 from abreast.text import some
@@ -32,7 +33,7 @@ def labels_of(state: RunState, request: ev.Request) -> list[str]:
 def taken_out(state: RunState, request: ev.Request) -> list[str]:
     """The units whose merged work must leave the run's branch."""
     if isinstance(request, ev.Picked):
-        return [request.label] if choosing.is_swap(state.units[request.label], request.number) else []
+        return [request.label] if is_swap(state.units[request.label], request.number) else []
     return labels_of(state, request) if isinstance(request, ev.Halted) and request.halt == "drop" else []
 
 
@@ -58,7 +59,7 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
     """The pure refusals, and those that need git or a lock. Nothing is changed."""
     refusals.check(state, request, is_live=is_live)
     labels, halt = labels_of(state, request), request.halt if isinstance(request, ev.Halted) else None
-    labels = [*labels, *(each for label in labels for each in choosing.open_candidates(state, label))]
+    labels = [*labels, *(each for label in labels for each in open_candidates(state, label))]
     if halt != "open" and (opened := [label for label in labels if runs.is_open(state.run, label)]):
         raise InvalidInput(f"{some(opened)} is open in a terminal. Leave that conversation first.")
     _rewinds(state, taken_out(state, request))
@@ -72,7 +73,7 @@ def apply(
     events: list[ev.Event] = [request]
     match request:
         case ev.Decided():
-            named, request = request.named, choosing.pass_on(before, request)
+            named, request = request.named, pass_on(before, request)
             events = [_with_edits_saved(run, request, is_live=bool(request_id))]
             # Again, since no page shows the edits that were still in a worktree.
             seen.require(run.state, request, named, as_seen)

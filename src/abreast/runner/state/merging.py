@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from abreast.runner.state import events as ev
-from abreast.runner.state import reviewing
+from abreast.runner.state import reviewer
 from abreast.runner.state.draft import Draft, InvalidTransition, amend
 from abreast.runner.state.records import (
     IN_QUEUE,
@@ -42,7 +42,7 @@ def pass_without_merging(draft: Draft, record: UnitRecord, verdict: Verdict) -> 
     unread = verdict.unread.get(record.label, Unread())
     amend(record, replace(record.attempt, checks=verdict.checks, unread=unread))
     if draft.state.needs_review(record.label):
-        reviewing.begin(draft, record)
+        reviewer.begin(draft, record)
     elif draft.state.plan.unit(record.label).candidate_of and not verdict.failure:
         record.merged_work = record.candidate.work if record.candidate.changed_count else None
         draft.finish(record, "passed alone")

@@ -5,7 +5,7 @@ import shlex
 from abreast.errors import InvalidInput
 from abreast.placeholders import refuse_placeholder
 from abreast.plan.waves import in_order
-from abreast.runner.state import choosing
+from abreast.runner.state import candidates
 from abreast.runner.state import events as ev
 from abreast.runner.state.reasons import RULES
 from abreast.runner.state.records import ACTIVE, IN_QUEUE, STUCK, WITH_AGENT, RunState
@@ -115,7 +115,7 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
         if label in decided.answers and unit.run:
             raise InvalidInput(f"{label} is a command, so it can't be answered. Use --retry {label}.")
         refuse_placeholder(decided.answers.get(label, ""), "your answer")
-        everyone = [record, *map(state.units.__getitem__, choosing.open_candidates(state, label))]
+        everyone = [record, *map(state.units.__getitem__, candidates.open_candidates(state, label))]
         if is_live and any(each.phase in ACTIVE for each in everyone) and label not in decided.skip:
             raise InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
         if label in decided.verify and not record.attempts:

@@ -4,7 +4,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from abreast.runner.state import attempts, choosing, decisions, merging, reviewing
+from abreast.runner.state import attempts, candidates, merging, requests, reviewer
 from abreast.runner.state import events as ev
 from abreast.runner.state.draft import Draft, LogEntry, carry_review
 from abreast.runner.state.records import (
@@ -72,9 +72,9 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
         case ev.PassedWithoutMerging():
             merging.pass_without_merging(draft, draft.unit(event.label, "verifying"), event.verdict)
         case ev.Reviewed():
-            reviewing.end(draft, draft.unit(event.label, "reviewing"), event)
+            reviewer.end(draft, draft.unit(event.label, "reviewing"), event)
         case ev.Chosen():
-            choosing.choose(draft, draft.unit(event.label, "verifying"), event.contest)
+            candidates.choose(draft, draft.unit(event.label, "verifying"), event.contest)
         case ev.Passed():
             merging.begin_merge(draft, draft.repo(event.repo), event)
         case ev.Merged():
@@ -86,19 +86,19 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             others = tuple(path for path in repo.scratch if path != event.path)
             repo.scratch = (*others, event.path) if event.exists else others
         case ev.Decided():
-            decisions.decide(draft, event)
+            requests.decide(draft, event)
         case ev.Added():
-            decisions.add(draft, event.plan)
+            requests.add(draft, event.plan)
         case ev.Halted():
-            decisions.halt(draft, draft.unit(event.label), event.halt)
+            requests.halt(draft, draft.unit(event.label), event.halt)
         case ev.Picked():
-            decisions.pick(draft, draft.unit(event.label), event.number)
+            requests.pick(draft, draft.unit(event.label), event.number)
         case ev.Rewound():
-            decisions.rewind(draft, draft.repo(event.repo), event)
+            requests.rewind(draft, draft.repo(event.repo), event)
         case ev.RequestApplied():
             draft.run.last_request = event.request_id
         case ev.Revised():
-            decisions.revise(draft, draft.unit(event.label, "done"), event.feedback)
+            requests.revise(draft, draft.unit(event.label, "done"), event.feedback)
         case ev.Landed():
             repo = draft.repo(event.repo)
             repo.landed, repo.landed_on, repo.landed_as = repo.tip, event.branch, event.commit
@@ -142,10 +142,10 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
         case _:
             assert_never(event)
     for record in draft.touched:
-        if record.halt and not decisions.is_at_work(draft.state, record):
-            decisions.carry_out_halt(draft, record)
+        if record.halt and not requests.is_at_work(draft.state, record):
+            requests.carry_out_halt(draft, record)
     for label in dict.fromkeys(draft.state.plan.unit(record.label).task_label for record in draft.touched):
-        choosing.follow_candidates(draft, label)
+        candidates.follow_candidates(draft, label)
     return draft.state, draft.entries
 
 

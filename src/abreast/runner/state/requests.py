@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from abreast.plan.model import Plan
 from abreast.plan.waves import in_order
-from abreast.runner.state import choosing
+from abreast.runner.state import candidates
 from abreast.runner.state import events as ev
 from abreast.runner.state.draft import Draft, amend, carry_review
 from abreast.runner.state.records import (
@@ -63,7 +63,7 @@ def halt(draft: Draft, record: UnitRecord, wanted: Halt) -> None:
     if wanted == "open" and record.phase == "done":
         _begin_round(record)
     record.halt = wanted
-    for each in map(draft.unit, choosing.open_candidates(draft.state, record.label)):
+    for each in map(draft.unit, candidates.open_candidates(draft.state, record.label)):
         if wanted == "drop" or each.phase not in SETTLED:
             each.halt = "skip" if wanted == "drop" else wanted
     has_place = record.candidate.worktree or draft.state.plan.unit(record.label).in_place
@@ -72,7 +72,7 @@ def halt(draft: Draft, record: UnitRecord, wanted: Halt) -> None:
 
 
 def pick(draft: Draft, record: UnitRecord, number: int) -> None:
-    choosing.pick(draft, record, number)
+    candidates.pick(draft, record, number)
     _unskip_dependants(draft, record.label)
 
 
@@ -144,7 +144,7 @@ def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
 def decide(draft: Draft, event: ev.Decided) -> None:
     checks_changed = event.plan and event.plan != draft.state.plan and _correct_plan(draft, event.plan)
     draft.run.keep_going |= event.keep_going
-    event = choosing.pass_on(draft.state, event)
+    event = candidates.pass_on(draft.state, event)
     for path in draft.state.repos:
         draft.repo(path).failure = None
     for record in map(draft.unit, event.skip):
@@ -190,7 +190,7 @@ def decide(draft: Draft, event: ev.Decided) -> None:
 
 def _correct_plan(draft: Draft, plan: Plan) -> bool:
     """Returns whether anything changed that work is judged by. What has merged is then verified again."""
-    old, draft.state.plan = draft.state.plan, choosing.with_winners_agents(draft.state, plan)
+    old, draft.state.plan = draft.state.plan, candidates.with_winners_agents(draft.state, plan)
     for unit in plan.units:
         has_new_copies = plan.settings(unit.repo).copy != old.settings(unit.repo).copy
         if has_new_copies or unit.setup != old.unit(unit.label).setup:
