@@ -20,12 +20,10 @@ from abreast.runner.execution import copying, file_hashes
 from abreast.runner.execution.commands import Command, fault
 from abreast.runner.execution.executor import AttemptSpec, SaveResult, Sink
 from abreast.runner.execution.host import Host
+from abreast.runner.state import branch_names
 from abreast.runner.state.events import Event, Held, Noticed, Saved, Warned
 from abreast.runner.state.records import Candidate, Failure, first_names
 from abreast.text import some
-
-NEWER = "+newer"
-"""Ends the name of the branch that takes a worker's snapshots while the unit's own is checked out."""
 
 
 class Workspace:
@@ -39,7 +37,7 @@ class Workspace:
         self._needed_commits, self._former_tips = spec.needed, spec.former_tips
         self._users_tip: str | None = None
         self._runs_branch = spec.branch or ""
-        self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
+        self._branch = spec.unit_branch
 
     # Preparing.
 
@@ -280,7 +278,7 @@ class Workspace:
 
     def _catch_up(self, tip: str) -> bool:
         """Moves a branch that a worker's snapshots have passed by. A commit made there would undo them."""
-        repo, newer = self._repo, self._branch + NEWER
+        repo, newer = self._repo, branch_names.newer(self._branch)
         if tip == self._work or refs.tip(repo, newer) != self._work:
             return False
         if is_behind := not refs.is_ancestor(repo, self._work, tip):

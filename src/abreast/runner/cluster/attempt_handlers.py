@@ -15,7 +15,7 @@ from abreast.files import write_atomically
 from abreast.git import private_work, refs, trees, worktrees
 from abreast.git.command import ask, git
 from abreast.runner import messages
-from abreast.runner.attempt.workspace import NEWER, keep_moved, remove_stale_lock
+from abreast.runner.attempt.workspace import keep_moved, remove_stale_lock
 from abreast.runner.cluster import archives
 from abreast.runner.cluster.handler import Bus, Handler
 from abreast.runner.cluster.payload import SourceRepo
@@ -23,6 +23,7 @@ from abreast.runner.cluster.protocol import TIMEOUT_SECONDS, JobSpec, Work, side
 from abreast.runner.execution.executor import AgentSink, AttemptResult, AttemptSpec, Briefing, SaveResult
 from abreast.runner.execution.file_hashes import hash_of
 from abreast.runner.execution.host import Host
+from abreast.runner.state import branch_names
 from abreast.runner.state import events as ev
 from abreast.runner.state.records import Candidate, Failure, UnitRecord, first_names
 from abreast.text import some
@@ -108,11 +109,12 @@ class AttemptHandler(_UnitHandler):
         assert isinstance(spec, AttemptSpec) and job_spec.repository and spec.tip
         self._agent, self._label, self._tip = agent, spec.unit.label, spec.tip
         self.candidate, self._number = spec.record.candidate, len(spec.record.attempts) + 1
-        self._branch = self.candidate.branch or f"{spec.branch}-{self._label}"
+        self._branch = spec.unit_branch
         self._branch_tip = job_spec.repository.refs.get(f"refs/heads/{self._branch}")
         self._interim = f"{self._branch}+snapshot-{self._number}"
         self._has_interim, self._touched = False, 0.0
-        self._is_behind = f"refs/heads/{self._branch}{NEWER}" in job_spec.repository.refs
+        self._newer = f"refs/heads/{branch_names.newer(self._branch)}"
+        self._is_behind = self._newer in job_spec.repository.refs
         self.scratch = ""
         """The attempt's folder. Set once its start has been recorded."""
         self.result: AttemptResult | None = None
@@ -231,9 +233,8 @@ class AttemptHandler(_UnitHandler):
         """Called after recording, as in a local save. A checked-out branch is left for the next save."""
         if commit == self._branch_tip:
             return
-        newer = f"refs/heads/{self._branch}{NEWER}"
         if self._branch in worktrees.checked_out(self._repo):
-            git(self._repo, "update-ref", newer, commit)
+            git(self._repo, "update-ref", self._newer, commit)
             self._is_behind = True
             return
         found = refs.tip(self._repo, self._branch)
@@ -243,7 +244,7 @@ class AttemptHandler(_UnitHandler):
         refs.move(self._repo, self._branch, to=commit, expected=found)
         self._branch_tip = commit
         if self._is_behind:
-            git(self._repo, "update-ref", "-d", newer)
+            git(self._repo, "update-ref", "-d", self._newer)
             self._is_behind = False
 
 
@@ -259,7 +260,8 @@ class LateWorkHandler(_UnitHandler):
 
     def ended_late(self, work: Work, snapshot: str) -> None:
         assert work.candidate.work
-        commit, branch = work.candidate.work, f"abreast/{self._host.info.id}-{self._label}"
+        commit = work.candidate.work
+        branch = branch_names.of_unit(branch_names.of_run(self._host.info.id), self._label)
         self._require_complete([commit], snapshot)
         kept_in = [str(self._host.folder("kept", self._label))] if self._has_new_files else []
         new = dict(work.refs)

@@ -13,7 +13,7 @@ from abreast.git.command import own_folder
 from abreast.plan.model import Base, Plan
 from abreast.runner.engine.owner import OwnedRun, available_sandbox, locked
 from abreast.runner.execution.host import Editables
-from abreast.runner.state import ledger, runs
+from abreast.runner.state import branch_names, ledger, runs
 from abreast.runner.state.events import Noticed
 from abreast.runner.state.records import RepoRecord, RunRecord, RunState, UnitRecord
 from abreast.store import Transaction, open_store
@@ -43,7 +43,7 @@ def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
                 why_no_sandbox=why_no_sandbox,
             )
         repos = {
-            base.repo: RepoRecord(repo=base.repo, branch=f"abreast/{run_id}", tip=base.commit)
+            base.repo: RepoRecord(repo=base.repo, branch=branch_names.of_run(run_id), tip=base.commit)
             for base in plan.bases
             if base.commit
         }

@@ -12,6 +12,7 @@ from abreast.runner.attempt.workspace import remove_stale_lock
 from abreast.runner.checks import static
 from abreast.runner.checks.suites import suite_for
 from abreast.runner.engine.owner import OwnedRun
+from abreast.runner.state import branch_names
 from abreast.runner.state import events as ev
 from abreast.runner.state.records import Candidate, Failure, RunState, first_names
 from abreast.text import count, one_line, some
@@ -30,8 +31,10 @@ def take(run: OwnedRun, label: str) -> None:
         run.record(ev.Blocked(label, Failure("wrecked", f"{unit.branch} {why}", advice=advice)))
         return
     below = _stacked_on(state, label, work)
-    candidate = Candidate(branch=f"{result.branch}-{label}", work=work, stacked_on=tuple(below))
-    _move_own_branch(run, label, f"{result.branch}-{label}", work)
+    candidate = Candidate(
+        branch=branch_names.of_unit(result.branch, label), work=work, stacked_on=tuple(below)
+    )
+    _move_own_branch(run, label, branch_names.of_unit(result.branch, label), work)
     if refs.is_ancestor(repo, work, _base(state, label)):
         summary = "is in the base already"
         run.record(ev.Warned(f"{unit.branch} is in the base already, so it had nothing to verify."))

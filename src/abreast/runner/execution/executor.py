@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from abreast.agents.result import Outcome, Progress, Usage
 from abreast.plan.model import Plan, Sandbox, Unit
 from abreast.runner.execution.commands import Command, CommandResult
+from abreast.runner.state import branch_names
 from abreast.runner.state.events import Event
 from abreast.runner.state.records import Failure, UnitRecord
 
@@ -45,6 +46,10 @@ class AttemptSpec(Struct, frozen=True):
     """The ignored files that the base needs, beside the plan's `copy`. None while that is not known."""
     former_tips: tuple[str, ...] = ()
     """Where the run's branch was before each drop."""
+
+    @property
+    def unit_branch(self) -> str:
+        return self.record.candidate.branch or branch_names.of_unit(self.branch or "", self.unit.label)
 
 
 class AttemptResult(Struct, frozen=True):

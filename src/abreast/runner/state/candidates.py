@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from abreast.agents.result import Usage
 from abreast.plan.model import Plan
+from abreast.runner.state import branch_names
 from abreast.runner.state import events as ev
 from abreast.runner.state.contest import Contest
 from abreast.runner.state.draft import Draft, InvalidTransition
@@ -70,7 +71,7 @@ def _take_over(draft: Draft, record: UnitRecord, text: str) -> None:
     attempts = (replace(attempt, usage=Usage(), session=None) for attempt in winner.attempts)
     record.attempts = (*(replace(earlier, given_up=True) for earlier in record.attempts), *attempts)
     record.candidate = Candidate(
-        branch=f"{draft.state.repos[unit.repo].branch}-{unit.label}",
+        branch=branch_names.of_unit(draft.state.repos[unit.repo].branch, unit.label),
         base=winner.candidate.base,
         work=winner.merged_work or winner.candidate.base,
         changed=winner.candidate.changed,
