@@ -68,7 +68,7 @@ class Snapshots:
     def remove(self) -> None:
         """Its path may have been freed, and since been taken by another run."""
         found = PrivateFolder.of(self.repo, self.worktree, self._owner)
-        if not self.is_another():
+        if not self.is_replaced():
             if PrivateFolder.of(self.repo, self.worktree).owner in (None, self._owner):
                 worktrees.remove(self.repo, self.worktree)
             else:
@@ -91,7 +91,7 @@ class Snapshots:
     def is_known_to_git(self) -> bool:
         return bool(self.private) or self._is_our_link(self._folder)
 
-    def is_another(self) -> bool:
+    def is_replaced(self) -> bool:
         """Whether ours was deleted, and some other worktree has been made at its path."""
         if not (gitfile := self.worktree / ".git").is_file():
             return False

@@ -63,6 +63,10 @@ class Worktree:
         write_json(self._copies, dict.fromkeys(copies, ""))
         self.note_history()
 
+    def is_gone(self) -> bool:
+        # In the sandbox it is a mount point, so deleting it leaves an empty folder.
+        return not (self.path.is_dir() and os.listdir(self.path)) or self.snapshots.is_replaced()
+
     def lacks_any(self, copies: list[str]) -> bool:
         """Whether there is a file to copy that there was not when the worktree was made."""
         copied = file_hashes.read(self._copies)

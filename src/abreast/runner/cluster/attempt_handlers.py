@@ -15,7 +15,7 @@ from abreast.files import write_atomically
 from abreast.git import private_work, refs, trees, worktrees
 from abreast.git.command import ask, git
 from abreast.runner import messages
-from abreast.runner.attempt.workspace import keep_moved, remove_stale_lock
+from abreast.runner.attempt.branch import keep_moved, remove_stale_lock
 from abreast.runner.cluster import archives
 from abreast.runner.cluster.handler import Bus, Handler
 from abreast.runner.cluster.payload import SourceRepo

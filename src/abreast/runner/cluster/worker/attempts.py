@@ -15,9 +15,7 @@ from abreast.bus.agents import Agent
 from abreast.errors import AbreastError
 from abreast.files import write_atomically
 from abreast.git import refs, trees
-from abreast.git.command import GitError
 from abreast.runner.attempt.workspace import Workspace
-from abreast.runner.attempt.worktree import Contents
 from abreast.runner.cluster import archives, packs
 from abreast.runner.cluster.protocol import JobSpec, Work, side_ref_prefixes
 from abreast.runner.cluster.worker import clones
@@ -111,9 +109,11 @@ class _Attempt(ExitStack):
         return self._channel.should_stop()
 
     def end(self, method: str, *arguments: object) -> None:
-        worktree, workspace = self._candidate.worktree, _Workspace(self._context.host, self.spec)
+        worktree, workspace = self._candidate.worktree, Workspace(self._context.host, self.spec)
         saved, contents, unsaved = (
-            workspace.finish() if has_begun(self._context.job_folder) else (SaveResult(), None, [])
+            workspace.save_before_removal()
+            if has_begun(self._context.job_folder)
+            else (SaveResult(), None, [])
         )
         if contents:
             self._send_ignored([*contents.ignored, *unsaved])
@@ -149,27 +149,24 @@ class _Attempt(ExitStack):
     def _snapshot(self) -> None:
         # The agent is running, so a file may vanish while it is read. The next snapshot tries again.
         with suppress(AbreastError, OSError):
-            candidate, contents, is_resumable = _LiveWorkspace(self._context.host, self.spec).snapshot(
-                self._delivered
-            )
+            candidate, contents = Workspace(self._context.host, self.spec).snapshot(self._delivered)
             ignored = first_names(contents.in_short(contents.ignored))
-            if is_resumable and candidate.work and candidate.work != self._delivered:
+            if not candidate:
+                self._send_interim(contents.tree)
+            elif candidate.work and candidate.work != self._delivered:
                 self._send_objects([candidate.work])
                 self._channel.call("snapshot", candidate)
                 self._delivered = candidate.work
-            elif not is_resumable and contents.tree != trees.tree_of(
-                self._repo, self._interim or self._delivered
-            ):
-                parent = self._interim or self._delivered
-                commit = trees.commit(
-                    self._repo, contents.tree, [parent], "Files in the middle of a git step\n"
-                )
-                self._send_objects([commit])
-                self._channel.call("interim_snapshot", commit)
-                self._interim = commit
             if self._send_ignored(contents.ignored, _IGNORED_IN_SNAPSHOT_BYTES):
                 self._channel.call("record_ignored", ignored)
             self._write_checkpoint()
+
+    def _send_interim(self, tree: str) -> None:
+        if tree != trees.tree_of(self._repo, parent := self._interim or self._delivered):
+            commit = trees.commit(self._repo, tree, [parent], "Files in the middle of a git step\n")
+            self._send_objects([commit])
+            self._channel.call("interim_snapshot", commit)
+            self._interim = commit
 
     def _work(self, candidate: Candidate) -> Work:
         found = refs.matching(self._repo, *(f"{p}*" for p in side_ref_prefixes(candidate.branch or "")))
@@ -212,42 +209,6 @@ class _Attempt(ExitStack):
                 self._channel.upload(tar_file, "receive_ignored")
             self._delivered_ignored |= changed
         return bool(changed)
-
-
-class _Workspace(Workspace):
-    def finish(self) -> tuple[SaveResult, Contents | None, list[str]]:
-        """Saves. Also returns the worktree's contents, and the paths that could not be committed."""
-        saved, contents = self._save()
-        return (
-            saved,
-            contents,
-            sorted({*contents.unsaved, *self._worktree.hidden_from_git(contents)}) if contents else [],
-        )
-
-
-class _LiveWorkspace(Workspace):
-    """Reads a worktree in which an agent is at work. It changes nothing there, and records nothing."""
-
-    def snapshot(self, earlier: str) -> tuple[Candidate, Contents, bool]:
-        """The work as a commit after `earlier`, and whether the unit could resume from it."""
-        worktree = self._worktree
-        snapshots = worktree.snapshots
-        if self._is_gone(worktree) or not snapshots.is_known_to_git() or snapshots.local_state().is_sparse():
-            raise GitError("A sparse checkout or a broken git folder can't be read until a save repairs it.")
-        head, tip, has_gaps = self._head_and_tip(worktree)
-        contents = worktree.contents(self._work, head)
-        if has_gaps or worktree.doubt(self._found(contents.tree, head, tip, worktree), contents):
-            return self.candidate, contents, False
-        # Only a save puts the earlier work on a branch of its own.
-        if self._has_reset_away_saved_work(head, contents.tree):
-            return self.candidate, contents, False
-        if contents.tree == trees.tree_of(self._repo, earlier):
-            return replace(self.candidate, work=earlier), contents, True
-        self._commit(contents.tree, [earlier, tip, head])
-        return self.candidate, contents, True
-
-    def _record_candidate(self, candidate: Candidate, *also: ev.Event, is_edited: bool = False) -> None:
-        self.candidate = candidate
 
 
 def _has_files(folder: str | None) -> bool:
