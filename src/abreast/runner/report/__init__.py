@@ -16,9 +16,7 @@ from abreast.runner.report.model import (
 from abreast.runner.report.outcome import at_rest, doubts_of, held_back, next_step, outcome_of
 from abreast.runner.report.repos import is_gated, repo_report
 from abreast.runner.report.units import unit_report
-from abreast.runner.state.records import (
-    RunState,
-)
+from abreast.runner.state.records import RunState
 from abreast.runner.state.waiting import Waits
 
 __all__ = [

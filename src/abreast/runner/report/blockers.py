@@ -3,15 +3,8 @@
 from msgspec.structs import replace
 
 from abreast import agents
-from abreast.runner.report.model import (
-    RunBlocker,
-)
-from abreast.runner.state.records import (
-    STUCK,
-    Failure,
-    RunState,
-    UnitRecord,
-)
+from abreast.runner.report.model import RunBlocker
+from abreast.runner.state.records import STUCK, Failure, RunState, UnitRecord
 
 
 def blockers_of(state: RunState) -> list[RunBlocker]:

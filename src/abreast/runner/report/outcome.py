@@ -5,11 +5,7 @@ from abreast.runner.report.blockers import blockers_of
 from abreast.runner.report.model import RunBlocker, RunOutcome
 from abreast.runner.report.repos import is_gated
 from abreast.runner.report.units import changed_nothing
-from abreast.runner.state.records import (
-    ACTIVE,
-    RepoRecord,
-    RunState,
-)
+from abreast.runner.state.records import RepoRecord, RunState
 from abreast.runner.state.schedule import Scheduler
 from abreast.text import clock_time, some
 
@@ -68,10 +64,9 @@ def next_step(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], 
 
 def at_rest(state: RunState) -> str:
     """Why a live run has nothing at work, in a few words. Empty if it has."""
-    records = state.units.values()
-    if not state.live or any(r.phase in ACTIVE and not state.is_parked(r.label) for r in records):
+    if not state.live or state.active_units:
         return ""
-    if times := [record.wakes_at for record in records if record.wakes_at]:
+    if times := [record.wakes_at for record in state.units.values() if record.wakes_at]:
         return f"asleep until {clock_time(min(times))}"
     return "waits for you" if blockers_of(state) and not any(Scheduler(state.plan).due(state)) else ""
 

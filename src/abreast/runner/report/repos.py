@@ -1,11 +1,7 @@
 """What the report says of one repository's result."""
 
 from abreast.runner.report.model import PullReport, RepoReport
-from abreast.runner.state.records import (
-    PullRecord,
-    RepoRecord,
-    RunState,
-)
+from abreast.runner.state.records import PullRecord, RepoRecord, RunState
 
 
 def repo_report(state: RunState, repo: RepoRecord) -> RepoReport:

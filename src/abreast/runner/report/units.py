@@ -3,12 +3,7 @@
 from abreast.plan.model import Unit
 from abreast.runner.report.blockers import details_of, question_of
 from abreast.runner.report.model import ContestReport, ReviewReport, Status, UnitReport
-from abreast.runner.state.records import (
-    SETTLED,
-    RunState,
-    UnitRecord,
-    Unread,
-)
+from abreast.runner.state.records import SETTLED, RunState, UnitRecord, Unread
 from abreast.runner.state.waiting import Waits
 from abreast.text import some
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from abreast.agents.result import Result
 from abreast.runner.state import events as ev
 from abreast.runner.state import merging
-from abreast.runner.state.draft import Draft, InvalidTransition, amend
+from abreast.runner.state.draft import Draft, InvalidTransition, update_attempt
 from abreast.runner.state.reasons import RULES
 from abreast.runner.state.records import (
     ACTIVE,
@@ -48,7 +48,7 @@ def start_agent(draft: Draft, record: UnitRecord, event: ev.AgentStarted) -> Non
 
 def note_progress(record: UnitRecord, event: ev.Progressed) -> None:
     record.action = one_line(event.action)
-    amend(record, replace(record.attempt, usage=event.usage, session=_session(record, event.session)))
+    update_attempt(record, usage=event.usage, session=_session(record, event.session))
     if not set(touched := first_names(event.touched)) <= set(changed := record.candidate.changed):
         record.candidate = replace(record.candidate, changed=first_names([*touched, *changed]))
 
@@ -61,8 +61,8 @@ def end_agent(draft: Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
         is_external = RULES[outcome.failure].is_external or outcome.login_refused
         log = f"{record.attempt.folder}/output.log"
         failure = Failure(outcome.failure, outcome.detail, log, resume_at="waiting" if is_external else None)
-    ended = replace(
-        record.attempt,
+    update_attempt(
+        record,
         ended_at=event.at,
         usage=outcome.usage,
         result=outcome.result,
@@ -72,12 +72,11 @@ def end_agent(draft: Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
         ending="session_lost" if outcome.session_lost else "prose" if outcome.ended_in_prose else None,
         retry_at=round(outcome.retry_at * 1000) if outcome.retry_at else None,
     )
-    amend(record, ended)
     draft.move(record, "saving")
     for warning in outcome.warnings:
         draft.warn(f"{record.label}: {warning}")
     for denied in outcome.denied[:5]:
-        draft.tell("notice", f"its agent's own permissions refused {denied}", record.label)
+        draft.log("notice", f"its agent's own permissions refused {denied}", record.label)
 
 
 def _session(record: UnitRecord, known_as: str | None) -> Session | None:
@@ -130,7 +129,7 @@ def hold(draft: Draft, record: UnitRecord, failure: Failure) -> None:
 def collect(draft: Draft, record: UnitRecord, event: ev.Collected) -> None:
     state, blocker = draft.state, record.blocker
     unit, failure = state.plan.unit(record.label), None if record.by_hand else record.attempt.failure
-    if record.halt or (failure and (failure.resume_at == "waiting" or failure.reason == "stopped")):
+    if record.halt or (failure and failure.is_interruption):
         record.follow_up = "interruption"
     if record.halt or (failure and failure.reason == "stopped"):
         _continue(draft, record, "stopped; its work is saved")
@@ -221,7 +220,7 @@ def end_probe(draft: Draft, record: UnitRecord, event: ev.Probed) -> None:
         record.failure = event.refutation
         draft.try_again(record, "refuted", f"the claim was refuted ({event.said}); it gets one more try")
     elif record.probed:
-        draft.tell("notice", f"the probe did not refute the claim: {event.said}", record.label)
+        draft.log("notice", f"the probe did not refute the claim: {event.said}", record.label)
         _ask_person(draft, record)
 
 
@@ -234,7 +233,7 @@ def _submit(draft: Draft, record: UnitRecord, failure: Failure | None) -> None:
     unit, candidate = draft.state.plan.unit(record.label), record.candidate
     if failure and failure.reason == "no_evidence" and _may_ask_again(record, "evidence"):
         record.failure = failure
-        amend(record, replace(record.attempt, failure=failure))
+        update_attempt(record, failure=failure)
         _continue(draft, record, f"{failure.why}; its agent is asked for that")
     elif failure:
         merging.reject(draft, record, Verdict(failure=failure))

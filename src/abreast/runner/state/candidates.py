@@ -60,7 +60,7 @@ def pick(draft: Draft, record: UnitRecord, number: int) -> None:
     if swaps:
         _take_over(draft, record, f"takes the work of candidate {number}, picked by you")
     else:
-        draft.tell("notice", f"keeps the work of candidate {number}, picked by you", record.label)
+        draft.log("notice", f"keeps the work of candidate {number}, picked by you", record.label)
 
 
 def _take_over(draft: Draft, record: UnitRecord, text: str) -> None:

@@ -2,12 +2,11 @@
 
 import dataclasses
 from copy import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from abreast.runner.state.records import (
-    Attempt,
     AttemptKind,
     Failure,
     Phase,
@@ -60,11 +59,11 @@ class Draft:
         """The one place where a phase changes. `text` is the line that a person sees."""
         if phase != record.phase:
             record.phase, record.action, record.wakes_at = phase, "", None
-            self.tell("phase", text, record.label, phase=phase, errand=record.kind, **details)
+            self.log("phase", text, record.label, phase=phase, errand=record.kind, **details)
 
     def enqueue(self, record: UnitRecord, text: str = "") -> None:
         if failure := self.state.repos[self.state.plan.unit(record.label).repo].failure:
-            self.block(record, Failure(failure.reason, failure.why, failure.log, resume_at="queued"))
+            self.block_with_repo(record, failure)
         else:
             self.move(record, "queued", text)
 
@@ -73,26 +72,27 @@ class Draft:
         self.move(record, "done", text + (f": {record.summary}" if record.summary else ""))
 
     def block(self, record: UnitRecord, failure: Failure) -> None:
-        is_put_off = (
-            failure.resume_at == "waiting" or failure.reason == "stopped"
-        ) and record.kind in _WITH_CAUSE
-        record.postponed = record.failure if is_put_off else None
+        record.postponed = record.failure if failure.is_interruption and record.kind in _WITH_CAUSE else None
         record.failure = replace(failure, why=one_line(failure.why, 1000))
         # `why` is one line, and may end before the question itself.
         asked = {"question": record.blocker.claim} if failure.reason == "blocker" and record.blocker else {}
         self.move(record, "blocked", f"blocked ({failure.reason}): {record.failure.why}", **asked)
 
+    def block_with_repo(self, record: UnitRecord, failure: Failure) -> None:
+        """The failure is its repository's, so `resume` puts it back in the queue."""
+        self.block(record, Failure(failure.reason, failure.why, failure.log, resume_at="queued"))
+
     def try_again(self, record: UnitRecord, kind: AttemptKind, text: str = "") -> None:
         record.kind = kind if record.attempts else "first"
         self.move(record, "waiting", text)
 
-    def tell(self, type: str, text: str, actor: str = "", **details: object) -> None:
+    def log(self, type: str, text: str, actor: str = "", **details: object) -> None:
         self.entries.append(LogEntry(actor, type, {"text": one_line(text, 2000), **details}))
 
     def warn(self, text: str) -> None:
         if (text := one_line(text, 2000)) not in self.run.warnings:
             self.run.warnings += (text,)
-            self.tell("warning", text)
+            self.log("warning", text)
 
 
 def carry_review(record: UnitRecord, to: str | None) -> None:
@@ -103,5 +103,5 @@ def carry_review(record: UnitRecord, to: str | None) -> None:
     )
 
 
-def amend(record: UnitRecord, latest: Attempt) -> None:
-    record.attempts = (*record.attempts[:-1], latest)
+def update_attempt(record: UnitRecord, **changes: Any) -> None:
+    record.attempts = (*record.attempts[:-1], replace(record.attempt, **changes))

@@ -4,15 +4,8 @@ from msgspec.structs import replace
 
 from abreast.runner.state import events as ev
 from abreast.runner.state import reviewer
-from abreast.runner.state.draft import Draft, InvalidTransition, amend
-from abreast.runner.state.records import (
-    IN_QUEUE,
-    Failure,
-    RepoRecord,
-    UnitRecord,
-    Unread,
-    Verdict,
-)
+from abreast.runner.state.draft import Draft, InvalidTransition, update_attempt
+from abreast.runner.state.records import IN_QUEUE, Failure, RepoRecord, UnitRecord, Unread, Verdict
 from abreast.text import count, one_line
 
 
@@ -22,7 +15,7 @@ def reject(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
     record.failure = failure = replace(verdict.failure, why=one_line(verdict.failure.why, 1000))
     record.clashes_with = verdict.clashes_with
     unread = verdict.unread.get(record.label, Unread())
-    amend(record, replace(record.attempt, failure=failure, checks=verdict.checks, unread=unread))
+    update_attempt(record, failure=failure, checks=verdict.checks, unread=unread)
     # A conflict that siblings caused, where the plan expects one, spends no fix.
     is_expected = record.phase == "verifying" and plan.overlap in ("merge", "lock")
     if failure.rule.is_waivable or record.hold_if_red:
@@ -40,7 +33,7 @@ def reject(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
 
 def pass_without_merging(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
     unread = verdict.unread.get(record.label, Unread())
-    amend(record, replace(record.attempt, checks=verdict.checks, unread=unread))
+    update_attempt(record, checks=verdict.checks, unread=unread)
     if draft.state.needs_review(record.label):
         reviewer.begin(draft, record)
     elif draft.state.plan.unit(record.label).candidate_of and not verdict.failure:
@@ -53,7 +46,7 @@ def pass_without_merging(draft: Draft, record: UnitRecord, verdict: Verdict) -> 
 def pass_in_place(draft: Draft, record: UnitRecord, verdict: Verdict) -> None:
     if not draft.state.plan.unit(record.label).in_place:
         raise InvalidTransition(f"{record.label} must merge to be done")
-    amend(record, replace(record.attempt, checks=verdict.checks))
+    update_attempt(record, checks=verdict.checks)
     draft.finish(record, "done")
     if verdict.excused:
         draft.warn(
@@ -70,7 +63,7 @@ def begin_merge(draft: Draft, repo: RepoRecord, event: ev.Passed) -> None:
         if not draft.state.may_merge(label):
             raise InvalidTransition(f"{label} may not merge")
         checks, unread = event.checks.get(label, ()), event.unread.get(label, Unread())
-        amend(record, replace(record.attempt, checks=checks, unread=unread))
+        update_attempt(record, checks=checks, unread=unread)
 
 
 def merge(draft: Draft, repo: RepoRecord) -> None:
@@ -100,7 +93,6 @@ def refuse_merge(draft: Draft, repo: RepoRecord, cause: str) -> None:
 
 def block_repo(draft: Draft, repo: RepoRecord, failure: Failure) -> None:
     repo.failure, repo.merging = failure, None
-    draft.tell("blocker", f"blocked ({failure.reason}): {failure.why}")
-    theirs = Failure(failure.reason, failure.why, failure.log, resume_at="queued")
+    draft.log("blocker", f"blocked ({failure.reason}): {failure.why}")
     for record in draft.state.units_in(repo.repo, *IN_QUEUE):
-        draft.block(draft.unit(record.label), theirs)
+        draft.block_with_repo(draft.unit(record.label), failure)

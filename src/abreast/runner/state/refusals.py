@@ -27,14 +27,7 @@ def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
         case ev.Picked():
             _check_pick(state, request, is_live)
         case ev.Added():
-            if request.plan.units[: len(state.units)] != state.plan.units:
-                raise InvalidInput("The run's plan has changed meanwhile. Try again.")
-            for unit in request.plan.units[len(state.units) :]:
-                for need in filter(None, map(state.units.get, unit.needs)):
-                    if task := state.plan.unit(need.label).candidate_of:
-                        raise InvalidInput(f"{need.label} is only a candidate. {unit.label} can need {task}.")
-                    if need.phase == "skipped" or need.halt in ("skip", "drop"):
-                        raise InvalidInput(f"{unit.label} needs {need.label}, which was skipped or dropped.")
+            _check_addition(state, request)
 
 
 def with_dependants(state: RunState, label: str) -> list[str]:
@@ -67,6 +60,25 @@ def _not_for_a_candidate(state: RunState, label: str) -> InvalidInput:
     return InvalidInput(f"{label} is a candidate of {task}, and never merges itself. {way}")
 
 
+def _is_at_work(label: str) -> InvalidInput:
+    return InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
+
+
+def _needs_skipped(label: str, need: str) -> InvalidInput:
+    return InvalidInput(f"{label} needs {need}, which was skipped. Use --retry {need}.")
+
+
+def _check_addition(state: RunState, request: ev.Added) -> None:
+    if request.plan.units[: len(state.units)] != state.plan.units:
+        raise InvalidInput("The run's plan has changed meanwhile. Try again.")
+    for unit in request.plan.units[len(state.units) :]:
+        for need in filter(None, map(state.units.get, unit.needs)):
+            if task := state.plan.unit(need.label).candidate_of:
+                raise InvalidInput(f"{need.label} is only a candidate. {unit.label} can need {task}.")
+            if need.phase == "skipped" or need.halt in ("skip", "drop"):
+                raise InvalidInput(f"{unit.label} needs {need.label}, which was skipped or dropped.")
+
+
 def _check_pick(state: RunState, request: ev.Picked, is_live: bool) -> None:
     record, label = unit_named(state, request.label), request.label
     unit = state.plan.unit(label)
@@ -91,9 +103,9 @@ def _check_pick(state: RunState, request: ev.Picked, is_live: bool) -> None:
             )
         )
     if record.halt or (is_live and record.phase in WITH_AGENT):
-        raise InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
+        raise _is_at_work(label)
     if skipped := [need for need in unit.needs if state.units[need].phase == "skipped"]:
-        raise InvalidInput(f"{label} needs {skipped[0]}, which was skipped. Use --retry {skipped[0]}.")
+        raise _needs_skipped(label, skipped[0])
 
 
 def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> None:
@@ -117,7 +129,7 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
         refuse_placeholder(decided.answers.get(label, ""), "your answer")
         everyone = [record, *map(state.units.__getitem__, candidates.open_candidates(state, label))]
         if is_live and any(each.phase in ACTIVE for each in everyone) and label not in decided.skip:
-            raise InvalidInput(f"{label} is at work. To step in, first run: abreast stop --unit {label}")
+            raise _is_at_work(label)
         if label in decided.verify and not record.attempts:
             raise InvalidInput(f"{label} has not begun, so there is nothing to verify.")
         if label in decided.answers and record.phase in IN_QUEUE:
@@ -129,14 +141,9 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
         dropped = [need for need in unit.needs if need in decided.skip and not state.units[need].revised_at]
         if label not in (*decided.skip, *decided.accept) and dropped:
             raise InvalidInput(f"{label} needs {dropped[0]}, so it can't go on if you skip that.")
-        lacking = {need for need in unit.needs if state.units[need].phase == "skipped"} - {
-            *decided.retry,
-            *decided.verify,
-        }
-        if label not in decided.skip and lacking:
-            raise InvalidInput(
-                f"{label} needs {min(lacking)}, which was skipped. Use --retry {min(lacking)}."
-            )
+        skipped = {need for need in unit.needs if state.units[need].phase == "skipped"}
+        if label not in decided.skip and (lacking := skipped.difference(decided.retry, decided.verify)):
+            raise _needs_skipped(label, min(lacking))
         if label in decided.accept and not (failure and failure.rule.is_waivable):
             retry = f"use --retry {label}"
             way = (

@@ -6,7 +6,7 @@ from abreast.plan.model import Plan
 from abreast.plan.waves import in_order
 from abreast.runner.state import candidates
 from abreast.runner.state import events as ev
-from abreast.runner.state.draft import Draft, amend, carry_review
+from abreast.runner.state.draft import Draft, carry_review, update_attempt
 from abreast.runner.state.records import (
     SETTLED,
     STUCK,
@@ -26,7 +26,7 @@ def revise(draft: Draft, record: UnitRecord, feedback: str) -> None:
     record.guidance += (feedback,)
     _begin_round(record)
     first_paragraph = feedback.partition("\n\n")[0]
-    draft.tell("notice", f"to be revised: {one_line(first_paragraph)}", record.label)
+    draft.log("notice", f"to be revised: {one_line(first_paragraph)}", record.label)
     draft.try_again(record, "revise")
 
 
@@ -49,10 +49,10 @@ def add(draft: Draft, plan: Plan) -> None:
     labels = [unit.label for unit in plan.units if unit.label not in draft.state.units]
     old, draft.state.plan = draft.state.plan, plan
     draft.state.units |= {label: UnitRecord(label=label) for label in labels}
-    draft.tell("notice", f"added {some(labels, 8)}")
+    draft.log("notice", f"added {some(labels, 8)}")
     for note in plan.notes:
         if note not in old.notes:
-            draft.tell("notice", note)
+            draft.log("notice", note)
     for path in draft.state.repos:
         # With nothing to merge, the gates were not run on the base.
         if plan.writers(path) and not old.writers(path):
@@ -104,7 +104,7 @@ def carry_out_halt(draft: Draft, record: UnitRecord) -> None:
             )
         draft.block(record, Failure("stopped", why, advice=advice if record.attempts else ""))
     elif wanted == "open":
-        draft.tell("notice", TAKEN_OVER, label)
+        draft.log("notice", TAKEN_OVER, label)
 
 
 def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
@@ -162,7 +162,7 @@ def decide(draft: Draft, event: ev.Decided) -> None:
             record.undone = ()
         if label in event.answers:
             record.guidance += (event.answers[label],)
-            draft.tell("notice", f"answered by you: {one_line(event.answers[label])}", label)
+            draft.log("notice", f"answered by you: {one_line(event.answers[label])}", label)
         if draft.state.plan.unit(label).branch and label in (*event.retry, *event.verify):
             _take_again(draft, record)
         elif label in event.verify:
@@ -245,7 +245,7 @@ def _check_again(draft: Draft, record: UnitRecord, text: str) -> None:
         _start_again(draft, record, "continue")
         return
     if record.result and record.result.status == "done":
-        amend(record, replace(record.attempt, failure=None))
+        update_attempt(record, failure=None)
     record.follow_up = None
     draft.move(record, "saving", text)
 

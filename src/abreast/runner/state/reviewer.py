@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from abreast.agents.result import Finding
 from abreast.runner.state import events as ev
-from abreast.runner.state.draft import Draft, amend
+from abreast.runner.state.draft import Draft, update_attempt
 from abreast.runner.state.records import IN_QUEUE, Failure, Review, RunState, UnitRecord, total
 from abreast.runner.state.schedule import SMALLEST_SHARE, unoffered_budget
 from abreast.text import count, one_line
@@ -53,7 +53,7 @@ def _reject(draft: Draft, record: UnitRecord, review: Review) -> None:
     first, more = review.severe[0], len(review.severe) - 1
     why = f"its reviewer found: {one_line(first.subject)}" + (f", and {more} more" if more else "")
     failure = Failure("rejected", why, details=tuple(line for each in review.severe for line in _lines(each)))
-    amend(record, replace(record.attempt, failure=failure))
+    update_attempt(record, failure=failure)
     can_fix = draft.state.plan.unit(record.label).prompt and not record.hold_if_red
     if can_fix and record.review_fixes < draft.state.plan.limits.fixes:
         record.failure, record.review_fixes = failure, record.review_fixes + 1

@@ -25,8 +25,7 @@ class Scheduler:
         self._overlaps = overlaps(plan) if plan.overlap in ("refuse", "serialize") else {}
 
     def ready(self, state: RunState, now: int = 0) -> list[Started]:
-        due = list(self.due(state))
-        active = [r for r in state.units.values() if r.phase in ACTIVE and not state.is_parked(r.label)]
+        due, active = list(self.due(state)), state.active_units
         awake = [record for record in due if (record.wakes_at or 0) <= now]
         free = [r for r in awake if all(state.units[label].phase in SETTLED for label in r.waits_for)]
         is_idle = not active and len(awake) == len(due)
@@ -48,7 +47,7 @@ class Scheduler:
 
     def _in_turn(self, state: RunState, keep_going: bool) -> Iterator[UnitRecord]:
         """Those that have begun before, then those whose turn it is."""
-        stops = not (keep_going or state.run.keep_going or self.plan.keep_going)
+        stops = not (keep_going or state.keeps_going)
         due = [record for record in state.units.values() if _has_begun(record) and self._can(state, record)]
         yield from due
         begun = {record.label for record in due}

@@ -7,11 +7,7 @@ from msgspec.structs import replace
 from abreast.runner.state import attempts, candidates, merging, requests, reviewer
 from abreast.runner.state import events as ev
 from abreast.runner.state.draft import Draft, LogEntry, carry_review
-from abreast.runner.state.records import (
-    ACTIVE,
-    STUCK,
-    RunState,
-)
+from abreast.runner.state.records import ACTIVE, STUCK, RunState
 from abreast.text import one_line, some
 
 
@@ -102,7 +98,7 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
         case ev.Landed():
             repo = draft.repo(event.repo)
             repo.landed, repo.landed_on, repo.landed_as = repo.tip, event.branch, event.commit
-            draft.tell("notice", f"landed: {event.branch} is at {event.commit[:10]} in {repo.repo}")
+            draft.log("notice", f"landed: {event.branch} is at {event.commit[:10]} in {repo.repo}")
         case ev.Published():
             repo = draft.repo(event.repo)
             repo.published = {**repo.published, **event.commits}
@@ -118,27 +114,27 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
                 record.merged_work = record.commits[-1]
                 record.candidate = replace(record.candidate, base=event.parent, work=record.merged_work)
         case ev.Noticed():
-            draft.tell(event.type, event.text, event.label)
+            draft.log(event.type, event.text, event.label)
         case ev.Warned():
             draft.warn(event.text)
         case ev.Alerted():
             latest = {f"{event.label} {event.kind}": one_line(f"{event.label}: {event.text}", 500)}
             draft.run.alerts, draft.run.alerts_seen = draft.run.alerts | latest, event.id
-            draft.tell("alert", event.text, event.label, kind=event.kind)
+            draft.log("alert", event.text, event.label, kind=event.kind)
         case ev.Judged():
             draft.run.judgement = event.judgement
         case ev.SandboxChosen():
             _choose_sandbox(draft, event)
         case ev.Resumed():
             draft.run.ended_at, draft.run.interrupted = None, False
-            draft.tell("run_resumed", f"run {state.run.id} goes on")
+            draft.log("run_resumed", f"run {state.run.id} goes on")
             for path in state.repos:
                 draft.repo(path).failure = None
         case ev.Recovered():
             _recover(draft)
         case ev.Ended():
             draft.run.ended_at, draft.run.interrupted = event.at, event.interrupted
-            draft.tell("run_ended", "stopped" if event.interrupted else "")
+            draft.log("run_ended", "stopped" if event.interrupted else "")
         case _:
             assert_never(event)
     for record in draft.touched:
@@ -155,7 +151,7 @@ def _choose_sandbox(draft: Draft, event: ev.SandboxChosen) -> None:
             draft.repo(path).checked = False
     draft.run.sandbox, draft.run.why_no_sandbox = event.sandbox, one_line(event.why_not, 2000)
     if event.why_not:
-        draft.tell("notice", f"the run goes on without a sandbox. {event.why_not}")
+        draft.log("notice", f"the run goes on without a sandbox. {event.why_not}")
 
 
 def _recover(draft: Draft) -> None:

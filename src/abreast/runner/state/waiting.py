@@ -1,20 +1,19 @@
 """Why a unit is not at work, in words that follow "waiting". It explains what the scheduler decides."""
 
 from abreast.plan.scopes import overlaps
-from abreast.runner.state.records import ACTIVE, SETTLED, STUCK, RunState, UnitRecord
+from abreast.runner.state.records import SETTLED, STUCK, RunState, UnitRecord
 from abreast.text import clock_time, some
 
 
 class Waits:
     def __init__(self, state: RunState) -> None:
         self._state, plan, records = state, state.plan, state.units.values()
-        self._active = [r.label for r in records if r.phase in ACTIVE and not state.is_parked(r.label)]
+        self._active = [record.label for record in state.active_units]
         self._writing = [label for label in self._active if plan.unit(label).writes]
         self._holding_back = [
             record.label
             for record in records
-            if record.phase in STUCK
-            and not (state.run.keep_going or plan.keep_going or state.has_ended(record.label))
+            if record.phase in STUCK and not (state.keeps_going or state.has_ended(record.label))
             if plan.schedule == "waves" or record.reason != "stopped"
         ]
         self._is_cut_short = not state.live and (state.run.interrupted or state.run.ended_at is None)

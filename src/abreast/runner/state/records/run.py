@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from abreast.runner.state.records.phases import ACTIVE, STUCK, Phase
-from abreast.runner.state.records.repo import RepoRecord
-from abreast.runner.state.records.unit import UnitRecord, total
-from abreast.runner.state.records.verdicts import Failure
 from msgspec import Struct, field
 
 from abreast.agents.result import Finding, Usage
 from abreast.plan.model import Plan, Reviewer, Sandbox
+from abreast.runner.state.records.phases import ACTIVE, STUCK, Phase
+from abreast.runner.state.records.repo import RepoRecord
+from abreast.runner.state.records.unit import UnitRecord, total
+from abreast.runner.state.records.verdicts import Failure
 
 
 class Judgement(Struct, frozen=True):
@@ -73,6 +73,16 @@ class RunState:
             return None
         why = f"the run has spent ${self.usage.cost_usd or 0:g}, and its limit is ${self.plan.limits.usd:g}"
         return Failure("budget", why, resume_at="waiting")
+
+    @property
+    def keeps_going(self) -> bool:
+        """Whether new units still start once one is failed or blocked."""
+        return self.run.keep_going or self.plan.keep_going
+
+    @property
+    def active_units(self) -> list[UnitRecord]:
+        """Those that have an agent or a place in the merge queue, and wait for no other unit."""
+        return [r for r in self.units.values() if r.phase in ACTIVE and not self.is_parked(r.label)]
 
     def lacking(self, label: str) -> list[str]:
         """The units that it needs and can't start without. Once it has begun, their revisions don't count."""

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from abreast.runner.state.records.phases import Phase
 from msgspec import Struct
 
 from abreast.checkout.leads import Lead
 from abreast.runner.state.reasons import RULES, Reason, Rule
+from abreast.runner.state.records.phases import Phase
 
 
 class Failure(Struct, frozen=True):
@@ -33,6 +33,11 @@ class Failure(Struct, frozen=True):
     @property
     def rule(self) -> Rule:
         return RULES[self.reason]
+
+    @property
+    def is_interruption(self) -> bool:
+        """Whether it cut an attempt short, and says nothing about the work."""
+        return self.resume_at == "waiting" or self.reason == "stopped"
 
 
 class Check(Struct, frozen=True):
