@@ -3,7 +3,6 @@
 Its laws are checked from what it saw happen, not from the runner's own bookkeeping.
 """
 
-from abreast.runner.state.candidates import pass_on, survivors
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -12,6 +11,7 @@ from abreast.errors import InvalidInput
 from abreast.plan.candidates import with_candidates
 from abreast.plan.model import Base, Limits, Plan, Reviewer, Unit
 from abreast.runner.state import events as ev
+from abreast.runner.state.candidates import extend_to_candidates, survivors
 from abreast.runner.state.contest import Choice, Comparison, Contest
 from abreast.runner.state.ledger import encoded
 from abreast.runner.state.records import (
@@ -330,7 +330,7 @@ class Model:
             self._renew(request.label)
         before = self.state.units
         if isinstance(request, ev.Decided):
-            request = pass_on(self.state, request)
+            request = extend_to_candidates(self.state, request)
             self.begun |= {label for label in request.named if before[label].phase in STUCK}
             self.waived |= {before[label].candidate.work for label in request.accept}
         self.record(request)

@@ -13,7 +13,7 @@ from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, 
 from abreast.runner.execution.host import Editables
 from abreast.runner.state import events as ev
 from abreast.runner.state import refusals, runs, seen
-from abreast.runner.state.candidates import is_swap, open_candidates, pass_on
+from abreast.runner.state.candidates import extend_to_candidates, is_swap, open_candidates
 from abreast.runner.state.records import STUCK, RunState, UnitRecord
 from abreast.runner.state.transitions import transition
 from abreast.text import some
@@ -73,7 +73,7 @@ def apply(
     events: list[ev.Event] = [request]
     match request:
         case ev.Decided():
-            named, request = request.named, pass_on(before, request)
+            named, request = request.named, extend_to_candidates(before, request)
             events = [_with_edits_saved(run, request, is_live=bool(request_id))]
             # Again, since no page shows the edits that were still in a worktree.
             seen.require(run.state, request, named, as_seen)

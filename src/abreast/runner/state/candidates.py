@@ -106,8 +106,8 @@ def open_candidates(state: RunState, label: str) -> list[str]:
     return [each.label for each in candidates if each.phase != "done"]
 
 
-def pass_on(state: RunState, decided: ev.Decided) -> ev.Decided:
-    """Extends decisions on undecided units to their candidates, unless one has a decision of its own."""
+def extend_to_candidates(state: RunState, decided: ev.Decided) -> ev.Decided:
+    """A decision on an undecided unit goes for its candidates too, unless one has a decision of its own."""
 
     def others(labels: Iterable[str]) -> dict[str, str]:
         pairs = ((each, label) for label in labels for each in open_candidates(state, label))

@@ -203,6 +203,8 @@ class ScratchWorktree(NamedTuple):
 
 
 class Decided(NamedTuple):
+    """What `resume` asks for. The engine extends it to candidates before it is recorded."""
+
     answers: Mapping[str, str] = {}
     retry: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()

@@ -144,7 +144,6 @@ def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
 def decide(draft: Draft, event: ev.Decided) -> None:
     checks_changed = event.plan and event.plan != draft.state.plan and _correct_plan(draft, event.plan)
     draft.run.keep_going |= event.keep_going
-    event = candidates.pass_on(draft.state, event)
     for path in draft.state.repos:
         draft.repo(path).failure = None
     for record in map(draft.unit, event.skip):
