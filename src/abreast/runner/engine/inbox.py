@@ -17,8 +17,8 @@ from abreast import flock
 from abreast.errors import AbreastError, InvalidInput, StoreUnavailable
 from abreast.files import write_atomically, write_json
 from abreast.runner.engine import requests
+from abreast.runner.engine.faults import cause_of
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, in_use
-from abreast.runner.engine.units import cause_of
 from abreast.runner.state import runs, seen
 from abreast.runner.state.events import Request
 from abreast.runner.state.records import RunRecord

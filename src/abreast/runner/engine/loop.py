@@ -12,11 +12,11 @@ from abreast import shortage
 from abreast.errors import AbreastError, StoreUnavailable
 from abreast.runner.engine import checkout_watch, judge, merge_queue, recovery, requests, units
 from abreast.runner.engine.bus_link import BusLink
+from abreast.runner.engine.faults import cause_of
 from abreast.runner.engine.inbox import Inbox
 from abreast.runner.engine.notifier import Notifier
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.engine.speculation import Pipeline
-from abreast.runner.engine.units import cause_of
 from abreast.runner.execution.executor import Stopped
 from abreast.runner.state import events as ev
 from abreast.runner.state import schedule

@@ -1,7 +1,7 @@
 """Recovers interrupted steps and saves all work, so that nothing is in progress."""
 
 from abreast.git.command import GitError
-from abreast.runner.engine import checkout_watch, merge_queue, sandbox_choice, units
+from abreast.runner.engine import checkout_watch, faults, merge_queue, sandbox_choice, units
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.host import remove_scratch
@@ -24,7 +24,7 @@ def recover(run: OwnedRun) -> None:
         try:
             _recover_unit(run, bus, label)
         except (GitError, OSError) as error:
-            units.block_on_fault(run, label, error)
+            faults.block_unit(run, label, error)
 
 
 def _recover_unit(run: OwnedRun, bus: BusLink, label: str) -> None:

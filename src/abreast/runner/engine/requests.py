@@ -8,7 +8,7 @@ from abreast.git import refs, trees, worktrees
 from abreast.git.command import GitError, git
 from abreast.plan.model import Plan
 from abreast.runner import landed
-from abreast.runner.engine import candidates, merge_queue, units
+from abreast.runner.engine import candidates, faults, merge_queue
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
 from abreast.runner.execution.host import Editables
 from abreast.runner.state import events as ev
@@ -133,8 +133,8 @@ def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> e
             except (GitError, OSError) as error:
                 if label in named and label not in decided.skip:
                     raise
-                units.block_on_fault(run, label, error)
-                run.record(ev.Warned(f"The worktree of {label} could not be saved: {units.cause_of(error)}"))
+                faults.block_unit(run, label, error)
+                run.record(ev.Warned(f"The worktree of {label} could not be saved: {faults.cause_of(error)}"))
                 untouched.add(label)
     decided = decided._replace(untouched=tuple(untouched))
     # This is a second `abreast resume`, with nothing to say.
