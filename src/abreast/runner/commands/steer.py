@@ -21,7 +21,7 @@ from abreast.runner.commands import start, upstream
 from abreast.runner.engine import inbox, recovery, requests, units
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun, local_record, owning
-from abreast.runner.state import runs, seen
+from abreast.runner.state import runs
 from abreast.runner.state.events import Added, Decided, Halted, Request, Resumed
 from abreast.runner.state.records import RunState
 from abreast.store import Store
@@ -79,20 +79,15 @@ def refuse_inside(run_id: str) -> None:
 def _apply_as_owner(run: OwnedRun, request: Request, as_seen: str) -> bool:
     """Returns whether the run is to go on. Stopping or opening one unit starts no other."""
     goes_on = not isinstance(request, Halted) or request.halt == "drop"
-
-    def check() -> None:
-        seen.require(run.state, request, requests.labels_of(run.state, request), as_seen)
-        requests.check(run.state, request, is_live=False)
-
-    check()
+    requests.check(run.state, request, as_seen, is_live=False)
     recovery.recover(run)
     leaving = {run.plan.unit(label).repo for label in requests.taken_out(run.state, request)}
     for repo in leaving.intersection(run.state.repos):
         # It may have been merged there. Taking it out loses nothing, so that works offline too.
         with suppress(AbreastError):
             upstream.refresh(run, repo)
-    # A merge that a killed runner had all but recorded may have changed the answer.
-    check()
+    # A merge that a killed runner had made but not recorded may have changed the answer.
+    requests.check(run.state, request, as_seen, is_live=False)
     requests.apply(run, request, *([Resumed()] if goes_on else []), as_seen=as_seen)
     if isinstance(request, Halted) and not goes_on:
         units.advance(run, BusLink(run), request.label)

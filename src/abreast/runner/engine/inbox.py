@@ -19,7 +19,7 @@ from abreast.files import write_atomically, write_json
 from abreast.runner.engine import requests
 from abreast.runner.engine.faults import cause_of
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, in_use
-from abreast.runner.state import runs, seen
+from abreast.runner.state import runs
 from abreast.runner.state.events import Request
 from abreast.runner.state.records import RunRecord
 from abreast.store import Store
@@ -87,8 +87,7 @@ class Inbox(ExitStack):
             return False
         try:
             request = convert(fields, _KINDS[kind])
-            seen.require(run.state, request, requests.labels_of(run.state, request), as_seen)
-            requests.check(run.state, request, is_live=True)
+            requests.check(run.state, request, as_seen, is_live=True)
             if not cancel_conflicting(request):
                 return True
             requests.apply(run, request, request_id=request_id, as_seen=as_seen)

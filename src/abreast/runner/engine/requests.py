@@ -1,20 +1,17 @@
 """Applies a person's request to a run that this process owns, with the work in git that it needs first."""
 
 from collections.abc import Set
-from pathlib import Path
 
 from abreast.errors import InvalidInput
-from abreast.git import refs, trees, worktrees
-from abreast.git.command import GitError, git
+from abreast.git.command import GitError
 from abreast.plan.model import Plan
-from abreast.runner import landed
-from abreast.runner.engine import candidates, faults, merge_queue
+from abreast.runner.engine import candidates, faults, merge_queue, rewinds
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, available_sandbox, in_use
 from abreast.runner.execution.host import Editables
 from abreast.runner.state import events as ev
 from abreast.runner.state import refusals, runs, seen
 from abreast.runner.state.candidates import extend_to_candidates, is_swap, open_candidates
-from abreast.runner.state.records import STUCK, RunState, UnitRecord
+from abreast.runner.state.records import STUCK, RunState
 from abreast.runner.state.transitions import transition
 from abreast.text import some
 
@@ -55,14 +52,15 @@ def conflicting_threads(state: RunState, request: ev.Request, busy: Set[str]) ->
     return found & busy
 
 
-def check(state: RunState, request: ev.Request, *, is_live: bool) -> None:
+def check(state: RunState, request: ev.Request, as_seen: str, *, is_live: bool) -> None:
     """The pure refusals, and those that need git or a lock. Nothing is changed."""
+    seen.require(state, request, labels_of(state, request), as_seen)
     refusals.check(state, request, is_live=is_live)
     labels, halt = labels_of(state, request), request.halt if isinstance(request, ev.Halted) else None
     labels = [*labels, *(each for label in labels for each in open_candidates(state, label))]
     if halt != "open" and (opened := [label for label in labels if runs.is_open(state.run, label)]):
         raise InvalidInput(f"{some(opened)} is open in a terminal. Leave that conversation first.")
-    _rewinds(state, taken_out(state, request))
+    rewinds.planned(state, taken_out(state, request))
 
 
 def apply(
@@ -85,9 +83,9 @@ def apply(
                 events.append(available_sandbox(new))
         case ev.Halted(halt="drop"):
             labels = labels_of(before, request)
-            events = [*_prepared_rewinds(run, labels), *(ev.Halted(label, "drop") for label in labels)]
+            events = [*rewinds.prepare(run, labels), *(ev.Halted(label, "drop") for label in labels)]
         case ev.Picked() if taken_out(before, request):
-            events = [*_prepared_rewinds(run, [request.label]), request]
+            events = [*rewinds.prepare(run, [request.label]), request]
             events += candidates.left_behind(before, request)
             candidates.set_work_aside(run, request.label)
         case ev.Halted(halt="open") | ev.Revised():
@@ -141,61 +139,3 @@ def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> e
     if is_live and not named and transition(run.state, decided)[0] == run.state:
         raise in_use(run.id)
     return decided
-
-
-def _prepared_rewinds(run: OwnedRun, dropped: list[str]) -> list[ev.Rewound]:
-    return [each._replace(entangled=_squash_undone(run, each)) for each in _rewinds(run.state, dropped)]
-
-
-def _rewinds(state: RunState, dropped: list[str]) -> list[ev.Rewound]:
-    """Each goes back to the base, or to the last commit that has landed."""
-    repos = dict.fromkeys(state.plan.unit(label).repo for label in dropped if state.units[label].commits)
-    return [_rewind(state, repo, dropped) for repo in repos]
-
-
-def _squash_undone(run: OwnedRun, rewind: ev.Rewound) -> dict[str, list[str]]:
-    """So that each unit's candidate holds all of its change that must merge again. Returns the conflicts."""
-    conflicts = {}
-    for record in run.state.units_in(rewind.repo, "done"):
-        undone = tuple(commit for commit in record.commits if commit in rewind.undone)
-        if undone and (len(undone) > 1 or record.candidate.work != record.merged_work):
-            conflicts[record.label] = run.executor.squash(run.spec(record.label), undone)
-    return conflicts
-
-
-def _rewind(state: RunState, repo: str, dropped: list[str]) -> ev.Rewound:
-    path, base, result = Path(repo), state.plan.base(repo), state.repos[repo]
-    if checkout := worktrees.checked_out(path).get(result.branch):
-        raise InvalidInput(f"{result.branch} is checked out in {checkout}. Switch to another branch there.")
-    # The person may also have merged the run's branch with git, or a branch that the run verified.
-    targets = (refs.tip(path, branch) for branch in (base.branch, result.landed_on) if branch)
-    span = (result.tip, "--not", *filter(None, [base.commit, result.landed, *targets]))
-    unlanded = set(git(path, "rev-list", *span).split())
-    line = git(path, "rev-list", "--first-parent", f"{base.commit}..{result.tip}").split()
-    undone = [commit for commit in line if commit in unlanded]
-    floor = trees.parent_of(path, undone[-1]) if undone else result.tip
-    theirs = [label for label in dropped if label in result.merged]
-    copied = landed.landed_commits(state, repo, landed.local_targets(state, repo))
-
-    def has_landed(record: UnitRecord) -> bool:
-        own = [record.merged_work] if state.plan.unit(record.label).branch and record.commits else []
-        return not (unlanded - copied).issuperset([*record.commits, *own])
-
-    if gone := [label for label in theirs if has_landed(state.units[label])]:
-        raise InvalidInput(f"{some(gone)} has landed, so it can't be taken out. Undo it with `git revert`.")
-    others = [
-        r for label, r in state.units.items() if state.plan.unit(label).repo == repo and label not in dropped
-    ]
-    if revising := [r.label for r in others if r.phase != "done" and unlanded.intersection(r.commits)]:
-        raise InvalidInput(
-            f"{some(revising)} must merge again then, but is being revised. Wait until that is done,"
-            f" or give it up with `abreast resume --skip {revising[0]}`."
-        )
-    firsts = [commit for label in theirs for commit in state.units[label].commits[:1]]
-    built_on = [
-        record.label
-        for record in others
-        if record.phase != "done" and (start := record.candidate.base)
-        if any(refs.is_ancestor(path, commit, start) for commit in firsts)
-    ]
-    return ev.Rewound(repo, floor, tuple(undone), tuple(dropped), tuple(built_on))
