@@ -1,8 +1,8 @@
 import pytest
+from abreast.runner.commands.corrections import corrected
 
 from abreast.plan.load import PlanFile, add_plan
 from abreast.plan.outline import outline
-from abreast.runner.commands.steer import corrected
 from support.plans import load, only_problem
 from support.repos import commit, write_files
 

@@ -166,13 +166,14 @@ def refusals_as_json(as_json: bool) -> Iterator[None]:
 @contextmanager
 def taking(name: str | None) -> Iterator["OwnedRun"]:
     from abreast.runner.commands import steer
+    from abreast.runner.commands.detached import starter
     from abreast.runner.engine import owner
     from abreast.runner.state import runs, seen
 
     with runs.opened(name) as (store, run_id):
         steer.refuse_inside(run_id)
         with owner.owning(store, run_id) as run:
-            seen.require_result(run.state, steer.starter().as_seen)
+            seen.require_result(run.state, starter().as_seen)
             yield run
 
 
@@ -259,7 +260,7 @@ def _refusal_of(action: Callable[[], None], if_stopped: str) -> AbreastError | N
 
 def say_next(run: "OwnedRun", as_json: bool, refusal: AbreastError | None) -> None:
     """For a command whose exit code says whether it did its job, whatever the run's outcome."""
-    from abreast.runner.commands import steer
+    from abreast.runner.commands.detached import starter
     from abreast.views.text.report import print_report
 
     final = report_of(run)
@@ -267,7 +268,7 @@ def say_next(run: "OwnedRun", as_json: bool, refusal: AbreastError | None) -> No
         print_report(final, as_json=True)
     if refusal:
         raise refusal
-    steer.starter().tell_accepted()
+    starter().tell_accepted()
     if not as_json:
         click.echo(f"Next phase: {plain(final.next)}")
 

@@ -51,7 +51,7 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
     """
     from abreast.plan.load import listed, load_plan
     from abreast.plan.settings_file import changed_since
-    from abreast.runner.commands.steer import corrected, repos_to_correct
+    from abreast.runner.commands.corrections import corrected, repos_to_correct
     from abreast.runner.state import runs
     from abreast.runner.state.events import Decided
     from abreast.runner.state.records import RunState

@@ -13,7 +13,7 @@ from abreast.operations import Context, Family, Json, Operation
 from abreast.plan.load import plan_from_object
 from abreast.plan.outline import Outline, outline
 from abreast.runner.commands import start
-from abreast.runner.commands.steer import detached
+from abreast.runner.commands.detached import detached
 from abreast.runner.commands.stop import stop as stop_run
 from abreast.runner.report import Report, report
 from abreast.runner.state import runs

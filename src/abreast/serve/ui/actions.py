@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from abreast import flock
 from abreast.errors import InvalidInput
 from abreast.runner.commands import steer
+from abreast.runner.commands.detached import detached
 from abreast.runner.commands.stop import stop
 from abreast.runner.engine import inbox
 from abreast.runner.state import runs, seen
@@ -50,7 +51,7 @@ def perform(action: Action) -> str:
         if action.repo and action.repo not in (base.repo for base in state.plan.bases):
             raise InvalidInput("The run has no such repository. Choose one from the list.")
         before = runs.last_event(store, run_id)
-        steer.detached(run_id, command_line(action, run_id), as_seen=action.seen, folder=action.repo or None)
+        detached(run_id, command_line(action, run_id), as_seen=action.seen, folder=action.repo or None)
         news = _news(store, run_id, before) if action.name in ("land", "pr") else []
         return "\n".join([_said(action, runs.load(store, run_id)), *news])
 
