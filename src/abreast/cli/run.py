@@ -29,15 +29,37 @@ _PLAN_KEYS = {
 @click.command("run")
 @click.argument("path", metavar="[PLAN]", required=False, type=click.Path(readable=False, allow_dash=True))
 @_tasks.options
-@click.option("--gate", "gates", multiple=True, metavar="CMD", help="With -p: a command that must pass.")
-@click.option("--setup", multiple=True, metavar="CMD", help="With -p: a command for each new worktree.")
-@click.option("--copy", multiple=True, metavar="PATH", help="With -p: an ignored file for each worktree.")
+@click.option(
+    "--gate",
+    "gates",
+    multiple=True,
+    metavar="CMD",
+    help="With -p: a command that must pass, such as your tests. Repeatable.",
+)
+@click.option(
+    "--setup",
+    multiple=True,
+    metavar="CMD",
+    help="With -p: a command that prepares each new worktree. By default, a Node lock file's installer.",
+)
+@click.option(
+    "--copy",
+    multiple=True,
+    metavar="PATH",
+    help="With -p: copy this ignored file, such as .env, into each worktree.",
+)
 @click.option("--agent", metavar="NAME", help="With -p: claude (the default), codex, gemini or opencode.")
-@click.option("--agent-command", metavar="CMD", help="With -p: your own agent, with its prompt on stdin.")
+@click.option(
+    "--agent-command",
+    metavar="CMD",
+    help="With -p: your own agent, which reads its prompt on stdin. Reports call it `mine`.",
+)
 @click.option("--model", metavar="NAME", help="With -p: the model that the agent uses.")
 @click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
 @_tasks.quality_options
-@click.option("--usd", type=_running.Dollars(), help="With -p: the most that the run may cost.")
+@click.option(
+    "--usd", type=_running.Dollars(), help="With -p: the most that the run may cost, in US dollars."
+)
 @click.option(
     "--jobs",
     type=click.IntRange(1),
@@ -45,14 +67,16 @@ _PLAN_KEYS = {
     help="With -p: the most tasks at once. [default: all, or 3 with --from or --issue]",
 )
 @click.option(
-    "--notify", metavar="CMD", help="With -p: gets JSON on stdin when you are needed, and at the end."
+    "--notify",
+    metavar="CMD",
+    help="With -p: a command to run, with JSON on stdin, when you are needed and when the run ends.",
 )
 @_running.sandbox_option
 @_running.workers_options
 @_running.keep_going_option
 @_running.wait_option
-@click.option("--land", is_flag=True, help="If the run ends ready, move your branch to its result.")
-@click.option("--pr", is_flag=True, help="If the run ends ready, push it and open a pull request.")
+@click.option("--land", is_flag=True, help="If the run succeeds, bring its work into your branch.")
+@click.option("--pr", is_flag=True, help="If the run succeeds, push it and open a pull request.")
 @_running.landing_options
 @_running.json_option
 def command(
@@ -67,12 +91,15 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Run units in parallel, and merge those that pass your gates.
+    """Run tasks in parallel, and merge those that pass your tests.
 
-    Each unit works in its own worktree, and what passes ends up on a new branch. Your checkout is not
-    touched until you land. Exits with 0 (ready), 1 (blocked), 2 (refused), 3 (review) or 130 (interrupted).
+    Each task becomes a unit, which works in its own git worktree. Work that passes your gates (commands such
+    as your tests) is merged into a new branch. Your checkout is not touched until you land.
 
-    -p, --from and --issue can be mixed, and what goes with -p goes with all three.
+    -p, --from and --issue can be mixed, and options marked "With -p" apply to all three. With a PLAN file,
+    put those settings in the file.
+
+    Exits with 0 (ready), 1 (blocked), 2 (refused), 3 (needs review) or 130 (interrupted).
 
     \b
     Examples:

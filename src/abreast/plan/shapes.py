@@ -85,6 +85,12 @@ class Key(Struct, frozen=True):
     required: bool = False
     mistaken_for: str = ""
     """Common wrong names for this key that fuzzy matching would miss."""
+    default: str = ""
+    """What applies without it, in words for the manual and the schema."""
+
+    def schema(self) -> Schema:
+        default = f" Default: {self.default}." if self.default else ""
+        return {"description": self.description + default, **self.kind.schema()}
 
 
 class Fields(Struct, dict=True):
@@ -191,9 +197,7 @@ class Record(Kind):
     def schema(self) -> Schema:
         schema = {
             "type": "object",
-            "properties": {
-                n: {"description": key.description, **key.kind.schema()} for n, key in self.keys.items()
-            },
+            "properties": {name: key.schema() for name, key in self.keys.items()},
             "required": [name for name, key in self.keys.items() if key.required],
             "additionalProperties": False,
             **self.rules,

@@ -8,6 +8,7 @@ from abreast.plan.parse import Node
 from abreast.plan.problems import Diagnostics, nearest, quoted
 
 Schema = dict[str, Any]
+MAX_DAYS = 30
 
 
 class Kind(ABC):
@@ -139,7 +140,7 @@ class Dollars(Scalar):
 
 
 class Duration(Scalar):
-    expected = "a time above zero and up to 30 days"
+    expected = f"a time above zero and up to {MAX_DAYS} days"
     way_out = "Write it like `90s`, `30m` or `1h30m`."
     _PART = rf"({_NUMBER}) ?(seconds?|secs?|s|minutes?|mins?|m|hours?|hrs?|h|days?|d) ?"
 
@@ -151,7 +152,7 @@ class Duration(Scalar):
             return None
         lengths = {"s": 1, "m": 60, "h": 3600, "d": 86400}
         seconds = sum(float(number) * lengths[unit[0]] for number, unit in re.findall(self._PART, text))
-        return seconds if 0 < seconds <= 30 * lengths["d"] else None
+        return seconds if 0 < seconds <= MAX_DAYS * lengths["d"] else None
 
     def read(self, node: Node, name: str, diagnostics: Diagnostics) -> float | None:
         seconds: float | None = super().read(node, name, diagnostics)
