@@ -8,7 +8,8 @@ import pytest
 
 from abreast.errors import AbreastError
 from abreast.plan import workers
-from abreast.plan.load import PlanRefused, plan_from_object, plan_from_prompts
+from abreast.plan.from_tasks import plan_from_prompts
+from abreast.plan.load import PlanRefused, plan_from_object
 from abreast.runner.cluster import archives, payload, preflight
 from abreast.runner.cluster.job import Job, NotStarted
 from abreast.runner.cluster.placement import Needs, Placement, Request, Worker

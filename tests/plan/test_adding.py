@@ -5,14 +5,8 @@ import json
 import pytest
 
 from abreast.plan.adding import with_added_units
-from abreast.plan.load import (
-    PlanFile,
-    PlanRefused,
-    add_plan,
-    add_prompts,
-    plan_from_object,
-    plan_from_prompts,
-)
+from abreast.plan.from_tasks import add_prompts, plan_from_prompts
+from abreast.plan.load import PlanFile, PlanRefused, add_plan, plan_from_object
 from support.repos import commit, make_repo
 
 SETTINGS = {

@@ -2,7 +2,8 @@
 
 import pytest
 
-from abreast.plan.load import PlanFile, PlanRefused, add_plan, plan_from_branches, plan_from_object
+from abreast.plan.from_branches import plan_from_branches
+from abreast.plan.load import PlanFile, PlanRefused, add_plan, plan_from_object
 from abreast.plan.model import Gate
 from abreast.plan.scopes import overlaps
 from support.repos import commit, git

@@ -2,7 +2,8 @@
 
 import pytest
 
-from abreast.plan.load import PlanRefused, add_prompts, plan_from_object, plan_from_prompts
+from abreast.plan.from_tasks import add_prompts, plan_from_prompts
+from abreast.plan.load import PlanRefused, plan_from_object
 from abreast.plan.model import CommitStyle, Issue, Task
 
 UNITS = [{"label": "a", "run": "true"}]

@@ -1,14 +1,15 @@
 """abreast.yaml: what a plan or a task takes from it, and what overrides it."""
 
 import pytest
-from abreast.runner.commands.corrections import corrected
 
 from abreast.cli._running import copying_too
 from abreast.onboarding.preview import preview
 from abreast.plan.adding import with_added_units
-from abreast.plan.load import PlanFile, PlanRefused, add_plan, load_plan, plan_from_prompts
+from abreast.plan.from_tasks import plan_from_prompts
+from abreast.plan.load import PlanFile, PlanRefused, add_plan, load_plan
 from abreast.plan.model import Gate, Limits
 from abreast.plan.outline import as_text
+from abreast.runner.commands.corrections import corrected
 from support.plans import AGENT, load, problems
 from support.repos import git, make_repo, write_files
 

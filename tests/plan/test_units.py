@@ -6,8 +6,9 @@ import msgspec
 import pytest
 
 from abreast.agents.protocol import AgentSettings
+from abreast.plan.from_tasks import plan_from_prompts
 from abreast.plan.labels import for_prompts
-from abreast.plan.load import PlanRefused, plan_from_object, plan_from_prompts
+from abreast.plan.load import PlanRefused, plan_from_object
 from abreast.plan.model import Plan
 from abreast.plan.waves import waves
 from support.plans import AGENT, load, only_problem

@@ -9,7 +9,8 @@ import pytest
 
 from abreast.globs.overlap import shared_path
 from abreast.globs.scope import Scope
-from abreast.plan.load import PlanRefused, plan_from_object, plan_from_prompts
+from abreast.plan.from_tasks import plan_from_prompts
+from abreast.plan.load import PlanRefused, plan_from_object
 from abreast.plan.model import Base, Limits, Plan, Unit
 from abreast.plan.scopes import overlaps
 from abreast.plan.waves import needless_wait, waves

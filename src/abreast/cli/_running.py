@@ -62,7 +62,7 @@ class Dollars(click.FloatRange):
 def copying_too(plan: "Plan", patterns: Sequence[str]) -> "Plan":
     """The plan with `--copy` added. A pattern that finds nothing is a typo, which would cost a whole run."""
     from abreast.globs import Scope
-    from abreast.plan.load import listed
+    from abreast.plan.options import listed
     from abreast.runner.execution.copying import files_to_copy
 
     if not patterns:

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -82,6 +81,8 @@ class Sources(NamedTuple):
 
     def read(self, run: "Plan | None" = None) -> list["str | Task"]:
         """All their tasks, except those that `run` has. It may wait for the user, so hold no lock."""
+        from abreast.plan.from_tasks import not_yet_in
+
         tasks = _from_lists(self.lists) if self.lists else []
         if run and (known := len(tasks) - len(not_yet_in(run, tasks))):
             _say(f"The run has {known:,} of them already.")
@@ -93,28 +94,13 @@ class Sources(NamedTuple):
         return at_least_one([*self.prompts, *(not_yet_in(run, tasks) if run else tasks)])
 
     def limit_jobs(self, plan: "Plan", run: "Plan | None" = None) -> "Plan":
-        """A list may hold hundreds of tasks, so unlike those of -p, they do not all start at once."""
-        from msgspec.structs import replace
+        from abreast.plan.from_tasks import with_few_writers
 
-        from abreast.plan.model import Limits
-
-        writers = max(Limits().writers, len(self.prompts) + (run.limits.writers if run else 0))
-        if not (self.lists or self.issues) or not plan.starts_all or plan.limits.writers <= writers:
-            return plan
-        way = "start a run with" if run else "use"
-        _say(f"At most {writers} tasks work at once. For another number, {way} --jobs N.")
-        return replace(plan, starts_all=False, limits=replace(plan.limits, writers=writers))
-
-
-def not_yet_in(run: "Plan", tasks: Sequence["str | Task"]) -> list["str | Task"]:
-    """Without the items and issues that are units already. A typed task may be meant twice."""
-    prompts, issues = {(unit.prompt or "").strip() for unit in run.units}, _issue_numbers(run)
-    return [
-        task
-        for task in tasks
-        if isinstance(task, str)
-        or not (task.issue.number in issues if task.issue else task.prompt in prompts)
-    ]
+        limited = with_few_writers(plan, len(self.prompts), run) if self.lists or self.issues else plan
+        if limited is not plan:
+            way = "start a run with" if run else "use"
+            _say(f"At most {limited.limits.writers} tasks work at once. For another number, {way} --jobs N.")
+        return limited
 
 
 def at_least_one(tasks: list["str | Task"]) -> list["str | Task"]:
@@ -135,38 +121,19 @@ def _from_lists(paths: Sequence[str]) -> list["Task"]:
 
 
 def _from_issues(typed: Sequence[str], trusted: Sequence[str], run: "Plan | None") -> list["Task"]:
-    from abreast.forge import connect
-    from abreast.git import refs, remotes
-    from abreast.pulls.issues import Reference, tasks_from_issues
+    from abreast.plan.from_tasks import issue_numbers
+    from abreast.pulls.issues import Reference, tasks_from_issues, tracker_of
 
     references = [Reference.parse(each) for each in typed]
-    if not (repo := _repo(run)):
-        raise InvalidInput(
-            "--issue reads a repository's issues, and this folder is in none. Go to a checkout."
-        )
-    branches = {base.repo: base.branch for base in run.bases} if run else {}
-    forge = connect(repo, remotes.of_branch(repo, branches.get(str(repo)) or refs.current_branch(repo)))
     can_ask = sys.stdin.isatty() and sys.stderr.isatty()
     return tasks_from_issues(
-        forge,
+        tracker_of(run),
         references,
         trusted=trusted,
-        taken=_issue_numbers(run) if run else set(),
+        taken=issue_numbers(run) if run else set(),
         say=_say,
         confirm=_confirm if can_ask else None,
     )
-
-
-def _repo(run: "Plan | None") -> Path | None:
-    """The one that the tasks will work in."""
-    from abreast.git.command import top_level
-
-    return Path(run.bases[0].repo) if run and len(run.bases) == 1 else top_level(Path.cwd())
-
-
-def _issue_numbers(run: "Plan") -> set[int]:
-    repo = str(_repo(run))
-    return {unit.issue.number for unit in run.units if unit.issue and unit.repo == repo}
 
 
 def _confirm(text: str) -> bool:

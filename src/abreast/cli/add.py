@@ -42,7 +42,8 @@ def command(
             " In a plan, use the keys `agent`, `model`, `changes_tests`, `review` and `best_of`."
         )
 
-    from abreast.plan.load import add_plan, add_prompts, read_plan
+    from abreast.plan.from_tasks import add_prompts, not_yet_in
+    from abreast.plan.load import add_plan, read_plan
     from abreast.runner.commands import steer
     from abreast.runner.state import runs
     from abreast.runner.state.events import Added
@@ -57,7 +58,7 @@ def command(
             plan = add_plan(state.plan, file, finished)
         else:
             # Another `add` may have come first.
-            new = _tasks.at_least_one(_tasks.not_yet_in(state.plan, tasks))
+            new = _tasks.at_least_one(not_yet_in(state.plan, tasks))
             plan = add_prompts(
                 state.plan,
                 new,

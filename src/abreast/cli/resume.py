@@ -49,7 +49,8 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
       abreast resume --answer billing="Use the sandbox account"
       abreast resume --setup "npm ci"
     """
-    from abreast.plan.load import listed, load_plan
+    from abreast.plan.load import load_plan
+    from abreast.plan.options import listed
     from abreast.plan.settings_file import changed_since
     from abreast.runner.commands.corrections import corrected, repos_to_correct
     from abreast.runner.state import runs

@@ -120,7 +120,8 @@ def command(
         )
     ending = None if pr else _running.landing(land, into, partial, unverified)
 
-    from abreast.plan.load import load_plan, plan_from_prompts
+    from abreast.plan.from_tasks import plan_from_prompts
+    from abreast.plan.load import load_plan
 
     with _running.refusals_as_json(as_json):
         sandbox, workers, is_plain_allowed = map(options.pop, ("sandbox", "workers", "allow_plain_tcp"))

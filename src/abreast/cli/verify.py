@@ -38,7 +38,7 @@ def command(
     """
     ending = _running.landing(land, into, partial, unverified)
 
-    from abreast.plan.load import plan_from_branches
+    from abreast.plan.from_branches import plan_from_branches
 
     with _running.refusals_as_json(as_json):
         sandbox = options.pop("sandbox")

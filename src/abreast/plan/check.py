@@ -14,7 +14,7 @@ from abreast.plan.gates import notes_on_gates
 from abreast.plan.independence import check_in_place, check_scopes
 from abreast.plan.model import CommitStyle, Limits, Plan, RepoSettings, Reviewer
 from abreast.plan.needs import resolve_needs
-from abreast.plan.parse import Node
+from abreast.plan.parse import Node, parse_object
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import Diagnostics, PlanRefused, quoted
 from abreast.plan.repos import find_roots
@@ -95,6 +95,13 @@ def check(
     plan = replace(plan, hidden_files=hidden_gates.files_naming_gates(plan, diagnostics, folder))
     note_risks(plan, diagnostics)
     return replace(plan, notes=tuple(diagnostics.notes))
+
+
+def check_object(
+    data: object, folder: Path, diagnostics: Diagnostics, sources: Mapping[str, Source] | None = None
+) -> Plan:
+    """For decoded JSON. `folder` stands for both the current folder and the plan's."""
+    return check(parse_object(data, diagnostics), diagnostics, folder=folder, current=folder, sources=sources)
 
 
 def repo_settings(fields: Fields, patterns: Patterns, diagnostics: Diagnostics) -> RepoSettings:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from abreast.errors import AbreastError
-from abreast.git.command import ask, common_dir, run_git
+from abreast.git.command import GitError, ask, common_dir, run_git, top_level
 from abreast.git.version import require_git
 from abreast.plan.problems import Diagnostics
 from abreast.plan.shapes import Fields
@@ -20,6 +20,13 @@ class Roots(NamedTuple):
     """The units of each."""
     repositories: dict[Path, list[Draft]]
     """The same, without the plain folders."""
+
+
+def root_around(folder: Path) -> Path | None:
+    try:
+        return top_level(folder)
+    except GitError:
+        return None  # The check says why.
 
 
 def find_roots(

@@ -3,11 +3,11 @@
 import ipaddress
 from urllib.parse import urlsplit
 
+from abreast.plan.options import NONE
 from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.shapes import Fields
 
 EXAMPLE = "tls://scheduler.example:8786"
-NONE = "none"
 
 
 def chosen(plan: Fields, option: str | None, diagnostics: Diagnostics) -> str | None:

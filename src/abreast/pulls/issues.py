@@ -7,8 +7,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from abreast.errors import InvalidInput
-from abreast.forge import Comment, Forge, Issue
+from abreast.forge import Comment, Forge, Issue, connect
+from abreast.git import refs, remotes
 from abreast.plan import model
+from abreast.plan.from_tasks import repo_for_tasks
 from abreast.pulls.quoting import quotation, visible
 from abreast.pulls.trust import write_access
 from abreast.templates import render
@@ -48,6 +50,16 @@ class Reference(NamedTuple):
         if self.repo:
             return re.sub(r"(/-)?/issues/\d+$", "", path).endswith(f"/{self.repo.lower()}")
         return not self.url or _host_and_path(self.url) == (host, path)
+
+
+def tracker_of(run: model.Plan | None) -> Forge:
+    """The forge of the repository that the tasks will work in."""
+    if not (repo := repo_for_tasks(run)):
+        raise InvalidInput(
+            "--issue reads a repository's issues, and this folder is in none. Go to a checkout."
+        )
+    branches = {base.repo: base.branch for base in run.bases} if run else {}
+    return connect(repo, remotes.of_branch(repo, branches.get(str(repo)) or refs.current_branch(repo)))
 
 
 def tasks_from_issues(
