@@ -16,7 +16,7 @@ from abreast.runner.report import blockers_of, report
 from abreast.runner.state import events as ev
 from abreast.runner.state import ledger, refusals, runs
 from abreast.runner.state.reasons import RULES
-from abreast.runner.state.records import Attempt, Failure, RunRecord, RunState, UnitRecord
+from abreast.runner.state.records import Attempt, Failure, RepoRecord, RunRecord, RunState, UnitRecord
 from abreast.store import open_store
 from abreast.text import plain
 from abreast.views import run_list
@@ -183,6 +183,21 @@ def test_a_run_that_needs_you_is_on_the_first_page_however_old_it_is(tmp_path, v
     page = visitor(location).get("/")
     assert re.findall(r'id="need-([^"]*)', page.text) == ["run-0"] and 'id="run-run-0"' not in page.text
     assert "needs you: tax" in words(page)
+
+
+def test_stored_runs_are_found_by_whatever_blocks_them(store):
+    causes = {"done": "done", "failed": "failed", "blocked": "blocked", "repository": "waiting"}
+    for number, (run_id, phase) in enumerate(causes.items()):
+        state = state_of([writer("tax")], {"tax": phase})
+        state.run = RunRecord(id=run_id, folder="", created_at=number)
+        failure = Failure("gate", "it is red") if run_id == "repository" else None
+        state.repos["/r"] = RepoRecord(repo="/r", branch="b", tip="0", failure=failure)
+        with store.write() as tx:
+            ledger.insert(tx, state)
+            tx.execute("INSERT INTO run_links VALUES ('', ?, ?, '')", run_id, number)
+    assert runs.possibly_blocked(store) == {"failed", "blocked", "repository"}
+    assert [link.run_id for link in runs.links_in(store)] == list(reversed(causes))
+    assert runs.links_in(store, "failed") == [runs.Link("failed", "")]
 
 
 @pytest.mark.full

@@ -10,7 +10,6 @@ from msgspec import Struct
 from abreast.agents.result import Usage
 from abreast.runner.report import RunOutcome, report
 from abreast.runner.state import runs
-from abreast.runner.state.records import STUCK
 from abreast.store import Store, open_store
 from abreast.text import one_line, some
 from abreast.views import audit, words
@@ -93,16 +92,8 @@ def briefs(links: Sequence[runs.Link], store_at: Callable[[str], Store]) -> list
 
 def in_need(links: Sequence[runs.Link], store_at: Callable[[str], Store]) -> list[RunBrief]:
     """The newest of those that wait for a decision, however far down the list they are."""
-    stuck = {location: _maybe_stuck(store_at(location)) for location in {link.store for link in links}}
+    stuck = {
+        location: runs.possibly_blocked(store_at(location)) for location in {link.store for link in links}
+    }
     found = (brief(store_at(link.store), link.run_id) for link in links if link.run_id in stuck[link.store])
     return list(islice((each for each in found if each.needs_you), _MOST_IN_NEED))
-
-
-def _maybe_stuck(store: Store) -> set[str]:
-    """A rough filter, since loading every run would take too long. `trouble` is how `failure` is stored."""
-    sql = (
-        "SELECT run_id FROM run_units WHERE record LIKE ? OR record LIKE ?"
-        " UNION SELECT run_id FROM run_repos WHERE record LIKE ?"
-    )
-    with store.read() as tx:
-        return {row[0] for row in tx.all(sql, *(f'%"phase":"{phase}"%' for phase in STUCK), '%"trouble":{%')}

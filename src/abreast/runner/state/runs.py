@@ -12,7 +12,7 @@ from msgspec import json
 from abreast import flock
 from abreast.errors import InvalidInput
 from abreast.plan.model import Plan
-from abreast.runner.state.records import Candidate, RepoRecord, RunRecord, RunState, UnitRecord
+from abreast.runner.state.records import STUCK, Candidate, RepoRecord, RunRecord, RunState, UnitRecord
 from abreast.store import Store, open_store
 from abreast.store.location import gateway_location, is_postgres, state_folder
 from abreast.text import one_line, some
@@ -33,12 +33,40 @@ def links(folder: str = ".") -> list[Link]:
     """The runs that concern the repository around `folder`, newest first."""
     home = state_folder(folder)
     location = (not gateway_location() and os.environ.get("ABREAST_BUS")) or home_store(home)
-    if not is_postgres(location) and not os.path.exists(location):
+    if not _store_exists(location):
         return []
     with open_store(location) as store, store.read() as tx:
         sql = "SELECT run_id, store FROM run_links WHERE home = ? ORDER BY created_at DESC, run_id DESC"
         found = [Link(run_id, elsewhere or location) for run_id, elsewhere in tx.all(sql, home)]
-    return [link for link in found if is_postgres(link.store) or os.path.exists(link.store)]
+    return [link for link in found if _store_exists(link.store)]
+
+
+def links_in(store: Store, run_id: str | None = None) -> list[Link]:
+    """The runs that a store lists, of any repository, newest first. An empty `Link.store` is this one."""
+    # A run that this store holds may be linked from several repositories.
+    sql = (
+        "SELECT run_id, MIN(store) FROM run_links WHERE run_id = COALESCE(?, run_id)"
+        " GROUP BY run_id ORDER BY MAX(created_at) DESC, 1 DESC"
+    )
+    with store.read() as tx:
+        found = map(Link._make, tx.all(sql, run_id))
+    return [link for link in found if not link.store or _store_exists(link.store)]
+
+
+def possibly_blocked(store: Store) -> set[str]:
+    """The ids of all runs with a stuck unit or a blocked repository, and perhaps of a few more.
+
+    Loading every run would take too long, and the two databases share no JSON operator on text.
+    """
+    stuck_unit = " OR ".join("record LIKE ?" for _ in STUCK)
+    sql = (
+        f"SELECT run_id FROM run_units WHERE {stuck_unit}"
+        " UNION SELECT run_id FROM run_repos WHERE record LIKE ?"
+    )
+    # `trouble` is how `RepoRecord.failure` is stored.
+    phases = (f'%"phase":"{phase}"%' for phase in STUCK)
+    with store.read() as tx:
+        return {run_id for (run_id,) in tx.all(sql, *phases, '%"trouble":{%')}
 
 
 def find(name: str | None, folder: str = ".") -> Link:
@@ -163,6 +191,11 @@ def decode_unit(text: str) -> UnitRecord:
     if record.commits and record.accepted and (record.phase == "done" or is_to_begin):
         record.merged_despite = {record.commits[-1]: record.accepted}
     return record
+
+
+def _store_exists(location: str) -> bool:
+    """Opening a file that has gone with its repository would create it again."""
+    return is_postgres(location) or os.path.exists(location)
 
 
 def _read(store: Store, run_id: str) -> RunState:

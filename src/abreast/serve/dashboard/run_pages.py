@@ -4,10 +4,10 @@ from functools import cache
 
 from starlette.responses import Response
 
-from abreast.runner.state.runs import Link
+from abreast.runner.state import runs
 from abreast.serve.dashboard import paging
 from abreast.serve.dashboard.review import Review
-from abreast.serve.dashboard.site import NotHere, Visit, is_there
+from abreast.serve.dashboard.site import NotHere, Visit
 from abreast.views import changes, documents, logs, run_list
 
 _RUNS = 25
@@ -20,10 +20,7 @@ _DOWNLOADS = {
 
 
 def listing(visit: Visit) -> Response:
-    with visit.store.read() as tx:
-        # A run that this store holds may be linked from several repositories.
-        sql = "SELECT run_id, MIN(store) FROM run_links GROUP BY run_id ORDER BY MAX(created_at) DESC, 1 DESC"
-        links = [Link(run_id, location) for run_id, location in tx.all(sql) if is_there(location)]
+    links = runs.links_in(visit.store)
     shown = paging.sliced(visit, links, _RUNS)
     store_at = cache(visit.store_at)
     in_need = run_list.in_need(links, store_at) if shown.page == 1 else []

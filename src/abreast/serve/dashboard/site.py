@@ -1,7 +1,6 @@
 """What every page shares: the request, the templates, the headers and the way to fail."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache, cached_property
@@ -13,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from abreast.errors import AbreastError, InvalidInput, StoreUnavailable
+from abreast.runner.state import runs
 from abreast.store import Store, open_store
-from abreast.store.location import is_postgres
 from abreast.text import one_line
 from abreast.views import html
 from abreast.views.html.run_view import RunView
@@ -65,11 +64,9 @@ class Visit:
     @cached_property
     def run_store(self) -> Store:
         run_id = one_line(self.request.path_params["run"])
-        with self.store.read() as tx:
-            link = tx.one("SELECT store FROM run_links WHERE run_id = ? ORDER BY store", run_id)
-        if link is None or not is_there(link[0]):
+        if not (links := runs.links_in(self.store, run_id)):
             raise NotHere(f"There is no run `{run_id}` here.")
-        return self.store_at(link[0])
+        return self.store_at(links[0].store)
 
     @cached_property
     def run(self) -> RunView:
@@ -104,11 +101,6 @@ def endpoint(store: Store, page: Callable[[Visit], Response]) -> Callable[[Reque
         return response
 
     return answer
-
-
-def is_there(location: str) -> bool:
-    """Opening a file that has gone with its repository would create it again."""
-    return not location or is_postgres(location) or os.path.exists(location)
 
 
 def asset(visit: Visit) -> Response:
