@@ -66,6 +66,9 @@ def test_text_shows_though_git_calls_it_binary(diff_of, is_saved):
     with diff(change if is_saved else change._replace(commit=None, worktree=change.repo)) as found:
         shown = {path: list(map(text_of, all_rows(part_of(found, path)))) for path in after}
         assert part_of(found, "image").tags == ["binary, or too large to show"]
+        whole = b"".join(part.read() for part in found.parts_to_read())
+    assert re.findall(rb"(?m)^diff --git a/(\S+)", whole) == [b"app.lock", b"big.lock", b"image", b"run.sh"]
+    assert b"-one\n+two\n" in whole and b"+rm x\n" in whole and whole.count(b"Binary files") == 2
     assert shown == {
         "app.lock": ["one", "two"],
         "run.sh": ["ls # \\x00", "rm x"],

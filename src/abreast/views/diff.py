@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import groupby, islice
 from pathlib import Path
 from typing import IO
 
@@ -24,6 +25,8 @@ _PLAIN_PATCH = (
     *FIND_RENAMES,
 )
 _MOST_TEXT_BYTES = 8 * 1024 * 1024
+_FILES_AT_ONCE = 200
+"""Their paths must fit on a command line."""
 EVERY_LINE = 10**8
 """So many lines around each change that the whole file shows."""
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
@@ -71,6 +74,24 @@ class Diff:
         unsaved = self._folder / file.path if self.change.worktree else None
         sides = (self._content(old, None), self._content(new, unsaved))
         return all(content is not None and _is_readable(content) for content in sides)
+
+    def parts_to_read(self) -> Iterator[IO[bytes]]:
+        """The whole patch, in order, with the lines of each text file that git calls binary."""
+        command = self._command(TOO_BIG_TO_READ, ("--numstat", "--no-renames", "-z"))
+        counts = git_list(self._folder, *command, env=self.env)
+        binary = {line.removeprefix("-\t-\t") for line in counts if line.startswith("-\t-\t")}
+        if not binary:
+            with self.to_read() as whole:
+                yield whole
+            return
+
+        def is_hidden(file: File) -> bool:
+            return not binary.isdisjoint((file.path, file.old_path)) and self.is_text(file)
+
+        for as_text, files in groupby(self.files(), is_hidden):
+            while batch := list(islice(files, _FILES_AT_ONCE)):
+                with self.to_read(of=batch, as_text=as_text) as part:
+                    yield part
 
     def write_exactly(self, descriptor: int) -> None:
         """The whole patch, binary files included."""

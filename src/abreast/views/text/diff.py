@@ -30,7 +30,7 @@ def print_patch(changes: list[Change]) -> None:
 
 
 def print_stat(changes: list[Change]) -> None:
-    terminal.page(_to_review(changes, stat_width=shutil.get_terminal_size().columns))
+    terminal.page(_stat(changes, shutil.get_terminal_size().columns))
 
 
 def as_json(change: Change) -> dict[str, object]:
@@ -52,15 +52,24 @@ def _title(change: Change, changes: list[Change]) -> str:
     return terminal.heading(f"# {patch.visible(change.repo)}") + "\n" if len(changes) > 1 else ""
 
 
-def _to_review(changes: list[Change], stat_width: int | None = None) -> Iterator[str]:
+def _to_review(changes: list[Change]) -> Iterator[str]:
     for change in changes:
         yield _title(change, changes)
-        with diff(change) as found, found.to_read(stat_width=stat_width) as file:
-            styled = (
-                f"{patch.visible(line.text) if stat_width else _styled(line)}\n" for line in patch.lines(file)
-            )
-            while chunk := "".join(islice(styled, _LINES_AT_ONCE)):
-                yield chunk
+        with diff(change) as found:
+            for part in found.parts_to_read():
+                yield from _in_chunks(map(_styled, patch.lines(part)))
+
+
+def _stat(changes: list[Change], width: int) -> Iterator[str]:
+    for change in changes:
+        yield _title(change, changes)
+        with diff(change) as found, found.to_read(stat_width=width) as file:
+            yield from _in_chunks(patch.visible(line.text) for line in patch.lines(file))
+
+
+def _in_chunks(lines: Iterator[str]) -> Iterator[str]:
+    while chunk := "".join(f"{line}\n" for line in islice(lines, _LINES_AT_ONCE)):
+        yield chunk
 
 
 def _styled(line: patch.Line) -> str:
