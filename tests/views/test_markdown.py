@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+from abreast.agents.result import Finding
 from abreast.runner.findings import MergedFinding
-from abreast.runner.report import report
+from abreast.runner.report import ReviewReport, report
 from abreast.text import one_line
 from abreast.views.text import markdown, markdown_escaping
 from support.views import HOSTILE, MARKUP
@@ -88,3 +89,16 @@ def test_a_long_audit_still_fits_a_pull_request(audit):
     body = markdown.render(state, replace(report(state), findings=findings))
     assert 50_000 < len(body) < 65_536 and "Cut short" in body
     assert "nothing was verified" in body
+
+
+def test_the_subject_of_a_reviewers_finding_or_a_contradiction_is_whole(audit):
+    state, subject = audit.state(), "word " * 200 + "ends here"
+    found = report(state)
+    findings = (Finding(subject, "wrong", severity="high"),)
+    review = ReviewReport(agent="critic", summary="No.", findings=findings, test_changes="", log="")
+    found = replace(
+        found,
+        units=[replace(found.units[0], review=review), *found.units[1:]],
+        contradictions=[replace(found.contradictions[0], subject=subject)],
+    )
+    assert markdown.render(state, found).count(subject) == 2

@@ -85,7 +85,7 @@ def _reviews(report: Report) -> Iterator[str]:
         if review := unit.review:
             yield f"- {code(unit.label)}: {text(review.summary)} {text(review.test_changes, 1000)}".rstrip()
             for finding in review.findings:
-                title = f"**{finding.severity}** {text(finding.subject)} {code(words.place(finding))}"
+                title = f"**{finding.severity}** {prose(finding.subject)} {code(words.place(finding))}"
                 yield f"  - {title.rstrip()}<br>{prose(finding.detail or '')}"
 
 
@@ -102,7 +102,7 @@ def _contradictions(report: Report) -> Iterator[str]:
     names, whole = audit.repository_names(report), audit.fits_whole(report)
     for each in report.contradictions:
         where = f" in {code(names.get(each.repo, each.repo))}" if len(names) > 1 else ""
-        yield from (f"**{text(each.subject) or '(no subject)'}**{where}", "")
+        yield from (f"**{prose(each.subject.strip(), whole) or '(no subject)'}**{where}", "")
         rows = (
             (code(s.unit), prose(s.verdict, whole), code(words.place(s)), prose(s.detail or "", whole))
             for s in each.sides
