@@ -22,6 +22,7 @@ from abreast.text import plain
 from abreast.views import run_list
 from abreast.views.text import report as text_report
 from abreast.views.text import runs as text_runs
+from abreast.views.text import terminal as text_terminal
 from support.pages import words
 from support.repos import wait_until
 from support.servers import Server
@@ -272,3 +273,11 @@ def test_a_browser_never_gets_raw_json(asking):
         lost = server.http.get(f"/runs/{asking.run_id}/units", headers={"Accept": "text/html,*/*"})
         assert lost.status_code == 404 and "<p>Nothing is here." in lost.text
         assert server.http.get("/nope").json()["error"]["code"] == "NO_MATCH"
+
+
+@pytest.mark.parametrize("command", ["resume --retry tax", "open tax", "pick tax 2", "pr --sync"])
+def test_a_command_stays_on_one_row_of_a_narrow_terminal(command, monkeypatch):
+    monkeypatch.setattr(text_terminal, "is_terminal", lambda: True)
+    monkeypatch.setenv("COLUMNS", "40")
+    for width in range(20, 40):
+        assert f"abreast {command}" in text_terminal.folded(f"{'x' * width} abreast {command}")

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 from msgspec import to_builtins
 
-_WORD = re.compile(r" *(?:abreast (?:resume|land|clean|status|show|diff|report)\b.*|[^ ]+)")
+_WORD = re.compile(r" *(?:abreast (?:clean|diff|land|open|pick|pr|report|resume|show|status)\b.*|[^ ]+)")
 _HANGING = 3
 
 
