@@ -12,6 +12,7 @@ import pytest
 
 from abreast import agents
 from abreast.primitives import admin
+from abreast.primitives.api.http_transport import base_url
 from abreast.store import clock, open_store, user_location
 from support.postgres import free_port
 from support.repos import make_repo, write_files
@@ -128,3 +129,8 @@ def test_another_kind_of_server_is_named_as_such():
     with http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler) as other:
         threading.Thread(target=other.handle_request, daemon=True).start()
         fails_with(f"http://127.0.0.1:{other.server_port}", "is not `abreast serve`")
+
+
+def test_a_url_that_the_resolver_would_crash_on_is_no_address():
+    assert base_url("http://a..b") is base_url(f"http://{'a' * 64}") is base_url("ftp://localhost") is None
+    assert base_url(" http://localhost:8642/mcp/?key=1 ") == "http://localhost:8642"

@@ -13,6 +13,7 @@ from mcp.client.oauth import BearerAuth
 
 from abreast.errors import AbreastError, InvalidInput
 from abreast.operations import Json
+from abreast.primitives.api.http_transport import base_url
 from abreast.store import shown
 from abreast.text import one_line
 
@@ -29,7 +30,9 @@ def check_stdio() -> str:
 
 def check_url(url: str, token: str | None) -> str:
     """`url` is a server's address, with or without its /mcp."""
-    base = _base(url)
+    if (address := base_url(url)) is None:
+        raise InvalidInput(f"{shown(url)!r} is not a server's URL. Write it as in http://127.0.0.1:8642.")
+    base = str(address).rstrip("/")
     _check_status(base, token)
     auth = BearerAuth(token, allow_insecure_http=True) if token else None
     return _check(Client(f"{base}/mcp", auth=auth))
@@ -76,16 +79,6 @@ def _check(client: Client) -> str:
         if isinstance(cause, AbreastError):
             raise cause from None
         raise AbreastError(f"The MCP connection failed: {one_line(str(cause) or repr(cause))}") from None
-
-
-def _base(url: str) -> str:
-    try:
-        parts = httpx.URL(url.strip())
-    except httpx.InvalidURL:
-        parts = httpx.URL()
-    if parts.scheme not in ("http", "https") or not parts.host or not 0 <= (parts.port or 0) < 2**16:
-        raise InvalidInput(f"{shown(url)!r} is not a server's URL. Write it as in http://127.0.0.1:8642.")
-    return str(parts.copy_with(query=None, fragment=None)).rstrip("/").removesuffix("/mcp")
 
 
 def _check_status(base: str, token: str | None) -> None:

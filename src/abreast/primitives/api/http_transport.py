@@ -23,14 +23,15 @@ _RESPONSE_SECONDS = 45
 """Longer than the server waits for a busy store."""
 
 
-def _base_url(url: str) -> httpx.URL:
+def base_url(url: str) -> httpx.URL | None:
+    """A server's address, from the URL that people have at hand: the one in their MCP settings."""
     with suppress(httpx.InvalidURL, UnicodeError):
-        # The URL that people have at hand is the one in their MCP settings.
-        base = httpx.URL(url.partition("?")[0].rstrip("/").removesuffix("/mcp"))
+        base = httpx.URL(re.split("[?#]", url.strip())[0].rstrip("/").removesuffix("/mcp"))
         # The resolver would crash on a host like `a..b`, and wrap a larger port around to another one.
-        if base.raw_host.decode().encode("idna") and 0 <= (base.port or 0) <= _MAX_PORT:
+        is_address = base.raw_host.decode().encode("idna") and 0 <= (base.port or 0) <= _MAX_PORT
+        if is_address and base.scheme in ("http", "https"):
             return base
-    raise Refusal("INVALID_INPUT", f"{shown(url)} is not a URL with a valid host and port.")
+    return None
 
 
 class HttpTransport(Transport):
@@ -39,7 +40,8 @@ class HttpTransport(Transport):
         self._display_url = shown(url)
         if token and not re.fullmatch(r"[!-~]+", token):
             raise Refusal("INVALID_INPUT", "The token may hold only printable ASCII, with no spaces.")
-        base = _base_url(url)
+        if (base := base_url(url)) is None:
+            raise Refusal("INVALID_INPUT", f"{shown(url)} is not a URL with a valid host and port.")
         self._new_http = partial(
             httpx.Client,
             base_url=base,
