@@ -1,6 +1,7 @@
 // The review page: marks files as read, moves by keys, and follows the reader in the tree.
 // The page can be read without this.
 
+import { rowByArrow } from "./arrows.js";
 import * as shortcuts from "./shortcuts.js";
 import { keep, kept } from "./storage.js";
 
@@ -97,25 +98,8 @@ function move(selector, step, { turnsPage = true } = {}) {
   else if (step > 0 && turnsPage) byId("pages-below")?.scrollIntoView({ block: "nearest" });
 }
 
-// Side by side, a move stays on its side unless that has no line there.
-function rowAfter(row, step) {
-  const lines = [...row.closest(".diff").querySelectorAll(".row-pair, :not(.row-pair) > .row")];
-  const line = lines[lines.indexOf(row.closest(".row-pair") ?? row) + step];
-  if (!line?.matches(".row-pair")) return line;
-  return line.querySelector(`[data-side="${row.dataset.side}"]`) ?? line.querySelector(".row");
-}
-
-const ARROWS = {
-  ArrowDown: (row) => rowAfter(row, 1),
-  ArrowUp: (row) => rowAfter(row, -1),
-  ArrowLeft: (row) => row.closest(".row-pair")?.querySelector('[data-side="old"]'),
-  ArrowRight: (row) => row.closest(".row-pair")?.querySelector('[data-side="new"]'),
-};
-
 main.addEventListener("keydown", (event) => {
-  const { key, target } = event;
-  if (!target.matches(".row") || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  const row = focused() && ARROWS[key]?.(target);
+  const row = event.target.matches(".row") && focused() && rowByArrow(event.target, event);
   if (!row) return;
   event.preventDefault();
   row.focus({ preventScroll: true, focusVisible: true });

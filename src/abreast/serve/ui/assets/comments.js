@@ -1,5 +1,6 @@
 // Comments on the lines of a diff. The browser keeps each from its first letter, until it is sent or removed.
 
+import { rowByArrow } from "./arrows.js";
 import { call } from "./server.js";
 import { isShortcut } from "./shortcuts.js";
 import { keep, kept } from "./storage.js";
@@ -198,11 +199,10 @@ function pointInto(part) {
 }
 
 pointer.onkeydown = (event) => {
-  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (!step) return;
+  const row = rowByArrow(pointer.parentNode, event);
+  if (!row) return;
   event.preventDefault();
-  const rows = rowsIn(main);
-  point(rows[rows.indexOf(pointer.parentNode) + step] ?? pointer.parentNode, true);
+  point(row, true);
 };
 
 function onKey(event) {
