@@ -3,13 +3,15 @@
 import os
 import shutil
 import signal
+import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from support.cluster import TOOLS, Cluster
-from support.repos import abreast, commit, git, wait_until
-from support.runs import command, executable, unit
+from support.cluster import TOOLS, Cluster, Host
+from support.repos import abreast, commit, git, wait_until, write_files
+from support.runs import UNPRIVILEGED, command, executable, unit
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(400)]
 
@@ -182,3 +184,30 @@ def test_unclear_work_is_held_though_the_runner_is_killed_as_it_arrives(project,
     tell(project, "go")
 
     assert project.abreast("resume", "--workers", "none").fates == {"a": "unclear"}
+
+
+def test_ignored_files_that_a_worker_cannot_read_stay_there(project, cluster):
+    cluster.kill(cluster.workers["far"].process)
+    cluster.start_workers("plain", hosts={"plain": Host(enter=UNPRIVILEGED)})
+    project.commit({".gitignore": "*.out\n"})
+    script = 'touch a; echo one > open.out; echo two > shut.out; chmod 0 shut.out; pwd > "$NOTES/where"'
+
+    ended = project.run(unit("a", script), sandbox="off", workers=cluster.address)
+
+    assert (ended.fates, "shut.out could not be read" in ended.warnings) == ({"a": "done"}, True)
+    assert Path(project.note("where").strip(), "shut.out").stat().st_size == 4
+    assert [file.name for file in project.repo.glob(".git/abreast/runs/*/kept/a/*")] == ["open.out"]
+
+
+def test_a_hidden_test_that_cannot_be_read_is_not_left_out(project, cluster):
+    write_files(hidden := project.root / "hidden", {"easy.sh": "true", "hard.sh": "test ! -e a"})
+    (hidden / "hard.sh").chmod(0)
+    gate = {"run": "for test in hidden/*.sh; do sh $test || exit; done", "hidden": str(hidden)}
+    plan = project.plan(command("a", "touch a"), gates=[gate], sandbox="off", workers=cluster.address)
+
+    done = subprocess.run(
+        [*UNPRIVILEGED, "abreast", "run", plan], cwd=project.repo, capture_output=True, text=True
+    )
+
+    assert done.returncode and "hard.sh" in done.stdout + done.stderr
+    assert "a" not in project.files(project.abreast("status").branch)

@@ -1,12 +1,13 @@
 """No work is lost, whatever an agent or the user's git does."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.repos import abreast, git
-from support.runs import executable, unit
+from support.runs import UNPRIVILEGED, command, executable, unit
 
 
 def test_work_is_saved_without_identity_signer_or_a_willing_hook(project):
@@ -174,3 +175,16 @@ def test_an_ignored_file_is_kept_though_a_gate_makes_one_of_that_name(project):
     assert ((kept / "z.db").read_text(), len(list(kept.glob("dist/*")))) == ("rows\n", 300)
     [note] = ended.units["one"]["notes"]
     assert "z.db" in note and "dist/" in note and "dist/1" not in note
+
+
+@pytest.mark.full
+def test_an_ignored_folder_that_cannot_be_read_keeps_its_worktree(project):
+    project.commit({".gitignore": "out/\n"})
+    script = "touch a; mkdir -p out/shut; echo 1 > out/open; echo 2 > out/shut/file; chmod 0 out/shut"
+    plan = project.plan(command("a", script), sandbox="off")
+
+    subprocess.run([*UNPRIVILEGED, "abreast", "run", plan], cwd=project.repo, check=True)
+
+    (shut,) = project.root.glob(".worktrees/a-*/out/shut")
+    shut.chmod(0o700)
+    assert (shut / "file").read_text() == "2\n"

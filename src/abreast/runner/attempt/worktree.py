@@ -165,7 +165,8 @@ class Worktree:
                 for name in folders
                 if name != ".git" and not self._is_cache_path(name) and Path(parent, name) not in skipped
             ]
-        hidden = [*nested, *(error.filename for error in unreadable)]
+        ignored = filter(file_hashes.is_unreadable_folder, (self.path / path for path in contents.ignored))
+        hidden = [*nested, *(error.filename for error in unreadable), *ignored]
         # Without that file the unit has added none, and what its start holds is known already.
         tree = contents.tree if (self.path / ".gitmodules").exists() else self._start.read_text()
         in_submodules = submodules.with_unseen_work(self.snapshots.repo, self.path, tree)

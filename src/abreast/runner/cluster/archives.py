@@ -3,10 +3,10 @@
 import hashlib
 import os
 import shutil
+import stat
 import tarfile
 import tempfile
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -14,16 +14,35 @@ from abreast.errors import AbreastError
 from abreast.text import one_line
 
 
-def write(root: Path, paths: Iterable[str], into: IO[bytes], without: Collection[str] = ()) -> None:
-    """Folders go with all that is in them, and links as links. What has vanished is left out."""
+def write(
+    root: Path,
+    paths: Iterable[str],
+    into: IO[bytes],
+    without: Collection[str] = (),
+    on_unreadable: Callable[[str], None] | None = None,
+) -> None:
+    """Folders go with all that is in them, and links as links. What has vanished is left out.
 
-    def included(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        return None if os.path.basename(member.name) in without else member
-
+    A path that can't be read raises PermissionError, unless `on_unreadable` takes it.
+    """
+    pending = list(paths)[::-1]
     with tarfile.open(fileobj=into, mode="w") as archive:
-        for path in paths:
-            with suppress(FileNotFoundError, PermissionError):
-                archive.add(root / path, path, filter=included)
+        while pending:
+            file = root / (path := pending.pop())
+            if file.name in without:
+                continue
+            try:
+                if stat.S_ISREG(mode := file.lstat().st_mode):
+                    file.open("rb").close()  # tarfile does not open a file's second hard link.
+                names = os.listdir(file) if stat.S_ISDIR(mode) else []
+                archive.add(file, path, recursive=False)
+                pending += [f"{path}/{name}" for name in sorted(names, reverse=True)]
+            except FileNotFoundError:
+                continue
+            except PermissionError:
+                if not on_unreadable:
+                    raise
+                on_unreadable(path)
 
 
 def read(tar_file: IO[bytes], root: Path, place: Callable[[Path, Path], object] = os.replace) -> None:

@@ -57,12 +57,7 @@ class Handler:
         ]:
             raise AbreastError(f"The worker {self.worker} asked for hidden tests that its job does not run.")
         real = Path(os.path.realpath(hidden_folder.existing(folder)))
-        archives.write(
-            real,
-            sorted(set(os.listdir(real)).difference(hidden_folder.LEFT_OUT)),
-            into,
-            hidden_folder.LEFT_OUT,
-        )
+        archives.write(real, sorted(os.listdir(real)), into, hidden_folder.LEFT_OUT)
 
     def receive_pack(self, pack: IO[bytes]) -> None:
         packs.read(self._repo, pack)

@@ -36,16 +36,20 @@ def differing(before: Hashes, after: Hashes) -> list[str]:
 def files_under(
     root: Path, entry: str, is_cache: Callable[[str], bool] = caches.is_cache_path
 ) -> Iterator[str]:
-    """The files and links at or below `entry`, but for caches."""
+    """The files and links at or below `entry`, except caches. A folder that can't be read is one entry."""
     entry = entry.rstrip("/")
     path = root / entry
     if is_cache(entry):
         return
-    if path.is_symlink() or not path.is_dir():
+    if path.is_symlink() or not path.is_dir() or is_unreadable_folder(path):
         yield entry
-    elif os.access(path, os.R_OK) and not _MARKS_OF_A_CACHE.intersection(names := os.listdir(path)):
+    elif not _MARKS_OF_A_CACHE.intersection(names := os.listdir(path)):
         for name in sorted(names):
             yield from files_under(root, f"{entry}/{name}" if entry else name, is_cache)
+
+
+def is_unreadable_folder(path: Path) -> bool:
+    return not path.is_symlink() and path.is_dir() and not os.access(path, os.R_OK | os.X_OK)
 
 
 def of_checkout(checkout: Path, commit: str, head: str = "HEAD") -> Hashes:

@@ -109,25 +109,31 @@ class _Attempt(ExitStack):
         return self._channel.should_stop()
 
     def end(self, method: str, *arguments: object) -> None:
-        worktree, workspace = self._candidate.worktree, Workspace(self._context.host, self.spec)
-        saved, contents, unsaved = (
-            workspace.save_before_removal()
-            if has_begun(self._context.job_folder)
-            else (SaveResult(), None, [])
-        )
-        if contents:
-            self._send_ignored([*contents.ignored, *unsaved])
-            self._candidate = replace(
-                self._candidate, ignored=(*self._candidate.ignored, *first_names(unsaved))
-            )
-        self._send_kept()
-        is_left = unsaved or (has_begun(self._context.job_folder) and not contents and _has_files(worktree))
-        if is_left:
-            what = f"{some(unsaved)} could not be committed" if unsaved else "it could not be saved"
-            where = f"{worktree} on the worker {self._channel.worker}"
-            self._events.append(ev.Warned(f"{where}, a worktree of {self._spec.unit.label}, stays: {what}."))
+        """Saves and sends the rest. The job's folders stay if the runner may lack any of it."""
+        job_folder, worktree = self._context.job_folder, self._candidate.worktree
+        saved, problem, left = SaveResult(), "", list[str]()
+        if has_begun(job_folder):
+            saved, contents, unsaved = Workspace(self._context.host, self.spec).save_before_removal()
+            if contents:
+                left = self._send_ignored([*contents.ignored, *unsaved])
+                names = (*self._delivered_names(contents), *first_names(filter(self._is_delivered, unsaved)))
+                self._candidate = replace(self._candidate, ignored=names)
+            if unsaved:
+                problem = f"{some(unsaved)} could not be committed"
+            elif not contents and _has_files(worktree):
+                problem = "it could not be saved"
+        # Saving may have moved things there, such as a repository that the agent made in its worktree.
+        kept = self._context.host.folder("kept", self._spec.unit.label)
+        left += [str(kept / path) for path in self._send_files(kept, os.listdir(kept))]
+        problems = [*filter(None, [problem]), *([f"{some(left)} could not be read"] if left else [])]
+        if problems:
+            where = f"{worktree} on the worker {self._channel.worker}, a worktree of {self._spec.unit.label}"
+            self._events.append(ev.Warned(f"{where}, stays: {', and '.join(problems)}."))
         self._channel.call(method, replace(self._work(self._candidate), saved=saved), *arguments)
-        self._context.job_folder.keep() if is_left else self._context.job_folder.remove()
+        if problems:
+            job_folder.keep()
+        else:
+            job_folder.remove()
 
     def _hold_back(self, event: ev.Event) -> bool:
         if isinstance(event, ev.Saved):
@@ -150,15 +156,16 @@ class _Attempt(ExitStack):
         # The agent is running, so a file may vanish while it is read. The next snapshot tries again.
         with suppress(AbreastError, OSError):
             candidate, contents = Workspace(self._context.host, self.spec).snapshot(self._delivered)
-            ignored = first_names(contents.in_short(contents.ignored))
             if not candidate:
                 self._send_interim(contents.tree)
             elif candidate.work and candidate.work != self._delivered:
                 self._send_objects([candidate.work])
                 self._channel.call("snapshot", candidate)
                 self._delivered = candidate.work
-            if self._send_ignored(contents.ignored, _IGNORED_IN_SNAPSHOT_BYTES):
-                self._channel.call("record_ignored", ignored)
+            before = dict(self._delivered_ignored)
+            self._send_ignored(contents.ignored, _IGNORED_IN_SNAPSHOT_BYTES)
+            if self._delivered_ignored != before:
+                self._channel.call("record_ignored", self._delivered_names(contents))
             self._write_checkpoint()
 
     def _send_interim(self, tree: str) -> None:
@@ -185,30 +192,33 @@ class _Attempt(ExitStack):
                 self._channel.upload(pack, "receive_pack")
             self._sent_commits += new
 
-    def _send_kept(self) -> None:
-        """What saving has moved out of the worktree, such as a repository that the agent made there."""
-        if names := os.listdir(folder := self._context.host.folder("kept", self._spec.unit.label)):
-            with tempfile.TemporaryFile(dir=self._context.job_folder.files) as tar_file:
-                archives.write(folder, names, tar_file)
-                self._channel.upload(tar_file, "receive_ignored")
-
-    def _send_ignored(self, paths: list[str], limit: float = float("inf")) -> bool:
-        """Sends those that have changed since they were last sent. Returns whether there were any."""
+    def _send_ignored(self, paths: list[str], limit: float = float("inf")) -> list[str]:
+        """Sends those that have changed since they were last sent. Returns what could not be read."""
         worktree, changed = Path(self._candidate.worktree or ""), {}
         for path in paths:
             with suppress(FileNotFoundError):
                 info = (worktree / path).lstat()
-                if (
-                    self._delivered_ignored.get(path) != (info.st_size, info.st_mtime_ns)
-                    and info.st_size <= limit
-                ):
-                    changed[path], limit = (info.st_size, info.st_mtime_ns), limit - info.st_size
-        if changed:
+                version = (info.st_size, info.st_mtime_ns)
+                if self._delivered_ignored.get(path) != version and info.st_size <= limit:
+                    changed[path], limit = version, limit - info.st_size
+        unreadable = self._send_files(worktree, list(changed))
+        self._delivered_ignored |= {path: changed[path] for path in changed.keys() - unreadable}
+        return unreadable
+
+    def _send_files(self, root: Path, paths: list[str]) -> list[str]:
+        """Returns what could not be read."""
+        unreadable: list[str] = []
+        if paths:
             with tempfile.TemporaryFile(dir=self._context.job_folder.files) as tar_file:
-                archives.write(worktree, changed, tar_file)
+                archives.write(root, paths, tar_file, on_unreadable=unreadable.append)
                 self._channel.upload(tar_file, "receive_ignored")
-            self._delivered_ignored |= changed
-        return bool(changed)
+        return unreadable
+
+    def _is_delivered(self, path: str) -> bool:
+        return path in self._delivered_ignored
+
+    def _delivered_names(self, contents: Contents) -> tuple[str, ...]:
+        return first_names(contents.in_short(list(filter(self._is_delivered, contents.ignored))))
 
 
 def _has_files(folder: str | None) -> bool:
