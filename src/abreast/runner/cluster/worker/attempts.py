@@ -16,6 +16,7 @@ from abreast.errors import AbreastError
 from abreast.files import write_atomically
 from abreast.git import refs, trees
 from abreast.runner.attempt.workspace import Workspace
+from abreast.runner.attempt.worktree import Contents
 from abreast.runner.cluster import archives, packs
 from abreast.runner.cluster.protocol import JobSpec, Work, side_ref_prefixes
 from abreast.runner.cluster.worker import clones
