@@ -18,7 +18,7 @@ from abreast.hook.dialects import EDITING_TOOLS
 from abreast.plan.format import schema_text
 from abreast.primitives import catalog
 from abreast.runner.report import Report
-from abreast.serve import answers, app
+from abreast.serve import app
 from abreast.serve.schemas import schema_of
 from abreast.serve.toolbox import FAMILIES, Toolbox, load_family
 from abreast.serve.workers import Workers
@@ -46,7 +46,7 @@ def current():
         *((f"JSON of {name}", fields(schema_of(shape))) for name, shape in DOCUMENTS.items()),
         *tools(),
         ("routes", routes()),
-        ("HTTP errors", [f"{code}={status}" for code, status in answers.STATUSES.items()]),
+        ("HTTP errors", [f"{code}={status}" for code, status in responses.STATUSES.items()]),
         *python_api(),
     ]
     return {subject: found for subject, names in subjects if (found := sorted(set(names)))}

@@ -42,7 +42,7 @@ def test_a_follower_gets_each_kept_line_once(tmp_path, monkeypatch, batch):
             cap.enforce()
             assert path.stat().st_size <= 200
             if (number + 1) % batch == 0:
-                seen += "".join(text for _, text in reader.news([logs.Log(str(path), "")])).split()
+                seen += "".join(text for _, text in reader.new_text([logs.Log(str(path), "")])).split()
     numbers = [int(word) for word in seen if len(word) == 9]
     assert (numbers[:5], numbers[-5:]) == ([*range(5)], [*range(115, 120)])
     assert numbers == ([*range(120)] if batch < 5 else sorted(set(numbers)))

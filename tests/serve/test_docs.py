@@ -6,7 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from abreast.serve.answers import STATUSES
+from abreast.serve.responses import STATUSES
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -29,7 +29,7 @@ def write(log, data):
 
 def read(log, **options):
     return "".join(
-        text for _, text in logs.Reader(**{"raw": False, "last_lines": None, **options}).news([log])
+        text for _, text in logs.Reader(**{"raw": False, "last_lines": None, **options}).new_text([log])
     )
 
 

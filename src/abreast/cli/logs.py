@@ -70,7 +70,7 @@ def command(
         listed = [text_logs.as_json(log, raw=raw, last_lines=lines) for log in found]
         terminal.echo_json({"run": run_id, "label": label, "logs": listed})
     elif found:
-        pieces = logs.Reader(raw=raw, last_lines=lines).news(found)
+        pieces = logs.Reader(raw=raw, last_lines=lines).new_text(found)
         terminal.page(text_logs.titled(pieces, with_titles=len(found) > 1 and not raw))
     else:
         cause = f"they are not in {state.run.folder}" if record.attempts else f"it is {record.phase}"

@@ -41,7 +41,7 @@ def _score(topic: str, text: str) -> int:
 
 @cache
 def _cues() -> dict[str, Cues]:
-    topics = tomllib.loads(files(__package__).joinpath("cues.toml").read_text(encoding="utf-8"))
+    topics = tomllib.loads(files("abreast.primitives").joinpath("cues.toml").read_text(encoding="utf-8"))
     classes = topics.pop("classes")
 
     def compiled(cue: str) -> re.Pattern[str]:

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from abreast.errors import AbreastError, InvalidInput
-from abreast.serve import answers
+from abreast.serve import responses
 
 _HOST = re.compile(r"(?:\[(?P<address>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 _MAKE_A_TOKEN = "export ABREAST_TOKEN=$(openssl rand -hex 32)"
@@ -60,16 +60,16 @@ class Access:
         # A page whose name was pointed at this machine passes the Origin check, but has no token.
         if self._token is None and not _names_loopback(host):
             problem = "Without a token, this server answers only as localhost. Use that name, or set one."
-            return answers.refusal(path, AbreastError(problem, code="FORBIDDEN"))
+            return responses.refusal(path, AbreastError(problem, code="FORBIDDEN"))
         if any(
             origin.lower() not in (f"http://{host}", f"https://{host}")
             for origin in headers.getlist("origin")
         ):
             problem = "Pages of other sites may not use this server. Send the request without an Origin."
-            return answers.refusal(path, AbreastError(problem, code="FORBIDDEN"))
+            return responses.refusal(path, AbreastError(problem, code="FORBIDDEN"))
         if self._token is None or hmac.compare_digest(_presented_token(scope, headers), self._token.encode()):
             return None
-        if path == answers.MCP_PATH or path.startswith("/v1/"):
+        if path == responses.MCP_PATH or path.startswith("/v1/"):
             scheme, problem = "Bearer", "Send the server's ABREAST_TOKEN as `Authorization: Bearer TOKEN`."
         else:
             scheme, problem = (
@@ -77,7 +77,7 @@ class Access:
                 "Sign in with any name, and the server's ABREAST_TOKEN as the password.",
             )
         challenge = {"WWW-Authenticate": f'{scheme} realm="abreast"'}
-        return answers.refusal(path, AbreastError(problem, code="UNAUTHORIZED"), challenge)
+        return responses.refusal(path, AbreastError(problem, code="UNAUTHORIZED"), challenge)
 
 
 def _names_loopback(host: str) -> bool:

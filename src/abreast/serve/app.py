@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from abreast.errors import AbreastError
-from abreast.serve import answers, dashboard, mcp_server, rest
+from abreast.serve import dashboard, mcp_server, responses, rest
 from abreast.serve.access import Access
 from abreast.serve.mcp_http import McpEndpoint
 from abreast.serve.rate_limit import RateLimit
@@ -25,7 +25,7 @@ def build(
 
     async def refuse(request: Request, error: Exception) -> Response:
         refusal = _explained(error)
-        answer = answers.refusal(request.scope["path"], refusal, getattr(error, "headers", None))
+        answer = responses.refusal(request.scope["path"], refusal, getattr(error, "headers", None))
         is_for_a_page = "text/html" in request.headers.get("accept", "") and request.method == "GET"
         if is_for_a_page and answer.status_code in (404, 500):
             store = workers.toolbox.repository_store
@@ -34,7 +34,7 @@ def build(
 
     return Starlette(
         routes=[
-            Route(answers.MCP_PATH, mcp, methods=["POST"]),
+            Route(responses.MCP_PATH, mcp, methods=["POST"]),
             *rest.routes(workers, needs_token=token is not None),
             *dashboard.routes(workers.toolbox.repository_store),
         ],

@@ -11,18 +11,18 @@ REQUEST_SECONDS = 30
 class Connection(H11Protocol):
     """The limit is for headers and body together, so a client gains nothing by sending a byte at a time."""
 
-    _limit: asyncio.TimerHandle | None = None
+    _timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._keep_time()
+        self._update_timer()
 
     def handle_events(self) -> None:
         super().handle_events()
-        self._keep_time()
+        self._update_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_clock()
+        self._cancel_timer()
         super().connection_lost(exc)
 
     def shutdown(self) -> None:
@@ -35,13 +35,13 @@ class Connection(H11Protocol):
     def _is_receiving(self) -> bool:
         return self.conn.their_state in (h11.IDLE, h11.SEND_BODY)
 
-    def _keep_time(self) -> None:
+    def _update_timer(self) -> None:
         if not self._is_receiving:
-            self._stop_clock()
-        elif not self._limit:
-            self._limit = self.loop.call_later(REQUEST_SECONDS, self.transport.close)
+            self._cancel_timer()
+        elif not self._timer:
+            self._timer = self.loop.call_later(REQUEST_SECONDS, self.transport.close)
 
-    def _stop_clock(self) -> None:
-        if self._limit:
-            self._limit.cancel()
-        self._limit = None
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None

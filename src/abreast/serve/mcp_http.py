@@ -12,7 +12,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from abreast.serve import answers, http_request
+from abreast.serve import http_request, responses
 
 _SESSION = "mcp-session-id"
 _RPC_CANCELLED = -32800
@@ -76,7 +76,7 @@ class McpEndpoint:
                 finally:
                     self._running.pop(key, None)
             if call.cancelled_caught:
-                cancelled = answers.rpc_error(envelope.id, _RPC_CANCELLED, "The call was cancelled.", 200)
+                cancelled = responses.rpc_error(envelope.id, _RPC_CANCELLED, "The call was cancelled.", 200)
                 await cancelled(scope, receive, send)
 
         await http_request.while_connected(request, answer)

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from abreast.operations import Json
 from abreast.primitives import catalog
 from abreast.primitives.tools import DESCRIBE, FAMILY, INVOKE, SEARCH
-from abreast.serve.answers import STATUSES
+from abreast.serve.responses import STATUSES
 from abreast.serve.schemas import schema_of
 
 _ACCESS_ERRORS = ("UNAUTHORIZED", "FORBIDDEN")

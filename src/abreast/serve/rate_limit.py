@@ -8,7 +8,7 @@ from collections.abc import Callable
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from abreast.primitives.refusals import Refusal
-from abreast.serve import answers
+from abreast.serve import responses
 
 _MINUTE_NS = 60 * 10**9
 
@@ -46,9 +46,9 @@ class RateLimit:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app, path = self._app, scope.get("path", "")
-        counts = path == answers.MCP_PATH or path.startswith(("/v1/tools/", "/v1/catalog"))
+        counts = path == responses.MCP_PATH or path.startswith(("/v1/tools/", "/v1/catalog"))
         if counts and (seconds := self._buckets.take(scope["client"][0] if scope["client"] else "")):
             limit = self._buckets.per_minute
             problem = f"This server takes {limit} requests a minute from you, and the next in {seconds} s."
-            app = answers.refusal(path, Refusal("RATE_LIMITED", problem), {"Retry-After": str(seconds)})
+            app = responses.refusal(path, Refusal("RATE_LIMITED", problem), {"Retry-After": str(seconds)})
         await app(scope, receive, send)

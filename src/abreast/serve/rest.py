@@ -12,7 +12,7 @@ from abreast.operations import Json
 from abreast.primitives import admin
 from abreast.primitives.tools import DESCRIBE, INVOKE, LIST, SEARCH
 from abreast.serve import http_request, openapi
-from abreast.serve.answers import rest_response
+from abreast.serve.responses import rest_response
 from abreast.serve.workers import Workers
 
 _CLIENT_CLOSED_REQUEST = 499

@@ -102,7 +102,7 @@ class Reader:
         self._last_lines = last_lines
         self._bookmarks: dict[str, Bookmark] = {}
 
-    def news(self, logs: list[Log], *, final: bool = True) -> Iterator[tuple[Log, str]]:
+    def new_text(self, logs: list[Log], *, final: bool = True) -> Iterator[tuple[Log, str]]:
         """Unless `final`, a line that is still being written waits for the next call."""
         for log in logs:
             with suppress(FileNotFoundError), open(log.path, "rb") as file:
@@ -123,7 +123,7 @@ class Reader:
         while True:
             state = look()
             final = is_over(state, label)
-            yield from self.news(of_attempt(of_unit(state, label), attempt), final=final)
+            yield from self.new_text(of_attempt(of_unit(state, label), attempt), final=final)
             if final:
                 return
             self._last_lines = None  # A log that begins from now on is new from its first line.

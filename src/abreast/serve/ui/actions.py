@@ -52,8 +52,8 @@ def perform(action: Action) -> str:
             raise InvalidInput("The run has no such repository. Choose one from the list.")
         before = runs.last_event(store, run_id)
         detached(run_id, command_line(action, run_id), as_seen=action.seen, folder=action.repo or None)
-        news = _news(store, run_id, before) if action.name in ("land", "pr") else []
-        return "\n".join([_said(action, runs.load(store, run_id)), *news])
+        notices = _notices(store, run_id, before) if action.name in ("land", "pr") else []
+        return "\n".join([_confirmation(action, runs.load(store, run_id)), *notices])
 
 
 def command_line(action: Action, run_id: str) -> list[str]:
@@ -106,14 +106,14 @@ def _stop_run(store: Store, run_id: str, as_seen: str) -> None:
         stop(store, run_id)
 
 
-def _news(store: Store, run_id: str, after_id: int) -> list[str]:
+def _notices(store: Store, run_id: str, after_id: int) -> list[str]:
     """What the command has printed for a terminal, such as that it left a closed pull request alone."""
     with store.read() as tx:
         events = run_events(tx, run_id, after_id)
     return [event.payload["text"] for event in events if event.type in ("notice", "warning")]
 
 
-def _said(action: Action, state: RunState) -> str:
+def _confirmation(action: Action, state: RunState) -> str:
     repos = state.repos.values()
     label = action.label
     if_accepted = "can be picked" if label and state.plan.unit(label).candidate_of else "merges"

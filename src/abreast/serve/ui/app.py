@@ -150,4 +150,6 @@ def _cookie(request: Request) -> str:
 
 def _asset(request: Request) -> Response:
     name = request.url.path.rpartition("/")[2]
-    return Response(files(__package__).joinpath("assets", name).read_bytes(), 200, _HEADERS, _ASSETS[name])
+    return Response(
+        files("abreast.serve.ui").joinpath("assets", name).read_bytes(), 200, _HEADERS, _ASSETS[name]
+    )

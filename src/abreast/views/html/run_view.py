@@ -17,7 +17,7 @@ _KINDS = {
     "reviewing": "verification",
     "probing": "fix",
 }
-_MENDING = ("fix", "conflict", "refuted")
+_FIXES = ("fix", "conflict", "refuted")
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400)
 _MOST_TICKS = 5
 
@@ -90,6 +90,6 @@ class RunView:
         return round(100 * milliseconds / max(1, self.timeline.elapsed), 2)
 
     def _bar(self, span: Span) -> Bar:
-        kind = _KINDS.get(span.phase) or ("fix" if span.kind in _MENDING else "work")
+        kind = _KINDS.get(span.phase) or ("fix" if span.kind in _FIXES else "work")
         title = f"{words.activity(span.phase, span.kind)} {words.duration(span.end - span.start)}"
         return Bar(kind, self.percent(span.start), max(0.15, self.percent(span.end - span.start)), title)

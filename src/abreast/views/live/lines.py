@@ -24,7 +24,7 @@ class Lines:
         self._timeline = timeline
         self._last_line_at: int | None = None
 
-    def tell(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if text := one_line(event.payload.get("text", ""), 2000):
             self._write(
                 event.ts, _PREFIXES.get(event.type, "") + (f"{event.actor}: {text}" if event.actor else text)

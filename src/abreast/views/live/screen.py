@@ -31,7 +31,7 @@ class Screen:
         self._frame = 0
         self._lines: list[Text] = []
 
-    def tell(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         text = one_line(event.payload.get("text", ""), 2000)
         if event.type == "phase":
             self._news[event.actor] = text

@@ -23,12 +23,12 @@ _POLL_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 2
 _CPU_SHARE = 0.03
 """Of one core. The runner shares this process, and so its interpreter lock."""
-_LAST_WORDS_SECONDS = 10
+_FLUSH_SECONDS = 10
 """How long the end of a run waits for a pipe that nobody reads."""
 
 
 class View(Protocol):
-    def tell(self, event: Event) -> None: ...
+    def on_event(self, event: Event) -> None: ...
     def refresh(self) -> None: ...
     def close(self) -> None: ...
 
@@ -43,7 +43,7 @@ def watching(store: Store, run_id: str, *, after_id: int = 0) -> Iterator[None]:
         yield
     finally:
         finished.set()
-        thread.join(_LAST_WORDS_SECONDS)
+        thread.join(_FLUSH_SECONDS)
 
 
 def watch_to_the_end(store: Store, run_id: str) -> None:
@@ -52,7 +52,7 @@ def watch_to_the_end(store: Store, run_id: str) -> None:
     if not state.live:
         return
     with store.read() as tx:
-        # A table shows how things stand by itself, and old news must ring no bell.
+        # The table is drawn from the state, and past events must not ring the bell.
         past = run_events(tx, run_id) if _draws_a_table() else []
     with watching(store, run_id, after_id=past[-1].id if past else 0):
         while flock.is_held(runs.owner_lock(state.run)):
@@ -86,7 +86,7 @@ def _show(
 ) -> None:
     timeline, seen, is_down = Timeline(), 0, False
     with closing(_view(store, run_id, stream, timeline)) as view:
-        for _ in _turns(finished):
+        for _ in _ticks(finished):
             try:
                 with store.read() as tx:
                     found = run_events(tx, run_id, seen)
@@ -94,7 +94,7 @@ def _show(
                     seen = event.id
                     timeline.add(event)
                     if event.id > after_id:
-                        view.tell(event)
+                        view.on_event(event)
                 if stream.isatty() and any(event.id > after_id and _needs_a_person(event) for event in found):
                     stream.write("\a")
                 view.refresh()
@@ -105,8 +105,8 @@ def _show(
                 is_down = True
 
 
-def _turns(finished: threading.Event) -> Iterator[None]:
-    """The last turn starts as soon as `finished` is set. A view that is slow to draw gets fewer."""
+def _ticks(finished: threading.Event) -> Iterator[None]:
+    """The last one comes as soon as `finished` is set. A view that is slow to draw gets fewer."""
     while not finished.is_set():
         started = time.thread_time()
         yield

@@ -18,12 +18,12 @@ class _Lexer:
     """Its process starts at the first need, and ends when its input closes, as it does when ours ends."""
 
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         atexit.register(self._close)
 
     def tokens(self, name: str, texts: list[str], seconds: float) -> list[list[tuple[int, str]]]:
-        with self._turn:
+        with self._lock:
             try:
                 process = self._process = self._process or self._start()
                 assert process.stdin and process.stdout
@@ -37,7 +37,7 @@ class _Lexer:
 
     def _start(self) -> subprocess.Popen[bytes]:
         # Without -P, a file in the repository could be imported in place of a module.
-        command = [sys.executable, "-P", "-m", f"{__package__}.lexer"]
+        command = [sys.executable, "-P", "-m", "abreast.views.review.lexer"]
         return subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )

@@ -11,7 +11,7 @@ from abreast.git.command import GitError
 from abreast.runner.state.records import Review
 from abreast.views import patch
 from abreast.views.diff import EVERY_LINE, Diff
-from abreast.views.review.memory import remembered
+from abreast.views.review.caching import cached_for_commits
 from abreast.views.review.notes import Note
 
 
@@ -31,7 +31,7 @@ def notes_of(review: Review, label: str, diff: Diff) -> Iterator[Note]:
         yield Note("test", None, review.test_changes, credit=credit)
 
 
-@remembered(256)
+@cached_for_commits(256)
 def _followed(since: Diff, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
     """`since` is all that has changed after the review, such as a sibling's lines or a fix."""
     try:

@@ -11,7 +11,7 @@ from abreast.runner.state.records import SEVERITIES, RunState, UnitRecord
 from abreast.views.diff import Diff, File
 from abreast.views.logs import key_of
 from abreast.views.review import findings, notes, search
-from abreast.views.review.memory import remembered
+from abreast.views.review.caching import cached_for_commits
 from abreast.views.review.notes import Note
 from abreast.views.unit_detail import current_attempt
 
@@ -95,7 +95,7 @@ def _rank(note: Note) -> tuple[int, int]:
     return _RANKS[note.kind], SEVERITIES.index(note.severity) if note.severity else 0
 
 
-@remembered(8)
+@cached_for_commits(8)
 def _searched(diff: Diff, checks: search.Checks) -> tuple[list[Entry], list[Note], bool]:
     files = diff.files()
     marked, is_all = search.changed_marks(diff, files)

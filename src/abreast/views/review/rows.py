@@ -14,7 +14,7 @@ from abreast.views import patch
 from abreast.views.diff import EVERY_LINE, Diff, File
 from abreast.views.patch import Line
 from abreast.views.review import colours, markup, summary
-from abreast.views.review.memory import remembered
+from abreast.views.review.caching import cached_for_commits
 from abreast.views.review.within_line import Comparer, Range
 
 _AROUND = 3
@@ -96,7 +96,7 @@ class Part(NamedTuple):
 _Gap = list[Line]
 
 
-@remembered(200)
+@cached_for_commits(200)
 def of(diff: Diff, file: File, extent: Extent, pinned: frozenset[int] = frozenset()) -> Part:
     """`pinned` are lines of the new side that show even if they have not changed."""
     text = _patch(diff, file, EVERY_LINE if extent.whole or pinned else _READ_AROUND)

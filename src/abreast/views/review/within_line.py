@@ -14,10 +14,10 @@ _LINES_AHEAD = 4
 
 
 class Comparer:
-    """Of one file's lines. Once its effort is spent, it finds only where two lines start and end alike."""
+    """Of one file's lines. Once its budget is spent, it finds only where two lines start and end alike."""
 
     def __init__(self) -> None:
-        self._effort = 10 * _MOST_WORD_PAIRS
+        self._budget = 10 * _MOST_WORD_PAIRS
 
     def pairs(
         self, removed: Sequence[str], added: Sequence[str]
@@ -46,9 +46,9 @@ class Comparer:
         if max(len(old), len(new)) > _LONGEST_TO_SPLIT:
             return None
         before, after = _WORD.findall(old), _WORD.findall(new)
-        if (pairs := len(before) * len(after)) > min(self._effort, _MOST_WORD_PAIRS):
+        if (pairs := len(before) * len(after)) > min(self._budget, _MOST_WORD_PAIRS):
             return None
-        self._effort -= pairs
+        self._budget -= pairs
         at_old, at_new = ([0, *accumulate(map(len, words))] for words in (before, after))
         removed, added, i, j = [], [], 0, 0
         for a, b, size in SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks():
