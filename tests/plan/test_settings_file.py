@@ -2,7 +2,6 @@
 
 import pytest
 
-from abreast.cli._running import copying_too
 from abreast.onboarding.preview import preview
 from abreast.plan.adding import with_added_units
 from abreast.plan.from_tasks import plan_from_prompts
@@ -10,6 +9,7 @@ from abreast.plan.load import PlanFile, PlanRefused, add_plan, load_plan
 from abreast.plan.model import Gate, Limits
 from abreast.plan.outline import as_text
 from abreast.runner.commands.corrections import corrected
+from abreast.runner.commands.overrides import with_copies
 from support.plans import AGENT, load, problems
 from support.repos import git, make_repo, write_files
 
@@ -139,5 +139,5 @@ def test_a_sweep_is_corrected_and_added_to_repository_by_repository(repo, sweep)
     fixed = corrected(longer, None, [api], ("s",), (), None)
     assert [unit.label for unit in fixed.units if unit.setup == ("s",)] == ["u-api", "more"]
     assert (fixed.settings(api).gates, fixed.settings(web)) == ((), sweep.settings(web))
-    assert each(copying_too(sweep, [".env"]), "copy") == [("x", ".env"), (".env",), (".env",)]
-    assert each(copying_too(sweep, ["none"]), "copy") == [()] * 3
+    assert each(with_copies(sweep, [".env"]), "copy") == [("x", ".env"), (".env",), (".env",)]
+    assert each(with_copies(sweep, ["none"]), "copy") == [()] * 3

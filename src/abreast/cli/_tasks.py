@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from abreast.cli._running import Command
+from abreast.cli._options import Command
 from abreast.errors import AbreastError, InvalidInput
 
 if TYPE_CHECKING:

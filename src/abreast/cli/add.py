@@ -1,6 +1,6 @@
 import click
 
-from abreast.cli import _running, _tasks
+from abreast.cli import _options, _running, _tasks
 
 
 @click.command("add")
@@ -10,8 +10,8 @@ from abreast.cli import _running, _tasks
 @click.option("--model", metavar="NAME", help="With -p: the model that the agent uses.")
 @click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
 @_tasks.quality_options
-@_running.run_option
-@_running.json_option
+@_options.run_option
+@_options.json_option
 def command(
     path: str | None,
     agent: str | None,
@@ -75,12 +75,11 @@ def command(
             said.append("A task may write anywhere, so it waits until no other unit of this run is writing.")
         return Added(plan)
 
-    with _running.refusals_as_json(as_json):
-        file = read_plan(path) if path else None
-        with runs.opened(run) as (store, run_id):
-            steer.refuse_inside(run_id)
-            before = runs.load(store, run_id).plan
-        tasks = [] if file else sources.read(before)
-        # By its id, since a later run may have begun while the user read an issue.
-        _running.ask(run_id, addition, as_json)
+    file = read_plan(path) if path else None
+    with runs.opened(run) as (store, run_id):
+        steer.refuse_inside(run_id)
+        before = runs.load(store, run_id).plan
+    tasks = [] if file else sources.read(before)
+    # By its id, since a later run may have begun while the user read an issue.
+    _running.send_request(run_id, addition, as_json)
     click.echo(" ".join(said), err=as_json)

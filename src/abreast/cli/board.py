@@ -3,7 +3,7 @@
 import click
 
 from abreast.cli import _bus
-from abreast.cli._looking import json_option
+from abreast.cli._options import json_option
 
 
 @click.command("board")

@@ -46,7 +46,7 @@ def command() -> None:
     repo, plan = demo.set_up(folder)
     os.chdir(repo)
     os.environ.update(DEV_ROOT=str(folder), PATH=f"{folder}/bin{os.pathsep}{os.environ.get('PATH', '')}")
-    with start.new_run(load_plan(str(plan))) as run, _running.shown(run, after_id=0):
+    with start.new_run(load_plan(str(plan))) as run, _running.showing_progress(run, after_id=0):
         loop.drive(run)
     final = report(run.state)
     click.echo()

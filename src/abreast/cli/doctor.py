@@ -3,7 +3,7 @@ import sys
 
 import click
 
-from abreast.cli import _running
+from abreast.cli import _options
 from abreast.text import one_line
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
@@ -15,7 +15,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
     "--reset-clock", is_flag=True, help="Reset a store's clock that is ahead. Every lock and permit expires."
 )
 @click.option("--workers", metavar="ADDRESS", help="Check each worker of this Dask scheduler instead.")
-@_running.plain_tcp_option
+@_options.plain_tcp_option
 def command(url: str | None, reset_clock: bool, workers: str | None, allow_plain_tcp: bool) -> None:
     """Check git, the store, the tools and the agent CLIs.
 

@@ -1,13 +1,13 @@
 import click
 
-from abreast.cli import _complete, _running
+from abreast.cli import _complete, _options, _running
 
 
 @click.command("drop")
 @click.argument("label", shell_complete=_complete.labels)
 @click.option("--cascade", is_flag=True, help="Also drop the units that need it.")
-@_running.run_option
-@_running.json_option
+@_options.run_option
+@_options.json_option
 def command(label: str, cascade: bool, run: str | None, as_json: bool) -> None:
     """Take a unit out of a run, merged or not.
 
@@ -31,6 +31,5 @@ def command(label: str, cascade: bool, run: str | None, as_json: bool) -> None:
             said.append(f"Dropped {each}." + (f" Its work stays on {branch}." if branch else ""))
         return Halted(whole, "drop", cascade)
 
-    with _running.refusals_as_json(as_json):
-        _running.ask(run, removal, as_json)
+    _running.send_request(run, removal, as_json)
     click.echo("\n".join(said), err=as_json)

@@ -1,13 +1,13 @@
 import click
 
-from abreast.cli import _running
+from abreast.cli import _options, _running
 
 
 @click.command("land")
-@_running.run_argument
-@_running.landing_options
-@_running.message_option
-@_running.json_option
+@_options.run_argument
+@_options.landing_options
+@_options.message_option
+@_options.json_option
 def command(
     run: str | None, into: str | None, partial: bool, unverified: bool, template: str | None, as_json: bool
 ) -> None:
@@ -21,6 +21,6 @@ def command(
       abreast land
       abreast land --partial --into review
     """
-    with _running.refusals_as_json(as_json), _running.taking(run) as owned, _running.shown(owned):
+    with _running.owning(run) as owned, _running.showing_progress(owned):
         refusal = _running.try_to_land(owned, into, partial, unverified, template)
-    _running.say_next(owned, as_json, refusal)
+    _running.print_next_step(owned, as_json, refusal)

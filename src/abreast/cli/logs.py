@@ -3,7 +3,7 @@ import sys
 import click
 
 from abreast.cli._complete import labels
-from abreast.cli._looking import LabelArgument, json_option, run_option
+from abreast.cli._options import LabelArgument, json_option, run_option
 from abreast.errors import InvalidInput
 from abreast.text import count
 

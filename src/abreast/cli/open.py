@@ -1,11 +1,11 @@
 import click
 
-from abreast.cli import _complete, _running
+from abreast.cli import _complete, _options, _running
 
 
 @click.command("open")
 @click.argument("label", shell_complete=_complete.labels)
-@_running.run_option
+@_options.run_option
 def command(label: str, run: str | None) -> None:
     """Take over a unit: join its agent's conversation, in its worktree.
 
@@ -23,6 +23,6 @@ def command(label: str, run: str | None) -> None:
         label = runs.whole_label(runs.load(store, run_id), label)
         decided = take_over(store, run_id, label, lambda text: click.echo(text, err=True))
     if decided:
-        _running.ask(run_id, lambda _: decided, as_json=False)
+        _running.send_request(run_id, lambda _: decided, as_json=False)
     else:
         click.echo(f"You changed nothing. To let its agent go on: abreast resume --retry {label}")

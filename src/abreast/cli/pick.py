@@ -1,13 +1,13 @@
 import click
 
-from abreast.cli import _complete, _running
+from abreast.cli import _complete, _options, _running
 
 
 @click.command("pick")
 @click.argument("label", shell_complete=_complete.labels)
 @click.argument("number", metavar="N", type=int)
-@_running.run_option
-@_running.json_option
+@_options.run_option
+@_options.json_option
 def command(label: str, number: int, run: str | None, as_json: bool) -> None:
     """Merge candidate N of a best-of unit instead of the winner.
 
@@ -22,5 +22,4 @@ def command(label: str, number: int, run: str | None, as_json: bool) -> None:
     from abreast.runner.state import runs
     from abreast.runner.state.events import Picked
 
-    with _running.refusals_as_json(as_json):
-        _running.ask(run, lambda state: Picked(runs.whole_label(state, label), number), as_json)
+    _running.send_request(run, lambda state: Picked(runs.whole_label(state, label), number), as_json)

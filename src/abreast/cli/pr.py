@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from abreast.cli import _running, _tasks
+from abreast.cli import _options, _running, _tasks
 
 if TYPE_CHECKING:
     from abreast.pulls.pushing import Options
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 @click.command("pr")
-@_running.run_argument
+@_options.run_argument
 @click.option("--each", is_flag=True, help="One pull request for each unit. The run remembers this.")
 @click.option("--draft", is_flag=True, help="Open them as drafts.")
 @click.option("--push-only", is_flag=True, help="Push, but open no pull request. Works with any remote.")
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 )
 @click.option("--partial", is_flag=True, help="Push what has merged, even if other units have not.")
 @click.option("--unverified", is_flag=True, help="Push the work even though no gate has tested it.")
-@_running.message_option
-@_running.json_option
+@_options.message_option
+@_options.json_option
 def command(run: str | None, sync: bool, trusted: tuple[str, ...], as_json: bool, **choices: Any) -> None:
     """Push a run's result, and open or update its pull requests.
 
@@ -42,12 +42,12 @@ def command(run: str | None, sync: bool, trusted: tuple[str, ...], as_json: bool
         raise click.UsageError("--push-only opens no pull request, so it can't go with --draft or --sync.")
     if trusted and not sync:
         raise click.UsageError("--trust goes with --sync.")
-    with _running.refusals_as_json(as_json), _running.taking(run) as owned:
+    with _running.owning(run) as owned:
         if sync:
             _sync(owned, options, trusted, as_json)
-        with _running.shown(owned):
+        with _running.showing_progress(owned):
             refusal = _running.try_to_push(owned, options)
-    _running.say_next(owned, as_json, refusal)
+    _running.print_next_step(owned, as_json, refusal)
 
 
 def _sync(run: "OwnedRun", options: "Options", trusted: tuple[str, ...], as_json: bool) -> NoReturn:
@@ -57,7 +57,7 @@ def _sync(run: "OwnedRun", options: "Options", trusted: tuple[str, ...], as_json
     found = feedback.read(run, trusted)
     for each in found:
         click.echo("\n".join(feedback.lines(each)), err=True)
-    with _running.shown(run):
+    with _running.showing_progress(run):
         feedback.work_on(run, found)
         # An agent may rightly change nothing for a comment, and that must not hold back the other revisions.
         partial = options.partial or report(run.state).outcome == "review"

@@ -2,8 +2,7 @@ from pathlib import Path
 
 import click
 
-from abreast.cli._looking import json_option
-from abreast.cli._running import run_argument
+from abreast.cli._options import json_option, run_argument
 from abreast.errors import InvalidInput
 
 _BY_SUFFIX = {".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html", ".json": "json"}

@@ -4,17 +4,17 @@ from typing import Any
 
 import click
 
-from abreast.cli import _complete, _running
+from abreast.cli import _complete, _options, _running
 
 
 def _for_units(
     name: str, help: str, metavar: str = "LABEL"
-) -> Callable[[_running.Command], _running.Command]:
+) -> Callable[[_options.Command], _options.Command]:
     return click.option(name, multiple=True, metavar=metavar, shell_complete=_complete.labels, help=help)
 
 
 @click.command("resume")
-@_running.run_argument
+@_options.run_argument
 @_for_units("--answer", "Answer a blocked unit's question, and let it continue.", "LABEL=TEXT")
 @_for_units("--retry", "Give a unit another try.")
 @_for_units("--skip", "Continue without a unit and those that need it. Its work stays on its branch.")
@@ -29,12 +29,12 @@ def _for_units(
 @click.option("--setup", multiple=True, metavar="CMD", help="Replace the run's setup. `none` clears it.")
 @click.option("--gate", multiple=True, metavar="CMD", help="Replace the run's gates. `none` clears them.")
 @click.option("--copy", multiple=True, metavar="PATH", help="Also copy this ignored file into each worktree.")
-@click.option("--usd", type=_running.Dollars(), help="A new limit on what the run may cost.")
-@_running.sandbox_option
-@_running.workers_options
-@_running.keep_going_option
-@_running.wait_option
-@_running.json_option
+@click.option("--usd", type=_options.Dollars(), help="A new limit on what the run may cost.")
+@_options.sandbox_option
+@_options.workers_options
+@_options.keep_going_option
+@_options.wait_option
+@_options.json_option
 def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> None:
     """Decide on a blocked unit, or continue after Ctrl-C or a crash.
 
@@ -53,6 +53,7 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
     from abreast.plan.options import listed
     from abreast.plan.settings_file import changed_since
     from abreast.runner.commands.corrections import corrected, repos_to_correct
+    from abreast.runner.commands.overrides import with_copies, with_sandbox, with_workers
     from abreast.runner.state import runs
     from abreast.runner.state.events import Decided
     from abreast.runner.state.records import RunState
@@ -64,8 +65,6 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
         if not text.strip():
             raise click.UsageError('An answer is LABEL=TEXT, such as --answer billing="Use version 2".')
         typed_answers.append((label.strip(), text))
-    if not all(command.strip() for command in (*given["gate"], *given["setup"])):
-        raise click.UsageError("--gate and --setup need a command, and one of them is empty.")
 
     def decisions(state: RunState) -> Decided:
         whole = partial(runs.whole_label, state)
@@ -75,11 +74,11 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
             answers[label] = f"{answers[label]}\n\n{text}" if label in answers else text
         plan = load_plan(path, correcting=state.plan, workers=given["workers"]) if path else None
         if given["copy"]:
-            plan = _running.copying_too(plan or state.plan, given["copy"])
+            plan = with_copies(plan or state.plan, given["copy"])
         if given["sandbox"]:
-            plan = _running.with_sandbox(plan or state.plan, given["sandbox"])
+            plan = with_sandbox(plan or state.plan, given["sandbox"])
         if given["workers"] is not None or given["allow_plain_tcp"]:
-            plan = _running.with_workers(plan or state.plan, given["workers"], given["allow_plain_tcp"])
+            plan = with_workers(plan or state.plan, given["workers"], given["allow_plain_tcp"])
         setup, gates = listed("--setup", given["setup"]), listed("--gate", given["gate"])
         repos = repos_to_correct(state)
         if setup is None and gates is None and (changed := changed_since(state.plan.settings_files)):
@@ -102,5 +101,4 @@ def command(run: str | None, path: str | None, as_json: bool, **given: Any) -> N
             keep_going=given["keep_going"],
         )
 
-    with _running.refusals_as_json(as_json):
-        _running.ask(run, decisions, as_json, wait=given["wait"])
+    _running.send_request(run, decisions, as_json, wait=given["wait"])

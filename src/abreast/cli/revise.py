@@ -1,13 +1,13 @@
 import click
 
-from abreast.cli import _complete, _running
+from abreast.cli import _complete, _options, _running
 
 
 @click.command("revise")
 @click.argument("label", shell_complete=_complete.labels)
 @click.argument("text")
-@_running.run_option
-@_running.json_option
+@_options.run_option
+@_options.json_option
 def command(label: str, text: str, run: str | None, as_json: bool) -> None:
     """Give review feedback on a unit that is done.
 
@@ -21,5 +21,4 @@ def command(label: str, text: str, run: str | None, as_json: bool) -> None:
     from abreast.runner.state import runs
     from abreast.runner.state.events import Revised
 
-    with _running.refusals_as_json(as_json):
-        _running.ask(run, lambda state: Revised(runs.whole_label(state, label), text), as_json)
+    _running.send_request(run, lambda state: Revised(runs.whole_label(state, label), text), as_json)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from abreast.cli import _running, _tasks
+from abreast.cli import _options, _running, _tasks
 from abreast.errors import AbreastError
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ _PLAN_KEYS = {
 @click.option("--allow-test-changes", is_flag=True, help="With -p: the tasks may change tests and snapshots.")
 @_tasks.quality_options
 @click.option(
-    "--usd", type=_running.Dollars(), help="With -p: the most that the run may cost, in US dollars."
+    "--usd", type=_options.Dollars(), help="With -p: the most that the run may cost, in US dollars."
 )
 @click.option(
     "--jobs",
@@ -71,14 +71,14 @@ _PLAN_KEYS = {
     metavar="CMD",
     help="With -p: a command to run, with JSON on stdin, when you are needed and when the run ends.",
 )
-@_running.sandbox_option
-@_running.workers_options
-@_running.keep_going_option
-@_running.wait_option
+@_options.sandbox_option
+@_options.workers_options
+@_options.keep_going_option
+@_options.wait_option
 @click.option("--land", is_flag=True, help="If the run succeeds, bring its work into your branch.")
 @click.option("--pr", is_flag=True, help="If the run succeeds, push it and open a pull request.")
-@_running.landing_options
-@_running.json_option
+@_options.landing_options
+@_options.json_option
 def command(
     path: str | None,
     keep_going: bool,
@@ -118,28 +118,26 @@ def command(
         raise click.UsageError(
             "--pr opens a pull request for verified work. Leave out --land and --unverified."
         )
-    ending = None if pr else _running.landing(land, into, partial, unverified)
+    final_step = None if pr else _running.landing(land, into, partial, unverified)
 
     from abreast.plan.from_tasks import plan_from_prompts
     from abreast.plan.load import load_plan
+    from abreast.runner.commands.overrides import with_copies, with_sandbox, with_workers
 
-    with _running.refusals_as_json(as_json):
-        sandbox, workers, is_plain_allowed = map(options.pop, ("sandbox", "workers", "allow_plain_tcp"))
-        if path:
-            plan = load_plan(path, workers=workers)
-        else:
-            copy = options.pop("copy")
-            plan = plan_from_prompts(sources.read(), folder=Path.cwd(), workers=workers, **options)
-            plan = sources.limit_jobs(_running.copying_too(plan, copy))
-        plan = _running.with_workers(plan, workers, is_plain_allowed)
-        if pr:
-            ending = _pushing(plan, into, partial)
-        _running.run_and_exit(
-            _running.with_sandbox(plan, sandbox), ending, as_json, keep_going=keep_going, wait=wait
-        )
+    sandbox, workers, is_plain_allowed = map(options.pop, ("sandbox", "workers", "allow_plain_tcp"))
+    if path:
+        plan = load_plan(path, workers=workers)
+    else:
+        copy = options.pop("copy")
+        plan = plan_from_prompts(sources.read(), folder=Path.cwd(), workers=workers, **options)
+        plan = sources.limit_jobs(with_copies(plan, copy))
+    plan = with_workers(plan, workers, is_plain_allowed)
+    if pr:
+        final_step = _pushing(plan, into, partial)
+    _running.run_and_exit(with_sandbox(plan, sandbox), final_step, as_json, keep_going=keep_going, wait=wait)
 
 
-def _pushing(plan: "Plan", into: str | None, partial: bool) -> _running.Ending:
+def _pushing(plan: "Plan", into: str | None, partial: bool) -> _running.FinalStep:
     from abreast.pulls.pushing import Options
     from abreast.pulls.target import preflight
 

@@ -1,6 +1,6 @@
 import click
 
-from abreast.cli._looking import json_option
+from abreast.cli._options import json_option
 
 
 @click.command("runs")

@@ -1,7 +1,7 @@
 import click
 
 from abreast.cli._complete import labels
-from abreast.cli._looking import LabelArgument, json_option, run_option
+from abreast.cli._options import LabelArgument, json_option, run_option
 
 
 @click.command("show")

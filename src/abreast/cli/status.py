@@ -2,8 +2,7 @@ import sys
 
 import click
 
-from abreast.cli._looking import json_option
-from abreast.cli._running import run_argument
+from abreast.cli._options import json_option, run_argument
 
 
 @click.command("status")

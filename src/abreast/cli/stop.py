@@ -1,12 +1,12 @@
 import click
 
-from abreast.cli import _complete, _running
+from abreast.cli import _complete, _options, _running
 
 
 @click.command("stop")
-@_running.run_argument
+@_options.run_argument
 @click.option("--unit", metavar="LABEL", shell_complete=_complete.labels, help="Stop only this unit.")
-@_running.json_option
+@_options.json_option
 def command(run: str | None, unit: str | None, as_json: bool) -> None:
     """End a run's agents, and save their work.
 
@@ -26,10 +26,9 @@ def command(run: str | None, unit: str | None, as_json: bool) -> None:
     from abreast.views.text.report import print_report
 
     if unit is not None:
-        with _running.refusals_as_json(as_json):
-            _running.ask(run, lambda state: Halted(runs.whole_label(state, unit), "stop"), as_json)
+        _running.send_request(run, lambda state: Halted(runs.whole_label(state, unit), "stop"), as_json)
         return
-    with _running.refusals_as_json(as_json), runs.opened(run) as (store, run_id):
+    with runs.opened(run) as (store, run_id):
         refuse_inside(run_id)
         stop(store, run_id)
         print_report(report(runs.load(store, run_id)), as_json=as_json)

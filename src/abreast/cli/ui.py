@@ -3,12 +3,12 @@ import sys
 
 import click
 
-from abreast.cli import _running
+from abreast.cli import _options
 from abreast.errors import InvalidInput
 
 
 @click.command("ui")
-@_running.run_argument
+@_options.run_argument
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from abreast.cli import _running
+from abreast.cli import _options, _running
 
 
 @click.command("verify")
@@ -12,10 +12,10 @@ from abreast.cli import _running
 @click.option("--allow-test-changes", is_flag=True, help="The branches may change tests and snapshots.")
 @click.option("--gate", "gates", multiple=True, metavar="CMD", help="Replaces the base's gates.")
 @click.option("--setup", multiple=True, metavar="CMD", help="Replaces the base's setup.")
-@_running.sandbox_option
+@_options.sandbox_option
 @click.option("--land", is_flag=True, help="If all pass, move the base's branch to the result.")
-@_running.landing_options
-@_running.json_option
+@_options.landing_options
+@_options.json_option
 def command(
     refs: tuple[str, ...],
     land: bool,
@@ -36,11 +36,11 @@ def command(
       abreast verify login search --land
       abreast verify HEAD --base origin/main --gate "npm test"
     """
-    ending = _running.landing(land, into, partial, unverified)
+    final_step = _running.landing(land, into, partial, unverified)
 
     from abreast.plan.from_branches import plan_from_branches
+    from abreast.runner.commands.overrides import with_sandbox
 
-    with _running.refusals_as_json(as_json):
-        sandbox = options.pop("sandbox")
-        plan = plan_from_branches(refs, folder=Path.cwd(), **options)
-        _running.run_and_exit(_running.with_sandbox(plan, sandbox), ending, as_json)
+    sandbox = options.pop("sandbox")
+    plan = plan_from_branches(refs, folder=Path.cwd(), **options)
+    _running.run_and_exit(with_sandbox(plan, sandbox), final_step, as_json)
