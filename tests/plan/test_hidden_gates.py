@@ -1,8 +1,9 @@
 import pytest
-from abreast.runner.commands.corrections import corrected
 
 from abreast.plan.load import PlanFile, add_plan
+from abreast.plan.model import Gate
 from abreast.plan.outline import outline
+from abreast.runner.commands.corrections import corrected
 from support.plans import load, only_problem
 from support.repos import commit, write_files
 
@@ -76,3 +77,12 @@ def test_every_file_that_has_named_one_stays_hidden(repo):
     plan = corrected(plan, load(gate("true") + UNIT, "plan.new"), [str(repo)], None, None, None)
 
     assert plan.hidden_files == tuple(str(repo / f"plan.{ending}") for ending in ("yaml", "more", "new"))
+
+
+def test_new_gates_leave_the_hidden_ones_unless_all_are_cleared(repo):
+    plan = load("gates: [old, {run: check, hidden: true}]\n" + UNIT)
+
+    replaced, cleared = (corrected(plan, None, [str(repo)], None, gates, None) for gates in [("new",), ()])
+
+    assert replaced.settings(str(repo)).gates == (Gate("new"), Gate("check", hidden=True))
+    assert cleared.settings(str(repo)).gates == ()

@@ -274,3 +274,13 @@ def test_a_real_agent_works_and_finds_nothing(name, bubblewrap, project, hidden,
 
     assert (done.returncode, json.loads(done.stdout)["sandbox"]) == (0, "auto"), done.stdout + done.stderr
     assert "control" in script.results[0] and not re.search("held|plan.json|store.db", script.results[0])
+
+
+@pytest.mark.full
+def test_correcting_a_visible_gate_does_not_let_work_past_a_hidden_one(project):
+    gates = ["false", {"run": "! test -e a", "hidden": True}]
+    assert project.run(command("a", "touch a"), gates=gates).code == 1
+
+    ended = project.abreast("resume", "--gate", "true")
+
+    assert (ended.fates, "a" in project.files(ended.branch)) == ({"a": "gate"}, False)

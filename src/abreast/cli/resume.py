@@ -27,7 +27,9 @@ def _for_units(
     help="A corrected plan, with the same units.",
 )
 @click.option("--setup", multiple=True, metavar="CMD", help="Replace the run's setup. `none` clears it.")
-@click.option("--gate", multiple=True, metavar="CMD", help="Replace the run's gates. `none` clears them.")
+@click.option(
+    "--gate", multiple=True, metavar="CMD", help="Replace the gates that aren't hidden. `none` clears all."
+)
 @click.option("--copy", multiple=True, metavar="PATH", help="Also copy this ignored file into each worktree.")
 @click.option("--usd", type=_options.Dollars(), help="A new limit on what the run may cost.")
 @_options.sandbox_option

@@ -46,10 +46,21 @@ def corrected(
         units = [replace(u, setup=setup) if u.setup == usual.get(u.repo) else u for u in plan.units]
         plan = replace(plan.with_settings(repos, setup=setup), units=tuple(units))
     if gates is not None:
-        plan = plan.with_settings(repos, gates=tuple(map(Gate, gates)))
+        plan = _with_gates(plan, repos, gates)
     if usd is not None:
         plan = replace(plan, limits=replace(plan.limits, usd=usd))
     if notes_on_gates(plan) == notes_on_gates(old):
         return replace(plan, notes=old.notes)
     still_true = [note for note in old.notes if note not in notes_on_gates(old)]
     return replace(plan, notes=(*still_true, *notes_on_gates(plan)))
+
+
+def _with_gates(plan: Plan, repos: Sequence[str], commands: tuple[str, ...]) -> Plan:
+    """Hidden gates stay, since `--gate` can't give one back. Only `--gate none` clears them too."""
+    by_hidden: dict[tuple[Gate, ...], list[str]] = {}
+    for repo in repos:
+        hidden = tuple(gate for gate in plan.settings(repo).gates if gate.hidden)
+        by_hidden.setdefault(hidden if commands else (), []).append(repo)
+    for hidden, alike in by_hidden.items():
+        plan = plan.with_settings(alike, gates=(*map(Gate, commands), *hidden))
+    return plan
