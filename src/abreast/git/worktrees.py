@@ -11,14 +11,21 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from abreast import flock
+from abreast.errors import InvalidInput
 from abreast.git import private_config
-from abreast.git.command import git, git_folder, git_list, own_folder, run_git
+from abreast.git.command import GitError, git, git_folder, git_list, own_folder, run_git
 from abreast.git.private_folder import PINS, PrivateFolder, give_index
 
 WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.ignoreStat=false")
 """Settings for a full checkout with a self-contained index, whatever the user's own checkout has."""
 SUBMODULE_SOURCES = "submodules.config"
 """In abreast's own folder on a worker: where submodules come from, nested ones too."""
+
+
+class BranchCheckedOut(InvalidInput, GitError):
+    """It refuses a person's request, and blocks a unit as any failure of git does."""
+
+    code = InvalidInput.code
 
 
 def root(repo: Path) -> Path:
@@ -227,6 +234,12 @@ def checked_out(repo: Path) -> dict[str, Path]:
         elif key == "branch" and path.exists():
             found[value.removeprefix("refs/heads/")] = path
     return found
+
+
+def require_not_checked_out(repo: Path, branch: str, *, except_in: str | None = None) -> None:
+    """Moving a branch under a checkout would show there as a staged reversal."""
+    if (checkout := checked_out(repo).get(branch)) and str(checkout) != except_in:
+        raise BranchCheckedOut(f"{branch} is checked out in {checkout}. Switch to another branch there.")
 
 
 def is_being_rebased(repo: Path, branch: str) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast.git import merging, private_work, refs, trees, unclear, worktrees
-from abreast.git.command import GitError, ask, git, git_folder
+from abreast.git.command import ask, git, git_folder
 from abreast.runner import merge, messages
 from abreast.runner.attempt import holding
 from abreast.runner.attempt.worktree import Contents, Worktree
@@ -193,10 +193,7 @@ class CandidateBranch:
             private.set_branch(self.name, self.work)
         if self.work == (found := self.users_tip):
             return
-        checkout = worktrees.checked_out(self._repo).get(self.name)
-        if checkout and str(checkout) != self.candidate.worktree:
-            # Moving a branch under a checkout would show there as a staged reversal.
-            raise GitError(f"{self.name} is checked out in {checkout}. Switch to another branch there.")
+        worktrees.require_not_checked_out(self._repo, self.name, except_in=self.candidate.worktree)
         remove_stale_lock(self._repo, self.name)
         refs.move(self._repo, self.name, to=self.work, expected=found)
         self.users_tip = self.work

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from abreast.git import refs, trees, worktrees
-from abreast.git.command import GitError, ask, git_bytes
+from abreast.git.command import ask, git_bytes
 from abreast.git.names import branch_first, full_name, resolve
 from abreast.runner import merge
 from abreast.runner.attempt.workspace import remove_stale_lock
@@ -144,8 +144,8 @@ def _move_own_branch(run: OwnedRun, label: str, branch: str, work: str) -> None:
     repo = Path(run.plan.unit(label).repo)
     if (found := refs.tip(repo, branch)) == work:
         return
-    if found and (checkout := worktrees.checked_out(repo).get(branch)):
-        raise GitError(f"{branch} is checked out in {checkout}. Switch to another branch there.")
+    if found:
+        worktrees.require_not_checked_out(repo, branch)
     if found and found != run.state.units[label].candidate.work and not refs.is_ancestor(repo, found, work):
         aside = refs.set_aside(repo, branch, "kept", found)
         run.record(ev.Warned(f"Someone committed to {branch}. That is now on {aside}, unmerged."))

@@ -70,10 +70,7 @@ def set_work_aside(run: OwnedRun, label: str) -> None:
         )
     if not (candidate.branch and (tip := refs.tip(repo, candidate.branch))):
         return
-    if checkout := worktrees.checked_out(repo).get(candidate.branch):
-        raise InvalidInput(
-            f"{candidate.branch} is checked out in {checkout}. Switch to another branch there."
-        )
+    worktrees.require_not_checked_out(repo, candidate.branch)
     branches = filter(None, (each.candidate.branch for each in run.state.candidates_of(label)))
     if not any(refs.tip(repo, branch) == tip for branch in branches):
         aside = refs.set_aside(repo, candidate.branch, "kept", tip)

@@ -143,9 +143,8 @@ def _reject(run: OwnedRun, label: str, verdict: Verdict) -> None:
 def _move_branch(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:
     record, path = run.state.repos[repo], Path(repo)
     found = refs.tip(path, record.branch)
-    if found and (checkout := worktrees.checked_out(path).get(record.branch)):
-        # Moving a branch under a checkout would show there as a staged reversal.
-        raise GitError(f"{record.branch} is checked out in {checkout}. Switch to another branch there.")
+    if found:
+        worktrees.require_not_checked_out(path, record.branch)
     if found and found not in (record.tip, record.rewound_from):
         aside = refs.set_aside(path, record.branch, "moved", found)
         warning = (

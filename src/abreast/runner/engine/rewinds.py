@@ -35,8 +35,7 @@ def _squash_undone(run: OwnedRun, rewind: ev.Rewound) -> dict[str, list[str]]:
 
 def _rewind(state: RunState, repo: str, dropped: list[str]) -> ev.Rewound:
     path, base, result = Path(repo), state.plan.base(repo), state.repos[repo]
-    if checkout := worktrees.checked_out(path).get(result.branch):
-        raise InvalidInput(f"{result.branch} is checked out in {checkout}. Switch to another branch there.")
+    worktrees.require_not_checked_out(path, result.branch)
     # The person may also have merged the run's branch with git, or a branch that the run verified.
     targets = (refs.tip(path, branch) for branch in (base.branch, result.landed_on) if branch)
     span = (result.tip, "--not", *filter(None, [base.commit, result.landed, *targets]))
