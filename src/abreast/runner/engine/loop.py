@@ -20,7 +20,7 @@ from abreast.runner.engine.speculation import Pipeline
 from abreast.runner.execution.executor import Stopped
 from abreast.runner.state import events as ev
 from abreast.runner.state import schedule
-from abreast.runner.state.records import WITH_AGENT, Failure, RunState
+from abreast.runner.state.records import WITH_AGENT, Failure
 
 _TICK_SECONDS = 0.1
 
@@ -104,7 +104,7 @@ class _Loop:
             for repo in run.state.repos.keys() - self._busy.keys():
                 self._start_queue(repo)
             for repo, pipeline in self._pipelines.items():
-                pipeline.feed(self._take(repo, schedule.waiting_line))
+                pipeline.feed(self._take(schedule.waiting_line(run.state, repo, self._longest_wait(repo))))
         return bool(self._busy or is_request_waiting) or run.ledger.changed.is_set() or self._is_waiting()
 
     def _make_way(self, request: ev.Request) -> bool:
@@ -144,9 +144,8 @@ class _Loop:
     def _start_queue(self, repo: str) -> None:
         run, state = self._run, self._run.state
         done = [r.label for r in state.units_in(repo, "done") if r.candidate.worktree]
-        # Here too, so that time spent waiting for the base or a clean-up counts as waiting for siblings.
-        for record in state.units_in(repo, "queued"):
-            self._queued_at.setdefault(record.label, time.monotonic())
+        # Read first, so that time spent on the base or a clean-up counts as waiting for siblings.
+        waited = self._longest_wait(repo)
         if state.repos[repo].failure:
             return
         if not state.repos[repo].checked:
@@ -157,21 +156,23 @@ class _Loop:
             self._clearing.update(labels)
             self._spawn(repo, partial(self._clear, labels))
         elif state.plan.limits.verifiers == 1:
-            if batch := self._take(repo, schedule.batch):
+            if batch := self._take(schedule.batch(run.state, repo, waited)):
                 self._spawn(repo, partial(merge_queue.verify, run, repo, batch))
-        elif line := self._take(repo, schedule.waiting_line):
+        elif line := self._take(schedule.waiting_line(run.state, repo, waited)):
             pipeline = self._pipelines[repo] = Pipeline(run, repo)
             pipeline.feed(line)
             self._spawn(repo, pipeline.work)
 
-    def _take(self, repo: str, due: Callable[[RunState, str, float], tuple[str, ...]]) -> tuple[str, ...]:
-        """The queued units that `due` chooses. They are `verifying` from here on."""
-        state, now = self._run.state, time.monotonic()
-        queued = state.units_in(repo, "queued")
-        waited = now - min((self._queued_at.setdefault(r.label, now) for r in queued), default=now)
-        if labels := due(state, repo, waited):
+    def _longest_wait(self, repo: str) -> float:
+        """In seconds. A unit's wait starts when this first sees it queued."""
+        now, queued = time.monotonic(), self._run.state.units_in(repo, "queued")
+        return now - min((self._queued_at.setdefault(r.label, now) for r in queued), default=now)
+
+    def _take(self, labels: tuple[str, ...]) -> tuple[str, ...]:
+        """These queued units are `verifying` from here on."""
+        if labels:
             for label in labels:
-                del self._queued_at[label]
+                self._queued_at.pop(label, None)
             self._run.record(ev.BatchTaken(labels))
         return labels
 
