@@ -24,11 +24,12 @@ from abreast.runner.execution.executor import (
     AgentSink,
     AttemptResult,
     AttemptSpec,
+    Cancellable,
     GateSpec,
+    Lane,
     RunInfo,
     SaveResult,
     Stopped,
-    lane_task,
 )
 from abreast.runner.execution.host import Host
 from abreast.runner.state import events as ev
@@ -179,11 +180,13 @@ class ClusterExecutor:
             preflight.needs_of(self._host.plan, spec.repo, None), self._lanes.get(lane), is_gate=True
         )
         what = "A hidden gate" if spec.gate.hidden else f"`{one_line(spec.gate.command, 80)}`"
-        result, self._lanes[lane] = self._until_done(job_spec, request, what, lane_task(*lane))
+        result, self._lanes[lane] = self._until_done(job_spec, request, what, Lane(*lane))
         self._with_lane_trees.add(self._lanes[lane])
         return result
 
-    def _until_done(self, job_spec: JobSpec, request: Request, what: str, task: str) -> tuple[Any, str]:
+    def _until_done(
+        self, job_spec: JobSpec, request: Request, what: str, task: Cancellable
+    ) -> tuple[Any, str]:
         """Retries a job that is safe to repeat. Returns its result, and the worker that ran it."""
         source = self._workers.source(job_spec.repository.path) if job_spec.repository else None
         while True:

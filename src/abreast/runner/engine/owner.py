@@ -18,7 +18,7 @@ from abreast.gateway import Gateway
 from abreast.plan.model import Plan, Sandbox
 from abreast.runner.attempt.local import LocalExecutor
 from abreast.runner.checks.verifier import GateCache, Verifier
-from abreast.runner.execution.executor import AttemptSpec, Executor, InLane, RunInfo
+from abreast.runner.execution.executor import AttemptSpec, Cancellable, Executor, InLane, Lane, RunInfo
 from abreast.runner.execution.host import Editables, Host, ports_folder
 from abreast.runner.execution.isolation import Isolation, support
 from abreast.runner.state import runs
@@ -55,7 +55,7 @@ class OwnedRun:
         self.ledger = Ledger(store, state, self.patiently)
         self.record = self.ledger.record
         self.stopping = threading.Event()
-        self.cancelled: set[str] = set()
+        self.cancelled: set[Cancellable] = set()
         """The repositories, and single lanes, whose verification is to end now."""
         self._gateway: Gateway | None = None
         self._workers: SharedCluster | None = None
@@ -189,15 +189,17 @@ class OwnedRun:
             self._gateway = self._gateway or self._resources.enter_context(Gateway(self.store))
         return self._gateway
 
-    def should_stop(self, task: str | None = None) -> bool:
+    def should_stop(self, task: Cancellable | None = None) -> bool:
         """After a signal or `abreast stop`; or for one task, when a request needs it to end."""
         if runs.stop_flag(self.state.run).exists():
             self.stopping.set()
+        if self.stopping.is_set() or task in self.cancelled:
+            return True
+        if isinstance(task, Lane):
+            return task.repo in self.cancelled
         record = self.state.units.get(task or "")
         # For `open`, a worktree may have to be set up first.
-        is_halted = record and record.halt and (record.halt != "open" or record.phase == "reviewing")
-        is_cancelled = task and self.cancelled.intersection([task, task.partition("\0")[0]])
-        return self.stopping.is_set() or bool(is_cancelled or is_halted)
+        return bool(record and record.halt and (record.halt != "open" or record.phase == "reviewing"))
 
     def show_life(self) -> None:
         with suppress(OSError):

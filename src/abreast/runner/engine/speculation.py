@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from abreast.runner.checks import verification
 from abreast.runner.engine import merge_queue, sandbox_choice
 from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.execution.executor import Stopped, lane_task
+from abreast.runner.execution.executor import Lane, Stopped
 from abreast.runner.state import events as ev
 from abreast.runner.state.records import Failure, PendingMerge, RunState, Verdict
 from abreast.runner.state.transitions import transition
@@ -180,5 +180,5 @@ class Pipeline:
         job.add_done_callback(lambda _: self._changed.set())
         return job
 
-    def _task(self, lane: int) -> str:
-        return lane_task(self._repo, lane)
+    def _task(self, lane: int) -> Lane:
+        return Lane(self._repo, lane)

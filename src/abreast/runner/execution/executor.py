@@ -87,9 +87,15 @@ class GateSpec(Struct, frozen=True, kw_only=True):
     """Each lane has a tree of its own, and runs one gate at a time. Several may be at work at once."""
 
 
-def lane_task(repo: str, lane: int) -> str:
-    """What a lane asks `Sink.should_stop` about."""
-    return f"{repo}\0{lane}"
+class Lane(NamedTuple):
+    """One of the trees in which a repository's commits are verified at once."""
+
+    repo: str
+    number: int
+
+
+Cancellable = str | Lane
+"""Work that can be stopped by itself: a unit's label, a repository's path, or one lane."""
 
 
 class Sink(Protocol):
@@ -98,8 +104,8 @@ class Sink(Protocol):
     def record(self, *happened: Event) -> None:
         """Returns once they are durable, so that it is safe to act on them."""
 
-    def should_stop(self, task: str | None = None) -> bool:
-        """`task` is the label of a unit, a repository, or one of that repository's lanes."""
+    def should_stop(self, task: Cancellable | None = None) -> bool:
+        """Whether the run is stopping, or this part of it is."""
 
 
 class Briefing(Struct, frozen=True):

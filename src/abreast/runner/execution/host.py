@@ -18,7 +18,7 @@ from abreast.git.command import clean_environment
 from abreast.plan.model import Plan
 from abreast.runner.execution import junit
 from abreast.runner.execution.commands import Command, CommandResult
-from abreast.runner.execution.executor import RunInfo, Sink, Stopped, lane_task
+from abreast.runner.execution.executor import Lane, RunInfo, Sink, Stopped
 from abreast.runner.execution.isolation import Isolation, UnderTest, view_folder
 from abreast.runner.state.disclosure import HIDDEN_LOG
 from abreast.runner.state.events import ScratchWorktree
@@ -93,7 +93,7 @@ class Host:
         log = self.new_log(is_hidden=bool(step.hidden))
         env = self.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
         job = process.Job(process.shell(step.command), folder, env, log, timeout=timeout)
-        task = label or lane_task(repo, lane)
+        task = label or Lane(repo, lane)
         with self.isolation.job(job, repo, verified, is_hidden=bool(step.hidden)) as job:
             if (ended := process.run(job, lambda: self.sink.should_stop(task))).stopped:
                 raise Stopped

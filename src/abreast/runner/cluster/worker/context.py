@@ -20,7 +20,7 @@ from abreast.runner.cluster.protocol import CHUNK_BYTES, ConnectionLost, JobSpec
 from abreast.runner.cluster.worker.channel import Channel
 from abreast.runner.cluster.worker.folders import JobFolder, root
 from abreast.runner.cluster.worker.relay import Relay
-from abreast.runner.execution.executor import AttemptSpec, RunInfo
+from abreast.runner.execution.executor import AttemptSpec, Cancellable, RunInfo
 from abreast.runner.execution.host import Editables, Host, ports_folder
 from abreast.runner.execution.isolation import Isolation, support
 from abreast.runner.state import events as ev
@@ -82,7 +82,7 @@ class JobContext(ExitStack):
         if told:
             self.channel.call("record", told)
 
-    def should_stop(self, task: str | None = None) -> bool:
+    def should_stop(self, task: Cancellable | None = None) -> bool:
         return self.channel.should_stop()
 
     @contextmanager
