@@ -18,7 +18,7 @@ from abreast.hook.dialects import EDITING_TOOLS
 from abreast.plan.format import schema_text
 from abreast.primitives import catalog
 from abreast.runner.report import Report
-from abreast.serve import app
+from abreast.serve import app, responses
 from abreast.serve.schemas import schema_of
 from abreast.serve.toolbox import FAMILIES, Toolbox, load_family
 from abreast.serve.workers import Workers
