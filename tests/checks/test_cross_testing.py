@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from abreast.runner.checks import python_source
 from abreast.runner.checks.cross_testing import Entrant
 from abreast.runner.checks.ranking import choose
 from abreast.runner.state.contest import Comparison, Trial
@@ -308,3 +309,8 @@ class TestChoosing:
     def test_not_being_judged_is_neither_a_pass_nor_a_failure(self, chosen):
         assert chosen([(2, 1, "passed")]) == (1, False)
         assert chosen([(1, 2, "failed")]) == (1, True)
+
+
+def test_python_says_nothing_of_odd_code_in_a_project(recwarn):
+    assert python_source.parse(b'pattern = "\\d"\n') and python_source.parse(b"def (") is None
+    assert not recwarn.list

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from abreast.git import trees
 from abreast.git.trees import Entry
+from abreast.runner.checks import python_source
 from abreast.runner.checks.changelogs import is_changelog
 
 _PROSE = (".md", ".markdown", ".mdx", ".rst", ".adoc", ".asciidoc")
@@ -48,9 +49,7 @@ def _code(repo: Path, entry: Entry | None, suffix: str) -> Counter[bytes] | None
 
 
 def _docstring_lines(source: bytes) -> set[int]:
-    try:
-        module = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if not (module := python_source.parse(source)):
         return set()
     return {
         number

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from abreast.git import editing, trees
 from abreast.git.trees import Entry
+from abreast.runner.checks import python_source
 
 _WORD = re.compile(r"\w+")
 _BUILT_IN = "NoneType|bool|int|float|str|bytes|list|tuple|dict|set"
@@ -93,9 +94,7 @@ def missing_names(output: str) -> set[str]:
 
 def with_optional_imports(source: bytes, names: Set[str]) -> str | None:
     """The module, such that it loads where these can't be imported. None if it has no such import."""
-    try:
-        module = ast.parse(source)
-    except (SyntaxError, ValueError):
+    if not (module := python_source.parse(source)):
         return None
     body: list[ast.stmt] = []
     for statement in module.body:
