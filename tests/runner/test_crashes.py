@@ -71,7 +71,7 @@ def resume_and_check(project):
     assert not (project.notes / "two-agents").exists()
     assert project.processes() == []
     assert len(project.git("worktree", "list").splitlines()) == 1
-    assert not any(any(path.iterdir()) for path in project.root.glob(".worktrees/*"))
+    assert project.worktrees() == []
 
 
 def fresh(folder, monkeypatch):
@@ -129,6 +129,16 @@ def test_killed_at_random_moments_it_keeps_both_promises(tmp_path, monkeypatch, 
                 runner = project.start("resume")
                 runner.stderr.readline()
         resume_and_check(project)
+
+
+@pytest.mark.parametrize("step", ["_new_worktree", "scratch_worktree"])
+@pytest.mark.full
+def test_killed_before_it_records_a_new_worktree_it_leaves_no_empty_folder(tmp_path, monkeypatch, step):
+    project = fresh(tmp_path, monkeypatch)
+    thread = "plain" if step == "_new_worktree" else project.repo.name
+    assert die_at(project, f"{thread} {step} before-commit 1").returncode == -9
+    assert any(not any(path.iterdir()) for path in project.root.glob(".worktrees/*"))
+    resume_and_check(project)
 
 
 REQUESTS = [

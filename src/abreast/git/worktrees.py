@@ -6,6 +6,7 @@ import shlex
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ WHOLE = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c",
 """Settings for a full checkout with a self-contained index, whatever the user's own checkout has."""
 SUBMODULE_SOURCES = "submodules.config"
 """In abreast's own folder on a worker: where submodules come from, nested ones too."""
+_FILLED_WITHIN_SECONDS = 2
 
 
 class BranchCheckedOut(InvalidInput, GitError):
@@ -78,6 +80,17 @@ def reserve(repo: Path, label: str) -> Path:
         with suppress(FileExistsError):
             path.mkdir()
             return path
+
+
+def release_unused(repo: Path, label: str) -> None:
+    """Remove the folders that a killed process had reserved, and not yet filled. `label` may be a pattern."""
+    for path in root(repo).glob(f"{label}-[0-9]*"):
+        with suppress(OSError):
+            if not os.listdir(path):
+                # Another run may have reserved it just now. Once that has filled it, `rmdir` fails.
+                age = max(0, time.time() - path.stat().st_mtime)
+                time.sleep(max(0, _FILLED_WITHIN_SECONDS - age))
+                path.rmdir()
 
 
 def create(

@@ -10,8 +10,8 @@ from abreast.git.command import git
 from abreast.runner import landed, publishing
 from abreast.runner.commands import upstream
 from abreast.runner.commands.stop import stop
+from abreast.runner.engine import recovery
 from abreast.runner.engine.owner import OwnedRun, RunIsLive, owning
-from abreast.runner.execution.host import remove_scratch
 from abreast.runner.state import runs
 from abreast.runner.state.events import BranchDeleted, Landed
 from abreast.runner.state.records import RepoRecord, RunState, UnitRecord
@@ -55,9 +55,7 @@ def _has_leftovers(state: RunState) -> bool:
 
 
 def _clean_run(run: OwnedRun, cleaned: Cleaned) -> None:
-    for repo in run.state.repos.values():
-        for path in repo.scratch:
-            remove_scratch(run, repo.repo, path)
+    recovery.remove_leftovers(run)
     for label, record in run.state.units.items():
         if not (worktree := record.candidate.worktree):
             continue

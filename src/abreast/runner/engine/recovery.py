@@ -1,19 +1,21 @@
 """Recovers interrupted steps and saves all work, so that nothing is in progress."""
 
+from pathlib import Path
+
+from abreast.git import worktrees
 from abreast.git.command import GitError
 from abreast.runner.engine import checkout_watch, faults, merge_queue, sandbox_choice, units
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
-from abreast.runner.execution.host import remove_scratch
+from abreast.runner.execution.host import remove_scratch, scratch_name
 from abreast.runner.state import events as ev
 from abreast.runner.state.records import Failure
 
 
 def recover(run: OwnedRun) -> None:
     """After a stop, or after a crash at any point. No thread of the run may be at work."""
+    remove_leftovers(run)
     for repo in run.state.repos.values():
-        for path in repo.scratch:
-            remove_scratch(run, repo.repo, path)
         try:
             merge_queue.restore_branch(run, repo.repo)
         except GitError as error:
@@ -25,6 +27,17 @@ def recover(run: OwnedRun) -> None:
             _recover_unit(run, bus, label)
         except (GitError, OSError) as error:
             faults.block_unit(run, label, error)
+
+
+def remove_leftovers(run: OwnedRun) -> None:
+    """Scratch worktrees, and the empty folders of a runner that was killed before it had recorded them."""
+    for repo in run.state.repos.values():
+        for path in repo.scratch:
+            remove_scratch(run, repo.repo, path)
+        worktrees.release_unused(Path(repo.repo), scratch_name("*", run.id))
+        for record in run.state.units_in(repo.repo, "preparing"):
+            if not record.candidate.worktree:
+                worktrees.release_unused(Path(repo.repo), record.label)
 
 
 def _recover_unit(run: OwnedRun, bus: BusLink, label: str) -> None:

@@ -117,14 +117,18 @@ class Host:
         self, repo: str, name: str, commit: str, *, may_push: bool = False
     ) -> Iterator[Path]:
         """It holds nobody's work. The run's records list it, so that a crash leaves none behind."""
-        # With the run's id in its name, a path that the records list can never have become another run's.
-        path = worktrees.reserve(Path(repo), f"_{name}-{self.info.id}")
+        path = worktrees.reserve(Path(repo), scratch_name(name, self.info.id))
         try:
             self.sink.record(ScratchWorktree(repo, str(path), exists=True))
             worktrees.create(Path(repo), path, commit, may_push=may_push)
             yield path
         finally:
             remove_scratch(self.sink, repo, str(path))
+
+
+def scratch_name(purpose: str, run_id: str) -> str:
+    """With the run's id in it, a path that the records list can never have become another run's."""
+    return f"_{purpose}-{run_id}"
 
 
 def remove_scratch(sink: Sink, repo: str, path: str) -> None:
