@@ -124,6 +124,38 @@ def test_feedback_on_one_pull_request_finds_its_units_and_a_red_revision_stays(p
     assert project.git("ls-remote", "origin", pull.branch) == before
 
 
+def test_a_revision_that_changes_nothing_does_not_hold_back_another(project, gitea):
+    hosted = gitea.host(project.repo)
+    project.run(unit("a", WRITE), unit("b", "echo same > b"), gates=["true"], options=["--pr"])
+    [pull] = hosted.pulls()
+    for path in "ab":
+        hosted.review_comment(pull.number, "Look again.", path=path)
+
+    assert "why b changed nothing" in synced(project).report["next"]
+    assert project.read(f"origin/{pull.branch}", "a") == "try 2"
+
+
+def test_work_whose_candidates_disagree_is_not_pushed_unasked(project, gitea):
+    hosted = gitea.host(project.repo)
+    project.commit({"value": "0\n", "tests/old.sh": "true\n"})
+    project.git("push", "-q")
+    gates = ['for check in tests/*.sh; do sh "$check" || exit 1; done']
+    project.run(*units("a"), gates=gates, options=["--pr"])
+    [pull] = hosted.pulls()
+    script = 'n=${ABREAST_UNIT#*.}; echo $n > value; echo "grep -q $n value" > tests/is-$n.sh'
+    added = project.abreast(
+        "add", project.plan(unit("b", script, ["value", "tests"], best_of=2), gates=gates)
+    )
+    assert "candidates of b disagree" in added.report["next"]
+
+    refused = synced(project)
+
+    assert project.read(f"origin/{pull.branch}", "value") == "0"
+    assert refused.code == 3 and "add --partial" in refused.stderr
+    synced(project, "--partial")
+    assert project.read(f"origin/{pull.branch}", "value") != "0"
+
+
 def test_a_stack_targets_the_branch_below_and_what_people_wrote_stays(project, gitea):
     hosted = gitea.host(project.repo)
     project.run(unit("a", WRITE), unit("b", WRITE, needs=["a"]), gates=["true"])

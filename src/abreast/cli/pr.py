@@ -52,15 +52,13 @@ def command(run: str | None, sync: bool, trusted: tuple[str, ...], as_json: bool
 
 def _sync(run: "OwnedRun", options: "Options", trusted: tuple[str, ...], as_json: bool) -> NoReturn:
     from abreast.pulls import feedback
-    from abreast.runner.report import report
 
     found = feedback.read(run, trusted)
     for each in found:
         click.echo("\n".join(feedback.lines(each)), err=True)
     with _running.showing_progress(run):
         feedback.work_on(run, found)
-        # An agent may rightly change nothing for a comment, and that must not hold back the other revisions.
-        partial = options.partial or report(run.state).outcome == "review"
+        partial = options.partial or feedback.is_ready_but_for_idle_revisions(run.state)
         refusal = (
             None if run.stopping.is_set() else _running.try_to_push(run, options._replace(partial=partial))
         )

@@ -22,6 +22,7 @@ from abreast.runner.engine import loop, recovery, requests
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.messages import UNIT_TRAILER
 from abreast.runner.report import report
+from abreast.runner.report.outcome import doubts_of
 from abreast.runner.state.events import PullChanged, Resumed, Revised
 from abreast.runner.state.records import PullRecord, RunState
 from abreast.text import clip, count, one_line, some
@@ -94,6 +95,12 @@ def work_on(run: OwnedRun, found: Sequence[Feedback]) -> None:
         for feedback in found:
             _revise(run, feedback)
         loop.drive(run)
+
+
+def is_ready_but_for_idle_revisions(state: RunState) -> bool:
+    """An agent may rightly change nothing for a comment, and that must not hold back the other revisions."""
+    final = report(state)
+    return final.outcome == "review" and not doubts_of(state, final.contradictions, of_revisions=False)
 
 
 def _revise(run: OwnedRun, feedback: Feedback) -> None:

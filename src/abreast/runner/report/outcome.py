@@ -20,9 +20,15 @@ def outcome_of(state: RunState, blockers: list[RunBlocker], doubts: list[str]) -
     return "review" if doubts else "ready"
 
 
-def doubts_of(state: RunState, contradictions: list[Contradiction]) -> list[str]:
-    """What a person should look at before trusting a run in which nothing is blocked."""
+def doubts_of(
+    state: RunState, contradictions: list[Contradiction], *, of_revisions: bool = True
+) -> list[str]:
+    """What a person should look at before trusting a run in which nothing is blocked.
+
+    Without `of_revisions`, a unit whose earlier work has merged may have changed nothing since.
+    """
     idle = [u.label for u in state.plan.main_units if u.prompt and changed_nothing(u, state.units[u.label])]
+    idle = [label for label in idle if of_revisions or not state.units[label].commits]
     disputed = [
         record.label
         for record in state.units.values()
