@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from abreast.plan.model import Unit
 from abreast.plan.problems import Diagnostics, quoted
-from abreast.plan.units import MAX_UNITS, Draft
+from abreast.plan.units import Draft, refuse_too_many
 
 MAX_CANDIDATES = 8
 _EXAMPLES = "Write `best_of: 3`, or `best_of: [claude, codex]`."
@@ -48,9 +48,7 @@ def with_candidates(units: Iterable[Unit]) -> Iterator[Unit]:
 
 def check_labels(everything: list[Draft], diagnostics: Diagnostics) -> None:
     taken = {draft.unit.label.lower() for draft in everything if not draft.unit.candidate_of}
-    if len(taken) + sum(len(draft.unit.best_of) for draft in everything) > MAX_UNITS:
-        message = f"With its candidates, the plan has more than {MAX_UNITS:,} units."
-        raise diagnostics.fatal(None, message, "Split it into several plans.")
+    refuse_too_many(len(taken) + sum(len(draft.unit.best_of) for draft in everything), diagnostics)
     for draft in everything:
         if clashes := [label for label in draft.unit.candidates if label.lower() in taken]:
             message = f"The label {quoted(clashes[0])} is that of a candidate of {quoted(draft.unit.label)}."

@@ -2,6 +2,7 @@
 
 import re
 
+from abreast.plan.format import MAX_COMMAND
 from abreast.plan.problems import quoted
 
 _PLACEHOLDER = re.compile(r"\{(label|summary|body)\}")
@@ -10,6 +11,8 @@ _IN_WORDS = "`{label}`, `{summary}` and `{body}`"
 
 def problem_with(template: str) -> str | None:
     """A sentence, if the template can't be used."""
+    if len(template) > MAX_COMMAND:
+        return f"The message is longer than {MAX_COMMAND:,} characters."
     for word in re.findall(r"\{ *\w+ *\}", template):
         if not _PLACEHOLDER.fullmatch(word):
             return f"The message has {quoted(word)}, but the placeholders are {_IN_WORDS}."

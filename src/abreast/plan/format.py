@@ -11,6 +11,8 @@ from abreast.plan.values import Choice, Dollars, Duration, Flag, Integer, Text
 
 # Linux allows one argument 128 KiB, and a character takes up to four bytes.
 MAX_COMMAND = 30_000
+# Each has a worktree and a thread of its own.
+MAX_VERIFIERS = 64
 
 _PROSE = Text()
 _NAME = Text(MAX_LENGTH)
@@ -75,7 +77,7 @@ LIMITS = Record(
             mistaken_for="parallel jobs",
         ),
         "verifiers": Key(
-            Integer(1),
+            Integer(1, MAX_VERIFIERS),
             "How many verifications of one repository may run at once. Raise it only if several copies of"
             " your gates can run side by side.",
             default="`1`",

@@ -12,6 +12,7 @@ from abreast.plan.options import command_keys, refuse_empty
 from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.project import detected_setup
 from abreast.plan.repos import root_around
+from abreast.plan.units import refuse_too_many
 
 
 def plan_from_branches(
@@ -25,6 +26,7 @@ def plan_from_branches(
 ) -> Plan:
     """A unit for each ref, under the base's rules, since the checkout may be a stranger's work."""
     diagnostics, names = Diagnostics(), list(dict.fromkeys(refs))
+    refuse_too_many(len(names), diagnostics)
     refuse_empty({"REF": names, "--base": [base]}, diagnostics)
     flags = command_keys(gates, setup)
     source, current = None, None

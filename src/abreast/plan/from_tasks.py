@@ -16,6 +16,7 @@ from abreast.plan.problems import Diagnostics
 from abreast.plan.project import detected_setup
 from abreast.plan.repos import root_around
 from abreast.plan.shapes import Fields
+from abreast.plan.units import refuse_too_many
 
 
 def plan_from_prompts(
@@ -37,6 +38,7 @@ def plan_from_prompts(
 ) -> Plan:
     """A unit for each prompt. Arguments beat abreast.yaml, which beats the defaults here."""
     diagnostics, tasks = Diagnostics(), _as_tasks(prompts)
+    refuse_too_many(len(tasks), diagnostics)
     single = {
         "--agent": [agent],
         "--agent-command": [agent_command],
@@ -97,6 +99,7 @@ def add_prompts(
     """
     diagnostics, tasks = Diagnostics(), _as_tasks(prompts)
     refuse_empty({"-p": [task.prompt for task in tasks], "--agent": [agent], "--model": [model]}, diagnostics)
+    refuse_too_many(len(run.units) + len(tasks), diagnostics)
     # `run -p --model` is kept only with each unit.
     models = {unit.model for unit in run.units if unit.prompt and unit.agent == (agent or run.agent)}
     model = model or (models.pop() if len(models) == 1 else None)

@@ -14,6 +14,8 @@ from abreast.plan.shapes import Fields
 from abreast.text import some
 
 MAX_FILES = 10_000
+MAX_BYTES = 1_000_000_000
+"""Of a hidden folder, which is copied for each verification."""
 _KEY = "hidden[\"']? *:"
 _WORD = re.compile(r"[\w./-]+")
 
@@ -102,9 +104,12 @@ def _problem_with(folder: Path, plan: Plan) -> tuple[str, str] | None:
                 return f"is inside {place}, where agents can read it", "Move it out of there."
             if place.is_relative_to(real):
                 return f"holds {place}", "Name a folder that has only the hidden tests."
+    size = 0
     for number, path in enumerate(real.rglob("*")):
-        if number >= MAX_FILES:
-            return f"has more than {MAX_FILES:,} files", "Name a folder that has only the hidden tests."
+        size += path.lstat().st_size
+        if number >= MAX_FILES or size > MAX_BYTES:
+            limit = f"{MAX_FILES:,} files" if number >= MAX_FILES else f"{MAX_BYTES // 10**9} GB"
+            return f"has more than {limit}", "Name a folder that has only the hidden tests."
         if path.is_symlink() and _leads_out(path, real):
             return f"has the link {quoted(path.name)}, which leads out of it", "Put a copy in its place."
     return None

@@ -157,6 +157,13 @@ def _parse_yaml(text: str, diagnostics: Diagnostics) -> Node:
         raise _syntax_error(error, lines, diagnostics) from None
 
 
+def _height(node: Node) -> int:
+    if not isinstance(node.value, list | dict):
+        return 0
+    children = node.value.values() if isinstance(node.value, dict) else node.value
+    return max((1 + _height(child) for child in children), default=0)
+
+
 def _hint(line: str) -> str | None:
     return next((hint for regex, hint in _YAML_HINTS.items() if re.search(regex, line[:500])), None)
 
@@ -226,7 +233,7 @@ class _YamlBuilder:
             message = f"YAML takes {quoted('*' + name)} for an alias, and no anchor above has that name."
             raise self.diagnostics.fatal(line, message, "If it is a pattern, put it in quotes.")
         node, values, characters = self.anchors[name]
-        self.limits.count(line, depth, values, characters)
+        self.limits.count(line, depth + _height(node), values, characters)
         return node
 
     def scalar(self, event: Any, line: int) -> Node:

@@ -114,6 +114,13 @@ def _check_size(plan: Fields, diagnostics: Diagnostics) -> None:
             raise diagnostics.fatal(entry.line_of("each"), message, "Split it into several plans.")
 
 
+def refuse_too_many(number: int, diagnostics: Diagnostics) -> None:
+    """`number` counts each candidate as a unit."""
+    if number > MAX_UNITS:
+        message = f"The run would have {number:,} units and candidates, and the limit is {MAX_UNITS:,}."
+        raise diagnostics.fatal(None, message, "Split the work into several runs.")
+
+
 def check_count(plan: Fields, units: int, limits: Limits, diagnostics: Diagnostics) -> None:
     typed: Fields = plan.get("limits", Fields())
     unreadable = "units" in typed.invalid or ("limits" in plan.invalid and "limits" not in plan.values)

@@ -8,6 +8,8 @@ from abreast.plan.parse import Node
 from abreast.plan.problems import Diagnostics, nearest, quoted
 
 Schema = dict[str, Any]
+
+MAX_INTEGER = 999_999_999
 MAX_DAYS = 30
 
 
@@ -112,16 +114,16 @@ class Flag(Scalar):
 class Integer(Scalar):
     way_out = "Write a number such as `3`, in digits alone."
 
-    def __init__(self, least: int):
-        self.least = least
-        self.expected = f"a whole number from {least} to 999999999"
+    def __init__(self, least: int, most: int = MAX_INTEGER):
+        self.least, self.most = least, most
+        self.expected = f"a whole number from {least} to {most}"
 
     def convert(self, text: str) -> int | None:
         digits = re.fullmatch(r"([0-9]{1,9})(\.0)?", text.strip())
-        return int(digits[1]) if digits and int(digits[1]) >= self.least else None
+        return int(digits[1]) if digits and self.least <= int(digits[1]) <= self.most else None
 
     def schema(self) -> Schema:
-        return {"type": "integer", "minimum": self.least}
+        return {"type": "integer", "minimum": self.least, "maximum": self.most}
 
 
 _NUMBER = r"(?:[0-9]{1,9}(?:\.[0-9]{1,20})?|\.[0-9]{1,20})"

@@ -30,6 +30,7 @@ from abreast.text import clip, count, one_line, some
 MAX_ITEMS = 50
 """For one revision. The rest waits for the next."""
 MAX_CHARACTERS = 4_000
+_MAX_SOURCE = 500
 
 
 class Item(NamedTuple):
@@ -78,7 +79,7 @@ def lines(feedback: Feedback) -> Iterator[str]:
     yield one_line(feedback.pull.url or "", 500) + (":" if any(groups.values()) else ": nothing new")
     for title, items in groups.items():
         for item in items:
-            yield f"  {title}: {one_line(item.source, 500)}"
+            yield f"  {title}: {one_line(item.source, _MAX_SOURCE)}"
             yield from (f"    | {line}" for line in item.text.splitlines())
     if authors := [one_line(author) for author in dict.fromkeys(feedback.left_out)]:
         yield (
@@ -107,7 +108,11 @@ def _revise(run: OwnedRun, feedback: Feedback) -> None:
     """Each revision is stored together with the note that its items are taken, so none is used twice."""
     for label, items in feedback.by_unit.items():
         quoted = [
-            (json.dumps(i.source, ensure_ascii=False), json.dumps(i.text, ensure_ascii=False)) for i in items
+            (
+                json.dumps(one_line(i.source, _MAX_SOURCE), ensure_ascii=False),
+                json.dumps(i.text, ensure_ascii=False),
+            )
+            for i in items
         ]
         request = Revised(label, templates.render("review-feedback.md", items=quoted))
         requests.check(run.state, request, is_live=False)

@@ -16,6 +16,8 @@ from abreast.pulls.trust import write_access
 from abreast.templates import render
 from abreast.text import clip, count, one_line
 
+MAX_ISSUES = 200
+"""For one command. Each takes several requests."""
 MAX_TEXT = 30_000
 """Characters of an issue's text, and of its comments together."""
 MAX_COMMENT = 10_000
@@ -109,6 +111,10 @@ def tasks_from_issues(
 
 def _fetch(forge: Forge, references: Sequence[Reference]) -> list[Issue]:
     """All of them, before anybody is asked about the first."""
+    if len({reference.number for reference in references}) > MAX_ISSUES:
+        raise InvalidInput(
+            f"There are more than {MAX_ISSUES} issues. Give the rest later, with `abreast add`."
+        )
     issues: dict[int, Issue] = {}
     for reference in references:
         issue = issues[reference.number] = issues.get(reference.number) or forge.issue(reference.number)

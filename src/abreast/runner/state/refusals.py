@@ -12,6 +12,8 @@ from abreast.runner.state.records import ACTIVE, IN_QUEUE, STUCK, WITH_AGENT, Ru
 from abreast.runner.state.runs import unit_named
 from abreast.text import some
 
+MAX_GUIDANCE = 500_000
+"""Characters of an answer, or of feedback. It has room for all that `pr --sync` gives one revision."""
 _WAIVABLE = ", ".join(reason for reason, rule in RULES.items() if rule.is_waivable)
 
 
@@ -126,7 +128,7 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
             raise InvalidInput(f"{label} is done. To change its work, {revise}")
         if label in decided.answers and unit.run:
             raise InvalidInput(f"{label} is a command, so it can't be answered. Use --retry {label}.")
-        refuse_placeholder(decided.answers.get(label, ""), "your answer")
+        _check_guidance(decided.answers.get(label, ""), "your answer")
         everyone = [record, *map(state.units.__getitem__, candidates.open_candidates(state, label))]
         if is_live and any(each.phase in ACTIVE for each in everyone) and label not in decided.skip:
             raise _is_at_work(label)
@@ -158,6 +160,14 @@ def _check_decisions(state: RunState, decided: ev.Decided, is_live: bool) -> Non
             )
 
 
+def _check_guidance(text: str, what: str) -> None:
+    refuse_placeholder(text, what)
+    if len(text) > MAX_GUIDANCE:
+        raise InvalidInput(
+            f"The text is longer than {MAX_GUIDANCE:,} characters. Put it in a file, and give its path."
+        )
+
+
 def _check_revision(state: RunState, request: ev.Revised) -> None:
     record, label = unit_named(state, request.label), request.label
     if state.plan.unit(label).branch:
@@ -166,7 +176,7 @@ def _check_revision(state: RunState, request: ev.Revised) -> None:
         raise _not_for_a_candidate(state, label)
     if not request.feedback.strip():
         raise InvalidInput(f'Say what should change: abreast revise {label} "TEXT".')
-    refuse_placeholder(request.feedback, "what should change")
+    _check_guidance(request.feedback, "what should change")
     if state.plan.unit(label).run:
         raise InvalidInput(f"{label} is a command, so there is no agent to take feedback.")
     if record.phase in IN_QUEUE:
