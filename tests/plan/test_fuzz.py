@@ -16,9 +16,10 @@ from abreast.globs.overlap import shared_path
 from abreast.plan import format, labels
 from abreast.plan.load import PlanRefused, plan_from_object, plan_from_text
 from abreast.plan.model import Plan
-from abreast.plan.outline import as_text, outline
+from abreast.plan.outline import outline
 from abreast.plan.waves import waves
 from abreast.text import plain
+from abreast.views.text.outline import as_text
 
 SEED_PLAN = """\
 goal: Try everything

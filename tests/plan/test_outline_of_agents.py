@@ -1,6 +1,7 @@
 """What `check` says of candidates and reviewers."""
 
-from abreast.plan.outline import as_text, outline
+from abreast.plan.outline import outline
+from abreast.views.text.outline import as_text
 from support.plans import load
 
 PLAN = """

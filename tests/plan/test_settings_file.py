@@ -7,9 +7,9 @@ from abreast.plan.adding import with_added_units
 from abreast.plan.from_tasks import plan_from_prompts
 from abreast.plan.load import PlanFile, PlanRefused, add_plan, load_plan
 from abreast.plan.model import Gate, Limits
-from abreast.plan.outline import as_text
 from abreast.runner.commands.corrections import corrected
 from abreast.runner.commands.overrides import with_copies
+from abreast.views.text.outline import as_text
 from support.plans import AGENT, load, problems
 from support.repos import git, make_repo, write_files
 

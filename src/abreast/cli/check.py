@@ -23,7 +23,7 @@ def command(path: str, prompts: bool, as_json: bool) -> None:
 
     from abreast.onboarding.preview import preview
     from abreast.plan.load import PlanRefused
-    from abreast.plan.outline import as_text
+    from abreast.views.text.outline import as_text
 
     try:
         shown = preview(path, with_prompts=prompts)

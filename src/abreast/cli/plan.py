@@ -34,8 +34,9 @@ def command(
     import signal
 
     from abreast.onboarding.planner import choose_planner, draft_plan, independence
-    from abreast.plan.outline import as_text, outline
+    from abreast.plan.outline import outline
     from abreast.text import plain
+    from abreast.views.text.outline import as_text
 
     def say(text: str) -> None:
         click.echo(plain(text), err=output == "-")
