@@ -374,3 +374,23 @@ def test_a_log_that_was_cut_comes_back_with_its_start_and_end(project, where):
     text = log.read_bytes()
     assert (text[:6], text[-5:], text.count(b"[abreast left out")) == (b"first\n", b"last\n", 1)
     assert len(text) < 20 * 2**20
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("by_hand", [{"a": "mine\n"}, {}], ids=["an edit", "an empty commit"])
+def test_unclear_work_without_a_worktree_is_verified_only_after_a_commit(project, where, by_hand):
+    project.commit({"a": "old\n"})
+    held = project.run(unit("a", "echo new > a; git stash -q"), **where).units["a"]
+    assert (f"should merge on {held['branch']}" in held["advice"]) == bool(where)
+    said(project, "clean")
+
+    refused = abreast(project.repo, "resume", "--verify", "a")
+    assert (refused.returncode, "+unclear-" in refused.stderr) == (2, True)
+    assert project.abreast("status").fates == {"a": "unclear"}
+
+    project.git("worktree", "add", folder := project.root / "by-hand", held["branch"])
+    write_files(folder, by_hand)
+    git(folder, "commit", "--allow-empty", "-qam", "By hand")
+    project.git("worktree", "remove", folder)
+    ended = project.abreast("resume", "--verify", "a")
+    assert (ended.code, project.read(ended.branch, "a")) == (0, "mine" if by_hand else "old")

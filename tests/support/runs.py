@@ -11,10 +11,11 @@ import pytest
 
 from support.repos import abreast, commit, git, make_repo, wait_until
 
-# `finish` pastes a last line for each gate of the plan, without having run any.
 _DROP_OVERRIDE = ("setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all")
 UNPRIVILEGED = _DROP_OVERRIDE if os.geteuid() == 0 else ()
 """The start of a command that must obey file permissions, even if the tests run as root."""
+
+# `finish` pastes a last line for each gate of the plan, without having run any.
 _FOR_SCRIPTS = """\
 say() { printf '%s' "$1" > "$ABREAST_RESULT"; exit 0; }
 finish() { say "{\\"status\\": \\"done\\", \\"summary\\": \\"${1:-Did it}\\", \\"evidence\\": $EVIDENCE}"; }

@@ -131,8 +131,9 @@ class CandidateBranch:
     def hold_if_unclear(
         self, found: unclear.Work, worktree: Worktree | None, contents: Contents | None
     ) -> Failure | None:
-        if held := holding.hold_if_unclear(self._label, found, worktree, contents):
-            # At once: when the worktree has been cleared away, nothing else shows the doubt.
+        keeps = self._host.keeps_worktrees
+        if held := holding.hold_if_unclear(self._label, found, worktree, contents, keeps_worktree=keeps):
+            # Recorded at once, since nothing else shows it after the worktree is removed.
             self._host.sink.record(Held(self._label, held))
         return held
 

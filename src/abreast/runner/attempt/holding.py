@@ -12,33 +12,41 @@ _SUFFIX = "+unclear-"
 
 
 def hold_if_unclear(
-    label: str, work: unclear.Work, place: Worktree | None, contents: Contents | None
+    label: str,
+    work: unclear.Work,
+    worktree: Worktree | None,
+    contents: Contents | None,
+    *,
+    keeps_worktree: bool,
 ) -> Failure | None:
-    """If so, all that it wrote goes on branches of its own. Safe to repeat."""
-    if not (doubt := place.doubt(work, contents) if place else unclear.in_history(work)):
+    """If it is unclear, all that the unit wrote goes on branches of its own. Safe to repeat."""
+    if not (doubt := worktree.doubt(work, contents) if worktree else unclear.in_history(work)):
         return None
     files = _set_aside(work, work.tree, f"the files of {label}")
     if contents and contents.staged:
         staged = {path: new for path, _, new in contents.staged if new}
         _set_aside(work, editing.edited(work.repo, work.tree, staged), f"what {label} staged")
     others = [work.branch_tip, *unclear.commits_left_behind(work), *unclear.discarded_commits(work)]
-    if place and place.snapshots.is_known_to_git():
-        others += place.snapshots.local_state().commits_of_operation()
+    if worktree and worktree.snapshots.is_known_to_git():
+        others += worktree.snapshots.local_state().commits_of_operation()
     for commit in filter(None, others):
         is_saved = refs.is_ancestor(work.repo, commit, work.last_saved)
-        if not is_saved and not _holds(work.repo, work.branch, commit):
+        if not is_saved and not _is_on_unclear_branch(work.repo, work.branch, commit):
             refs.move(work.repo, _branch_for(work, commit), to=commit, expected=None)
 
     retry = f"`abreast resume --retry {label}` starts it again without these changes."
-    by_hand = (
-        f" Or, in {place.path}, {doubt.remedy}; then run `abreast resume`." if place and contents else ""
-    )
+    if worktree and contents and keeps_worktree:
+        by_hand = f" Or, in {worktree.path}, {doubt.remedy}; then run `abreast resume`."
+    else:
+        by_hand = (
+            f" Or commit what should merge on {work.branch}; then run `abreast resume --verify {label}`."
+        )
     why = f"{doubt.why}. Its change is unclear, so what it left is set aside on the branch {files}"
     return Failure("unclear", why, advice=retry + by_hand)
 
 
 def copies_of_discarded(work: unclear.Work) -> list[str]:
-    """For its branch's history, since the reflog goes. With their own parents, they could move its base."""
+    """Keeps commits that only the reflog has. The originals' parents could move the unit's base."""
     return [
         trees.commit(
             work.repo, trees.tree_of(work.repo, commit), [work.last_saved], f"Keep {commit}, discarded\n"
@@ -48,10 +56,10 @@ def copies_of_discarded(work: unclear.Work) -> list[str]:
 
 
 def is_set_aside(repo: Path, branch: str, commit: str, last_saved: str) -> bool:
-    return not refs.is_ancestor(repo, commit, last_saved) and _holds(repo, branch, commit)
+    return not refs.is_ancestor(repo, commit, last_saved) and _is_on_unclear_branch(repo, branch, commit)
 
 
-def _holds(repo: Path, branch: str, commit: str) -> bool:
+def _is_on_unclear_branch(repo: Path, branch: str, commit: str) -> bool:
     return bool(git(repo, "for-each-ref", f"--contains={commit}", f"refs/heads/{branch}{_SUFFIX}*"))
 
 

@@ -146,7 +146,6 @@ class AttemptHandler(_UnitHandler):
         self._record(self._with_kept(self.candidate, names))
 
     def ended(self, work: Work, result: AttemptResult) -> None:
-        held = work.saved.held
         if self.scratch:
             # `save` records the hold later, after the attempt's end.
             work = replace(work, events=tuple(e for e in work.events if not isinstance(e, ev.Held)))
@@ -159,9 +158,7 @@ class AttemptHandler(_UnitHandler):
         if self._has_interim:
             git(self._repo, "update-ref", "-d", f"refs/heads/{self._interim}")
         if not isinstance(result.outcome, Failure):
-            # The rest of the advice is about a worktree, which is gone.
-            held = held and replace(held, advice=held.advice.partition(" Or, in ")[0])
-            end = SavedEnd(result.outcome, replace(work.saved, held=held))
+            end = SavedEnd(result.outcome, work.saved)
             write_atomically(SavedEnd.file(self.scratch), json.encode(end))
         self.result = AttemptResult(self._number, result.outcome)
 

@@ -11,7 +11,7 @@ from abreast.runner.execution.host import Editables
 from abreast.runner.state import events as ev
 from abreast.runner.state import refusals, runs, seen
 from abreast.runner.state.candidates import extend_to_candidates, is_swap, open_candidates
-from abreast.runner.state.records import STUCK, RunState
+from abreast.runner.state.records import STUCK, RunState, UnitRecord
 from abreast.runner.state.transitions import transition
 from abreast.text import some
 
@@ -103,6 +103,17 @@ def apply(
             merge_queue.restore_branch(run, rewound.repo)
 
 
+def _refuse_if_still_unclear(before: UnitRecord, record: UnitRecord) -> None:
+    """With no worktree and no new commit, its branch holds only older work, and not what was left."""
+    failure, candidate = record.failure if record.phase in STUCK else None, record.candidate
+    is_held = failure and failure.reason == "unclear" and not failure.resume_at
+    if failure and is_held and not candidate.worktree and candidate.work == before.candidate.work:
+        raise InvalidInput(
+            f"{record.label} can't be verified yet: {failure.why}. Commit what should merge on"
+            f" {candidate.branch}, and try again. If that has it all already, an empty commit will do."
+        )
+
+
 def _sandbox_settings(plan: Plan) -> object:
     return plan.sandbox, [plan.settings(base.repo).writable for base in plan.bases]
 
@@ -134,6 +145,8 @@ def _with_edits_saved(run: OwnedRun, decided: ev.Decided, *, is_live: bool) -> e
                 faults.block_unit(run, label, error)
                 run.record(ev.Warned(f"The worktree of {label} could not be saved: {faults.cause_of(error)}"))
                 untouched.add(label)
+    for label in decided.verify:
+        _refuse_if_still_unclear(state.units[label], run.state.units[label])
     decided = decided._replace(untouched=tuple(untouched))
     # This is a second `abreast resume`, with nothing to say.
     if is_live and not named and transition(run.state, decided)[0] == run.state:

@@ -50,6 +50,9 @@ class Editables(dict[str, editable.Editable]):
 
 
 class Host:
+    keeps_worktrees = True
+    """Whether a unit's worktree outlasts its attempt, so that a person can work in it."""
+
     def __init__(self, info: RunInfo, sink: Sink, editables: Editables, isolation: Isolation) -> None:
         self.info, self.sink, self.editables, self.isolation = info, sink, editables, isolation
 

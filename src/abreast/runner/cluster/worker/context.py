@@ -147,6 +147,7 @@ class JobContext(ExitStack):
 
 
 class _Host(Host):
+    keeps_worktrees = False
     relay: Relay
 
     def environment(self, repo: str | None, folder: Path, port: int, item: str | None) -> dict[str, str]:
