@@ -28,7 +28,8 @@ from abreast.runner.execution.executor import (
     SaveResult,
     Stopped,
 )
-from abreast.runner.execution.host import Host, port_block, require_resources
+from abreast.runner.execution.host import Host, require_resources
+from abreast.runner.execution.ports import port_block
 from abreast.runner.state.events import Saved
 from abreast.runner.state.records import Failure, first_names
 

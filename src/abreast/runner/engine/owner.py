@@ -19,8 +19,9 @@ from abreast.plan.model import Plan, Sandbox
 from abreast.runner.attempt.local import LocalExecutor
 from abreast.runner.checks.verifier import GateCache, Verifier
 from abreast.runner.execution.executor import AttemptSpec, Cancellable, Executor, InLane, Lane, RunInfo
-from abreast.runner.execution.host import Editables, Host, ports_folder
+from abreast.runner.execution.host import Editables, Host
 from abreast.runner.execution.isolation import Isolation, support
+from abreast.runner.execution.ports import ports_folder
 from abreast.runner.state import runs
 from abreast.runner.state.events import SandboxChosen
 from abreast.runner.state.ledger import Ledger

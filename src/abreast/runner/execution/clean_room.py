@@ -21,8 +21,9 @@ from abreast.globs import Scope
 from abreast.runner.execution import copying, file_hashes, hidden_folder
 from abreast.runner.execution.commands import Command, CommandResult, fault
 from abreast.runner.execution.executor import GateSpec
-from abreast.runner.execution.host import Host, port_block, require_room
+from abreast.runner.execution.host import Host, require_room
 from abreast.runner.execution.isolation import UnderTest, view_folder
+from abreast.runner.execution.ports import port_block
 from abreast.runner.state.events import CheckStarted, Warned
 from abreast.text import one_line, some
 

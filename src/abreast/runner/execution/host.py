@@ -1,18 +1,15 @@
-"""Runs a run's commands on this machine: their environment, ports, logs and scratch worktrees."""
+"""Runs a run's commands on this machine: their environment, logs and scratch worktrees."""
 
 import errno
 import os
-import random
 import shutil
-import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from abreast import editable, flock, process, shortage
+from abreast import editable, process, shortage
 from abreast.checkout import own_output
-from abreast.errors import AbreastError
 from abreast.git import worktrees
 from abreast.git.command import clean_environment
 from abreast.plan.model import Plan
@@ -22,14 +19,22 @@ from abreast.runner.execution.executor import Lane, RunInfo, Sink, Stopped
 from abreast.runner.execution.isolation import Isolation, UnderTest, view_folder
 from abreast.runner.state.disclosure import HIDDEN_LOG
 from abreast.runner.state.events import ScratchWorktree
-from abreast.store.location import state_folder
 from abreast.text import one_line
 
-_OF_A_UNIT = ("BUS", "CLONE", "ITEM", "PORT", "RESULT", "ROLE", "RUN", "UNIT", "MODEL", "TIER", "BUDGET_USD")
+_UNIT_VARIABLES = (
+    "BUS",
+    "CLONE",
+    "ITEM",
+    "PORT",
+    "RESULT",
+    "ROLE",
+    "RUN",
+    "UNIT",
+    "MODEL",
+    "TIER",
+    "BUDGET_USD",
+)
 _FULL_DISK_BYTES = 256 * 1024
-_PORTS_IN_BLOCK = 10
-# Above the ports that servers like, and below those that the system hands out.
-_FIRST_PORTS = range(20_000, 32_000, _PORTS_IN_BLOCK)
 
 
 class Editables(dict[str, editable.Editable]):
@@ -154,42 +159,7 @@ def require_room(*folders: Path) -> None:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
-def ports_folder() -> Path:
-    return Path(state_folder(None), "ports")
-
-
-@contextmanager
-def port_block(wanted: int | None = None) -> Iterator[int]:
-    """The first of ten ports that no other unit or verification of this user has, in any run.
-
-    `wanted` is one that setup may have written into a worktree.
-    """
-    folder, start = ports_folder(), random.randrange(len(_FIRST_PORTS))
-    for first in [*([wanted] if wanted else []), *_FIRST_PORTS[start:], *_FIRST_PORTS[:start]]:
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(flock.held(folder / f"{first}.lock", patience=0))
-            except flock.Held:
-                continue
-            # A port that its last server closed a moment ago can't be bound yet, so it would seem taken.
-            if first == wanted or all(map(_is_free, range(first, first + _PORTS_IN_BLOCK))):
-                yield first
-                return
-    raise AbreastError(
-        f"No ten ports in a row are free between {_FIRST_PORTS.start} and {_FIRST_PORTS.stop}."
-    )
-
-
-def _is_free(port: int) -> bool:
-    with socket.socket() as probe:
-        try:
-            probe.bind(("127.0.0.1", port))
-        except OSError:
-            return False
-    return True
-
-
 def _inherited_environment() -> dict[str, str]:
     """Without what belongs to a unit of some other run, from inside which this one was started."""
-    theirs = {f"ABREAST_{name}" for name in _OF_A_UNIT}
+    theirs = {f"ABREAST_{name}" for name in _UNIT_VARIABLES}
     return {name: value for name, value in clean_environment().items() if name not in theirs}

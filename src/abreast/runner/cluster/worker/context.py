@@ -21,8 +21,9 @@ from abreast.runner.cluster.worker.channel import Channel
 from abreast.runner.cluster.worker.folders import JobFolder, root
 from abreast.runner.cluster.worker.relay import Relay
 from abreast.runner.execution.executor import AttemptSpec, Cancellable, RunInfo
-from abreast.runner.execution.host import Editables, Host, ports_folder
+from abreast.runner.execution.host import Editables, Host
 from abreast.runner.execution.isolation import Isolation, support
+from abreast.runner.execution.ports import ports_folder
 from abreast.runner.state import events as ev
 
 _T = TypeVar("_T")
