@@ -1,8 +1,11 @@
-"""Writes a file whole or not at all, so that a crash or a full disk cannot leave half of it."""
+"""Writes a file whole or not at all, and deletes a folder whatever its permissions."""
 
 import json
+import os
 import secrets
 import shutil
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -23,3 +26,18 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_atomically(path, json.dumps(value).encode())
+
+
+def delete_folder(path: Path) -> None:
+    """Or the file or link at that path. Links are not followed."""
+    if path.is_symlink() or not path.is_dir():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        # Some tools, Go among them, leave folders that their owner may not write to.
+        for parent, folders, _ in os.walk(path):
+            for folder in (Path(parent, name) for name in folders):
+                if not folder.is_symlink():
+                    folder.chmod(stat.S_IRWXU)
+        shutil.rmtree(path)

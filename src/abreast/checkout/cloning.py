@@ -11,7 +11,7 @@ from pathlib import Path
 
 from abreast.checkout.leads import paths_into
 from abreast.checkout.walking import below, read_text_start
-from abreast.git.worktrees import delete_folder
+from abreast.files import delete_folder
 
 # Both share blocks with the original where the file system can, and copy them where it can't.
 _CP = ("cp", "-Rpc") if sys.platform == "darwin" else ("cp", "-a", "--reflink=auto")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from abreast.files import delete_folder
 from abreast.git import private_work, submodules, trees, worktrees
 from abreast.git.blobs import holds_blob
 from abreast.git.command import git, git_list, is_private, read_in, run_git
@@ -72,9 +73,9 @@ class Snapshots:
             if PrivateFolder.of(self.repo, self.worktree).owner in (None, self._owner):
                 worktrees.remove(self.repo, self.worktree)
             else:
-                worktrees.delete_folder(self.worktree)
+                delete_folder(self.worktree)
         if found.owner == self._owner:
-            worktrees.delete_folder(found.notes)
+            delete_folder(found.notes)
 
     def has_begun(self) -> bool:
         return self._gitfile.exists()
@@ -177,7 +178,7 @@ class Snapshots:
         """Give the worktree the last snapshot as its index, with no git operation half done."""
         folder = self._folder
         for name in _OPERATIONS.intersection(os.listdir(folder)):
-            worktrees.delete_folder(folder / name)
+            delete_folder(folder / name)
         if not self.private and (folder / "reftable").is_dir():
             deletions = "".join(f"delete {name}\n" for name in _OPERATION_REFS).encode()
             git(self.repo, f"--git-dir={folder}", "update-ref", "--no-deref", "--stdin", stdin=deletions)

@@ -3,8 +3,6 @@
 import itertools
 import os
 import shlex
-import shutil
-import stat
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,6 +11,7 @@ from pathlib import Path
 
 from abreast import flock
 from abreast.errors import InvalidInput
+from abreast.files import delete_folder
 from abreast.git import private_config
 from abreast.git.command import GitError, git, git_folder, git_list, own_folder, run_git
 from abreast.git.private_folder import PINS, PrivateFolder, give_index
@@ -214,20 +213,6 @@ def remove(repo: Path, path: Path) -> None:
         delete_folder(private.notes)
     else:  # 0.1.0 made linked worktrees.
         run_git(repo, "worktree", "remove", "--force", "--force", str(path))
-
-
-def delete_folder(path: Path) -> None:
-    if path.is_symlink() or not path.is_dir():
-        with suppress(FileNotFoundError, NotADirectoryError):
-            path.unlink()
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
-        # Some tools, Go among them, leave folders that their owner may not write to.
-        for parent, folders, _ in os.walk(path):
-            for folder in (Path(parent, name) for name in folders):
-                if not folder.is_symlink():
-                    folder.chmod(stat.S_IRWXU)
-        shutil.rmtree(path)
 
 
 def listed(repo: Path) -> list[Path]:

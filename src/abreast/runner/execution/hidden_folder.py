@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from abreast.errors import AbreastError
-from abreast.git.worktrees import delete_folder
+from abreast.files import delete_folder
 from abreast.runner.execution.file_hashes import hash_of
 
 LEFT_OUT = (".git", "__pycache__")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from abreast import editable, process, shortage
 from abreast.checkout import own_output
+from abreast.files import delete_folder
 from abreast.git import worktrees
 from abreast.git.command import clean_environment
 from abreast.plan.model import Plan
@@ -140,7 +141,7 @@ def scratch_name(purpose: str, run_id: str) -> str:
 
 
 def remove_scratch(sink: Sink, repo: str, path: str) -> None:
-    worktrees.delete_folder(view_folder(Path(path)))
+    delete_folder(view_folder(Path(path)))
     worktrees.remove(Path(repo), Path(path))
     sink.record(ScratchWorktree(repo, path, exists=False))
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from abreast import process, sandbox
 from abreast.agents.protocol import Task
 from abreast.checkout.walking import read_text_start
+from abreast.files import delete_folder
 from abreast.git import trees, worktrees
 from abreast.git.caches import is_cache_path
 from abreast.git.command import git_folder, own_folder
@@ -120,7 +121,7 @@ class Isolation:
             self._sink.record(Warned(f"The sandbox kept {who} from using sudo. {WAY_OUT}"))
 
     def close(self) -> None:
-        worktrees.delete_folder(self._temporary)
+        delete_folder(self._temporary)
 
     def _warn_of_open_secrets(self) -> None:
         if self._info.sandbox == "off" and self._plan.hidden_gates:
@@ -170,7 +171,7 @@ class Isolation:
                     mount = sandbox.Mount(real, os.path.realpath(shown), "allow")
                     yield replace(policy, mounts=(*policy.mounts, mount)), shown
         finally:
-            worktrees.delete_folder(Path(real))
+            delete_folder(Path(real))
 
     def _may_refuse(self, path: str) -> bool:
         """An agent's own sandbox refuses writes in the same words, and `writable` won't help there."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 
 from abreast import flock
+from abreast.files import delete_folder
 from abreast.git import private_config, worktrees
 from abreast.git.command import git
 from abreast.runner.cluster import archives, packs
@@ -110,7 +111,7 @@ def _get_copies(channel: Channel, source: Repository, job_folder: folders.JobFol
         if not (files := shared / "files").exists():
             with tempfile.TemporaryFile(dir=shared) as tar_file:
                 channel.download(tar_file, "copies")
-                worktrees.delete_folder(shared / "draft")
+                delete_folder(shared / "draft")
                 archives.read(tar_file, shared / "draft")
             (shared / "draft").rename(files)
     _link(files, source.copies, job_folder.repo)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abreast import flock
-from abreast.git import worktrees
+from abreast.files import delete_folder
 from abreast.store.location import state_folder
 
 
@@ -61,9 +61,9 @@ class JobFolder(NamedTuple):
             with suppress(OSError):
                 # Another job may have reused the path.
                 if os.fsencode(f"{self.repo}/") in (path / ".git").read_bytes():
-                    worktrees.delete_folder(path)
-        worktrees.delete_folder(self.repo)
-        worktrees.delete_folder(self.files)
+                    delete_folder(path)
+        delete_folder(self.repo)
+        delete_folder(self.files)
 
 
 @contextmanager
@@ -91,6 +91,6 @@ def remove_run(run: str) -> None:
     """The copied files are removed even if job folders remain, since they may hold secrets."""
     with flock.held(root() / "folders.lock"):
         for folder in of_run(run).glob(".copies-*"):
-            worktrees.delete_folder(folder)
+            delete_folder(folder)
         if not job_folders(run):
-            worktrees.delete_folder(of_run(run))
+            delete_folder(of_run(run))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from abreast.git import worktrees
+from abreast.files import delete_folder
 from abreast.runner.cluster import archives, packs
 from abreast.runner.cluster.protocol import JobSpec
 from abreast.runner.cluster.worker import clones, folders
@@ -83,7 +83,7 @@ def _run_in(context: JobContext, job_spec: JobSpec) -> str | CommandResult:
                 else context.executor.regenerate(here)
             )
     finally:
-        worktrees.delete_folder(hidden)
+        delete_folder(hidden)
     context.forget_logs()
     if isinstance(result, str):
         clones.send_lfs(context.channel, source, context.job_folder.repo / ".git")
