@@ -49,9 +49,7 @@ class Settings:
         return folder if folder.is_absolute() and folder.is_dir() else None
 
     def for_folder(self, folder: Path, *, is_sha256: bool) -> bytes:
-        own = {**_FIXED, "core.repositoryformatversion": str(int(is_sha256)), "include.path": PUSH_RULES}
-        if is_sha256:
-            own["extensions.objectformat"] = "sha256"
+        own = {**_FIXED, **object_format(is_sha256=is_sha256), "include.path": PUSH_RULES}
         if promisor := self._last.get("extensions.partialclone"):
             own[f"remote.{promisor}.promisor"] = "true"
         if self.hooks:
@@ -78,6 +76,13 @@ class Settings:
                 *((f"url.{NOWHERE}.insteadOf", url) for url in wider),
             ]
         )
+
+
+def object_format(*, is_sha256: bool) -> dict[str, str]:
+    """The settings that tell git which hash a repository uses."""
+    if is_sha256:
+        return {"core.repositoryformatversion": "1", "extensions.objectformat": "sha256"}
+    return {"core.repositoryformatversion": "0"}
 
 
 def as_file(settings: Iterable[_Setting]) -> bytes:

@@ -18,7 +18,7 @@ from abreast.runner.cluster.cluster import Cluster
 from abreast.runner.cluster.handler import Bus, Handler
 from abreast.runner.cluster.payload import SourceRepo
 from abreast.runner.cluster.placement import Needs, Request
-from abreast.runner.cluster.protocol import ConnectionLost, JobSpec, Kind, Repository, side_ref_prefixes
+from abreast.runner.cluster.protocol import ConnectionLost, JobSpec, Kind, Repository, side_ref_patterns
 from abreast.runner.execution.commands import CommandResult
 from abreast.runner.execution.executor import (
     AgentSink,
@@ -145,12 +145,10 @@ class ClusterExecutor:
         job_spec = replace(self._job_spec("throwaway", spec), throwaway=(role, prompt, budget))
         request, label = Request(self._needs(spec, has_agent=True)), spec.unit.label
         try:
-            ended: tuple[Outcome, str] = self._until_done(job_spec, request, f"The {role} of {label}", label)[
-                0
-            ]
+            (outcome, log), _ = self._until_done(job_spec, request, f"The {role} of {label}", label)
         except Stopped:
             return Outcome(failure="stopped", detail="stopped before it had begun"), ""
-        return ended
+        return outcome, log
 
     def verify(self, spec: GateSpec) -> CommandResult:
         ran: CommandResult = self._on_lane("verify", spec)
@@ -242,17 +240,12 @@ class ClusterExecutor:
         own, checked_out, others = {}, [spec.tip], list[str]()
         if with_work and candidate.branch and candidate.work and candidate.base:
             branch = f"refs/heads/{candidate.branch}"
-            own = refs.matching(source.path, branch, *(f"{p}*" for p in side_ref_prefixes(candidate.branch)))
+            own = refs.matching(source.path, branch, *side_ref_patterns(candidate.branch))
             checked_out += [candidate.work, own.get(branch, candidate.work)]
             others = [candidate.base, *spec.needed]
-            # Git may have pruned these.
             record = spec.record
-            if old := [
-                *spec.former_tips,
-                *record.commits,
-                *record.undone,
-                *filter(None, [record.merged_work]),
-            ]:
+            old = [*spec.former_tips, *record.commits, *record.undone, *filter(None, [record.merged_work])]
+            if old:  # Git may have pruned these.
                 others += filter(None, refs.commits(source.path, *old))
         if with_work and spec.branch:
             own[f"refs/heads/{spec.branch}"] = spec.tip

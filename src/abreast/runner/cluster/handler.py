@@ -15,7 +15,7 @@ from abreast.runner.cluster import archives, packs
 from abreast.runner.cluster.payload import SourceRepo
 from abreast.runner.cluster.protocol import JobSpec
 from abreast.runner.execution import hidden_folder
-from abreast.runner.execution.executor import AttemptSpec, GateSpec
+from abreast.runner.execution.executor import GateSpec
 from abreast.runner.execution.host import Host
 from abreast.runner.state import events as ev
 from abreast.text import one_line
@@ -52,9 +52,8 @@ class Handler:
 
     def hidden_folder(self, into: IO[bytes], folder: str) -> None:
         spec = self._job_spec and self._job_spec.spec
-        if not isinstance(spec, GateSpec) or folder not in [
-            step.hidden for step in (*spec.earlier, spec.gate)
-        ]:
+        steps = (*spec.earlier, spec.gate) if isinstance(spec, GateSpec) else ()
+        if folder not in [step.hidden for step in steps]:
             raise AbreastError(f"The worker {self.worker} asked for hidden tests that its job does not run.")
         real = Path(os.path.realpath(hidden_folder.existing(folder)))
         archives.write(real, sorted(os.listdir(real)), into, hidden_folder.LEFT_OUT)
@@ -88,13 +87,7 @@ class Handler:
     def bus(
         self, is_agent: bool, method: str, arguments: list[Any], files: Reported, cancelled: threading.Event
     ) -> object:
-        job_spec = self._job_spec
-        is_attempt = job_spec and job_spec.kind == "attempt" and is_agent
-        agent_id = (
-            job_spec.spec.agent_id
-            if is_attempt and job_spec and isinstance(job_spec.spec, AttemptSpec)
-            else None
-        )
+        agent_id = self._job_spec.agent_id if self._job_spec and is_agent else None
         return self._bus(agent_id, method, arguments, cancelled, files)
 
     @property

@@ -76,6 +76,11 @@ class JobSpec(Struct, frozen=True, kw_only=True):
     throwaway: tuple[str, str, float | None] = ("", "", None)
     """A throwaway agent's role, prompt and budget."""
 
+    @property
+    def agent_id(self) -> str | None:
+        """Only the agent of an attempt is on the bus."""
+        return self.spec.agent_id if self.kind == "attempt" and isinstance(self.spec, AttemptSpec) else None
+
 
 class Work(Struct, frozen=True):
     """A unit's work as it is on the worker. Its objects have been sent."""
@@ -114,6 +119,10 @@ class Capabilities(Struct, frozen=True, kw_only=True):
 def side_ref_prefixes(branch: str) -> tuple[str, str]:
     """Work that is set aside, and never merges, is kept on refs named after the unit's branch."""
     return f"refs/heads/{branch}+", f"refs/tags/{branch}+"
+
+
+def side_ref_patterns(branch: str) -> list[str]:
+    return [f"{prefix}*" for prefix in side_ref_prefixes(branch)]
 
 
 def schema_hash() -> str:

@@ -18,7 +18,7 @@ from abreast.git import refs, trees
 from abreast.runner.attempt.workspace import Workspace
 from abreast.runner.attempt.worktree import Contents
 from abreast.runner.cluster import archives, packs
-from abreast.runner.cluster.protocol import JobSpec, Work, side_ref_prefixes
+from abreast.runner.cluster.protocol import JobSpec, Work, side_ref_patterns
 from abreast.runner.cluster.worker import clones
 from abreast.runner.cluster.worker.channel import Channel
 from abreast.runner.cluster.worker.context import JobContext, repeated
@@ -75,17 +75,15 @@ class _Attempt(ExitStack):
         super().__init__()
         assert isinstance(context.job_spec.spec, AttemptSpec) and context.job_spec.repository
         self._context, self._channel, self._repo = context, context.channel, context.job_folder.repo
-        self._source, self._spec = (
-            context.job_spec.repository,
-            context.with_worker_paths(context.job_spec.spec),
-        )
+        self._source = context.job_spec.repository
+        self._spec = context.with_worker_paths(context.job_spec.spec)
         self._candidate = checkpoint.candidate if checkpoint else self._spec.record.candidate
         self._delivered_ignored = checkpoint.delivered_ignored if checkpoint else {}
         self._delivered, self._interim = checkpoint.delivered if checkpoint else "", ""
         self._events: list[ev.Event] = []
         self._is_edited = False
         self._sent_commits, self._sent_lfs = list(self._source.objects), set(self._source.lfs_objects)
-        context.on_work = self._hold_back
+        context.hold_back = self._hold_back
 
     @property
     def spec(self) -> AttemptSpec:
@@ -136,7 +134,7 @@ class _Attempt(ExitStack):
         else:
             job_folder.remove()
 
-    def _hold_back(self, event: ev.Event) -> bool:
+    def _hold_back(self, event: ev.Event) -> None:
         if isinstance(event, ev.Saved):
             if event.candidate.worktree not in (None, self._candidate.worktree):
                 self._context.job_folder.note_worktree(event.candidate.worktree or "")
@@ -145,7 +143,6 @@ class _Attempt(ExitStack):
                 self._write_checkpoint()
         else:
             self._events.append(self._context.with_runner_paths(event))
-        return True
 
     def _write_checkpoint(self) -> None:
         checkpoint = _Checkpoint(
@@ -177,7 +174,7 @@ class _Attempt(ExitStack):
             self._interim = commit
 
     def _work(self, candidate: Candidate) -> Work:
-        found = refs.matching(self._repo, *(f"{p}*" for p in side_ref_prefixes(candidate.branch or "")))
+        found = refs.matching(self._repo, *side_ref_patterns(candidate.branch or ""))
         new = {name: target for name, target in found.items() if name not in self._source.refs}
         self._send_objects([*filter(None, [candidate.work, candidate.base]), *new.values()])
         work = Work(candidate, new, tuple(self._events), self._is_edited)

@@ -39,10 +39,8 @@ class Channel:
         self._lease_end, self._is_stopped = time.monotonic() + LEASE_SECONDS, False
 
     def __enter__(self) -> Self:
-        self._listening, self._sending_heartbeats = (
-            self._start(self._listen()),
-            self._start(self._send_heartbeats()),
-        )
+        self._listening = self._start(self._listen())
+        self._sending_heartbeats = self._start(self._send_heartbeats())
         return self
 
     def __exit__(self, *_: object) -> None:

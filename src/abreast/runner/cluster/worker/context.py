@@ -37,8 +37,8 @@ class JobContext(ExitStack):
     def __init__(self, channel: Channel, job_spec: JobSpec, job_folder: JobFolder) -> None:
         super().__init__()
         self.job_folder, self.job_spec, self.progress = job_folder, job_spec, Progress()
-        self.on_work: Callable[[ev.Event], bool] = lambda _: False
-        """Returns whether it has taken the event."""
+        self.hold_back: Callable[[ev.Event], None] | None = None
+        """If set, it takes the events that would otherwise go to the runner at once."""
         self.relay = self.enter_context(Relay(channel))
         self._sent: dict[Path, Bookmark] = {}
         self._shown = self.progress
@@ -78,7 +78,9 @@ class JobContext(ExitStack):
         for event in happened:
             if isinstance(event, ev.ScratchWorktree):
                 self.job_folder.note_worktree(event.path)
-            elif not self.on_work(event):
+            elif self.hold_back:
+                self.hold_back(event)
+            else:
                 told.append(self.with_runner_paths(event))
         if told:
             self.channel.call("record", told)
@@ -126,21 +128,20 @@ class JobContext(ExitStack):
         return None
 
     def _info(self, job_spec: JobSpec) -> RunInfo:
-        plan, repo, spec = job_spec.plan, str(self.job_folder.repo), job_spec.spec
+        plan, repo = job_spec.plan, str(self.job_folder.repo)
         plan = replace(
             plan,
             bases=tuple(replace(base, repo=repo) for base in plan.bases),
             units=tuple(replace(unit, repo=repo) for unit in plan.units),
             by_repo={repo: next(iter(plan.by_repo.values()))},
         )
-        agent_id = spec.agent_id if isinstance(spec, AttemptSpec) and job_spec.kind == "attempt" else None
         # A worker on the user's own machine can see their checkout.
         seen = [base.repo for base in job_spec.plan.bases if os.path.isdir(base.repo)]
         return RunInfo(
             job_spec.run,
             str(self.job_folder.files),
             plan,
-            self.relay.environment({}, agent_id)["ABREAST_BUS"],
+            self.relay.environment({}, job_spec.agent_id)["ABREAST_BUS"],
             job_spec.sandbox if job_spec.sandbox == "strict" or support().program else "off",
             records=(str(root().parent), *seen),
             shared=(str(ports_folder()),),

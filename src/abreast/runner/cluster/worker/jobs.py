@@ -31,13 +31,10 @@ def _run(channel: Channel, job_spec: JobSpec) -> object:
             if job_spec.repository:
                 clones.prepare(channel, job_spec.repository, job_folder)
             with JobContext(channel, job_spec, job_folder) as context, context.streaming_logs():
+                executor, here = context.executor, context.with_worker_paths(spec)
                 if job_spec.kind == "setup":
-                    return context.with_runner_paths(
-                        context.executor.try_setup(context.with_worker_paths(spec))
-                    )
-                return context.with_runner_paths(
-                    context.executor.run_throwaway_agent(context.with_worker_paths(spec), *job_spec.throwaway)
-                )
+                    return context.with_runner_paths(executor.try_setup(here))
+                return context.with_runner_paths(executor.run_throwaway_agent(here, *job_spec.throwaway))
         finally:
             # What an agent wrote stays until the runner has it.
             if job_folder.job == channel.job and not attempts.has_begun(job_folder):
@@ -52,10 +49,12 @@ def _collect(worker: Any, runner_queue: str, job: str, run: str, left_by: str) -
             patience = TIMEOUT_SECONDS if attempts.has_begun(job_folder) else 0
             if job_folder.job == left_by:
                 with suppress(flock.Held), flock.held(job_folder.lock, patience=patience):
-                    if job_folder.job == left_by:
-                        attempts.collect(channel, job_folder) if attempts.has_begun(
-                            job_folder
-                        ) else job_folder.remove()
+                    if job_folder.job != left_by:
+                        continue  # Its job ended while this one waited.
+                    if attempts.has_begun(job_folder):
+                        attempts.collect(channel, job_folder)
+                    else:
+                        job_folder.remove()
         channel.finish(None)
 
 
