@@ -49,7 +49,7 @@ def _clone(source: Path, target: Path) -> None:
         with suppress(FileNotFoundError):
             if not subprocess.run([*_CP, source, target], input=b"", capture_output=True).returncode:
                 return
-        delete_folder(target) if is_folder else target.unlink(missing_ok=True)
+        delete_folder(target)
     if is_folder:
         shutil.copytree(source, target, symlinks=True)
     else:

@@ -22,19 +22,20 @@ def entries(checkout: Path) -> list[str]:
 
 def is_dependencies(path: Path) -> bool:
     """Whether a package manager installed this ignored folder."""
-    return path.name in _DEPENDENCIES or _is_environment(path)
+    return path.name in _DEPENDENCIES or is_environment(path)
 
 
 def dependencies(checkout: Path) -> list[str]:
     # A virtual environment may ignore itself, and then git lists what is in it.
     places = (
-        up if (up := os.path.dirname(path)) and _is_environment(checkout / up) else path
+        up if (up := os.path.dirname(path)) and is_environment(checkout / up) else path
         for path in entries(checkout)
     )
     return [path for path in dict.fromkeys(places) if is_dependencies(checkout / path)]
 
 
-def _is_environment(path: Path) -> bool:
+def is_environment(path: Path) -> bool:
+    """Whether it is a virtual environment or one of conda's."""
     return any(os.path.exists(path / marker) for marker in ("pyvenv.cfg", "conda-meta"))
 
 

@@ -48,7 +48,7 @@ def affects(changes: Iterable[trees.Change], inputs: set[str]) -> bool:
         # A new file may be a setting, or one more of a kind that it reads. No read of a link is seen.
         name = PurePath(path)
         is_new = not old and (name.suffix in endings or name.name.startswith(".") or "workspace" in name.name)
-        is_link = any(entry and not entry.mode.startswith("100") for entry in (old, new))
+        is_link = any(entry and not entry.is_file for entry in (old, new))
         if path in inputs or is_new or is_link:
             return True
     return False

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
+from abreast.checkout.ignored import is_environment
 from abreast.git.caches import is_cache_path
 
 _EXTENSION = re.compile(r"\.(?:cpython-[^.]+|pypy[^.]+|abi3)\.so$")
@@ -105,4 +106,4 @@ def _text(path: Path) -> str:
 def _may_be_package(folder: str, name: str) -> bool:
     if not name.isidentifier() or is_cache_path(name) or name in ("build", "target"):
         return False
-    return not any(os.path.exists(os.path.join(folder, name, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+    return not is_environment(Path(folder, name))

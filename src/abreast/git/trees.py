@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from abreast.git.command import ask, git, git_bytes, git_list
 
-FILE, LINK, FOLDER, SUBMODULE = "100644", "120000", "40000", "160000"
+FILE, EXECUTABLE, LINK, FOLDER, SUBMODULE = "100644", "100755", "120000", "40000", "160000"
 FIND_RENAMES = ("-M", "-l200")
 TOO_BIG_TO_READ = ("-c", "core.bigFileThreshold=8m")
 """Git then calls a larger file binary, and does not load it."""

@@ -46,9 +46,8 @@ class Files:
         return entry_at(self._repo, self._commit, path)
 
 
-@lru_cache(
-    maxsize=64
-)  # Most of the files that are asked for do not exist, and one listing tells of them all.
+# Most of the files that are asked for do not exist, and one listing tells of them all.
+@lru_cache(maxsize=64)
 def _names_in(repo: Path, commit: str, folder: str) -> frozenset[str]:
     inside = [f"{folder}/"] if folder else []
     paths = git_list(repo, "ls-tree", "-z", "--name-only", "--full-tree", commit, "--", *inside)

@@ -1,7 +1,4 @@
-"""Files that mix the settings of tests and linters with dependencies and all else.
-
-The parsers are imported where they are used: every run loads this module, and few change such a file.
-"""
+"""Files that mix the settings of tests and linters with dependencies and all else."""
 
 import configparser
 import io
@@ -87,10 +84,6 @@ def _ini_parser() -> configparser.RawConfigParser:
     return parser
 
 
-def _load_toml(text: str) -> Document:
-    return tomllib.loads(text)
-
-
 def _dump_toml(document: Document, _: str) -> str:
     import tomlkit  # It takes tens of milliseconds to load, and few runs need it.
 
@@ -129,10 +122,10 @@ FORMATS = {
         Format(json.loads, _dump_json, ("tasks", "test", "lint", "fmt", "exclude", "compilerOptions")),
     ),
     "composer.json": Format(json.loads, _dump_json, ("scripts",)),
-    "cargo.toml": Format(_load_toml, _dump_toml, tuple(_CARGO_KEYS.split())),
+    "cargo.toml": Format(tomllib.loads, _dump_toml, tuple(_CARGO_KEYS.split())),
     "package.json": Format(json.loads, _dump_json, tuple(_NODE_KEYS.split())),
     "pyproject.toml": Format(
-        _load_toml,
+        tomllib.loads,
         _dump_toml,
         (*(f"tool/{tool}" for tool in _PYTHON_TOOLS.split()), "project/entry-points/pytest11"),
     ),

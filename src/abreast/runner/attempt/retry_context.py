@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from abreast.git.command import failure, git_bytes, git_list, run_git
+from abreast.git.trees import FIND_RENAMES
 from abreast.text import clip, count, plain
 
 CAPS = {
@@ -94,7 +95,7 @@ def _diff(repo: Path, base: str, work: str, cap: int, first: Collection[str] = (
     patch, files, kept = bytearray(), 0, 0
     with tempfile.TemporaryFile() as file:
         # Git holds both sides of a file in memory, unless it counts as too big to compare.
-        options = ("-c", "core.bigFileThreshold=4m", "diff-tree", "-p", "-M", "-l200", "--no-ext-diff")
+        options = ("-c", "core.bigFileThreshold=4m", "diff-tree", "-p", *FIND_RENAMES, "--no-ext-diff")
         if (done := run_git(repo, *options, base, work, stdout=file.fileno())).returncode:
             raise failure(done, repo, "diff-tree")
         per_file = cap if file.seek(0, 2) <= cap else cap // 4

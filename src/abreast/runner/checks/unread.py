@@ -8,8 +8,7 @@ from abreast.runner.checks.marks import is_source
 from abreast.runner.state.records import Failure, RunState, Unread, Verdict, first_names
 from abreast.text import some
 
-_FILE, _PROGRAM = "100644", "100755"
-_EMPTY = (
+_EMPTY_BLOBS = (
     "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
 )
@@ -54,9 +53,9 @@ class ChangedFiles:
 
     def _files(self, commit: str) -> dict[str, bool]:
         return {
-            path: is_source(path) or new.mode == _PROGRAM
+            path: is_source(path) or new.mode == trees.EXECUTABLE
             for path, _, new in trees.changes(self._repo, f"{commit}^", commit)
-            if new and new.mode in (_FILE, _PROGRAM) and new.id not in _EMPTY
+            if new and new.mode in (trees.FILE, trees.EXECUTABLE) and new.id not in _EMPTY_BLOBS
         }
 
 
