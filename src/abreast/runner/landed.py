@@ -24,11 +24,11 @@ def local_targets(state: RunState, repo: str, *, tracked: bool = True) -> dict[s
 
 
 def landed_commits(state: RunState, repo: str, targets: Iterable[str], into: str | None = None) -> set[str]:
-    """Of the run's branch. `targets` are commits, of the branch `into` if only one counts.
+    """The commits of the run's branch that one of the commits `targets` contains.
 
-    A doubt counts as not landed.
+    With `into`, only pull requests into that branch count. A doubtful commit counts as not landed.
     """
-    result = _Result(state, repo)
+    result = _RunBranch(state, repo)
     landed = {commit for tip in set(targets) - {result.base} for commit in result.landed_in(tip)}
     for pull in state.repos[repo].pulls.values():
         # A forge keeps what it has merged. A bare remote loses it with a force-push.
@@ -42,7 +42,7 @@ def merge_base(state: RunState, repo: str, fork: str, tip: str) -> str:
 
     With `fork` alone, squashed lines that a later commit removes would stay.
     """
-    path, result = Path(repo), _Result(state, repo)
+    path, result = Path(repo), _RunBranch(state, repo)
     if not result.overlaps(list(result.merges)):
         return fork
     landed, shared = result.landed_in(tip), state.repos[repo].published.get(fork, fork)
@@ -54,7 +54,7 @@ def merge_base(state: RunState, repo: str, fork: str, tip: str) -> str:
     return fork
 
 
-class _Result:
+class _RunBranch:
     """The commits of a run's branch in one repository."""
 
     def __init__(self, state: RunState, repo: str) -> None:
@@ -69,12 +69,14 @@ class _Result:
         return {path for commit in commits for path in self._paths[commit]}
 
     def overlaps(self, commits: Sequence[str]) -> bool:
+        """Whether any two of them change the same file."""
         return len(self.paths_of(commits)) < sum(len(self._paths[commit]) for commit in commits)
 
     def landed_in(self, tip: str) -> set[str]:
-        if refs.is_ancestor(self._path, self._record.tip, tip) or self._has(
-            tip, self.base, self._record.tip, list(self.merges), self.base
-        ):
+        """Looks for the run as a whole, and failing that for each pull request and each unit."""
+        if refs.is_ancestor(self._path, self._record.tip, tip):
+            return set(self.merges)
+        if self._has_change(tip, self.base, self._record.tip, list(self.merges), since=self.base):
             return set(self.merges)
         landed = {commit for commit in self.merges if refs.is_ancestor(self._path, commit, tip)}
         for commit, label in self.merges.items():
@@ -82,28 +84,34 @@ class _Result:
                 if pull.head and pull.commits[-1:] == (commit,) and self._has_pull(tip, pull, landed):
                     landed.update(pull.commits)
             # With the unit's earlier commits, since a revision may undo lines of those.
-            own = self._state.units[label].commits[: self._state.units[label].commits.index(commit) + 1]
-            if commit not in landed and (under := self._under(own)) <= landed:
-                old, new, conflicts = merge.as_one_change(self._state.plan, self._path, own, settle=False)
-                if not conflicts and self._has(tip, old, new, own, None if under else self.base):
-                    landed.update(own)
+            commits = self._state.units[label].commits
+            own = commits[: commits.index(commit) + 1]
+            if commit not in landed and self._has_unit(tip, own, landed):
+                landed.update(own)
         return landed
+
+    def _has_unit(self, tip: str, commits: Sequence[str], landed: set[str]) -> bool:
+        if not (earlier := self._earlier_in_same_files(commits)) <= landed:
+            return False
+        old, new, conflicts = merge.as_one_change(self._state.plan, self._path, commits, settle=False)
+        since = None if earlier else self.base
+        return not conflicts and self._has_change(tip, old, new, commits, since=since)
 
     def _has_pull(self, tip: str, pull: PullRecord, landed: set[str]) -> bool:
         if None in refs.commits(self._path, pull.start, pull.head):
             return False  # Git may have pruned what was only pushed.
         commits = [commit for commit in pull.commits if commit in self.merges]
         if refs.is_ancestor(self._path, pull.start, tip):
-            return self._has(tip, pull.start, pull.head, commits, pull.start)
-        under = self._under(commits)
-        return under <= landed and self._has(
-            tip, pull.start, pull.head, commits, None if under else self.base
-        )
+            return self._has_change(tip, pull.start, pull.head, commits, since=pull.start)
+        earlier = self._earlier_in_same_files(commits)
+        since = None if earlier else self.base
+        return earlier <= landed and self._has_change(tip, pull.start, pull.head, commits, since=since)
 
-    def _under(self, commits: Collection[str]) -> set[str]:
-        """The earlier ones that change the same files.
+    def _earlier_in_same_files(self, commits: Collection[str]) -> set[str]:
+        """The run's earlier commits that change files which these change too.
 
-        To undo one of those would seem done in any commit that has neither, so then only a tip counts.
+        A change that undoes one of those would seem to be in any commit that has neither. So if there are
+        any, callers look only at the target's tip, and not at its history.
         """
         found, paths = set[str](), set[str]()
         for commit in reversed(self.merges):
@@ -113,17 +121,21 @@ class _Result:
                 found.add(commit)
         return found
 
-    def _has(self, tip: str, old: str, new: str, commits: Sequence[str], since: str | None) -> bool:
-        """The change from `old` to `new` is that of these commits."""
-        path, via, state = self._path, [], new
-        if self.overlaps(commits):
-            for at, commit in reversed(list(enumerate(commits))[1:]):
-                parent = trees.parent_of(path, commit)
-                if trees.tree_of(path, state) == trees.tree_of(path, commit):
-                    state = parent
-                else:
-                    tree = merging.merge(path, commit, state, parent).tree
-                    state = trees.commit(path, tree, [state], "Before a later commit")
-                if self.paths_of(commits[:at]) & self.paths_of(commits[at:]):
-                    via.append(state)
-        return containing.has_received(path, tip, old, new, since=since, via=via)
+    def _has_change(self, tip: str, old: str, new: str, commits: Sequence[str], *, since: str | None) -> bool:
+        """Whether `tip` has the change from `old` to `new`, which these commits make."""
+        via = self._intermediate_states(new, commits) if self.overlaps(commits) else []
+        return containing.has_received(self._path, tip, old, new, since=since, via=via)
+
+    def _intermediate_states(self, new: str, commits: Sequence[str]) -> list[str]:
+        """Reverts the commits from `new`, last first, and keeps each state whose files change again later."""
+        path, states, state = self._path, [], new
+        for at, commit in reversed(list(enumerate(commits))[1:]):
+            parent = trees.parent_of(path, commit)
+            if trees.tree_of(path, state) == trees.tree_of(path, commit):
+                state = parent
+            else:
+                tree = merging.merge(path, commit, state, parent).tree
+                state = trees.commit(path, tree, [state], "Before a later commit")
+            if self.paths_of(commits[:at]) & self.paths_of(commits[at:]):
+                states.append(state)
+        return states
