@@ -18,6 +18,8 @@ _MOST = 50
 
 
 class Lead(NamedTuple):
+    """A link, variable or path through which a gate could read a checkout instead of its worktree."""
+
     way: str
     """Such as `the variable PATH`."""
     checkout: str

@@ -89,7 +89,7 @@ def run_git(
     settings = _SETTINGS if hooks else (*_SETTINGS, f"core.hooksPath={os.devnull}")
     options = [word for setting in settings for word in ("-c", setting)]
     fixed = _FIXED_VARIABLES if hooks else _FIXED_VARIABLES | _NOT_FOR_HOOKS
-    # A pager reads no faster than its person.
+    # A pager waits for the user, so it gets no time limit.
     is_paged = stdout >= 0 and not stat.S_ISREG(os.fstat(stdout).st_mode)
     seconds = None if is_paged else timeout or _time_limit()
 
@@ -123,7 +123,7 @@ def run_git(
 
     if not hooks:
         if (done := run(subprocess.PIPE, flock.INHERITED.get())).returncode:
-            shortage.require_processes(os.fsdecode(done.stderr[-2_000:]))  # That is no answer.
+            shortage.require_processes(os.fsdecode(done.stderr[-2_000:]))  # Raises if git could not fork.
         return done
     # A hook may leave a daemon behind, which would keep those locks and that pipe open for ever.
     with TemporaryFile() as errors:
@@ -142,7 +142,7 @@ def _time_limit() -> int:
 
 def _end_group(leader: int) -> None:
     """The leader has not been waited for, so its id is still its own."""
-    with suppress(PermissionError, ProcessLookupError):  # As macOS says that they have all ended.
+    with suppress(PermissionError, ProcessLookupError):  # macOS raises the first for zombies.
         os.killpg(leader, signal.SIGTERM)  # On this one, git removes its lock files.
         try:
             time.sleep(_GRACE_SECONDS)
@@ -158,7 +158,7 @@ def failure(done: subprocess.CompletedProcess[bytes], folder: Path, verb: str) -
     return GitError(f"`git {verb}` failed in {folder}: {one_line(os.fsdecode(done.stderr), 400)}")
 
 
-def last_words(done: subprocess.CompletedProcess[bytes]) -> str:
+def stderr_summary(done: subprocess.CompletedProcess[bytes]) -> str:
     """The end of what a hook, a signer or a remote said, as a sentence."""
     lines = [line for line in os.fsdecode(done.stderr).splitlines() if not line.startswith("hint:")]
     said = one_line(" ".join(lines)[-800:], 800) or f"it exited with {done.returncode}"
@@ -197,7 +197,7 @@ def git_list(
 
 
 def ask(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> str | None:
-    """Git's output, or None where a failure is an answer."""
+    """Git's output, or None if it fails. For queries where failure means no."""
     done = run_git(folder, *arguments, env=env)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
@@ -211,7 +211,7 @@ def read_in(git_dir: Path, *arguments: str) -> str | None:
 def common_dir(folder: Path) -> Path | None:
     """The user's git folder for the repository around `folder`, from any of its worktrees or ours."""
     found = _nearest_git_folder(folder)
-    return found and _lender_of(found)
+    return found and _users_git_folder(found)
 
 
 @cache
@@ -224,14 +224,14 @@ def git_folder(repo: Path) -> Path:
 
 def own_folder(repo: Path) -> Path:
     """Where abreast keeps its files for the repository."""
-    return _lender_of(git_folder(repo)) / "abreast"
+    return _users_git_folder(git_folder(repo)) / "abreast"
 
 
 def is_private(git_dir: Path) -> bool:
     return git_dir.name == "git" and git_dir.parts[-4:-2] == ("abreast", PRIVATE_FOLDERS)
 
 
-def _lender_of(git_dir: Path) -> Path:
+def _users_git_folder(git_dir: Path) -> Path:
     return git_dir.parents[3] if is_private(git_dir) else git_dir
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abreast.git import trees
-from abreast.git.command import GitError, GitTimeout, ask, git_bytes, last_words, run_git
+from abreast.git.command import GitError, GitTimeout, ask, git_bytes, run_git, stderr_summary
 from abreast.text import one_line
 
 HOOK_SECONDS = 60
@@ -44,7 +44,7 @@ def through_hook(repo: Path, message: str) -> str:
             ) from None
         if done.returncode:
             subject = one_line(message.partition("\n")[0])
-            raise MessageRefused(f"Your commit-msg hook refused “{subject}”: {last_words(done)}")
+            raise MessageRefused(f"Your commit-msg hook refused “{subject}”: {stderr_summary(done)}")
         return file.read_text("utf-8", "replace")
 
 
@@ -64,6 +64,6 @@ def commit(repo: Path, tree: str, parents: Sequence[str], message: str, *, signe
         ) from None
     if done.returncode:
         raise GitError(
-            f"Your git config asks for signed commits, and signing failed: {last_words(done)} {_TO_SIGN}"
+            f"Your git config asks for signed commits, and signing failed: {stderr_summary(done)} {_TO_SIGN}"
         )
     return os.fsdecode(done.stdout).strip()

@@ -19,7 +19,7 @@ from abreast.git.command import PRIVATE_FOLDERS, git, git_folder, own_folder, re
 
 PINS = "refs/abreast/"
 """Refs in the user's repository that keep `git gc` off a commit which is on no branch."""
-_NOT_LENT = ("refs/stash", "refs/bisect/", "refs/rewritten/", "refs/worktree/", PINS)
+_REFS_NOT_COPIED = ("refs/stash", "refs/bisect/", "refs/rewritten/", "refs/worktree/", PINS)
 # git-crypt and transcrypt look for their keys in the git folder.
 _COPIED = ("info/attributes", "info/exclude", "info/grafts", "shallow", "git-crypt", "crypt")
 
@@ -49,7 +49,7 @@ class PrivateFolder:
         return os.fsdecode(note.read_bytes()) if note.is_file() else None
 
     def claim(self, owner: str) -> None:
-        """One that is there has lost its worktree, and may hold commits that are yet to be saved."""
+        """Creates it. An existing one is moved aside: it lost its worktree, but may hold unsaved commits."""
         if self.notes.exists():
             aside = _aside(self.notes, self.owner or "")
             self.notes.rename(f"{aside}.{secrets.token_hex(4)}" if aside.exists() else aside)
@@ -86,13 +86,13 @@ class PrivateFolder:
 
     def own_refs(self) -> dict[str, str]:
         """Those that were made or moved here, and their objects."""
-        lent = set((self.notes / "refs").read_bytes().splitlines())
+        copied = set((self.notes / "refs").read_bytes().splitlines())
         listed = read_in(self.path, "for-each-ref", "--format=%(objectname) %(refname) %(symref)") or ""
         found = (line.split(" ") for line in listed.split("\n") if line)
         return {
             name: target
             for target, name, symbolic in found
-            if not symbolic and os.fsencode(f"{target} {name}") not in lent
+            if not symbolic and os.fsencode(f"{target} {name}") not in copied
         }
 
     def follow(self, branch: str, old: str, new: str) -> None:
@@ -121,15 +121,15 @@ class PrivateFolder:
 
     def _copy_refs(self, own: Mapping[str, str]) -> None:
         """As one file, so that many refs cost little more than a few."""
-        lent = {}
+        copied = {}
         listed = git(self.repo, "for-each-ref", "--format=%(objectname) %(refname) %(symref)")
         for target, name, symbolic in (line.split(" ") for line in listed.split("\n") if line):
             if symbolic:
                 self.write(name, os.fsencode(f"ref: {symbolic}\n"))
-            elif not name.startswith(_NOT_LENT):
-                lent[name] = target
-        self.write("packed-refs", _packed({**lent, **own}))
-        write_inside(self.notes, "refs", _packed(lent))
+            elif not name.startswith(_REFS_NOT_COPIED):
+                copied[name] = target
+        self.write("packed-refs", _packed({**copied, **own}))
+        write_inside(self.notes, "refs", _packed(copied))
 
 
 def write_inside(folder: Path, name: str, content: bytes, *, like: os.stat_result | None = None) -> None:

@@ -15,7 +15,7 @@ from abreast.git.private_folder import PrivateFolder
 _NOT_WORK = ("refs/stash", "refs/remotes/", "refs/bisect/", "refs/prefetch/", "refs/rewritten/")
 
 
-class Side(NamedTuple):
+class SideRef(NamedTuple):
     """A stash, branch or tag that the user's repository lacks."""
 
     what: str
@@ -59,7 +59,7 @@ def has_all_objects(repo: Path, commit: str, known: str) -> bool:
     return commit == known or ask(repo, "rev-list", *options, commit, "--not", known, "--") is not None
 
 
-def side_work(private: PrivateFolder, branch: str, saved: str) -> Iterator[Side]:
+def side_work(private: PrivateFolder, branch: str, saved: str) -> Iterator[SideRef]:
     """Under names beside `branch`, whose work is `saved`. Call `import_objects` first."""
     repo, own = private.repo, private.own_refs()
     fetched = [target for name, target in own.items() if name.startswith("refs/remotes/")]
@@ -80,10 +80,10 @@ def side_work(private: PrivateFolder, branch: str, saved: str) -> Iterator[Side]
         if refs.exists(repo, ref):
             continue
         if has_all_objects(repo, target, saved) and (kind == "tags" or refs.commits(repo, target)[0]):
-            yield Side(what, ref, target)
+            yield SideRef(what, ref, target)
         elif (tree := ask(repo, "rev-parse", f"{target}^{{tree}}")) and has_all_objects(repo, tree, saved):
             # A ref to a history with gaps would break the user's `git gc`.
-            yield Side(what, ref, trees.commit(repo, tree, [saved], f"Keep the files of {target}\n"))
+            yield SideRef(what, ref, trees.commit(repo, tree, [saved], f"Keep the files of {target}\n"))
 
 
 def _has_more(repo: Path, target: str, known: Sequence[str], *also_known: str) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from abreast.errors import InvalidInput
 from abreast.git import refs
-from abreast.git.command import GitError, GitTimeout, ask, git, last_words, run_git
+from abreast.git.command import GitError, GitTimeout, ask, git, run_git, stderr_summary
 from abreast.text import some
 
 FETCH_SECONDS = 120
@@ -90,9 +90,9 @@ def push(repo: Path, remote: str, branch: str, commit: str, *, expected: str | N
         return
     done.stderr = _PUSH_NOISE.sub(b"", done.stderr)
     if done.returncode == 1:
-        raise PushRefused(f"The push of {branch} to {remote} was refused: {last_words(done)}")
+        raise PushRefused(f"The push of {branch} to {remote} was refused: {stderr_summary(done)}")
     raise GitError(
-        f"The push to {remote} failed: {last_words(done)} {_NO_TERMINAL} If you may not write there, add your"
+        f"The push to {remote} failed: {stderr_summary(done)} {_NO_TERMINAL} If you may not write there, add your"
         " fork as a remote, and choose it: git config remote.pushDefault NAME."
     )
 
@@ -106,5 +106,5 @@ def _read_from(repo: Path, remote: str, *command: str) -> str:
     else:
         if not done.returncode:
             return os.fsdecode(done.stdout)
-        cause = last_words(done)
+        cause = stderr_summary(done)
     raise GitError(f"The remote {remote} can't be read: {cause} Try `git fetch {remote}`. {_NO_TERMINAL}")

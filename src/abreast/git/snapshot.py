@@ -78,6 +78,7 @@ class Snapshots:
             delete_folder(found.notes)
 
     def has_begun(self) -> bool:
+        """Whether `create` has finished, and its notes are still there."""
         return self._gitfile.exists()
 
     def has_gitfile(self) -> bool:

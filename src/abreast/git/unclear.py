@@ -25,6 +25,8 @@ _UPDATES_FILES = re.compile(r"(checkout|merge|pull|rebase)\b|commit \(merge\)")
 
 
 class Doubt(NamedTuple):
+    """Why a change is unclear."""
+
     why: str
     remedy: str
     """What to do in the worktree."""

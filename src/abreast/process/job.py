@@ -45,13 +45,13 @@ def shell(command: str) -> list[str]:
 
 def run(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Exit:
     """Return once every process of the job has ended. `should_stop` is asked ten times a second."""
-    _receipt(job.log).unlink(missing_ok=True)
+    _exit_file(job.log).unlink(missing_ok=True)
     # On Linux and on macOS, this clock stands still while the machine sleeps.
     deadline = time.monotonic() + (job.timeout or float("inf"))
     timed_out = stopped = False
-    with _supervised(job) as news:
+    with _supervised(job) as status:
         ended = select.poll()
-        ended.register(news)
+        ended.register(status)
         while not ended.poll(_POLL_MS):
             timed_out, stopped = time.monotonic() > deadline, should_stop()
             if timed_out or stopped:
@@ -62,7 +62,7 @@ def run(job: Job, should_stop: Callable[[], bool] = lambda: False) -> Exit:
 def recorded_exit(log: Path) -> Exit | None:
     """How the job with this log ended, if it ended by itself. This outlives a crash of its starter."""
     try:
-        return Exit(int(_receipt(log).read_text()))
+        return Exit(int(_exit_file(log).read_text()))
     except (FileNotFoundError, ValueError):
         return None
 
@@ -78,16 +78,16 @@ def _supervised(job: Job) -> Iterator[BinaryIO]:
     env = {**job.env, "PWD": str(job.folder), supervisor.MARK: _mark(job.log)}
     argv = [*job.wrapper, *job.argv]
     program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
-    stdin, receipt = str(job.stdin or os.devnull), str(_receipt(job.log))
-    order = ([program, *argv[1:]], env, str(job.folder), stdin, receipt, sys.path)
-    orders, news = _start_supervisor(job.log)
-    with open(news, "rb") as pipe:
+    stdin, exit_file = str(job.stdin or os.devnull), str(_exit_file(job.log))
+    request = ([program, *argv[1:]], env, str(job.folder), stdin, exit_file, sys.path)
+    control, status = _start_supervisor(job.log)
+    with open(status, "rb") as pipe:
         try:
-            with suppress(BrokenPipeError), open(orders, "wb", closefd=False) as file:
-                marshal.dump(order, file)
+            with suppress(BrokenPipeError), open(control, "wb", closefd=False) as file:
+                marshal.dump(request, file)
             yield pipe
         finally:
-            os.close(orders)
+            os.close(control)
             if pipe.read() != supervisor.ALL_ENDED:
                 end_strays(job.log)
 
@@ -102,16 +102,16 @@ def _start_supervisor(log: Path) -> tuple[int, int]:
         inherited = [file.fileno(), to_cut.fileno(), *flock.INHERITED.get()]
         # A second time, in case someone has killed the launcher since the last job.
         for _ in range(2):
-            (stdin, orders), (news, stdout) = os.pipe(), os.pipe()
+            (stdin, control), (status, stdout) = os.pipe(), os.pipe()
             has_started = launcher.fork_supervisor([stdin, stdout, *inherited])
-            for descriptor in (stdin, stdout) if has_started else (stdin, stdout, orders, news):
+            for descriptor in (stdin, stdout) if has_started else (stdin, stdout, control, status):
                 os.close(descriptor)
             if has_started:
-                return orders, news
+                return control, status
     raise OSError(f"{sys.executable} could not start a process")
 
 
-def _receipt(log: Path) -> Path:
+def _exit_file(log: Path) -> Path:
     return log.with_name(log.name + ".exit")
 
 

@@ -1,4 +1,4 @@
-"""The one process from which this one's supervisors are forked. It ends when this one does."""
+"""A fork server for this process's supervisors. It exits when this process does."""
 
 import atexit
 import socket

@@ -1,6 +1,6 @@
 """A small process between abreast and one command, which ends all that the command started.
 
-It reads its order from stdin and then watches that pipe. The pipe closes when abreast wants the job
+It reads its job from stdin and then watches that pipe. The pipe closes when abreast wants the job
 stopped, and also when abreast dies, however it dies.
 
 Python is slow to start, so this script starts once, and forks a supervisor for each job.
@@ -44,7 +44,7 @@ class LogCap:
         self._log, self._size, self._left_out, self._gap = descriptor, 0, 0, b""
 
     def enforce(self) -> float:
-        """Returns how many seconds the next look can wait."""
+        """Returns the seconds until the next check."""
         before, self._size = self._size, os.fstat(self._log).st_size
         pause = 0.005 if self._size - before > LOG_BYTES // 256 else 0.05
         if self._size > LOG_BYTES:
@@ -106,7 +106,7 @@ def end_all(find: Callable[[], list[psutil.Process]]) -> None:
         time.sleep(0.02)
 
 
-def _way_to_adopt_orphans() -> Callable[[], bool]:
+def _load_subreaper() -> Callable[[], bool]:
     if sys.platform == "linux":
         import ctypes
 
@@ -157,8 +157,8 @@ def _start(argv: list[str], env: dict[str, str], folder: str, stdin: str) -> int
 
 
 def _supervise(adopt_orphans: Callable[[], bool], cap: LogCap) -> None:
-    with open(0, "rb", closefd=False) as orders:
-        argv, env, folder, stdin, receipt, import_path = marshal.load(orders)
+    with open(0, "rb", closefd=False) as control:
+        argv, env, folder, stdin, exit_file, import_path = marshal.load(control)
     adopts = adopt_orphans()
     wakeups, wake = os.pipe()
     os.set_blocking(wake, False)
@@ -187,7 +187,7 @@ def _supervise(adopt_orphans: Callable[[], bool], cap: LogCap) -> None:
         end_all(find)
     cap.enforce()
     if code is not None:
-        with open(receipt, "w") as file:
+        with open(exit_file, "w") as file:
             file.write(str(code))
 
 
@@ -209,7 +209,7 @@ def _become_supervisor(descriptors: list[int], adopt_orphans: Callable[[], bool]
 
 
 def _main() -> None:
-    adopt_orphans, starter = _way_to_adopt_orphans(), socket.socket(fileno=0)
+    adopt_orphans, starter = _load_subreaper(), socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So that the system reaps the supervisors.
     while descriptors := socket.recv_fds(starter, 1, _MOST_DESCRIPTORS)[1]:
         if os.fork() == 0:

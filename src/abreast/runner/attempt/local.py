@@ -149,7 +149,7 @@ class LocalExecutor:
         return self._rooms.setdefault((repo, lane), CleanRoom(self._host, repo, lane))
 
     def _in_room(self, spec: GateSpec, work: Callable[[CleanRoom, GateSpec], _T]) -> _T:
-        """What comes of a worktree that was deleted says nothing. If that happens again, the work does it."""
+        """Runs again if the worktree was deleted. A second deletion is taken to be the command's doing."""
         if not (room := self._room(spec.repo, spec.lane)).is_deleted:
             try:
                 result = work(room, spec)

@@ -34,7 +34,7 @@ class Contents(NamedTuple):
     has_index: bool
 
     def in_short(self, ignored: list[str]) -> list[str]:
-        """Names for these ignored files, where a folder stands for many: a build must not hide the rest."""
+        """Names these ignored files. A folder with many is named once, so a build can't hide the rest."""
         entries = set(self.ignored_entries)
 
         def folder_of(path: str) -> str:
@@ -51,6 +51,7 @@ class Worktree:
         self.path = Path(worktree)
         self.snapshots = Snapshots(Path(unit.repo), self.path, folder)
         self._is_report = plan.is_report
+        # The names are those that 0.1.0 stored.
         self._setup_output, self._copies = folder / "furnishings.json", folder / "copies.json"
         self._start, self._seen = folder / "start", folder / "seen.json"
         self._scope, self._cache = Scope(unit.writes), Scope(plan.settings(unit.repo).cache)
@@ -73,7 +74,7 @@ class Worktree:
         return any(path not in copied and not os.path.lexists(self.path / path) for path in copies)
 
     def note_history(self) -> None:
-        """All that has happened to HEAD and the stash so far is accounted for."""
+        """Marks the reflog and the stash as seen, so that `new_history` starts here."""
         state = self.snapshots.local_state()
         write_json(self._seen, [len(state.moves()), [stash.commit for stash in state.stashes()]])
 
@@ -98,7 +99,7 @@ class Worktree:
         return unclear.without_index(work) if contents else None
 
     def note_setup_output(self, *, are_any: bool = True) -> None:
-        """All that differs from the checkout now is the doing of `copy` and `setup`."""
+        """Records what `copy` and `setup` made, so that it is not taken for the unit's work."""
         paths = []
         if are_any:
             status = self._status(self._start.read_text())
@@ -207,7 +208,7 @@ class Worktree:
         return trees.SUBMODULE in modes and os.path.lexists(self.path / change.path / ".git")
 
     def _was_written(self, change: trees.Change) -> bool:
-        """Whether its file was, since `note_history`."""
+        """Whether its file has been written since `note_history`."""
         try:
             written = (self.path / change.path).lstat()
             return not stat.S_ISDIR(written.st_mode) and written.st_ctime_ns > self._seen.stat().st_mtime_ns

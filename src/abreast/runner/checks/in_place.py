@@ -34,13 +34,13 @@ class InPlace:
                         GateSpec(repo=self._unit.repo, commit=None, gate=gate, timeout=self._unit.timeout)
                     )
                     (self._notes / f"gate-before-{number}.json").write_bytes(json.encode(ran))
-            write_json(self._before, self._look())
+            write_json(self._before, self._hashes())
 
     def changed(self) -> list[str]:
         """For a read-only unit, without the scratch files that it may add."""
         before, folder = file_hashes.read(self._before), Path(self._unit.repo)
         changed = [
-            path for path in file_hashes.differing(before, self._look()) if not self._plan.is_report(path)
+            path for path in file_hashes.differing(before, self._hashes()) if not self._plan.is_report(path)
         ]
         if self._unit.writes or not changed:
             return changed
@@ -50,7 +50,7 @@ class InPlace:
     def verify(self, verifier: Verifier, accepted: tuple[str, ...]) -> Verdict:
         if not self._gates:
             return Verdict()
-        unit, before_gates = self._unit, self._look()
+        unit, before_gates = self._unit, self._hashes()
         # Setup is for new worktrees: this folder has what it needs, and `npm ci` would throw that away.
         suite = Suite(
             (), (*(Command(command, unit.item) for command in unit.build), *self._gates), unit.timeout
@@ -59,7 +59,7 @@ class InPlace:
         verdict = verifier.run_in_place(suite, baselines, is_flaky_accepted="flaky" in accepted)
 
         # What the gates wrote must not count against a later attempt.
-        before, now = file_hashes.read(self._before), self._look()
+        before, now = file_hashes.read(self._before), self._hashes()
         made = [path for path in now if before_gates.get(path) == before.get(path) != now[path]]
         write_json(self._before, before | {path: now[path] for path in made})
 
@@ -74,7 +74,7 @@ class InPlace:
         # Version 0.1.0 kept only the tests, so the exit code is taken to be the usual one.
         return replace(NO_TESTS, code=1, tests=file_hashes.read(self._notes / f"tests-before-{number}.json"))
 
-    def _look(self) -> file_hashes.Hashes:
+    def _hashes(self) -> file_hashes.Hashes:
         folder = Path(self._unit.repo)
         if self._commit:
             return file_hashes.of_checkout(folder, self._commit)

@@ -21,7 +21,9 @@ from abreast.text import clip, one_line, plain, some
 _FILES_SHOWN, _LINES_SHOWN = 4, 8
 
 
-class Gates(Protocol):
+class Rechecker(Protocol):
+    """The part of `Verifier` that runs gates on older and on restored trees."""
+
     def passed_at(self, commit: str, suite: Suite, gate: Command) -> bool: ...
     def recheck(self, commit: str, suite: Suite, beside: str) -> Verdict: ...
 
@@ -72,20 +74,20 @@ class OldTests:
     def __init__(
         self,
         state: RunState,
-        gates: Gates,
+        verifier: Rechecker,
         suite: Suite,
         merged: Sequence[Merge],
         new: Sequence[Merge] = (),
         beside: str | None = None,
     ) -> None:
-        self._plan, self._gates, self._suite, self._beside = state.plan, gates, suite, beside
+        self._plan, self._verifier, self._suite, self._beside = state.plan, verifier, suite, beside
         self._merges, self._first_new = [*merged, *new], len(merged)
         self._forgiven: set[Merge] = set()
 
     def failure(self, commit: str) -> Failure | None:
         """With the reason `tests_changed`."""
         self._forgive()
-        for merges, subjects in self._to_put_back():
+        for merges, subjects in self._spans_to_restore():
             if (verdict := self._verdict(merges, commit, self._suite.gates, subjects)).failure:
                 return self._explained(merges, verdict.failure, verdict.failing)
         return None
@@ -104,12 +106,12 @@ class OldTests:
             if merges[0].unpermitted.alters_tests:
                 commit = merges[-1].commit
                 gates = [
-                    gate for gate in self._suite.gates if self._gates.passed_at(commit, self._suite, gate)
+                    gate for gate in self._suite.gates if self._verifier.passed_at(commit, self._suite, gate)
                 ]
                 if self._verdict(merges, commit, gates).failure:
                     self._forgiven.add(merges[0])
 
-    def _to_put_back(self) -> Iterator[tuple[list[Merge], bool]]:
+    def _spans_to_restore(self) -> Iterator[tuple[list[Merge], bool]]:
         """The merges from some point on, and whether code that a gate runs goes back too."""
         has_old = has_new = False
         for index, merge in enumerate(self._merges):
@@ -135,7 +137,7 @@ class OldTests:
         first = merges[0]
         old_gates = [gate for gate in gates if self._passed_before(first, gate)]
         verdicts = (
-            self._run(first, changes, commit, old_gates, subjects) for changes in self._ways_back(merges)
+            self._run(first, changes, commit, old_gates, subjects) for changes in self._restorations(merges)
         )
         verdict = next(verdicts)
         if verdict.failure and all(other.failure for other in verdicts):
@@ -144,10 +146,11 @@ class OldTests:
         cut = [g for g in gates if g not in old_gates and first.unpermitted.harness_changed(g.command)]
         return self._run(first, [first.unpermitted], commit, cut) if cut else Verdict()
 
-    def _ways_back(self, merges: list[Merge]) -> Iterator[list[Protection]]:
+    def _restorations(self, merges: list[Merge]) -> Iterator[list[Protection]]:
         """A permitted test may need what is put back, such as a new fixture. It then goes too.
 
-        First only those go that the code can't depend on, or that came with such a fixture, and then all.
+        Each restoration takes out more: the unpermitted changes; then also permitted ones that only add
+        tests or came with such a fixture; then all.
         """
         unpermitted = [self._unpermitted(merge) for merge in merges]
         yield unpermitted
@@ -167,7 +170,7 @@ class OldTests:
     ) -> Verdict:
         tree = restored(changes, commit, subjects=subjects)
         put_back = trees.commit(Path(first.unit.repo), tree, [commit], "With the tests put back")
-        return self._gates.recheck(
+        return self._verifier.recheck(
             put_back, self._suite.allowing_flaky(gates), self._beside or first.verified
         )
 
@@ -182,7 +185,7 @@ class OldTests:
         if base and (merge.unit.branch or merge in self._merges[self._first_new :]):
             return True
         commits = dict.fromkeys([base or merge.verified, merge.verified, merge.parent])
-        return any(self._gates.passed_at(commit, self._suite, gate) for commit in commits)
+        return any(self._verifier.passed_at(commit, self._suite, gate) for commit in commits)
 
     def _explained(self, merges: list[Merge], failure: Failure, failing: Sequence[str]) -> Failure:
         new = self._merges[self._first_new :]

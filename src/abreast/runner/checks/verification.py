@@ -81,10 +81,10 @@ def verify_batch(verifier: Verifier, commits: Mapping[str, str | None], commit: 
     `commits` has each unit's commit on the way to `commit`, or None if it changed nothing.
     """
     changed = ChangedFiles(verifier.state, verifier.repo, commits)
-    return changed.judged(_examine(verifier, commits, commit, changed.paths))
+    return changed.judged(_verify_together(verifier, commits, commit, changed.paths))
 
 
-def _examine(
+def _verify_together(
     verifier: Verifier, commits: Mapping[str, str | None], commit: str, watched: tuple[str, ...]
 ) -> Verdict:
     state, alone = verifier.state, len(commits) == 1

@@ -50,15 +50,15 @@ class GateCache:
 class Verifier:
     """For one repository, as the run is in `state`."""
 
-    def __init__(self, state: RunState, repo: str, executor: Gates, memory: GateCache) -> None:
-        self.state, self.repo, self.executor, self._memory = state, repo, executor, memory
+    def __init__(self, state: RunState, repo: str, executor: Gates, cache: GateCache) -> None:
+        self.state, self.repo, self.executor, self._cache = state, repo, executor, cache
         self.copies = (repo in state.repos and state.repos[repo].copies) or ()
         """The checkout's ignored files that gates get, beside the plan's `copy`."""
         self.on_red: Callable[[str | None], None] = lambda commit: None
-        """Is told at once of a commit on which a gate was red. The verdict may take longer, and be green."""
+        """Called as soon as a gate is red on a commit. The verdict comes later, and may still be green."""
 
     def with_copies(self, copies: Iterable[str]) -> "Verifier":
-        other = Verifier(self.state, self.repo, self.executor, self._memory)
+        other = Verifier(self.state, self.repo, self.executor, self._cache)
         other.copies = tuple(copies)
         return other
 
@@ -116,7 +116,7 @@ class Verifier:
         rerun_if_red: bool,
         watched: tuple[str, ...] = (),
     ) -> Verdict:
-        checks, excused, seen_red = [], 0, self._memory.seen_red if commit else {}
+        checks, excused, seen_red = [], 0, self._cache.seen_red if commit else {}
         lost: dict[str, str] = {}
         read: dict[str, bool | None] = {}
         leads: dict[Lead, None] = {}
@@ -149,9 +149,9 @@ class Verifier:
     def recheck(self, commit: str, suite: Suite, beside: str) -> Verdict:
         """Like `run_gates`, but a red verdict is remembered too."""
         key = (trees.tree_of(Path(self.repo), commit), suite, beside, _hidden_digests(suite.gates))
-        if key not in self._memory.rechecked:
-            self._memory.rechecked[key] = self.run_gates(commit, suite, beside=beside)
-        return self._memory.rechecked[key]
+        if key not in self._cache.rechecked:
+            self._cache.rechecked[key] = self.run_gates(commit, suite, beside=beside)
+        return self._cache.rechecked[key]
 
     def try_once(self, commit: str, gate: Command, suites: Sequence[Suite]) -> CommandResult:
         """The gate's run there, after the first of these preparations that works.
@@ -164,12 +164,12 @@ class Verifier:
                 continue
             tried.add(suite.before)
             key = self._fingerprint(commit, suite, gate)
-            if not (ran := self._recall(key, None) or self._memory.red_earlier.get(key)):
+            if not (ran := self._recall(key, None) or self._cache.red_earlier.get(key)):
                 ran = self._run(commit, suite, gate)
                 if not fault(ran):
                     self._remember(key, ran)
                 elif ran.command == gate.command:
-                    self._memory.red_earlier[key] = ran
+                    self._cache.red_earlier[key] = ran
             if ran.command == gate.command:
                 break
         assert ran
@@ -208,7 +208,7 @@ class Verifier:
 
     def _fingerprint(self, commit: str, suite: Suite, gate: Command) -> str:
         settings, tree = self.state.plan.settings(self.repo), trees.tree_of(Path(self.repo), commit)
-        if self.copies not in (digests := self._memory.digests):
+        if self.copies not in (digests := self._cache.digests):
             entries = copying.for_unit(Path(self.repo), self.state.plan, self.copies)
             digests[self.copies] = copying.digest(Path(self.repo), entries)
         facts = [self.repo, tree, suite.before, _steps(suite, gate), settings.cache, digests[self.copies]]
@@ -220,9 +220,9 @@ class Verifier:
     def _recall(
         self, key: str, baseline: CommandResult | None, watched: tuple[str, ...] = ()
     ) -> CommandResult | None:
-        text = key and self._memory.passed.passed_gate(key)
+        text = key and self._cache.passed.passed_gate(key)
         ran = json.decode(text, type=CommandResult) if text else None
-        # A pass that may have come from the checkout is tried anew: the way there may have been closed since.
+        # Rerun a pass that may have read the checkout, since the link or variable may be gone by now.
         if ran and watched and (ran.leads or not ran.read.keys() >= set(watched)):
             return None
         return ran if ran and not fault(ran, baseline) else None
@@ -230,7 +230,7 @@ class Verifier:
     def _remember(self, key: str, ran: CommandResult) -> None:
         if key:
             with suppress(UnicodeEncodeError):  # A file's name is not UTF-8, so the gate will run again.
-                self._memory.passed.note_passed_gate(key, json.encode(ran).decode())
+                self._cache.passed.note_passed_gate(key, json.encode(ran).decode())
 
 
 def _hidden_digests(gates: Iterable[Command]) -> tuple[str, ...]:
@@ -239,5 +239,5 @@ def _hidden_digests(gates: Iterable[Command]) -> tuple[str, ...]:
 
 
 def _steps(suite: Suite, gate: Command) -> list[Command]:
-    """The gate, after those whose output it may need. Whether one may run twice is no part of a run."""
+    """The gate, after those whose output it may need. `flaky` is cleared, as it changes no result."""
     return [step._replace(flaky=False) for step in (*suite.leading_to(gate), gate)]

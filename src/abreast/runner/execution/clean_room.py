@@ -29,7 +29,7 @@ from abreast.text import one_line, some
 
 
 class _Install(NamedTuple):
-    """What a package manager's install came to, which need not run again while its inputs stay."""
+    """A package manager's install, which need not run again while its inputs are unchanged."""
 
     step: Command
     commit: str
@@ -51,7 +51,7 @@ class CleanRoom(ExitStack):
         self._rewritten_by_build: file_hashes.Hashes = {}
         self._has_run: set[Command] = set()
         """The gates whose output is in the worktree."""
-        self._has_secrets = False
+        self._has_hidden_output = False
         """Whether a hidden gate has run since the tree was cleaned. Its tests may be in any cache."""
         self._commit: str | None = None
         self._rewriting: set[Command] = set()
@@ -72,11 +72,11 @@ class CleanRoom(ExitStack):
         self._output: set[str] = set()
         """The checkout's ignored paths that commands make here too. The sandbox shows ours instead."""
         self._needs_checkouts: dict[str, bool] = {}
-        """By command, whether on the base it needs the checkout's after all, as to copy `.env`."""
+        """By command, whether it fails on the base without the checkout's files, such as `.env`."""
 
     @property
     def is_deleted(self) -> bool:
-        """As by someone who tidies up."""
+        """Whether someone else has deleted or replaced the worktree."""
         if not self.path or self._folder is None:
             return False
         return not (self.path.exists() and os.path.samestat(self.path.stat(), os.fstat(self._folder)))
@@ -88,13 +88,13 @@ class CleanRoom(ExitStack):
             known = len(self._output)
             ran = self._run_gate(spec)
             if len(self._output) == known:
-                if not (known and fault(ran) and self._turns_out_to_need_checkouts(ran.command, spec)):
+                if not (known and fault(ran) and self._needs_checkout_files(ran.command, spec)):
                     return ran
             elif spec.commit == base:
                 return ran
             self._built = self._install = self._kept = None
 
-    def _turns_out_to_need_checkouts(self, command: str, spec: GateSpec) -> bool:
+    def _needs_checkout_files(self, command: str, spec: GateSpec) -> bool:
         """Whether it fails on the base as well, and only for want of those files."""
         if command in self._needs_checkouts:
             return False
@@ -126,7 +126,7 @@ class CleanRoom(ExitStack):
                 self._report_rewrites("Setup or build", list(self._rewritten_by_build))
             missing = (step for step in spec.earlier if step not in self._has_run | self._rewriting)
             step = next(missing, spec.gate)
-            if self._has_secrets and not step.hidden:
+            if self._has_hidden_output and not step.hidden:
                 self._built = None
                 continue
             ran = self._run_step(step, spec.timeout)
@@ -172,7 +172,7 @@ class CleanRoom(ExitStack):
             require_room(Path(self._repo), worktrees.root(Path(self._repo)))
             (log := self._host.new_log()).write_text(error.message)
             return CommandResult("git checkout", 1, one_line(error.message, 500), str(log))
-        self._has_secrets = False
+        self._has_hidden_output = False
         self._watch(spec.watched)
         steps = list(spec.before)
         if self._install:
@@ -218,7 +218,7 @@ class CleanRoom(ExitStack):
             self._install, self._kept = _Install(step, spec.commit, inputs), reuse.Kept(self.path, made)
         return ran
 
-    def _check_out(self, commit: str, kept: Sequence[str], unasked: tuple[str, ...]) -> None:
+    def _check_out(self, commit: str, kept: Sequence[str], found_copies: tuple[str, ...]) -> None:
         repo = Path(self._repo)
         if self.path and self._submodules:
             last, settings = self._submodules
@@ -253,7 +253,7 @@ class CleanRoom(ExitStack):
             if (self.path / ".gitmodules").exists():
                 git(self.path, "submodule", "foreach", "--quiet", "--recursive", "git clean -ffdxq")
         self._submodules = (commit, submodules.own_settings(repo, self.path, commit))
-        self._found_copies = unasked
+        self._found_copies = found_copies
         cloning.copy(Path(self._repo), self._copies, self.path)
         if not kept and (
             copied := [path for path in self._copies if ignored.is_dependencies(self.path / path)]
@@ -275,10 +275,10 @@ class CleanRoom(ExitStack):
     def _run_step(self, step: Command, timeout: float, also_watched: Sequence[str] = ()) -> CommandResult:
         assert self.path and self._commit
         built = () if self._needs_checkouts.get(step.command) else frozenset(self._output)
-        verified = UnderTest(self._commit, built, self._output.update)
+        under_test = UnderTest(self._commit, built, self._output.update)
         self._host.sink.record(CheckStarted(self._repo, step.command))
         watched = self._present.union(also_watched)
-        self._has_secrets |= bool(step.hidden)
+        self._has_hidden_output |= bool(step.hidden)
         with (
             hidden_folder.placed(step.hidden, self.path, view_folder(self.path))
             if isinstance(step.hidden, str)
@@ -288,7 +288,7 @@ class CleanRoom(ExitStack):
             reads.watching(self.path, watched) as self._read[step],
         ):
             return self._host.run(
-                step, self._repo, self.path, self._port, timeout, verified=verified, lane=self._lane
+                step, self._repo, self.path, self._port, timeout, under_test=under_test, lane=self._lane
             )
 
     def _watch(self, paths: tuple[str, ...]) -> None:
@@ -296,7 +296,7 @@ class CleanRoom(ExitStack):
         self._watched, self._read, self._leads, now = set(paths), {}, None, time.time_ns()
         files = {path: self.path / path for path in paths}
         self._present = {path for path, file in files.items() if file.exists() and file.resolve() == file}
-        # Or a build that `cache` has kept from an earlier commit would not look at them again.
+        # Touch them, or a build that `cache` has kept from an earlier commit would not read them again.
         for path in self._present.difference(self._found_copies):
             os.utime(files[path], ns=(now, now))
 
@@ -359,7 +359,7 @@ class CleanRoom(ExitStack):
 
     @property
     def _cache(self) -> tuple[str, ...]:
-        return () if self._has_secrets else self._settings.cache
+        return () if self._has_hidden_output else self._settings.cache
 
     @property
     def _copies(self) -> list[str]:

@@ -91,7 +91,7 @@ class Host:
         port: int,
         timeout: float,
         label: str | None = None,
-        verified: UnderTest | None = None,
+        under_test: UnderTest | None = None,
         lane: int = 0,
     ) -> CommandResult:
         """Raises Stopped if the run is, and OSError if the step failed for want of space or processes."""
@@ -103,7 +103,7 @@ class Host:
         env = self.environment(repo, folder, port, step.item) | ({"ABREAST_UNIT": label} if label else {})
         job = process.Job(process.shell(step.command), folder, env, log, timeout=timeout)
         task = label or Lane(repo, lane)
-        with self.isolation.job(job, repo, verified, is_hidden=bool(step.hidden)) as job:
+        with self.isolation.job(job, repo, under_test, is_hidden=bool(step.hidden)) as job:
             if (ended := process.run(job, lambda: self.sink.should_stop(task))).stopped:
                 raise Stopped
         if ended.code and job.wrapper:

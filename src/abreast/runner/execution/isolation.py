@@ -45,7 +45,7 @@ class UnderTest(NamedTuple):
     built: Collection[str]
     """Ignored paths of which the command sees the candidate's, whatever the checkout has."""
     note_built: Callable[[set[str]], None]
-    """Is told of those that it saw from the checkout, though the candidate turned out to have its own."""
+    """Called with the paths that came from the checkout, although the candidate built its own."""
 
 
 class Isolation:
@@ -76,7 +76,7 @@ class Isolation:
 
     @contextmanager
     def job(
-        self, job: process.Job, repo: str, verified: UnderTest | None, *, is_hidden: bool = False
+        self, job: process.Job, repo: str, under_test: UnderTest | None, *, is_hidden: bool = False
     ) -> Iterator[process.Job]:
         """A setup, build or gate command, inside the sandbox."""
         is_in_place = job.folder == Path(repo)
@@ -86,11 +86,11 @@ class Isolation:
             return
         env = self._through_gateway(job.env, None)
         policy = self._policy(repo, job.folder, env)
-        if not verified:
+        if not under_test:
             policy = self._without_secrets(policy)
             yield dataclasses.replace(job, env=env, wrapper=sandbox.wrapper(support(), policy, env))
             return
-        changes = trees.changes(Path(repo), self._plan.base(repo).commit or "", verified.commit)
+        changes = trees.changes(Path(repo), self._plan.base(repo).commit or "", under_test.commit)
         with (
             sandbox.checkout_view(
                 support(),
@@ -98,7 +98,7 @@ class Isolation:
                 job.folder,
                 self._checkouts[repo],
                 view_folder(job.folder),
-                built=verified.built,
+                built=under_test.built,
                 deleted=[change.path for change in changes if not change.new],
             ) as view,
             ExitStack() as stack,
@@ -108,7 +108,7 @@ class Isolation:
             if is_hidden:
                 policy, env["TMPDIR"] = stack.enter_context(self._own_temporary_folder(policy))
             yield dataclasses.replace(job, env=env, wrapper=sandbox.wrapper(support(), policy, env))
-            verified.note_built(view.also_made_in(job.folder))
+            under_test.note_built(view.also_made_in(job.folder))
 
     def report_refusals(self, who: str, log: Path, failed_in: Path | None = None) -> None:
         """Warn about writes that the sandbox refused."""
@@ -130,7 +130,7 @@ class Isolation:
     def _without_secrets(
         self, policy: sandbox.Policy, *, but: tuple[str, ...] = (), replaced: Sequence[Path] = ()
     ) -> sandbox.Policy:
-        """Hides every place where hidden gates leave a trace. `replaced` are checkouts that show a commit."""
+        """Hides every trace of hidden gates. In the checkouts `replaced`, a candidate is mounted instead."""
         plan = self._plan
         if not (plan.hidden_gates or plan.hidden_files):
             return policy
