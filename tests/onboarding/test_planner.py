@@ -7,6 +7,8 @@ import subprocess
 import psutil
 import pytest
 
+from abreast.onboarding.planner import independence
+from abreast.plan.load import plan_from_object
 from support.agents import only_by_default
 from support.model import finish
 from support.plans import AGENT
@@ -65,6 +67,14 @@ def test_the_planner_is_shown_the_standing_settings_in_place_of_guesses(repo, pl
     done, (prompt,) = plan(GOOD)
     assert "gates: make all-checks" in prompt and "- make test" not in prompt
     assert "gates from abreast.yaml" in done.stdout
+
+
+def test_candidates_do_not_count_as_pieces_of_work(repo):
+    units = [{"label": "a", "prompt": "Do it.", "writes": "a", "best_of": 3}]
+    drafted = plan_from_object(
+        {"agent": "mine", "agents": {"mine": {"command": "cat"}}, "units": units}, repo
+    )
+    assert "this is one piece of work" in independence(drafted)
 
 
 def test_a_refused_draft_goes_back_once_with_its_problems(plan):

@@ -15,8 +15,10 @@ from abreast.plan.load import PlanRefused
 from abreast.plan.parse import MAX_DEPTH
 from abreast.plan.units import MAX_UNITS
 from abreast.pulls.issues import MAX_ISSUES, Reference, tasks_from_issues
+from abreast.runner.state.refusals import MAX_GUIDANCE
 from support.plans import AGENT, load, only_problem
 from support.repos import write_files
+from support.runs import unit
 
 UNIT = f"{AGENT}units:\n- label: a\n  prompt: Do it.\n  writes: src\n"
 
@@ -64,3 +66,10 @@ def test_the_size_of_a_hidden_folder(repo):
     write_files(repo.parent, {"held/sparse": ""})
     os.truncate(repo.parent / "held/sparse", hidden_gates.MAX_BYTES + 1)
     assert "more than 1 GB" in only_problem(UNIT + "gates: [{run: check, hidden: ../held}]")[1]
+
+
+@pytest.mark.full
+def test_an_answer(project):
+    project.run(unit("a", "give_up decision 'Which?'"))
+    refused = project.abreast("resume", *["--answer=a=" + "x" * (MAX_GUIDANCE // 5)] * 5)
+    assert f"{MAX_GUIDANCE:,} characters" in refused.report["error"] and project.roles("a") == ["work"]

@@ -101,7 +101,7 @@ def independence(plan: Plan) -> str:
     levels = waves(replace(unbounded, overlap="refuse"))
     with suppress(TooComplex):
         levels = waves(replace(unbounded, overlap="serialize"))
-    widest, total = max(map(len, levels)), len(plan.units)
+    widest, total = max(map(len, levels)), len(plan.main_units)
     if total == 1:
         return "No independent units: this is one piece of work, to be done in sequence."
     if widest == 1:
