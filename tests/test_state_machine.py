@@ -20,7 +20,7 @@ from support.run_model import REPO, Model, plans
 
 ROOT = Path(__file__).parents[1]
 PLANTED = {
-    "needs": (schedule, " or state.lacking(record.label)", ""),
+    "needs": (schedule, " or state.unmet_needs(record.label)", ""),
     "overlap": (schedule, 'plan.overlap in ("refuse", "serialize")', 'plan.overlap == "refuse"'),
     "capacity": (
         schedule,

@@ -71,7 +71,7 @@ def test_a_commit_that_got_no_answer_applies_once(project, location, monkeypatch
                     raise StoreUnavailable("gone")
             raise StoreUnavailable("gone")
 
-        ledger = Ledger(store, runs.load(store, run_id), outages.Patience(store, lambda: False))
+        ledger = Ledger(store, runs.load(store, run_id), outages.Retrying(store, lambda: False))
         monkeypatch.setattr(store, "write", unanswered)
         ledger.record(Noticed("first"), Noticed("second"))
         with store.read() as tx:
@@ -80,11 +80,11 @@ def test_a_commit_that_got_no_answer_applies_once(project, location, monkeypatch
 
 
 def test_the_wait_has_a_limit(own_postgres, location, monkeypatch):
-    monkeypatch.setattr(outages, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(outages, "RETRY_SECONDS", 1)
     with open_store(location) as store:
         own_postgres.stop()
         try:
             with pytest.raises(StoreUnavailable):
-                outages.Patience(store, lambda: False)(runs.last_event, store, "any")
+                outages.Retrying(store, lambda: False)(runs.last_event, store, "any")
         finally:
             own_postgres.start()

@@ -284,7 +284,7 @@ class Model:
         else:
             assert not self.dropped.intersection(batch), "dropped work stays out"
             assert not any(self.plan.unit(label).candidate_of for label in batch), "no candidate merges"
-            assert not any(map(self.state.lacking, batch)), "nothing merges before what it needs"
+            assert not any(map(self.state.unmet_needs, batch)), "nothing merges before what it needs"
             self.passed |= {label: self.state.units[label].candidate.work for label in batch}
             self.record(
                 ev.Passed(

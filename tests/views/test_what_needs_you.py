@@ -231,7 +231,7 @@ def test_a_killed_runner_leaves_its_units_interrupted_with_the_time_so_far(tmp_p
     plan = project.plan([{"label": "slow", "run": '[ -e "$CUES/go" ] || sleep 600', "writes": ["src"]}])
     with project.started("run", plan) as run:
         project.wait_for("slow", "working")
-        sign, since = runs.life_sign(project.state().run), time.time()
+        sign, since = runs.heartbeat_file(project.state().run), time.time()
         wait_until(lambda: sign.exists() and sign.stat().st_mtime > since + 2)
         run.kill()
     wait_until(lambda: not project.state().live)

@@ -30,14 +30,14 @@ def landing(land: bool, into: str | None, partial: bool, unverified: bool) -> Fi
 @contextmanager
 def owning(name: str | None) -> Iterator["OwnedRun"]:
     from abreast.runner.commands import steer
-    from abreast.runner.commands.detached import starter
+    from abreast.runner.commands.detached import caller
     from abreast.runner.engine import owner
     from abreast.runner.state import runs, seen
 
     with runs.opened(name) as (store, run_id):
         steer.refuse_inside(run_id)
         with owner.owning(store, run_id) as run:
-            seen.require_result(run.state, starter().as_seen)
+            seen.require_result(run.state, caller().as_seen)
             yield run
 
 
@@ -124,7 +124,7 @@ def _refusal_of(action: Callable[[], None], if_stopped: str) -> AbreastError | N
 
 def print_next_step(run: "OwnedRun", as_json: bool, refusal: AbreastError | None) -> None:
     """For a command whose exit code says whether it did its job, whatever the run's outcome."""
-    from abreast.runner.commands.detached import starter
+    from abreast.runner.commands.detached import caller
     from abreast.views.text.report import print_report
 
     final = _report_of(run)
@@ -134,7 +134,7 @@ def print_next_step(run: "OwnedRun", as_json: bool, refusal: AbreastError | None
         # Raised, it would add a second JSON object to the report.
         _print_refusal(refusal)
         raise SystemExit(refusal.exit_code)
-    starter().tell_accepted()
+    caller().tell_accepted()
     if not as_json:
         click.echo(f"Next phase: {plain(final.next)}")
 

@@ -54,14 +54,14 @@ def reconcile(
     subjects: dict[tuple[str, str], _Said] = {}
     for unit, repo, findings in reports:
         for finding in findings:
-            subjects.setdefault((repo, sameness(finding.subject)), []).append((unit, finding))
+            subjects.setdefault((repo, normalized(finding.subject)), []).append((unit, finding))
 
     merged: list[MergedFinding] = []
     contradictions = []
     for (repo, _), said in subjects.items():
         verdicts: dict[str, _Said] = {}
         for unit, finding in said:
-            verdicts.setdefault(sameness(finding.verdict), []).append((unit, finding))
+            verdicts.setdefault(normalized(finding.verdict), []).append((unit, finding))
         merged += [_merge(repo, agreeing) for agreeing in verdicts.values()]
         if len(verdicts) > 1:
             sides = dict.fromkeys(Side(unit, f.verdict, f.detail, f.path, f.line) for unit, f in said)
@@ -71,18 +71,18 @@ def reconcile(
 
 def unanswered(questions: Sequence[str], findings: Sequence[Finding]) -> list[str]:
     """The questions that are not the subject of a finding with a verdict."""
-    answered = {sameness(finding.subject) for finding in findings if finding.verdict.strip()}
-    return [question for question in questions if sameness(question) not in answered]
+    answered = {normalized(finding.subject) for finding in findings if finding.verdict.strip()}
+    return [question for question in questions if normalized(question) not in answered]
 
 
-def sameness(text: str) -> str:
+def normalized(text: str) -> str:
     """Equal for subjects, or verdicts, that differ only in letter case and spacing."""
     return "".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def _rank(severity: str | None) -> int:
     """An unknown word comes after the known ones, and none at all comes last."""
-    return _RANKS.get(sameness(severity), len(_SEVERITIES)) if severity else len(_SEVERITIES) + 1
+    return _RANKS.get(normalized(severity), len(_SEVERITIES)) if severity else len(_SEVERITIES) + 1
 
 
 def _merge(repo: str, said: _Said) -> MergedFinding:

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import NamedTuple
 
-from abreast.runner.findings import MergedFinding, sameness
+from abreast.runner.findings import MergedFinding, normalized
 from abreast.runner.report import Report
 
 NOT_JUDGED = "Unknown for free text: the judge failed."
@@ -19,10 +19,10 @@ class Entry(NamedTuple):
 
 def by_repository(report: Report) -> dict[str, list[Entry]]:
     """Most severe first in each repository, and the repository with the most severe finding first."""
-    subjects = {(each.repo, sameness(each.subject)) for each in report.contradictions}
+    subjects = {(each.repo, normalized(each.subject)) for each in report.contradictions}
     grouped: dict[str, list[Entry]] = {}
     for finding in report.findings:
-        entry = Entry(finding, (finding.repo, sameness(finding.subject)) in subjects)
+        entry = Entry(finding, (finding.repo, normalized(finding.subject)) in subjects)
         grouped.setdefault(finding.repo, []).append(entry)
     return grouped
 

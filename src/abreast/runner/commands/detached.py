@@ -54,7 +54,7 @@ def detached(
                 raise InvalidInput(f"\n{process.tail(Path(log))}".rpartition("\nabreast: ")[2].strip())
 
 
-class Starter:
+class Caller:
     """The process that started this command with `detached`, if one did."""
 
     def __init__(self) -> None:
@@ -69,4 +69,4 @@ class Starter:
                 pipe.write(b"accepted")
 
 
-starter = cache(Starter)
+caller = cache(Caller)

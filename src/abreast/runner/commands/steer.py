@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from abreast.errors import AbreastError, InvalidInput
 from abreast.runner.commands import start, upstream
-from abreast.runner.commands.detached import starter
+from abreast.runner.commands.detached import caller
 from abreast.runner.engine import inbox, recovery, requests, units
 from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun, local_record, owning
@@ -22,7 +22,7 @@ def sending(
 ) -> Iterator[OwnedRun | None]:
     """The request has been accepted when the block starts. That gets the run, if it has to drive it."""
     refuse_inside(run_id)
-    record, as_seen = local_record(store, run_id), starter().as_seen
+    record, as_seen = local_record(store, run_id), caller().as_seen
     with ExitStack() as stack:
         with inbox.turn(record):
             state = runs.load(store, run_id)
@@ -32,7 +32,7 @@ def sending(
             is_delivered = inbox.deliver(store, record, request, as_seen)
             run = None if is_delivered else stack.enter_context(owning(store, run_id))
             goes_on = run and _apply_as_owner(run, request, as_seen)
-        starter().tell_accepted()
+        caller().tell_accepted()
         yield run if goes_on else None
 
 
@@ -46,7 +46,7 @@ def _apply_as_owner(run: OwnedRun, request: Request, as_seen: str) -> bool:
     goes_on = not isinstance(request, Halted) or request.halt == "drop"
     requests.check(run.state, request, as_seen, is_live=False)
     recovery.recover(run)
-    leaving = {run.plan.unit(label).repo for label in requests.taken_out(run.state, request)}
+    leaving = {run.plan.unit(label).repo for label in requests.units_to_rewind(run.state, request)}
     for repo in leaving.intersection(run.state.repos):
         # It may have been merged there. Taking it out loses nothing, so that works offline too.
         with suppress(AbreastError):

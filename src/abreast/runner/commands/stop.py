@@ -14,8 +14,8 @@ from abreast.runner.state import runs
 from abreast.runner.state.records import RunRecord
 from abreast.store import Store
 
-_PATIENCE_SECONDS = 120
-_INSIST_SECONDS = 5
+_TIMEOUT_SECONDS = 120
+_FORCE_QUIT_SECONDS = 5
 
 
 def stop(store: Store, run_id: str) -> None:
@@ -30,7 +30,7 @@ def stop(store: Store, run_id: str) -> None:
 
 def _request(run: RunRecord) -> None:
     """Returns when the runner has ended."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while flock.is_held(runs.owner_lock(run)):
         if time.monotonic() > deadline:
             raise AbreastError(
@@ -51,7 +51,7 @@ def on_signals(run: OwnedRun) -> Iterator[None]:
         asked_at.append(time.monotonic())
         run.stopping.set()
         # Wrappers pass one signal on twice. Asked again later, it is stuck, and `resume` copes with a crash.
-        if asked_at[-1] - asked_at[0] > _INSIST_SECONDS:
+        if asked_at[-1] - asked_at[0] > _FORCE_QUIT_SECONDS:
             os._exit(128 + number)
 
     before = {number: signal.signal(number, on_signal) for number in numbers}

@@ -12,7 +12,7 @@ from abreast.runner.state.events import Alerted
 from abreast.runner.state.records import SETTLED
 
 _RENEW_SECONDS = 4.5
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _SIBLINGS_LISTED = 50
 
 
@@ -24,7 +24,7 @@ class BusLink:
         # Those that a killed runner left on the bus must be taken off too.
         self._registered = {label for label, record in run.state.units.items() if record.attempts}
         self._lock = threading.Lock()
-        self._renewed = self._looked = time.monotonic()
+        self._renewed_at = self._polled_at = time.monotonic()
 
     def register(self, unit: Unit, folder: str) -> list[str]:
         """Returns what its predecessor had claimed."""
@@ -33,7 +33,7 @@ class BusLink:
         siblings = [self._id(other.label) for other in others if other.repo == unit.repo]
         with self._lock:
             self._registered.add(unit.label)
-            return self._run.patiently(
+            return self._run.retrying(
                 bus.register,
                 self._run.store,
                 run_id=self._run.id,
@@ -50,12 +50,12 @@ class BusLink:
             )
 
     def status(self, label: str) -> bus.AgentStatus:
-        return self._run.patiently(bus.status, self._run.store, self._id(label))
+        return self._run.retrying(bus.status, self._run.store, self._id(label))
 
     def end_attempt(self, label: str, changed: list[str]) -> tuple[str, str] | None:
         """Returns a path that a sibling's lock kept from the unit, and that sibling's label."""
         stopped_by = self.status(label).stopped_by
-        self._run.patiently(bus.end_attempt, self._run.store, self._id(label), changed)
+        self._run.retrying(bus.end_attempt, self._run.store, self._id(label), changed)
         if stopped_by and stopped_by[1] in self._labels():
             return stopped_by[0], self._labels()[stopped_by[1]]
         return None
@@ -63,7 +63,7 @@ class BusLink:
     def unregister(self, label: str, reason: str) -> None:
         with self._lock:
             if label in self._registered:
-                self._run.patiently(bus.unregister, self._run.store, self._id(label), reason)
+                self._run.retrying(bus.unregister, self._run.store, self._id(label), reason)
                 self._registered.discard(label)
 
     def poll(self, *, is_last: bool = False) -> None:
@@ -72,13 +72,13 @@ class BusLink:
         for label in [*self._registered]:
             if (phase := run.state.units[label].phase) in SETTLED or is_last:
                 self.unregister(label, phase if phase in SETTLED else "stopped")
-        if now - self._renewed >= _RENEW_SECONDS:
-            self._renewed = now
-            run.patiently(bus.renew, run.store, [self._id(label) for label in [*self._registered]])
-        if is_last or now - self._looked >= _LOOK_SECONDS:
-            self._looked = now
-            run.show_life()
-            for alert in run.patiently(alerts.of_run, run.store, run.id, run.state.run.alerts_seen):
+        if now - self._renewed_at >= _RENEW_SECONDS:
+            self._renewed_at = now
+            run.retrying(bus.renew, run.store, [self._id(label) for label in [*self._registered]])
+        if is_last or now - self._polled_at >= _POLL_SECONDS:
+            self._polled_at = now
+            run.touch_heartbeat()
+            for alert in run.retrying(alerts.of_run, run.store, run.id, run.state.run.alerts_seen):
                 text = alert.text if alert.kind == "drift" else f"{alert.kind}: {alert.text}"
                 run.record(
                     Alerted(alert.id, self._labels().get(alert.agent_id, alert.agent_id), alert.kind, text)

@@ -17,22 +17,22 @@ from abreast.runner.state.events import Warned
 from abreast.text import some
 
 
-class _Look(NamedTuple):
+class _Snapshot(NamedTuple):
     head: str | None
     branch_tip: str | None
     files: file_hashes.Hashes
 
 
-def note(run: OwnedRun) -> None:
-    """A note that a killed runner left stands, so that what happened before the crash is reported too."""
+def snapshot(run: OwnedRun) -> None:
+    """A killed runner's snapshot is kept, so that what happened before the crash is reported too."""
     if not (file := _file(run)).exists():
-        write_json(file, {base.repo: _look(run, base) for base in run.plan.bases if base.commit})
+        write_json(file, {base.repo: _snapshot_of(run, base) for base in run.plan.bases if base.commit})
     # A `run` unit may have to go outside the sandbox.
     if run.state.run.sandbox == "off" or not support().program or any(unit.run for unit in run.plan.units):
-        note_ignored(run)
+        snapshot_ignored(run)
 
 
-def note_ignored(run: OwnedRun) -> None:
+def snapshot_ignored(run: OwnedRun) -> None:
     """Before anything runs outside the sandbox. This looks at every file of node_modules and the like."""
     if not (file := _ignored_file(run)).exists():
         repos = (repo for repo in run.state.repos if not _works_in_place(run, repo))
@@ -40,10 +40,12 @@ def note_ignored(run: OwnedRun) -> None:
 
 
 def report(run: OwnedRun) -> None:
-    """Warn of all that differs from the note, if there is one."""
+    """Warn of all that differs from the snapshot, if there is one."""
     if (file := _file(run)).exists():
-        for repo, noted in json.loads(file.read_text()).items():
-            before = _Look(*(part for part in noted if not isinstance(part, list)))  # 0.1.0 listed the stash.
+        for repo, stored in json.loads(file.read_text()).items():
+            before = _Snapshot(
+                *(part for part in stored if not isinstance(part, list))
+            )  # 0.1.0 listed the stash.
             run.record(*map(Warned, _differences(run, run.plan.base(repo), before)))
         file.unlink()
     if (file := _ignored_file(run)).exists():
@@ -57,16 +59,16 @@ def report(run: OwnedRun) -> None:
         file.unlink()
 
 
-def _differences(run: OwnedRun, base: Base, before: _Look) -> Iterator[str]:
-    now = _look(run, base, since=before.head)
+def _differences(run: OwnedRun, base: Base, before: _Snapshot) -> Iterator[str]:
+    now = _snapshot_of(run, base, since=before.head)
     if changed := file_hashes.differing(before.files, now.files):
         yield f"Your checkout {base.repo} changed during the run: {some(changed, 8)}. That has not merged."
     if now.branch_tip != before.branch_tip:
-        culprit = _culprit(run, base.repo, now.branch_tip)
-        yield f"{base.branch} moved during the run{culprit}. What is new on it is not verified."
+        cause = _likely_cause(run, base.repo, now.branch_tip)
+        yield f"{base.branch} moved during the run{cause}. What is new on it is not verified."
 
 
-def _culprit(run: OwnedRun, repo: str, commit: str | None) -> str:
+def _likely_cause(run: OwnedRun, repo: str, commit: str | None) -> str:
     for unit in run.plan.units:
         work = run.state.units[unit.label].candidate.work
         if unit.repo == repo and commit and work and refs.is_ancestor(Path(repo), commit, work):
@@ -74,13 +76,13 @@ def _culprit(run: OwnedRun, repo: str, commit: str | None) -> str:
     return ""
 
 
-def _look(run: OwnedRun, base: Base, since: str | None = None) -> _Look:
+def _snapshot_of(run: OwnedRun, base: Base, since: str | None = None) -> _Snapshot:
     """The files are those that differ from the commit `since`, or else from the checkout's own."""
     repo = Path(base.repo)
     head, tip = refs.commits(repo, "HEAD", f"refs/heads/{base.branch or ''}")
     start = since or head
     files = _files(repo, start, head) if start and not _works_in_place(run, base.repo) else {}
-    return _Look(head, tip, files)
+    return _Snapshot(head, tip, files)
 
 
 def _works_in_place(run: OwnedRun, repo: str) -> bool:

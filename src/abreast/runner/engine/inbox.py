@@ -26,7 +26,7 @@ from abreast.store import Store
 
 _KINDS = {kind.__name__: kind for kind in get_args(Request)}
 _POLL_SECONDS = 0.03
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 """For an owner that takes no requests: it is starting, ending, or landing."""
 
 
@@ -47,7 +47,7 @@ def deliver(store: Store, run: RunRecord, request: Request, as_seen: str = "") -
 
 
 def _await_answer(store: Store, run: RunRecord, request_id: str) -> bool:
-    deadline, refusal = time.monotonic() + _PATIENCE_SECONDS, _refusal(run)
+    deadline, refusal = time.monotonic() + _TIMEOUT_SECONDS, _refusal(run)
     while True:
         has_owner = flock.is_held(runs.owner_lock(run))
         if runs.record(store, run.id).last_request == request_id:
@@ -57,7 +57,7 @@ def _await_answer(store: Store, run: RunRecord, request_id: str) -> bool:
         if not has_owner:
             return False
         if flock.is_held(_listening(run)):
-            deadline = time.monotonic() + _PATIENCE_SECONDS
+            deadline = time.monotonic() + _TIMEOUT_SECONDS
         elif time.monotonic() > deadline:
             raise in_use(run.id)
         time.sleep(_POLL_SECONDS)

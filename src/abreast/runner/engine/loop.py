@@ -29,7 +29,7 @@ def drive(run: OwnedRun, *, wait: bool = False) -> None:
     """Run a new or a resumed run to its end, or until it is stopped. With `wait`, a blocker is no end."""
     notifier, failure = Notifier(run), None
     try:
-        checkout_watch.note(run)
+        checkout_watch.snapshot(run)
         # Before any agent starts, since one may point an install at its worktree.
         installs = [run.editables[repo] for repo in run.state.repos]
         with run.working(), Inbox(run) as inbox:
@@ -82,7 +82,7 @@ class _Loop:
             raise self._failure
         self._bus.poll(is_last=True)
         if not run.stopping.is_set():
-            self._notifier.look()
+            self._notifier.poll()
 
     def _advance(self) -> bool:
         """Whether anything is still going on, or to be waited for."""
@@ -96,8 +96,8 @@ class _Loop:
         self._bus.poll()
         if run.should_stop():
             return bool(self._busy)
-        self._notifier.look()
-        is_request_waiting = self._inbox.serve(self._make_way)
+        self._notifier.poll()
+        is_request_waiting = self._inbox.serve(self._cancel_conflicting)
         self._start_units()
         # A request waits for queues to end, so giving them more work would starve it.
         if not is_request_waiting:
@@ -107,7 +107,7 @@ class _Loop:
                 pipeline.feed(self._take(schedule.waiting_line(run.state, repo, self._longest_wait(repo))))
         return bool(self._busy or is_request_waiting) or run.ledger.changed.is_set() or self._is_waiting()
 
-    def _make_way(self, request: ev.Request) -> bool:
+    def _cancel_conflicting(self, request: ev.Request) -> bool:
         """Whether the request can apply now. If not, what is in its way is ending."""
         in_the_way = requests.conflicting_threads(self._run.state, request, self._busy.keys())
         self._run.cancelled |= in_the_way & self._run.state.repos.keys()

@@ -42,7 +42,7 @@ def verify(run: OwnedRun, repo: str, labels: Sequence[str], lane: int = 0) -> No
     verdict = verification.verify_batch(run.verifier(repo, state=state, lane=lane), commits, commit)
     if verdict.failure and len(batch) == 1:
         unit = run.plan.unit(batch[0])
-        if sandbox_choice.is_given_up_for(run, unit, verdict.failure, state.run.sandbox):
+        if sandbox_choice.is_turned_off_for(run, unit, verdict.failure, state.run.sandbox):
             verify(run, repo, batch, lane)
             return
     if verdict.failure and len(batch) > 1:
@@ -120,7 +120,7 @@ def on_top(run: OwnedRun, label: str, commit: str, lane: int) -> str | Failure:
     if unit.branch and (failure := branches.inspect(run, label, commit)):
         return failure
     built = merge.on_top(run.state, InLane(run.executor_under(mode), lane), unit, commit)
-    if not isinstance(built, str) and sandbox_choice.is_given_up_for(run, unit, built, mode):
+    if not isinstance(built, str) and sandbox_choice.is_turned_off_for(run, unit, built, mode):
         return merge.on_top(run.state, InLane(run.executor, lane), unit, commit)
     return built
 
@@ -130,7 +130,7 @@ def _reject(run: OwnedRun, label: str, verdict: Verdict) -> None:
     if (
         verdict.failure
         and verdict.failure.reason == "gate"
-        and (before := schedule.passed_over(run.state, label))
+        and (before := schedule.overtaken_branches(run.state, label))
     ):
         run.record(ev.Requeued(label, before))
         return

@@ -38,16 +38,16 @@ class Notice(Struct, kw_only=True):
 class Notifier:
     def __init__(self, run: OwnedRun) -> None:
         self._run, self._state = run, run.state
-        self._told = self._blockers(run.state).keys()
+        self._notified = self._blockers(run.state).keys()
         self._threads: list[threading.Thread] = []
         self._deadline = math.inf
 
-    def look(self) -> None:
-        """Tell of each blocker that is new since the last look."""
+    def poll(self) -> None:
+        """Sends a notice for each blocker that is new since the last call."""
         if (state := self._run.state) is self._state or not state.plan.notify:
             return
         blockers = self._blockers(state)
-        for blocker in (blocker for key, blocker in blockers.items() if key not in self._told):
+        for blocker in (blocker for key, blocker in blockers.items() if key not in self._notified):
             self._send(
                 Notice(
                     event="blocked",
@@ -60,7 +60,7 @@ class Notifier:
                     question=blocker.question,
                 )
             )
-        self._state, self._told = state, blockers.keys()
+        self._state, self._notified = state, blockers.keys()
 
     def end(self, error: str | None = None) -> None:
         if self._run.plan.notify:

@@ -25,7 +25,7 @@ from abreast.runner.execution.ports import ports_folder
 from abreast.runner.state import runs
 from abreast.runner.state.events import SandboxChosen
 from abreast.runner.state.ledger import Ledger
-from abreast.runner.state.outages import Patience
+from abreast.runner.state.outages import Retrying
 from abreast.runner.state.records import RunRecord, RunState
 from abreast.store import Store
 from abreast.store.location import is_postgres, state_folder
@@ -52,8 +52,8 @@ class OwnedRun:
 
     def __init__(self, store: Store, state: RunState, editables: Editables | None = None) -> None:
         self.store, self.id, self.folder = store, state.run.id, Path(state.run.folder)
-        self.patiently = Patience(store, self.should_stop)
-        self.ledger = Ledger(store, state, self.patiently)
+        self.retrying = Retrying(store, self.should_stop)
+        self.ledger = Ledger(store, state, self.retrying)
         self.record = self.ledger.record
         self.stopping = threading.Event()
         self.cancelled: set[Cancellable] = set()
@@ -202,16 +202,16 @@ class OwnedRun:
         # For `open`, a worktree may have to be set up first.
         return bool(record and record.halt and (record.halt != "open" or record.phase == "reviewing"))
 
-    def show_life(self) -> None:
+    def touch_heartbeat(self) -> None:
         with suppress(OSError):
-            runs.life_sign(self.state.run).touch()
+            runs.heartbeat_file(self.state.run).touch()
 
     def now(self) -> int:
         def read() -> int:
             with self.store.read() as tx:
                 return tx.now
 
-        return self.patiently(read)
+        return self.retrying(read)
 
 
 def available_sandbox(plan: Plan) -> SandboxChosen:
@@ -265,5 +265,5 @@ def owning(store: Store, run_id: str) -> Iterator[OwnedRun]:
         with closing(OwnedRun(store, state)) as run:
             if at := runs.killed_at(state):
                 run.ledger.note_killed(at)
-            runs.life_sign(state.run).unlink(missing_ok=True)
+            runs.heartbeat_file(state.run).unlink(missing_ok=True)
             yield run

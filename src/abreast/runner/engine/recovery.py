@@ -44,7 +44,7 @@ def _recover_unit(run: OwnedRun, bus: BusLink, label: str) -> None:
     if run.state.units[label].phase == "working":
         result = run.executor.recover(run.spec(label))
         assert not isinstance(result.outcome, Failure)
-        outcome = sandbox_choice.unless_undecided(run, run.plan.unit(label), result.outcome)
+        outcome = sandbox_choice.stopped_if_undecided(run, run.plan.unit(label), result.outcome)
         run.record(ev.AgentEnded(label, result.number, run.now(), outcome))
     if (record := run.state.units[label]).phase == "saving":
         was_stopped = (

@@ -27,7 +27,7 @@ def labels_of(state: RunState, request: ev.Request) -> list[str]:
     return []
 
 
-def taken_out(state: RunState, request: ev.Request) -> list[str]:
+def units_to_rewind(state: RunState, request: ev.Request) -> list[str]:
     """The units whose merged work must leave the run's branch."""
     if isinstance(request, ev.Picked):
         return [request.label] if is_swap(state.units[request.label], request.number) else []
@@ -40,7 +40,7 @@ def conflicting_threads(state: RunState, request: ev.Request, busy: Set[str]) ->
         raise RunIsLive(
             "Gates, setup, scopes and reviewers can't change while units run. First run `abreast stop`."
         )
-    found, is_drop = set(), bool(taken_out(state, request))
+    found, is_drop = set(), bool(units_to_rewind(state, request))
     tasks = {state.plan.unit(label).task_label for label in labels_of(state, request)}
     # A unit and its candidates follow each other.
     for label in (unit.label for unit in state.plan.units if unit.task_label in tasks):
@@ -60,7 +60,7 @@ def check(state: RunState, request: ev.Request, as_seen: str, *, is_live: bool) 
     labels = [*labels, *(each for label in labels for each in open_candidates(state, label))]
     if halt != "open" and (opened := [label for label in labels if runs.is_open(state.run, label)]):
         raise InvalidInput(f"{some(opened)} is open in a terminal. Leave that conversation first.")
-    rewinds.planned(state, taken_out(state, request))
+    rewinds.planned(state, units_to_rewind(state, request))
 
 
 def apply(
@@ -84,7 +84,7 @@ def apply(
         case ev.Halted(halt="drop"):
             labels = labels_of(before, request)
             events = [*rewinds.prepare(run, labels), *(ev.Halted(label, "drop") for label in labels)]
-        case ev.Picked() if taken_out(before, request):
+        case ev.Picked() if units_to_rewind(before, request):
             events = [*rewinds.prepare(run, [request.label]), request]
             events += candidates.left_behind(before, request)
             candidates.set_work_aside(run, request.label)

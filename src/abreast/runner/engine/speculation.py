@@ -94,7 +94,7 @@ class Pipeline:
             job.result()
         self._correct_guesses()
         if self._line and self._line[0].verdict.done():
-            self._judge(self._line[0])
+            self._conclude(self._line[0])
             self._changed.set()
         elif self._waiting and (lane := self._free_lane()):
             self._start(self._waiting.popleft(), lane)
@@ -105,31 +105,31 @@ class Pipeline:
         for place, each in enumerate(self._line):
             if (looks_mergeable := each.looks_mergeable) != each.is_built_on:
                 each.is_built_on = looks_mergeable
-                self._void_from(place + 1)
+                self._restart_from(place + 1)
                 return
 
-    def _void_from(self, place: int) -> None:
+    def _restart_from(self, place: int) -> None:
         """Stops verifying the units from this place on, and puts them back at the front of the queue."""
-        self._line, voided = self._line[:place], self._line[place:]
-        self._waiting.extendleft(each.label for each in reversed(voided))
-        verdicts = [each.verdict for each in voided]
+        self._line, restarted = self._line[:place], self._line[place:]
+        self._waiting.extendleft(each.label for each in reversed(restarted))
+        verdicts = [each.verdict for each in restarted]
         self._run.cancelled.update(self._task(lane) for lane, job in self._lanes.items() if job in verdicts)
 
-    def _judge(self, first: _Speculation) -> None:
+    def _conclude(self, first: _Speculation) -> None:
         run, mode = self._run, first.state.run.sandbox
         # Whatever made the guess wrong, its verdict is of a commit that must not merge.
         if first.parent != run.state.repos[self._repo].tip:
-            self._void_from(0)
+            self._restart_from(0)
             return
         verdict = first.verdict.result()
         unit = run.plan.unit(first.label)
-        if verdict.failure and sandbox_choice.is_given_up_for(run, unit, verdict.failure, mode):
-            self._void_from(0)
+        if verdict.failure and sandbox_choice.is_turned_off_for(run, unit, verdict.failure, mode):
+            self._restart_from(0)
             return
         merge_queue.conclude(run, self._repo, first.commits, first.commit, verdict)
         self._line.pop(0)
         if first.is_built_on != (run.state.units[first.label].phase == "done"):
-            self._void_from(0)
+            self._restart_from(0)
 
     def _free_lane(self) -> int | None:
         for lane in range(1, self._size + 1):

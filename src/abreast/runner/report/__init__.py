@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from abreast.runner.findings import Contradiction, Side, reconcile, sameness
+from abreast.runner.findings import Contradiction, Side, normalized, reconcile
 from abreast.runner.report.blockers import blockers_of, question_of
 from abreast.runner.report.model import (
     EXIT_CODES,
@@ -13,7 +13,7 @@ from abreast.runner.report.model import (
     RunOutcome,
     UnitReport,
 )
-from abreast.runner.report.outcome import at_rest, doubts_of, held_back, next_step, outcome_of
+from abreast.runner.report.outcome import doubts_of, held_back, idle_reason, next_step, outcome_of
 from abreast.runner.report.repos import is_gated, repo_report
 from abreast.runner.report.units import unit_report
 from abreast.runner.state.records import RunState
@@ -27,8 +27,8 @@ __all__ = [
     "RunBlocker",
     "RunOutcome",
     "UnitReport",
-    "at_rest",
     "blockers_of",
+    "idle_reason",
     "is_gated",
     "question_of",
     "report",
@@ -60,7 +60,7 @@ def report(state: RunState) -> Report:
         warnings=[
             *state.plan.notes,
             *state.run.warnings,
-            *(held_back(state) if outcome == "blocked" or at_rest(state) else ()),
+            *(held_back(state) if outcome == "blocked" or idle_reason(state) else ()),
             *([judgement.failure] if judgement and judgement.failure else []),
         ],
         cost_usd=usage.cost_usd,
@@ -81,11 +81,11 @@ def _judged(state: RunState, known: list[Contradiction]) -> list[Contradiction]:
         unit, verdict = (label, position.strip()) if label in repos else ("judge", finding.verdict)
         side = Side(unit=unit, verdict=verdict, detail=finding.detail, path=finding.path, line=finding.line)
         by_subject[finding.subject].append(side)
-    shown = {sameness(contradiction.subject) for contradiction in known}
+    shown = {normalized(contradiction.subject) for contradiction in known}
     return [
         Contradiction(
             subject=subject, sides=tuple(sides), repo=repos.get(sides[0].unit, state.plan.bases[0].repo)
         )
         for subject, sides in by_subject.items()
-        if sameness(subject) not in shown
+        if normalized(subject) not in shown
     ]

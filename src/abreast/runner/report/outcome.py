@@ -49,7 +49,7 @@ def next_step(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], 
     land = "abreast land" + ("" if all(is_gated(state, repo) for repo in unlanded) else " --unverified")
     names = some([blocker.unit or blocker.reason for blocker in blockers])
     if outcome == "running":
-        doing = at_rest(state) or "running"
+        doing = idle_reason(state) or "running"
         if blockers:
             return f"{doing}; blocked on {names} — {blockers[0].commands[0]}"
         return f"{doing} — abreast status --watch"
@@ -68,7 +68,7 @@ def next_step(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], 
     return f"landed on {some(landed)} — abreast clean" if landed else "ready — nothing to land"
 
 
-def at_rest(state: RunState) -> str:
+def idle_reason(state: RunState) -> str:
     """Why a live run has nothing at work, in a few words. Empty if it has."""
     if not state.live or state.active_units:
         return ""

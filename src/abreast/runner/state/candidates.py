@@ -45,7 +45,7 @@ def choose(draft: Draft, record: UnitRecord, contest: Contest) -> None:
     if not draft.state.is_undecided(record.label):
         raise InvalidTransition(f"{record.label} has no candidates to choose from")
     record.contest = contest
-    _take_over(draft, record, f"takes the work of candidate {contest.taken}. {contest.choice.why}")
+    _adopt_work(draft, record, f"takes the work of candidate {contest.taken}. {contest.choice.why}")
 
 
 def is_swap(record: UnitRecord, number: int) -> bool:
@@ -58,12 +58,12 @@ def pick(draft: Draft, record: UnitRecord, number: int) -> None:
     assert record.contest
     swaps, record.contest = is_swap(record, number), replace(record.contest, picked=number)
     if swaps:
-        _take_over(draft, record, f"takes the work of candidate {number}, picked by you")
+        _adopt_work(draft, record, f"takes the work of candidate {number}, picked by you")
     else:
         draft.log("notice", f"keeps the work of candidate {number}, picked by you", record.label)
 
 
-def _take_over(draft: Draft, record: UnitRecord, text: str) -> None:
+def _adopt_work(draft: Draft, record: UnitRecord, text: str) -> None:
     """From here it is a unit like any other, and goes through every check from the first."""
     unit, winner = draft.state.plan.unit(record.label), draft.state.taken_candidate(record.label)
     assert winner

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import json, to_builtins
 
 from abreast.runner.state.events import Event
-from abreast.runner.state.outages import Patience
+from abreast.runner.state.outages import Retrying
 from abreast.runner.state.records import RunState, UnitRecord
 from abreast.runner.state.transitions import transition
 from abreast.store import Store, Transaction, events
@@ -14,11 +14,11 @@ from abreast.text import clock_time
 
 
 class Ledger:
-    def __init__(self, store: Store, state: RunState, patiently: Patience) -> None:
+    def __init__(self, store: Store, state: RunState, retrying: Retrying) -> None:
         self.state = state
         """Never changes once it has been handed out."""
         self.changed = threading.Event()
-        self._store, self._patiently, self._lock = store, patiently, threading.Lock()
+        self._store, self._retrying, self._lock = store, retrying, threading.Lock()
 
     def record(self, *happened: Event) -> None:
         """All in one transaction."""
@@ -43,7 +43,7 @@ class Ledger:
                 sql = "SELECT record FROM gate_results WHERE run_id = ? AND fingerprint = ?"
                 return row[0] if (row := tx.one(sql, self.state.run.id, fingerprint)) else None
 
-        return self._patiently(read)
+        return self._retrying(read)
 
     def note_passed_gate(self, fingerprint: str, result: str) -> None:
         sql = (
@@ -68,7 +68,7 @@ class Ledger:
                 for entry in entries:
                     last = events.append(tx, "run", self.state.run.id, *entry)
 
-        self._patiently(write)
+        self._retrying(write)
 
 
 def insert(tx: Transaction, state: RunState) -> None:

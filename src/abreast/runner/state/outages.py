@@ -8,17 +8,17 @@ from abreast.errors import StoreUnavailable
 from abreast.store import Store
 from abreast.store.location import is_postgres
 
-PATIENCE_SECONDS = 300
+RETRY_SECONDS = 300
 _PAUSE_SECONDS = 0.5
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-class Patience:
+class Retrying:
     def __init__(self, store: Store, should_stop: Callable[[], bool]) -> None:
         # What stops a file from being written does not pass by itself.
-        self._seconds = PATIENCE_SECONDS if is_postgres(store.location) else 0
+        self._seconds = RETRY_SECONDS if is_postgres(store.location) else 0
         self._should_stop = should_stop
 
     def __call__(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:

@@ -151,9 +151,9 @@ def decide(draft: Draft, event: ev.Decided) -> None:
         if not is_at_work(draft.state, record):
             carry_out_halt(draft, record)
     decided = (unit for unit in draft.state.plan.units if draft.state.units[unit.label].contest)
-    beaten = {label for unit in decided for label in unit.candidates if label not in event.named}
-    passed_over = {*event.untouched, *event.skip, *beaten}
-    for label in [label for label in draft.state.units if label not in passed_over]:
+    finished_candidates = {label for unit in decided for label in unit.candidates if label not in event.named}
+    left_alone = {*event.untouched, *event.skip, *finished_candidates}
+    for label in [label for label in draft.state.units if label not in left_alone]:
         record = draft.unit(label)
         record.wakes_at = None
         failure = record.failure if record.phase in (*STUCK, "skipped") else None
@@ -267,7 +267,7 @@ def _skip_dependants(draft: Draft) -> None:
     """After all decisions, since a corrected plan may also leave one waiting for a skipped unit."""
     state = draft.state
     for unit in in_order(state.plan.units):
-        skipped = [need for need in state.lacking(unit.label) if state.units[need].phase == "skipped"]
+        skipped = [need for need in state.unmet_needs(unit.label) if state.units[need].phase == "skipped"]
         if skipped and state.units[unit.label].phase in ("waiting", "queued"):
             _skip(draft, draft.unit(unit.label), skipped[0])
 

@@ -158,7 +158,7 @@ def open_lock(run: RunRecord, label: str) -> Path:
     return Path(run.folder, "units", label, "open.lock")
 
 
-def life_sign(run: RunRecord) -> Path:
+def heartbeat_file(run: RunRecord) -> Path:
     """A runner keeps touching it, so that one which is killed leaves the time of that."""
     return Path(run.folder, "alive")
 
@@ -168,7 +168,7 @@ def killed_at(state: RunState) -> int | None:
     if state.live or state.run.ended_at is not None:
         return None
     try:
-        return life_sign(state.run).stat().st_mtime_ns // 1_000_000
+        return heartbeat_file(state.run).stat().st_mtime_ns // 1_000_000
     except OSError:
         return None
 

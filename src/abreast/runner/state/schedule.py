@@ -67,7 +67,7 @@ class Scheduler:
                 return
 
     def _can(self, state: RunState, record: UnitRecord) -> bool:
-        if record.phase != "waiting" or state.lacking(record.label):
+        if record.phase != "waiting" or state.unmet_needs(record.label):
             return False
         repo = state.repos.get(self.plan.unit(record.label).repo)
         return not ((repo and repo.failure) or state.is_undecided(record.label))
@@ -163,7 +163,7 @@ def waiting_line(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
     )
 
 
-def passed_over(state: RunState, label: str) -> tuple[str, ...]:
+def overtaken_branches(state: RunState, label: str) -> tuple[str, ...]:
     """The branches that come before this one, and that it has overtaken since they have a reviewer."""
     unit = state.plan.unit(label)
     if not unit.branch:
@@ -173,7 +173,7 @@ def passed_over(state: RunState, label: str) -> tuple[str, ...]:
     return tuple(
         each
         for each in order[: order.index(label)]
-        if state.is_on_its_way(each) and (state.reviewer_of(each) or state.is_parked(each))
+        if state.is_in_progress(each) and (state.reviewer_of(each) or state.is_parked(each))
     )
 
 

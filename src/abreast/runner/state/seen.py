@@ -67,10 +67,10 @@ def stale(now: str) -> InvalidInput:
 
 def _decisive_facts(record: UnitRecord) -> object:
     """A unit that is at work changes all the time, so only a new decision or verdict counts there."""
-    at_rest = (record.phase, record.failure, len(record.attempts), record.candidate.work)
+    settled = (record.phase, record.failure, len(record.attempts), record.candidate.work)
     verdicts = sum(bool(attempt.failure) for attempt in record.attempts)
     decided = (record.halt, record.guidance, record.commits, record.contest)
-    return record.label, decided, at_rest if record.phase in SETTLED else verdicts
+    return record.label, decided, settled if record.phase in SETTLED else verdicts
 
 
 def _in_words(record: UnitRecord) -> str:

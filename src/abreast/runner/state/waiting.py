@@ -31,7 +31,7 @@ class Waits:
         if record.wakes_at and state.live:
             return f"for a usage limit, until {clock_time(record.wakes_at)}"
         holders = [label for label in record.waits_for if state.units[label].phase not in SETTLED]
-        if awaited := [*holders, *state.lacking(record.label)]:
+        if awaited := [*holders, *state.unmet_needs(record.label)]:
             return f"for {some(awaited)}"
         if (repo := state.repos.get(unit.repo)) and repo.failure:
             return f"for your decision on {repo.failure.reason}"

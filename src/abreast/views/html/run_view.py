@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from abreast.runner.report import at_rest, report
+from abreast.runner.report import idle_reason, report
 from abreast.runner.state import runs
 from abreast.runner.state.records import UnitRecord
 from abreast.store import Store
@@ -53,7 +53,7 @@ class RunView:
         self.title = one_line(self.report.goal, 300) or some([unit.label for unit in self.report.main_units])
         self.outcome = words.outcome(self.report)
         self.next_step, self.next_command = commands.split_next(self.report)
-        self.at_rest = at_rest(self.state)
+        self.idle_reason = idle_reason(self.state)
         self.matrices = contests.matrices(self.report)
         self.findings = audit.by_repository(self.report)
         self.repository_names = audit.repository_names(self.report)

@@ -2,7 +2,7 @@
 
 from typing import IO
 
-from abreast.runner.report import at_rest
+from abreast.runner.report import idle_reason
 from abreast.runner.state import runs
 from abreast.runner.state.records import IN_QUEUE, WITH_AGENT
 from abreast.store import Store
@@ -41,7 +41,9 @@ class Lines:
         busy = [unit.label for unit in state.units.values() if unit.phase in (*WITH_AGENT, *IN_QUEUE)]
         doings = [f"{label} ({one_line(progress.doing(state, label), 80)})" for label in busy if state.live]
         self._timeline.advance(now)
-        self._write(now, f"still at work: {some(doings, 5)}" if doings else at_rest(state) or "still at work")
+        self._write(
+            now, f"still at work: {some(doings, 5)}" if doings else idle_reason(state) or "still at work"
+        )
 
     def close(self) -> None:
         """The terminal has not been changed."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
-from abreast.runner.report import at_rest, blockers_of
+from abreast.runner.report import blockers_of, idle_reason
 from abreast.runner.state.records import IN_QUEUE, SETTLED, STUCK, WITH_AGENT, RunState, UnitRecord
 from abreast.runner.state.schedule import Scheduler
 from abreast.text import clip, one_line, some
@@ -109,7 +109,7 @@ def _headline(state: RunState, timeline: Timeline) -> Text:
     settled = max(stuck, _BAR * sum(phases[phase] for phase in SETTLED) // total)
     facts = [f"{phases['done']}/{total} done"]
     facts += [f"{phases[phase]} {phase}" for phase in STUCK if phases[phase]]
-    facts += filter(None, [at_rest(state), words.duration(timeline.elapsed), words.cost(state.usage)])
+    facts += filter(None, [idle_reason(state), words.duration(timeline.elapsed), words.cost(state.usage)])
     return Text.assemble(
         ("━" * (settled - stuck), "green"),
         ("━" * stuck, "red"),
@@ -144,7 +144,7 @@ def _next_step(state: RunState) -> list[Text]:
     first = blockers[0]
     is_open = first.unit and state.units[first.unit].is_taken_over
     steps = {"If you leave it unchanged" if is_open else "From another terminal": first.commands[0]}
-    if at_rest(state) and (labels := Scheduler(state.plan).not_started(state)):
+    if idle_reason(state) and (labels := Scheduler(state.plan).not_started(state)):
         steps[f"To start {some(labels)} meanwhile"] = "abreast resume --keep-going"
     return [Text.assemble((f"{when}: ", "yellow"), one_line(command)) for when, command in steps.items()]
 

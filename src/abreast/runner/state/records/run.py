@@ -84,7 +84,7 @@ class RunState:
         """Those that have an agent or a place in the merge queue, and wait for no other unit."""
         return [r for r in self.units.values() if r.phase in ACTIVE and not self.is_parked(r.label)]
 
-    def lacking(self, label: str) -> list[str]:
+    def unmet_needs(self, label: str) -> list[str]:
         """The units that it needs and can't start without. Once it has begun, their revisions don't count."""
         has_begun, needs = (
             self.units[label].attempts,
@@ -98,11 +98,11 @@ class RunState:
         """Whether it is queued, but others must have their turn first. It then takes nobody's place."""
         if (record := self.units[label]).phase != "queued":
             return False
-        return bool(self.lacking(label)) or any(map(self.is_on_its_way, record.waits_for))
+        return bool(self.unmet_needs(label)) or any(map(self.is_in_progress, record.waits_for))
 
-    def is_on_its_way(self, label: str) -> bool:
+    def is_in_progress(self, label: str) -> bool:
         """Whether it will get a verdict with no help from the person."""
-        return self.units[label].phase in ACTIVE and not self.lacking(label)
+        return self.units[label].phase in ACTIVE and not self.unmet_needs(label)
 
     def reviewer_of(self, label: str) -> Reviewer | None:
         """Its own, or else that of a branch whose commits it would bring in."""
