@@ -36,7 +36,7 @@ def land(
     branches = {repo.repo: _target(run, repo, into) for repo in repos}
     moves = [_verified_move(run, repo, branches[repo.repo], template) for repo in repos]
     for move in moves:
-        # Again, since verifying can take long.
+        # Checked again, since verifying can take long.
         _require_no_rebase(Path(move.repo.repo), move.branch)
         _require_clear_way(move)
     for move in moves:

@@ -42,7 +42,7 @@ def _request(run: RunRecord) -> None:
 
 @contextmanager
 def on_signals(run: OwnedRun) -> Iterator[None]:
-    """Ctrl-C, a closed terminal and `kill` stop the run in good order. For the main thread."""
+    """Ctrl-C, a closed terminal and `kill` stop the run cleanly. For the main thread."""
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     numbers = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
     asked_at: list[float] = []
@@ -50,7 +50,7 @@ def on_signals(run: OwnedRun) -> Iterator[None]:
     def on_signal(number: int, _frame: object) -> None:
         asked_at.append(time.monotonic())
         run.stopping.set()
-        # Wrappers pass one signal on twice. Asked again later, it is stuck, and `resume` copes with a crash.
+        # Wrappers may send one signal twice, so only a later one forces an exit. `resume` copes with that.
         if asked_at[-1] - asked_at[0] > _FORCE_QUIT_SECONDS:
             os._exit(128 + number)
 

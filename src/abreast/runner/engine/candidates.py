@@ -51,7 +51,7 @@ def _entrant(number: int, record: UnitRecord) -> Entrant:
 
 
 def left_behind(state: RunState, pick: ev.Picked) -> list[ev.Warned]:
-    """A pick takes the work that passed, so it says if someone has added to that."""
+    """A pick takes the commit that passed, so this warns of later commits on its branch."""
     record = state.candidates_of(pick.label)[pick.number - 1]
     repo, branch = Path(state.plan.unit(pick.label).repo), record.candidate.branch
     if not branch or refs.tip(repo, branch) in (None, record.merged_work or record.candidate.work):

@@ -39,7 +39,7 @@ def deliver(store: Store, run: RunRecord, request: Request, as_seen: str = "") -
     request_id, file = secrets.token_hex(8), _file(run)
     write_atomically(file, json.encode([request_id, type(request).__name__, request, as_seen]))
     try:
-        # Only now: a file that a killed sender left must never look like a request.
+        # Locked after writing, so that a killed sender's file is never taken for this request.
         with flock.held(_sending(run)):
             return _await_answer(store, run, request_id)
     finally:

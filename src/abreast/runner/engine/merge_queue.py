@@ -101,7 +101,7 @@ def _stack(
     tip = commit = before.repos[repo].tip
     commits: dict[str, str | None] = {}
     for number, label in enumerate(labels):
-        # A branch gets its own verdict before one on top of it can mend it, or be blamed for it.
+        # A branch gets its own verdict before one on top of it can fix it, or be blamed for it.
         below = set(run.state.units[label].candidate.stacked_on)
         built = None if below.intersection(labels[:number]) else on_top(run, label, commit, lane)
         if isinstance(built, str):

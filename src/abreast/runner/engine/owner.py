@@ -48,7 +48,7 @@ def in_use(run_id: str) -> RunIsLive:
 
 
 class OwnedRun:
-    """It is also the `Sink` of its executor."""
+    """The run's ledger and executors. It is also the `Sink` that those report to."""
 
     def __init__(self, store: Store, state: RunState, editables: Editables | None = None) -> None:
         self.store, self.id, self.folder = store, state.run.id, Path(state.run.folder)
@@ -121,7 +121,7 @@ class OwnedRun:
         repo = state.repos.get((unit := state.plan.unit(label)).repo)
         branch, tip = (repo.branch, repo.tip) if repo else (None, None)
         if unit.candidate_of and not state.is_undecided(unit.candidate_of):
-            tip = state.units[label].candidate.base or tip  # The run's has a rival's work by now.
+            tip = state.units[label].candidate.base or tip  # The run's tip has the winner's work by now.
         copies = repo.copies if repo else ()
         needs = (need for need in unit.needs if state.plan.unit(need).repo == unit.repo)
         needed = tuple(commit for need in needs for commit in state.units[need].commits[:1])
@@ -147,7 +147,7 @@ class OwnedRun:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Around all that may verify, so that no worktree of that is left."""
+        """Wraps anything that may verify, and removes the worktrees that this needed."""
         if self.state.run.sandbox != "off" and not support().program:
             self.record(available_sandbox(self.plan))
         try:
@@ -215,7 +215,7 @@ class OwnedRun:
 
 
 def available_sandbox(plan: Plan) -> SandboxChosen:
-    """What this machine has of that which the plan asks for. Nothing less will do for `strict`."""
+    """The plan's sandbox, or `off` if this machine has none. Under `strict`, that is an error."""
     # Each worker has its own.
     if plan.sandbox == "off" or plan.workers or (found := support()).program:
         return SandboxChosen(plan.sandbox)

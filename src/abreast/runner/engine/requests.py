@@ -66,7 +66,7 @@ def check(state: RunState, request: ev.Request, as_seen: str, *, is_live: bool) 
 def apply(
     run: OwnedRun, request: ev.Request, *also: ev.Event, request_id: str = "", as_seen: str = ""
 ) -> None:
-    """It has passed `check`. A live run's requests have an id."""
+    """The request must have passed `check`. Only a live run's requests have an id."""
     before = run.state
     events: list[ev.Event] = [request]
     match request:

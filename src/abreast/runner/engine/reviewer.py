@@ -85,7 +85,7 @@ def _quoted(text: str, length: int = 1000) -> str:
 
 
 def read(outcome: Outcome, record: UnitRecord, agent: str, log: str) -> Review | Failure:
-    """The reviewer's answer as a review, or why it is none."""
+    """The reviewer's answer as a review, or why it can't be used."""
     if outcome.failure in ("budget", "usage_limit"):
         return Failure(
             outcome.failure, f"its reviewer had to stop: {outcome.detail}", log, resume_at="queued"

@@ -18,7 +18,7 @@ from abreast.runner.state.records import SETTLED, Failure
 
 
 def advance(run: OwnedRun, bus: BusLink, label: str) -> None:
-    """From whichever phase it is in."""
+    """Goes on from whichever phase the unit is in."""
     try:
         _advance(run, bus, label)
     except Stopped:

@@ -67,7 +67,7 @@ def _for_stopped(state: RunState, record: UnitRecord) -> list[str]:
 def _blocker(label: str | None, failure: Failure) -> RunBlocker:
     commands = [command := _next_command(label, failure)]
     if failure.reason in ("tests_changed", "unread", "rejected", "unreviewed"):
-        # A person who is offered `--accept` first will accept unread.
+        # The diff comes first, so that nobody accepts work without reading it.
         commands = [f"abreast diff {label}", command, f"abreast resume --accept {label}"]
     return RunBlocker(
         unit=label,

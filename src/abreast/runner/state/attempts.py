@@ -149,7 +149,7 @@ def collect(draft: Draft, record: UnitRecord, event: ev.Collected) -> None:
 
 
 def _after_failure(draft: Draft, record: UnitRecord, failure: Failure) -> None:
-    """Of the agent itself, where its work has not been judged."""
+    """For a failure of the agent itself, before its work has been checked."""
     has_spent_share = record.share_left is not None and record.share_left <= 0 and not draft.state.over_budget
     if record.attempt.ending == "session_lost":
         _continue(draft, record, "its session could not be continued, so a fresh agent takes over")
@@ -166,12 +166,12 @@ def _after_failure(draft: Draft, record: UnitRecord, failure: Failure) -> None:
 
 
 def _continue(draft: Draft, record: UnitRecord, text: str) -> None:
-    """With the same piece of work, spending no fix."""
+    """Starts another attempt at the same work, without spending a fix."""
     draft.try_again(record, "continue" if record.kind == "first" else record.kind, text)
 
 
 def _may_ask_again(record: UnitRecord, missing: FollowUp) -> bool:
-    """If so, that is what its next attempt does."""
+    """Whether its agent can be asked for what is missing. If so, this sets up that follow-up."""
     if not record.session or record.by_hand or missing in record.asked_again:
         return False
     record.follow_up, record.asked_again = missing, (*record.asked_again, missing)
@@ -179,7 +179,7 @@ def _may_ask_again(record: UnitRecord, missing: FollowUp) -> bool:
 
 
 def _sleep_for(record: UnitRecord, limit: float) -> int:
-    """Milliseconds, or 0 if that would take too long. With no word from the agent, each sleep doubles."""
+    """Milliseconds, or 0 if that would take too long. Without a reset time, each sleep doubles."""
     attempt, left = record.attempt, round(limit * 1000) - record.slept
     if attempt.retry_at and (until_reset := attempt.retry_at - (attempt.ended_at or 0)) > 0:
         return min(left, max(until_reset, _SHORTEST_SLEEP_MS)) if until_reset <= left else 0
@@ -209,7 +209,7 @@ def _waits_for_lock(draft: Draft, record: UnitRecord, lock: tuple[str, str] | No
 
 
 def _can_probe(state: RunState, record: UnitRecord) -> bool:
-    """Once, in a worktree of its own, out of the unit's share of the budget."""
+    """A unit gets one probe, which needs a git repository and money from the unit's share."""
     has_money = not state.over_budget and (record.share_left is None or record.share_left > 0)
     return not record.probed and state.plan.unit(record.label).repo in state.repos and has_money
 

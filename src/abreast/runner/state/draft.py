@@ -96,7 +96,7 @@ class Draft:
 
 
 def carry_review(record: UnitRecord, to: str | None) -> None:
-    """For when abreast itself has put the same change in another commit."""
+    """Keeps a review valid when abreast itself has put the same change in another commit."""
     review = record.review
     record.reviews = tuple(
         replace(each, work=to) if to and each is review else each for each in record.reviews

@@ -55,7 +55,7 @@ class Ledger:
     def _write(
         self, updates: Sequence[tuple[str, ...]], entries: Sequence[tuple[str, str, Mapping[str, object]]]
     ) -> None:
-        """An update can be repeated, and an entry can't. So the last one tells whether a try has applied."""
+        """A commit that raised may have applied. A retry looks for its last entry, so as not to log twice."""
         last: events.Event | None = None
 
         def write() -> None:

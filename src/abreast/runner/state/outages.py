@@ -1,4 +1,4 @@
-"""Lets a run sit out a restart of its database, while its agents work on."""
+"""Retries calls to the store while its database restarts, so that the run's agents can work on."""
 
 import time
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 
 class Retrying:
     def __init__(self, store: Store, should_stop: Callable[[], bool]) -> None:
-        # What stops a file from being written does not pass by itself.
+        # A SQLite file that can't be written does not recover by itself.
         self._seconds = RETRY_SECONDS if is_postgres(store.location) else 0
         self._should_stop = should_stop
 
@@ -29,6 +29,6 @@ class Retrying:
                 return work(*args, **kwargs)
             except StoreUnavailable:
                 if time.monotonic() >= deadline or self._should_stop():
-                    self._seconds = 0  # The run is ending, and its other steps need not find that out anew.
+                    self._seconds = 0  # The run is ending, so its other calls fail at once.
                     raise
             time.sleep(_PAUSE_SECONDS)

@@ -44,7 +44,7 @@ def with_dependants(state: RunState, label: str) -> list[str]:
 
 
 def not_for_a_branch(state: RunState, label: str) -> InvalidInput:
-    """For what only an agent could take."""
+    """The refusal of a request that needs an agent."""
     ref = state.plan.unit(label).branch or ""
     if state.units[label].phase == "done":
         way = f"It is done. To check newer commits, start a run: abreast verify {shlex.quote(ref)}"

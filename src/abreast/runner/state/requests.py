@@ -32,12 +32,8 @@ def revise(draft: Draft, record: UnitRecord, feedback: str) -> None:
 
 def _begin_round(record: UnitRecord) -> None:
     _reset_counters(record)
-    record.kind, record.revised_at, record.by_hand, record.follow_up = (
-        "revise",
-        len(record.attempts),
-        False,
-        None,
-    )
+    record.kind, record.revised_at = "revise", len(record.attempts)
+    record.by_hand, record.follow_up = False, None
 
 
 def _reset_counters(record: UnitRecord) -> None:
@@ -239,7 +235,7 @@ def _start_again(draft: Draft, record: UnitRecord, kind: AttemptKind) -> None:
 
 
 def _check_again(draft: Draft, record: UnitRecord, text: str) -> None:
-    """Through every check from the first, with no new attempt."""
+    """Sends its saved work through all checks again, with no new attempt."""
     if not (record.round or (record.by_hand and record.attempts)):
         _start_again(draft, record, "continue")
         return

@@ -104,7 +104,7 @@ def load(store: Store, run_id: str) -> RunState:
     if state.run.ended_at is None:
         state.live = flock.is_held(owner_lock(state.run)) or is_elsewhere(state.run)
         if not state.live:
-            # The runner may have ended between the two looks.
+            # The runner may have ended since the first read.
             return _read(store, run_id)
     return state
 
@@ -159,7 +159,7 @@ def open_lock(run: RunRecord, label: str) -> Path:
 
 
 def heartbeat_file(run: RunRecord) -> Path:
-    """A runner keeps touching it, so that one which is killed leaves the time of that."""
+    """A runner keeps touching it, so its time shows when a runner was killed."""
     return Path(run.folder, "alive")
 
 

@@ -12,7 +12,7 @@ from abreast.runner.state.records import ACTIVE, IN_QUEUE, SETTLED, STUCK, WITH_
 GATHER_SECONDS = 1.0
 """The longest that a free queue waits for siblings to verify in the same batch."""
 SMALLEST_SHARE = 0.01
-"""Of the budget, in dollars. An agent could do nothing with less."""
+"""In dollars. An agent could do nothing with a smaller share of the budget."""
 
 
 class Scheduler:
@@ -75,7 +75,7 @@ class Scheduler:
     def _that_fit(
         self, free: list[UnitRecord], active: list[UnitRecord], due: list[UnitRecord]
     ) -> list[UnitRecord]:
-        """Within `limits.writers`, apart in scope, and one conflict at a time in each repository."""
+        """Keeps to `limits.writers`, to separate scopes, and to one conflict at a time in each repository."""
         unit_of, starting = self.plan.unit, []
         writing = {record.label for record in active if unit_of(record.label).writes}
         # Between two attempts a unit keeps its place and its scope from those that have not begun.
@@ -99,7 +99,7 @@ class Scheduler:
     def _with_shares(
         self, state: RunState, starting: list[UnitRecord], active: list[UnitRecord]
     ) -> list[Started]:
-        """The agents that start share what no other has been offered. They wait if that is nothing."""
+        """The agents that start split the budget that no other holds. They wait if none is left."""
         agents = {record.label for record in starting if _costs_money(self.plan.unit(record.label))}
         if not agents or (left := state.budget_left) is None or left <= 0:
             return [Started(record.label) for record in starting]

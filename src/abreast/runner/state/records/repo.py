@@ -1,7 +1,8 @@
 """What is stored of one repository: the run's branch there, and where its result has gone."""
 
-from abreast.runner.state.records.verdicts import Failure
 from msgspec import Struct, field
+
+from abreast.runner.state.records.verdicts import Failure
 
 
 class PendingMerge(Struct, frozen=True):
@@ -47,9 +48,9 @@ class RepoRecord(Struct, kw_only=True):
     merged: tuple[str, ...] = ()
     """Labels, in the order of merging."""
     checked: bool = False
-    """Whether the present gates have passed on `tip`, or have failed on a base that a branch mends."""
+    """Whether the present gates have passed on `tip`, or have failed on a base that a `branch` unit fixes."""
     is_red: bool = False
-    """The latter. It says nothing once work has merged."""
+    """Whether they failed on such a base. It means nothing once work has merged."""
     excused_failures: int = 0
     """How many tests of `junit` gates fail there that failed on the base too."""
     failure: Failure | None = field(default=None, name="trouble")
@@ -68,7 +69,7 @@ class RepoRecord(Struct, kw_only=True):
     """The `tip` that last landed."""
     landed_on: str | None = None
     landed_as: str | None = None
-    """Where that put `landed_on`."""
+    """The commit that landing moved `landed_on` to."""
     published: dict[str, str] = field(default_factory=dict)
     """For each commit that was made to be landed or pushed, the one whose tree it has."""
     template: str | None = None

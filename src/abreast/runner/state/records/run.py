@@ -26,7 +26,7 @@ class RunRecord(Struct, kw_only=True):
     """Holds its logs."""
     created_at: int
     machine: str = ""
-    """The name of the one that it started on."""
+    """The host name of the machine that it started on."""
     ended_at: int | None = None
     """None while it runs, and after its runner was killed."""
     interrupted: bool = False
@@ -85,17 +85,15 @@ class RunState:
         return [r for r in self.units.values() if r.phase in ACTIVE and not self.is_parked(r.label)]
 
     def unmet_needs(self, label: str) -> list[str]:
-        """The units that it needs and can't start without. Once it has begun, their revisions don't count."""
-        has_begun, needs = (
-            self.units[label].attempts,
-            map(self.units.__getitem__, self.plan.unit(label).needs),
-        )
+        """The units in its `needs` that are not done. Once it has begun, their revisions don't count."""
+        has_begun = self.units[label].attempts
+        needs = (self.units[need] for need in self.plan.unit(label).needs)
         return [
             r.label for r in needs if r.phase != "done" and not (has_begun and (r.commits or r.revised_at))
         ]
 
     def is_parked(self, label: str) -> bool:
-        """Whether it is queued, but others must have their turn first. It then takes nobody's place."""
+        """Whether it is queued, but waits for other units. It then does not count as active."""
         if (record := self.units[label]).phase != "queued":
             return False
         return bool(self.unmet_needs(label)) or any(map(self.is_in_progress, record.waits_for))
@@ -135,7 +133,7 @@ class RunState:
         return self.candidates_of(label)[contest.taken - 1] if contest else None
 
     def has_ended(self, label: str) -> bool:
-        """Whether it needs nothing more. A candidate that is stuck leaves the field to the others."""
+        """Whether it needs nothing more. A stuck candidate has ended too: the others may still pass."""
         record = self.units[label]
         is_out = self.plan.unit(label).candidate_of and record.phase in STUCK and not record.is_taken_over
         return record.phase in ("done", "skipped") or bool(is_out)

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from abreast.runner.state.records.phases import IN_QUEUE, Phase
-from abreast.runner.state.records.verdicts import Check, Failure, Unread
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from abreast.agents.result import Blocker, Finding, Result, Usage
 from abreast.runner.state.contest import Contest
 from abreast.runner.state.reasons import Reason
+from abreast.runner.state.records.phases import IN_QUEUE, Phase
+from abreast.runner.state.records.verdicts import Check, Failure, Unread
 from abreast.text import one_line
 
 AttemptKind = Literal["first", "continue", "retry", "fix", "conflict", "lock", "refuted", "revise"]
@@ -58,13 +58,13 @@ class Attempt(Struct, frozen=True, kw_only=True):
     guidance_seen: int = 0
     """How much of the unit's `guidance` its agent was given."""
     ending: Literal["prose", "session_lost"] | None = None
-    """An `agent_error` that another turn may mend."""
+    """An `agent_error` that another turn may fix."""
     retry_at: int | None = None
     """When its agent's usage limit resets, if it said."""
 
 
 class Files(Struct, frozen=True):
-    """Those that a unit changes, as a person counts them."""
+    """The files that a unit changes. A renamed file counts once."""
 
     first: tuple[str, ...] = ()
     count: int = 0
@@ -89,7 +89,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     changed_count: int = 0
     """How many paths differ between `base` and `work`."""
     whole_count: int | None = None
-    """`files_changed`, once git has told."""
+    """`files_changed`, once it has been counted."""
     unmarked_conflicts: dict[str, str] = field(default_factory=dict, name="sided")
     """Conflicts that git left without markers: by path, the tree in which it took a side."""
     ignored: tuple[str, ...] = ()
@@ -104,7 +104,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
 
     @property
     def files_changed(self) -> int:
-        """As a person counts them: with what merged before a revision, and a renamed file once."""
+        """Includes what merged before a revision. A renamed file counts once."""
         return self.changed_count if self.whole_count is None else self.whole_count
 
 
@@ -148,7 +148,7 @@ class UnitRecord(Struct, kw_only=True):
     probed: bool = False
     probe_usage: Usage = Usage()
     allowance: float | None = None
-    """What its cost may rise to before it needs a new share of the budget."""
+    """The total cost, in dollars, at which it needs a new share of the budget."""
 
     reviews: tuple[Review, ...] = ()
     review_usage: Usage = Usage()
@@ -159,7 +159,7 @@ class UnitRecord(Struct, kw_only=True):
 
     follow_up: FollowUp | None = None
     asked_again: tuple[FollowUp, ...] = ()
-    """What its agents have been asked for a second time. There is no third."""
+    """The follow-ups that it has had. Each is tried only once."""
     wakes_at: int | None = None
     """While it sleeps through a usage limit."""
     slept: int = 0
@@ -228,12 +228,12 @@ class UnitRecord(Struct, kw_only=True):
 
     @property
     def may_leave_unclear_work(self) -> bool:
-        """Whether the person has asked for this attempt in spite of that."""
+        """Whether the person has asked for this attempt, though it is unclear what the unit changed."""
         return self.phase == "preparing" and self.reason in ("unclear", "skipped", "dropped")
 
     @property
     def whole_result(self) -> Result | None:
-        """Of the unit, where `result` is of its latest attempt. A fix describes only its own change."""
+        """The results of all its attempts as one, since a fix describes only its own change."""
         kept = [attempt for attempt in self.attempts if not attempt.given_up]
         latest = kept[-1].result if kept else None
         if not latest or latest.status != "done":
@@ -249,7 +249,7 @@ class UnitRecord(Struct, kw_only=True):
 
     @property
     def summary(self) -> str:
-        """Of the unit. What its agent said on giving up does not describe work that the person finished."""
+        """What its agent said on giving up does not describe work that the person finished."""
         result = self.whole_result
         if self.by_hand and self.phase in (*IN_QUEUE, "done") and not (result and result.status == "done"):
             return "finished by hand"

@@ -66,7 +66,7 @@ class Verdict(NamedTuple):
     failing: tuple[str, ...] = ()
     """A few lines that name the tests behind `failure`."""
     lost: Mapping[str, str] = {}
-    """Tests that a `junit` gate no longer runs as it did, each with a sentence."""
+    """Tests that a `junit` gate no longer runs as it did, each with what changed."""
     excused: int = 0
     """How many tests fail that failed before."""
     clashes_with: tuple[str, ...] = ()
