@@ -14,7 +14,7 @@ from abreast.text import one_line
 _READ_BY_TOOLS = re.compile(r"(?:PATH|LIB|OPTS|OPTIONS)$")
 # The shell sets the first three anew, and `editable` points the last at the worktree.
 _HARMLESS = ("PWD", "OLDPWD", "_", "PYTHONPATH")
-_MOST = 50
+_MAX_LEADS = 50
 
 
 class Lead(NamedTuple):
@@ -61,7 +61,7 @@ def find(
         # Editors and CI services name the checkout in variables that nothing in the project reads.
         if leads and (_READ_BY_TOOLS.search(name) or _is_mentioned(name, worktree, commands)):
             found += leads
-    return list(dict.fromkeys(found))[:_MOST]
+    return list(dict.fromkeys(found))[:_MAX_LEADS]
 
 
 class _Search:

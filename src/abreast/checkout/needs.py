@@ -15,7 +15,7 @@ from abreast.git.command import git_list
 Kind = Literal["dependencies", "plain", "private", "output", "large"]
 """Only the first two are copied unasked."""
 
-_MOST_FILES, _MOST_BYTES = 500, 2**24
+_MAX_FILES, _MAX_BYTES = 500, 2**24
 _PRIVATE_NAME = re.compile(
     r"(?:^|/)\.|secret|credential|passw|token|(?<![a-z])(?:env|keys?|auth|private|cookies?)(?![a-z])|(?:^|/)id_"
     r"|\.(?:pem|p8|p12|pfx|jks|keystore|gpg|asc|kdbx|tfvars|tfstate|db|sqlite3?|sql|dump|har)(?:\.|$)",
@@ -52,25 +52,23 @@ def _holds_own_code(checkout: Path, installed: str) -> bool:
         checkout.as_uri() in text and '"dir_info"' in text and not _EDITABLE.search(text) for text in origins
     ):
         return True
-    locks = (
-        read_text_start(folder / name, _MOST_BYTES) for name in (".package-lock.json", ".pnpm/lock.yaml")
-    )
+    locks = (read_text_start(folder / name, _MAX_BYTES) for name in (".package-lock.json", ".pnpm/lock.yaml"))
     return any(map(_COPIED_FOLDER.search, locks))
 
 
 def _kind(checkout: Path, entry: str, tracked: set[PurePath]) -> Kind:
     if is_build_output(checkout / entry):
         return "output"
-    listed = list(islice(below(checkout, entry, ignored.is_tool_cache), _MOST_FILES + 1))
+    listed = list(islice(below(checkout, entry, ignored.is_tool_cache), _MAX_FILES + 1))
     files, inside = [path for path, _ in listed], os.path.dirname(entry)
     # What a link leads to is not known, and a socket or a pipe is no file.
     if any(is_link or not (checkout / path).is_file() for path, is_link in listed):
         return "private"
     if any(_PRIVATE_NAME.search(os.path.relpath(path, inside or ".")) for path in files):
         return "private"
-    if len(files) > _MOST_FILES or sum((checkout / path).stat().st_size for path in files) > _MOST_BYTES:
+    if len(files) > _MAX_FILES or sum((checkout / path).stat().st_size for path in files) > _MAX_BYTES:
         return "large"
-    texts = [read_text_start(checkout / path, _MOST_BYTES) for path in files]
+    texts = [read_text_start(checkout / path, _MAX_BYTES) for path in files]
     if any(map(_PRIVATE_TEXT.search, texts)):
         return "private"
     # A lone file is made from one beside it. A folder may mirror any other.

@@ -6,8 +6,8 @@ from pathlib import Path
 from abreast.git import merging, refs, trees
 from abreast.git.command import git
 
-_MOST_COMMITS = 50
-_MOST_PATHS = 100
+_MAX_COMMITS = 50
+_MAX_PATHS = 100
 
 
 def has_received(
@@ -25,9 +25,9 @@ def has_received(
     if since:
         # Later commits may have changed the same lines again, so those nearest to the landing are tried too.
         changes = (change for state in (old, *via) for change in trees.changes(repo, state, new))
-        paths = list(dict.fromkeys(change.path for change in changes))[:_MOST_PATHS]
+        paths = list(dict.fromkeys(change.path for change in changes))[:_MAX_PATHS]
         later = git(repo, "rev-list", "--first-parent", f"{since}..{tip}", "--", *paths).split()
-        commits = list(dict.fromkeys(later[:1] + later[-_MOST_COMMITS:]))
+        commits = list(dict.fromkeys(later[:1] + later[-_MAX_COMMITS:]))
     for at, commit in enumerate(commits):
         if all(_already_has(repo, commit, state, new) for state in (old, *via)):
             # Unless a newer commit brought one of those states back: then the undoing has not landed.

@@ -92,8 +92,8 @@ def push(repo: Path, remote: str, branch: str, commit: str, *, expected: str | N
     if done.returncode == 1:
         raise PushRefused(f"The push of {branch} to {remote} was refused: {stderr_summary(done)}")
     raise GitError(
-        f"The push to {remote} failed: {stderr_summary(done)} {_NO_TERMINAL} If you may not write there, add your"
-        " fork as a remote, and choose it: git config remote.pushDefault NAME."
+        f"The push to {remote} failed: {stderr_summary(done)} {_NO_TERMINAL} If you may not write there,"
+        " add your fork as a remote, and choose it: git config remote.pushDefault NAME."
     )
 
 

@@ -27,7 +27,7 @@ ALL_ENDED = b"."
 """What a supervisor says on stdout as it exits, unless it was killed or failed."""
 _GRACE_SECONDS = 2
 _PR_SET_CHILD_SUBREAPER = 36
-_MOST_DESCRIPTORS = 64
+_MAX_DESCRIPTORS = 64
 LOG_BYTES = 64 * 2**20
 KEPT_BYTES = 4 * 2**20
 """Of a log's start, and of its end, when it is cut."""
@@ -211,7 +211,7 @@ def _become_supervisor(descriptors: list[int], adopt_orphans: Callable[[], bool]
 def _main() -> None:
     adopt_orphans, starter = _load_subreaper(), socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So that the system reaps the supervisors.
-    while descriptors := socket.recv_fds(starter, 1, _MOST_DESCRIPTORS)[1]:
+    while descriptors := socket.recv_fds(starter, 1, _MAX_DESCRIPTORS)[1]:
         if os.fork() == 0:
             _become_supervisor(descriptors, adopt_orphans)
         for descriptor in descriptors:

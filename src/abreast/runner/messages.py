@@ -14,7 +14,7 @@ from abreast.text import clip, one_line, plain
 
 RUN_TRAILER, UNIT_TRAILER = "Abreast-Run", "Abreast-Unit"
 _WIDTH = 72
-_MOST_COMMITS, _MOST_CHARACTERS = 200, 10_000
+_MAX_COMMITS, _MAX_CHARACTERS = 200, 10_000
 _TRAILER = re.compile(r"(?:[A-Za-z][\w-]*|BREAKING CHANGE): \S.*(?:\n[ \t].*)*")
 _REFERENCE = re.compile(r"[A-Za-z][\w -]* [\w./-]*#\d+.*")
 _TYPES = "build|chore|ci|docs|feat|fix|perf|refactor|revert|style|test"
@@ -64,7 +64,7 @@ def of_unit(state: RunState, unit: Unit) -> str:
     theirs = [part for each in own for part in (each.subject, each.body) if part != summary]
     paragraphs = [
         _wrapped(summary if len(subject) > _WIDTH else ""),
-        clip(_paragraphs(dict.fromkeys(theirs)), _MOST_CHARACTERS),
+        clip(_paragraphs(dict.fromkeys(theirs)), _MAX_CHARACTERS),
         *(_wrapped(f"Then: {fix}") for fix in later if fix != summary),
         _wrapped(clip(plain(_what_was_asked(state, unit)).strip(), 1000)),
     ]
@@ -115,13 +115,13 @@ def _own_messages(state: RunState, unit: Unit) -> list[Message]:
     record, repo, result = state.units[unit.label], Path(unit.repo), state.repos[unit.repo]
     known = filter(None, [record.candidate.base, record.merged_work, *result.former_tips])
     options = ("-z", "--topo-order", "--ignore-missing", "--encoding=UTF-8", "--format=%H %T %P%n%B")
-    span = (f"--max-count={_MOST_COMMITS}", record.candidate.work or result.tip, "--not", *known, "--")
+    span = (f"--max-count={_MAX_COMMITS}", record.candidate.work or result.tip, "--not", *known, "--")
     listed = git_bytes(repo, "log", *options, *span).decode(errors="replace").split("\0")[:-1]
     commits = [(head.split(), text) for head, _, text in (entry.partition("\n") for entry in listed)]
     if all(text.startswith(_OURS) for _, text in commits):
         return []
     # A commit with the tree of one on the run's branch is a fresh start. Messages before it are out of date.
-    line = ("--first-parent", f"--max-count={len(result.merged) + _MOST_COMMITS}", "--format=%T", result.tip)
+    line = ("--first-parent", f"--max-count={len(result.merged) + _MAX_COMMITS}", "--format=%T", result.tip)
     starts, reached, found = set(git(repo, "log", *line, "--").split()), {record.candidate.work}, []
     for (commit, tree, *parents), text in commits:
         if commit in reached and tree not in starts:

@@ -24,7 +24,7 @@ from abreast.sandbox.bubblewrap import Support
 from abreast.sandbox.policy import Mount, Policy
 
 _NODE_CACHES = (".cache", ".tmp", ".vite", ".vite-temp", ".vitest")
-_MOST_PACKAGE_MOUNTS = 200
+_MAX_PACKAGE_MOUNTS = 200
 
 
 class View(NamedTuple):
@@ -102,7 +102,7 @@ class _Builder:
     def __init__(self, support: Support, candidate: Path, checkout: Path, folder: Path):
         self._overlays = support.overlays
         self._candidate, self._checkout, self._folder = candidate, checkout, folder
-        self._spare_mounts = _MOST_PACKAGE_MOUNTS
+        self._spare_mounts = _MAX_PACKAGE_MOUNTS
         self.mounts = [Mount(str(folder), str(checkout), "allow")]
 
     def build(self, shown: set[Path], output: set[Path], nested: list[Path]) -> None:

@@ -7,7 +7,7 @@ from abreast import process
 from abreast.text import one_line
 
 _LOG_BYTES = 4 * 2**20
-_MOST = 20
+_MAX_PATHS = 20
 _NEAR = 1_000
 _REFUSAL = re.compile(r"read-only file system", re.IGNORECASE)
 _QUOTED = r"""(?:'([^'\n]+)'|"([^"\n]+)"|`([^`\n]+)`|\u2018([^\u2019\n]+)\u2019)"""
@@ -30,6 +30,6 @@ def refused_paths(log: Path) -> list[str]:
         after = _AFTER.match(text, refusal.end(), refusal.end() + _NEAR)
         if found := after or next(filter(None, (pattern.search(before) for pattern in _BEFORE)), None):
             paths[one_line(found[found.lastindex or 1], _NEAR)] = None
-        if len(paths) == _MOST:
+        if len(paths) == _MAX_PATHS:
             break
     return list(paths)

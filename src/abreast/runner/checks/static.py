@@ -27,8 +27,7 @@ def evidence_commands(plan: Plan, unit: Unit) -> list[str]:
     return list(dict.fromkeys(own or [gate.run for gate in visible(plan.settings(unit.repo).gates)]))
 
 
-def inspect(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:
-    """Of saved work."""
+def check_saved_work(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:
     repo, base, work = Path(unit.repo), record.candidate.base, record.candidate.work
     assert base and work
     changes = trees.changes(repo, base, work) if record.candidate.changed_count else []

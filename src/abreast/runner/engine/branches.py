@@ -48,7 +48,7 @@ def inspect(run: OwnedRun, label: str, onto: str) -> Failure | None:
     """The static checks. They wait until now, since its change depends on what has merged before it."""
     unit = run.plan.unit(label)
     run.record(ev.Saved(label, merge.measured(Path(unit.repo), run.state.units[label].candidate, onto)))
-    return static.inspect(run.plan, unit, run.state.units[label])
+    return static.check_saved_work(run.plan, unit, run.state.units[label])
 
 
 def fix_for_red_base(run: OwnedRun, repo: str) -> str | None:

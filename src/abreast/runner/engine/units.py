@@ -78,7 +78,7 @@ def collect(run: OwnedRun, bus: BusLink, label: str) -> None:
     elif unit.in_place:
         failure = static.check_scope_and_result(plan, unit, record, _in_place(run, label).changed())
     else:
-        failure = static.inspect(plan, unit, record)
+        failure = static.check_saved_work(plan, unit, record)
     run.record(ev.Collected(label, failure, saved.broken, lock))
 
 
