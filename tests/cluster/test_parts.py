@@ -60,7 +60,7 @@ def test_an_address_is_judged_by_its_text(address, says):
 
 def test_a_committed_file_cannot_name_workers(tmp_path):
     repo = make_repo(tmp_path / "repo", {"abreast.yaml": f"workers: {LOOPBACK}\n"})
-    with pytest.raises(PlanRefused, match="can't be a standing setting"):
+    with pytest.raises(PlanRefused, match="can't be set in this file"):
         plan_from_prompts(["Do it."], agent_command="true", folder=repo)
 
 

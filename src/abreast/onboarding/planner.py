@@ -41,10 +41,10 @@ class PlannerFailed(AbreastError):
 
 def choose_planner(name: str | None, command: str | None) -> AgentSettings:
     root = top_level(Path.cwd())
-    standing = settings_file.of_checkout(root) if root else Fields()
-    usual = "mine" if command else standing.get("agent") or next(iter(agents.installed()), "claude")
-    declared = None if command else declared_agents(standing, Diagnostics()).get(name or usual)
-    settings = declared or AgentSettings(name or usual, command)
+    defaults = settings_file.of_checkout(root) if root else Fields()
+    default = "mine" if command else defaults.get("agent") or next(iter(agents.installed()), "claude")
+    declared = None if command else declared_agents(defaults, Diagnostics()).get(name or default)
+    settings = declared or AgentSettings(name or default, command)
     if problems := agents.problems(settings):
         raise InvalidInput(" ".join(problems))
     return settings
@@ -63,12 +63,12 @@ def draft_plan(
         raise InvalidInput(f"{root} has no commits yet. Commit first: the planner reads a copy of HEAD.")
     file = file or _free_name(Path("plan.yaml"))
     _check_is_new(file)
-    standing = settings_file.of_checkout(root)
-    given = _as_agents_may_see(standing, root / SETTINGS_FILE) if standing.nodes else ""
+    defaults = settings_file.of_checkout(root)
+    given = _as_agents_may_see(defaults, root / SETTINGS_FILE) if defaults.nodes else ""
     draft, refusal = "", ""
     try:
         with worktrees.scratch(root, "plan", commit) as folder:
-            settings = _settings_for_draft(standing, folder, planner)
+            settings = _settings_for_draft(defaults, folder, planner)
             while True:
                 say(f"{planner.name} is {'correcting its draft' if refusal else 'drafting a plan'}…")
                 prompt = templates.render(
@@ -109,12 +109,12 @@ def independence(plan: Plan) -> str:
     return f"{widest} independent units identified" + ("." if widest == total else f", of {total} in all.")
 
 
-def _as_agents_may_see(standing: Fields, file: Path) -> str:
+def _as_agents_may_see(defaults: Fields, file: Path) -> str:
     """With a hidden gate it is written anew, since a comment may give that away too."""
-    if not any(gate.get("hidden") for gate in standing.get("gates", ())):
+    if not any(gate.get("hidden") for gate in defaults.get("gates", ())):
         return "\n".join(decode(file.read_bytes()).splitlines()).strip()
-    shown = {key: _as_typed(node) for key, node in standing.nodes.items()}
-    shown["gates"] = [gate.values for gate in standing.get("gates") if not gate.get("hidden")]
+    shown = {key: _as_typed(node) for key, node in defaults.nodes.items()}
+    shown["gates"] = [gate.values for gate in defaults.get("gates") if not gate.get("hidden")]
     return yaml.safe_dump(shown, allow_unicode=True, sort_keys=False, width=1000).strip()
 
 
@@ -126,13 +126,13 @@ def _as_typed(node: Node) -> object:
     return None if node.blank else node.value
 
 
-def _settings_for_draft(standing: Fields, folder: Path, planner: AgentSettings) -> str:
+def _settings_for_draft(defaults: Fields, folder: Path, planner: AgentSettings) -> str:
     """Nothing that abreast.yaml says is repeated."""
-    proposal = Proposal() if standing.nodes else propose(folder)
-    if declared_agents(standing, Diagnostics()).get(planner.name) == planner:
+    proposal = Proposal() if defaults.nodes else propose(folder)
+    if declared_agents(defaults, Diagnostics()).get(planner.name) == planner:
         planner = AgentSettings(planner.name)
-    is_usual = planner == AgentSettings(standing.get("agent", ""))
-    return settings_yaml(proposal, None if is_usual else planner)
+    is_default = planner == AgentSettings(defaults.get("agent", ""))
+    return settings_yaml(proposal, None if is_default else planner)
 
 
 def _task(prompt: str, root: Path, folder: Path, model: str | None) -> Task:

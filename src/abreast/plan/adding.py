@@ -20,8 +20,8 @@ from abreast.plan.problems import Diagnostics, PlanRefused, quoted
 from abreast.plan.shapes import Fields
 from abreast.plan.units import Draft, draft_units, inherit, inherited
 
-_CHECKED_APART = ("$schema", "goal", "repo", "base", "agent", "agents", "review", "limits", "units")
-_ALSO_OF_A_UNIT = ("gates", "setup", "build", "protect", "timeout")
+_CHECKED_SEPARATELY = ("$schema", "goal", "repo", "base", "agent", "agents", "review", "limits", "units")
+_ALSO_UNIT_KEYS = ("gates", "setup", "build", "protect", "timeout")
 
 
 def extended(run: Plan, tree: Node, diagnostics: Diagnostics, *, folder: Path, may_overlap: Set[str]) -> Plan:
@@ -76,7 +76,7 @@ def _check_same_settings(
         if key in RepoSettings.__struct_fields__:
             differs = any(getattr(given, key) != getattr(run.settings(repo), key) for repo in repos)
         else:
-            differs = key not in _CHECKED_APART and value != getattr(run, key)
+            differs = key not in _CHECKED_SEPARATELY and value != getattr(run, key)
         if differs:
             _refuse_change(key, fields.line_of(key), diagnostics)
     limits = fields.get("limits", Fields())
@@ -90,7 +90,7 @@ def _check_same_settings(
 def _refuse_change(key: str, line: int | None, diagnostics: Diagnostics) -> None:
     own = key.removeprefix("limits.")
     way_out = (
-        f"Leave it out, or give each unit its own `{own}`." if own in _ALSO_OF_A_UNIT else "Leave it out."
+        f"Leave it out, or give each unit its own `{own}`." if own in _ALSO_UNIT_KEYS else "Leave it out."
     )
     diagnostics.problem(
         line,

@@ -113,9 +113,9 @@ class Unit(Struct, frozen=True, kw_only=True):
     branch_commit: str | None = None
     """What `branch` stood for when the plan was checked."""
     issue: Issue | None = None
-    """The one that it was made from. It is no plan key."""
+    """The one that it was made from. Not a plan key."""
     title: str = ""
-    """Of the issue or the list's item that it was made from. It is no plan key."""
+    """Of the issue or the list's item that it was made from. Not a plan key."""
     agent: str = "claude"
     tier: Tier = "write"
     model: str | None = None
@@ -136,13 +136,13 @@ class Unit(Struct, frozen=True, kw_only=True):
     timeout: float = 1800
     in_place: bool = False
     is_added: bool = False
-    """Whether it joined a run that had begun. It is no plan key."""
+    """Whether it joined a run that had begun. Not a plan key."""
     push: bool = False
     review: Reviewer | None = None
     best_of: tuple[str, ...] = ()
     """The agent of each candidate. The unit takes over the work of the one that wins."""
     candidate_of: str | None = None
-    """The unit whose task it tries. It is no plan key."""
+    """The unit whose task it tries. Not a plan key."""
 
     @property
     def candidates(self) -> list[str]:
@@ -162,7 +162,7 @@ class Unit(Struct, frozen=True, kw_only=True):
 
     @property
     def may_push(self) -> bool:
-        """A command is the user's own."""
+        """A `run` command always may, since the user wrote it."""
         return self.push or bool(self.run)
 
     @property
@@ -181,7 +181,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     """The default, which also judges."""
     copy: tuple[str, ...] = ()
     finds_copies: bool = False
-    """Whether worktrees also get the ignored files that the base turns out to need. It is no plan key."""
+    """Whether worktrees also get the ignored files that the base turns out to need. Not a plan key."""
     setup: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
     gates: tuple[Gate, ...] = ()
@@ -198,17 +198,17 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
     by_repo: dict[str, RepoSettings] = field(default_factory=dict)
     """For those repositories whose settings are not the plan's. Read them all through `settings`."""
     settings_files: dict[str, SettingsFile] = field(default_factory=dict)
-    """By repository. It is no plan key."""
+    """By repository. Not a plan key."""
     hidden_files: tuple[str, ...] = ()
-    """The files that name its hidden gates, or did before it was corrected. It is no plan key."""
+    """The files that name its hidden gates, or did before it was corrected. Not a plan key."""
     limits: Limits = Limits()
     starts_all: bool = False
-    """Whether `limits.writers` grows with each unit that is added. It is no plan key."""
+    """Whether `limits.writers` grows with each unit that is added. Not a plan key."""
     notify: str | None = None
     workers: str | None = None
     """The address of a Dask scheduler."""
     allows_plain_tcp: bool = False
-    """Only an option sets it. It is no plan key."""
+    """Only an option sets it. Not a plan key."""
     questions: tuple[str, ...] = ()
     judge: bool = False
     review: Reviewer | None = None
@@ -226,7 +226,7 @@ class Plan(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def most_writers(self) -> int:
-        """The places that it takes to start all at once."""
+        """The `limits.writers` that would let every unit start at once."""
         return sum(not unit.best_of for unit in self.units)
 
     def base(self, repo: str) -> Base:

@@ -15,19 +15,19 @@ MAX_RULES_BYTES = 50_000
 
 
 def read(
-    owner: Fields, usual: Reviewer, folder: Path, root: Path, diagnostics: Diagnostics
+    owner: Fields, default: Reviewer, folder: Path, root: Path, diagnostics: Diagnostics
 ) -> Reviewer | None:
     """Of a plan or a unit. `rules` starts at the plan's `folder`, or in abreast.yaml at `root`."""
     typed = owner.get("review")
     if not isinstance(typed, Fields):
-        return usual if typed else None
-    agent, rules = typed.get("agent", usual.agent), usual.rules
+        return default if typed else None
+    agent, rules = typed.get("agent", default.agent), default.rules
     if name := typed.get("rules"):
         line = typed.line_of("rules")
         rules = _rules(
             (root if isinstance(line, LineIn) else folder) / os.path.expanduser(name), line, diagnostics
         )
-    return Reviewer(agent, typed.get("model", usual.model if agent == usual.agent else None), rules)
+    return Reviewer(agent, typed.get("model", default.model if agent == default.agent else None), rules)
 
 
 def assign(

@@ -1,4 +1,4 @@
-"""A repository's standing settings in abreast.yaml: reading them, and putting a plan's own on top."""
+"""A repository's settings in abreast.yaml: reading them, and putting a plan's own on top."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -36,7 +36,7 @@ def in_checkout(root: Path, diagnostics: Diagnostics) -> Source | None:
     name = SETTINGS_FILE if root == Path.cwd() else str(path)
     if not os.path.lexists(path):
         if os.path.lexists(near := path.with_suffix(".yml")) and not _is_the_plan(near, diagnostics):
-            diagnostics.note(f"{near} is not read. For standing settings, name it {SETTINGS_FILE}.")
+            diagnostics.note(f"{near} is not read. To have it apply to every run, name it {SETTINGS_FILE}.")
         return None
     cause = "It is not a file, or is a link to nothing"
     try:
@@ -106,7 +106,7 @@ def read(root: Path, source: Source | None, diagnostics: Diagnostics) -> Fields:
     for note in own.notes:
         diagnostics.note(f"{source.name}: {note}")
     fields = (
-        not tree.blank and format.SETTINGS.read(_naming_file(tree, source.name), "", diagnostics)
+        not tree.blank and format.SETTINGS.read(_with_file_name(tree, source.name), "", diagnostics)
     ) or Fields()
     hidden_gates.anchor_folders(fields, root)
     typed = fields.values.pop("repo", ".")
@@ -116,9 +116,7 @@ def read(root: Path, source: Source | None, diagnostics: Diagnostics) -> Fields:
             fields.line_of("repo"), message, "Remove it, or move this file to that repository."
         )
     if fields.values.pop("workers", None):
-        message = (
-            "`workers` can't be a standing setting, or a commit could send your work to another machine."
-        )
+        message = "`workers` can't be set in this file, or a commit could send your work to another machine."
         diagnostics.problem(
             fields.line_of("workers"), message, "Remove it, and use `--workers` or a plan's own key."
         )
@@ -129,20 +127,25 @@ def read(root: Path, source: Source | None, diagnostics: Diagnostics) -> Fields:
 def settings_under(
     plan: Fields,
     repos: Collection[Path],
-    is_sweep: bool,
+    has_several: bool,
     sources: Mapping[str, Source] | None,
     diagnostics: Diagnostics,
 ) -> Settings:
-    """With no `sources`, each checkout's file is read. In a sweep, no file speaks for the whole run."""
+    """With no `sources`, each checkout's file is read.
+
+    With several repositories, none sets keys for the whole run.
+    """
     by_repo, files = {}, {}
     for root in repos:
         source = in_checkout(root, diagnostics) if sources is None else sources.get(str(root))
-        standing = read(root, source, diagnostics)
-        if not (source and standing.nodes):
+        defaults = read(root, source, diagnostics)
+        if not (source and defaults.nodes):
             continue
-        merged = _overlaid(standing, plan, _PER_REPOSITORY_KEYS if is_sweep else standing.nodes)
-        used = _keys_left_to_file(standing, plan)
-        if is_sweep and (ignored := [key for key in used if key.split(".")[0] not in _PER_REPOSITORY_KEYS]):
+        merged = _overlaid(defaults, plan, _PER_REPOSITORY_KEYS if has_several else defaults.nodes)
+        used = _keys_taken_from_file(defaults, plan)
+        if has_several and (
+            ignored := [key for key in used if key.split(".")[0] not in _PER_REPOSITORY_KEYS]
+        ):
             diagnostics.note(
                 f"With several repositories, keys for the whole run come only from the plan. So {source.name}"
                 f" does not set {some(list(map(quoted, ignored)), 20)}."
@@ -150,43 +153,43 @@ def settings_under(
             used = [key for key in used if key not in ignored]
         by_repo[str(root)] = merged
         files[str(root)] = SettingsFile(source.name, decode(source.data), tuple(used))
-    return Settings(plan if is_sweep else next(iter(by_repo.values()), plan), by_repo, files)
+    return Settings(plan if has_several else next(iter(by_repo.values()), plan), by_repo, files)
 
 
-def _overlaid(standing: Fields, plan: Fields, keys: Collection[str]) -> Fields:
+def _overlaid(defaults: Fields, plan: Fields, keys: Collection[str]) -> Fields:
     """A key that the plan has wins, even if it is blank. `limits` and `agents` go entry by entry."""
-    left = [key for key in keys if key in standing.nodes and key not in plan.nodes]
+    left = [key for key in keys if key in defaults.nodes and key not in plan.nodes]
     merged = Fields(
         plan.line,
-        plan.nodes | {key: standing.nodes[key] for key in left},
-        plan.values | {key: standing.values[key] for key in left if key in standing.values},
-        plan.invalid | standing.invalid.difference(plan.nodes),
+        plan.nodes | {key: defaults.nodes[key] for key in left},
+        plan.values | {key: defaults.values[key] for key in left if key in defaults.values},
+        plan.invalid | defaults.invalid.difference(plan.nodes),
     )
-    if "limits" in keys and (ours := plan.get("limits")) and (theirs := standing.get("limits")):
+    if "limits" in keys and (ours := plan.get("limits")) and (theirs := defaults.get("limits")):
         merged.values["limits"] = _overlaid(theirs, ours, theirs.nodes)
     if "agents" in keys and "agents" in plan.values:
-        merged.values["agents"] = standing.get("agents", {}) | plan.get("agents")
+        merged.values["agents"] = defaults.get("agents", {}) | plan.get("agents")
     return merged
 
 
-def _keys_left_to_file(standing: Fields, plan: Fields) -> list[str]:
+def _keys_taken_from_file(defaults: Fields, plan: Fields) -> list[str]:
     keys = []
-    for key, node in standing.nodes.items():
+    for key, node in defaults.nodes.items():
         if key in ("limits", "agents") and isinstance(node.value, dict):
             ours = plan.nodes[key].value if key in plan.nodes else {}
             keys += [f"{key}.{name}" for name in node.value if isinstance(ours, dict) and name not in ours]
-        elif key in standing.values and key not in plan.nodes:
+        elif key in defaults.values and key not in plan.nodes:
             keys.append(key)
     return keys
 
 
-def _naming_file(node: Node, file: str) -> Node:
+def _with_file_name(node: Node, file: str) -> Node:
     """With lines that name the file, since its values are checked together with the plan's."""
     value = node.value
     if isinstance(value, list):
-        value = [_naming_file(item, file) for item in value]
+        value = [_with_file_name(item, file) for item in value]
     elif isinstance(value, dict):
-        value = {key: _naming_file(item, file) for key, item in value.items()}
+        value = {key: _with_file_name(item, file) for key, item in value.items()}
     return Node(value, LineIn(node.line or 1, file), node.blank)
 
 

@@ -61,8 +61,8 @@ def _unit(entry: Fields, label: str) -> Unit:
 
 def inherit(draft: Draft, settings: RepoSettings, agent: str, limits: Limits) -> None:
     """Gives a unit its own value for each of these keys, or else the plan's."""
-    usual = {"agent": agent, **inherited(settings, limits)}
-    draft.unit = replace(draft.unit, **{key: draft.entry.get(key, value) for key, value in usual.items()})
+    defaults = {"agent": agent, **inherited(settings, limits)}
+    draft.unit = replace(draft.unit, **{key: draft.entry.get(key, value) for key, value in defaults.items()})
 
 
 def inherited(settings: RepoSettings, limits: Limits) -> dict[str, object]:
