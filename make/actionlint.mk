@@ -1,4 +1,4 @@
-# The long tests check the GitHub Actions job of docs/verify.md. actionlint gives its scripts to shellcheck.
+# The long tests check the GitHub Actions job of docs/verification.md. actionlint gives its scripts to shellcheck.
 FULL_NEEDS += .tools/actionlint/bin/actionlint
 
 .tools/actionlint/bin/actionlint:

@@ -1,4 +1,4 @@
-"""The GitHub Actions job of docs/verify.md."""
+"""The GitHub Actions job of docs/verification.md."""
 
 import os
 import re
@@ -13,7 +13,9 @@ from support.repos import commit, git, make_repo
 pytestmark = pytest.mark.full
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools/actionlint/bin"
-[WORKFLOW] = re.findall(r"```yaml\n(name: verify\n.*?)```", (ROOT / "docs/verify.md").read_text(), re.DOTALL)
+[WORKFLOW] = re.findall(
+    r"```yaml\n(name: verify\n.*?)```", (ROOT / "docs/verification.md").read_text(), re.DOTALL
+)
 
 
 def actionlint(text):
