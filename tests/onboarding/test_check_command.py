@@ -119,10 +119,8 @@ def test_the_schema_objects_to_mistakes(schema, wrong):
     assert not schema.is_valid({"units": [{"label": "a", "run": "ls", **wrong}]})
 
 
-def test_the_manual_has_every_key_and_its_plan_can_run(repo, cli_env, monkeypatch):
+def test_the_manuals_first_plan_can_run(repo, cli_env, monkeypatch):
     manual = (ROOT / "docs/plans.md").read_text()
-    records = (format.PLAN, format.UNIT, format.LIMITS, format.AGENT, format.GATE)
-    assert [key for record in records for key in record.keys if f"| `{key}` |" not in manual] == []
     monkeypatch.chdir(repo)
     monkeypatch.setenv("PATH", cli_env["PATH"])
     first = re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]

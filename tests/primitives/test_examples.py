@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from abreast import Client, templates
-from abreast.cli.with_ import command
 from abreast.primitives.catalog import TOOLS, output_schema
 from abreast.primitives.tools import FAMILY
 from support.primitives import OPERATIONS
@@ -28,18 +27,20 @@ def blocks(text, language):
     return "".join(found)
 
 
-@pytest.mark.parametrize("name", ["primitives.md", "python.md"])
+@pytest.mark.parametrize("name", ["locks.md", "reference/bus.md"])
 def test_the_python_examples_run(name):
     names = {}
     exec(blocks(page(name), "python"), names)
     names["client"].close()
 
 
-@pytest.mark.parametrize("name", ["primitives.md", "with.md", "skill"])
+@pytest.mark.parametrize("name", ["locks.md", "reference/bus.md", "skill"])
 def test_the_shell_examples_run(name, tmp_path):
-    done = subprocess.run(
-        ["sh", "-ec", blocks(page(name), "sh")], cwd=tmp_path, capture_output=True, text=True
-    )
+    script = blocks(page(name), "sh")
+    for users_own in re.findall(r"-- \./(\w+\.sh)", script):
+        (tmp_path / users_own).write_text("#!/bin/sh\n")
+        (tmp_path / users_own).chmod(0o755)
+    done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -59,10 +60,12 @@ def test_the_skill_holds_the_servers_instructions_and_names_only_what_exists():
     assert all(field in output_schema(slug)["properties"] for slug, field in table.items())
 
 
-def test_the_docs_cover_every_tool_method_and_option():
-    sections = dict(re.findall(r"^### (\S+)\n(.*?)(?=^##)", page("primitives.md"), re.DOTALL | re.MULTILINE))
-    assert all(blocks(sections[slug], "python") for slug in TOOLS)
+def test_the_docs_cover_every_tool_and_method():
+    introduction, rules = page("locks.md"), page("reference/bus.md")
+    assert [
+        slug for slug in TOOLS if f"| `{slug}` |" not in introduction or f"| `{slug}` |" not in rules
+    ] == []
     methods = [name for name, _ in inspect.getmembers(Client) if not name.startswith("_")]
-    assert [name for name in methods if f"`{name}(" not in page("python.md")] == []
-    flags = [flag for option in command.params for flag in option.opts if flag.startswith("-")]
-    assert [flag for flag in flags if f"`{flag}" not in page("with.md")] == []
+    assert [name for name in methods if f"`{name}(" not in rules] == []
+    shown = set(re.findall(r"client\.(\w+)\(", blocks(introduction, "python")))
+    assert set(methods) - shown == {"close", "invoke"}

@@ -1,4 +1,4 @@
-"""Real processes under SIGKILL, SIGSTOP and database restarts. docs/proofs.md describes the method."""
+"""Real processes under SIGKILL, SIGSTOP and database restarts. docs/architecture.md has the method."""
 
 import json
 import os

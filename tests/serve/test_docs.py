@@ -8,7 +8,7 @@ from pathlib import Path
 
 from abreast.serve.responses import STATUSES
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 
 
 def run_example(page, starting_with, folder, **variables):
@@ -18,7 +18,7 @@ def run_example(page, starting_with, folder, **variables):
 
 
 def test_the_shell_examples_run(tmp_path):
-    last_line = run_example("mcp.md", "abreast call", tmp_path).splitlines()[-1]
+    last_line = run_example("server.md", "abreast call", tmp_path).splitlines()[-1]
     assert json.loads(last_line)["tool"]["slug"] == "penny-lock"
 
 
