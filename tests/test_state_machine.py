@@ -30,7 +30,7 @@ PLANTED = {
     "budget": (schedule, "free = unoffered_budget(state)", "free = left"),
     "a blocker stops new work": (schedule, 'record.reason != "stopped"', "False"),
     "fixes": (merging, "record.fixes_spent += 1", "pass"),
-    "only verified work is done": (attempts, "(unit.writes and candidate.changed_count) or ", ""),
+    "only verified work is done": (attempts, "(unit.writes and changeset.changed_count) or ", ""),
     "nothing is left in progress": (transitions, 'elif phase == "verifying":', "elif False:"),
     "it can be finished": (
         transitions,
@@ -148,7 +148,7 @@ def test_an_edit_after_the_queue_broke_down_is_checked_from_the_start(phase):
         model.step(0)
     record = model.state.units["a"]
     assert record.phase == phase
-    model.record(events.Saved("a", replace(record.candidate, work="edited"), is_edited=True))
+    model.record(events.Saved("a", replace(record.changeset, work="edited"), is_edited=True))
     model.ask(events.Decided())
     assert (model.state.units["a"].phase, model.state.units["a"].by_hand) == ("saving", True)
 
@@ -161,7 +161,7 @@ def test_what_was_accepted_does_not_hold_for_an_edit_before_it_is_checked_again(
     model.ask(events.Decided(accept=("a",)))
     record = model.state.units["a"]
     assert (record.phase, record.accepted) == ("saving", ("tests_changed",))
-    model.record(events.Saved("a", replace(record.candidate, work="edited"), is_edited=True))
+    model.record(events.Saved("a", replace(record.changeset, work="edited"), is_edited=True))
     assert model.state.units["a"].accepted == ()
 
 

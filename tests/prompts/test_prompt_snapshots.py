@@ -15,7 +15,7 @@ from abreast.runner.attempt import prompts
 from abreast.runner.engine import reviewer
 from abreast.runner.state.records import (
     Attempt,
-    Candidate,
+    Changeset,
     Check,
     Failure,
     RepoRecord,
@@ -68,10 +68,10 @@ class Scene:
 
     def tried(self, kind, failure=None, result=DONE, **keys):
         attempt = Attempt(kind="first", folder="", started_at=0, result=result)
-        work = {key: keys.pop(key) for key in Candidate.__struct_fields__ if key in keys}
-        candidate = Candidate(**{"base": self.base, "work": self.work, "changed_count": 1, **work})
+        work = {key: keys.pop(key) for key in Changeset.__struct_fields__ if key in keys}
+        changeset = Changeset(**{"base": self.base, "work": self.work, "changed_count": 1, **work})
         return UnitRecord(
-            label="csv", kind=kind, failure=failure, attempts=(attempt,), candidate=candidate, **keys
+            label="csv", kind=kind, failure=failure, attempts=(attempt,), changeset=changeset, **keys
         )
 
     def prompt(self, *units, records=(), claims=(), sandbox="off", **keys):
@@ -129,7 +129,7 @@ def builds_on_another(s):
         scaffold,
         records=[
             replace(merged, label="scaffold"),
-            UnitRecord(label="csv", candidate=Candidate(base=s.work, work=s.work)),
+            UnitRecord(label="csv", changeset=Changeset(base=s.work, work=s.work)),
         ],
         goal="Export in more formats",
         gates=(Gate("pytest --junitxml=out.xml", junit="out.xml"),),
@@ -284,7 +284,7 @@ def test_a_siblings_commands_are_asked_for_once_its_work_is_in_the_worktree(scen
     merged = UnitRecord(label="de", commits=(scene.work,))
     command = """(export ABREAST_ITEM='d e'; check "$ABREAST_ITEM")"""
     for base, is_asked in ((scene.base, False), (scene.work, True)):
-        records = [merged, UnitRecord(label="csv", candidate=Candidate(base=base))]
+        records = [merged, UnitRecord(label="csv", changeset=Changeset(base=base))]
         assert (command in scene.prompt(scene.unit(), sibling, records=records)) is is_asked
 
 

@@ -26,7 +26,7 @@ def boundary(kind):
     while frame and (
         "/runner/" not in (path := frame.f_code.co_filename)
         or path.endswith(("ledger.py", "outages.py", "dying_runner.py"))
-        or frame.f_code.co_name == "record_candidate"
+        or frame.f_code.co_name == "record_changeset"
     ):
         frame = frame.f_back
     if frame:

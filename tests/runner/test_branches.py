@@ -10,7 +10,7 @@ import pytest
 
 from abreast.git import merging
 from abreast.plan.model import Plan, Unit
-from abreast.runner.state.records import Candidate, RunRecord, RunState, UnitRecord
+from abreast.runner.state.records import Changeset, RunRecord, RunState, UnitRecord
 from abreast.runner.state.refusals import with_dependants
 from support.repos import abreast, git, wait_until, write_files
 from support.runs import Project, command, unit
@@ -520,6 +520,6 @@ def test_agents_conflicts_in_a_changelog_get_the_hint_too(team):
 def test_a_drop_finds_a_whole_stack_that_was_named_from_the_top():
     below = {"top": ("middle",), "middle": ("lower",), "lower": (), "aside": ()}
     plan = Plan(bases=(), units=tuple(Unit(label=label, repo="/repo", branch=label) for label in below))
-    units = {label: UnitRecord(label=label, candidate=Candidate(stacked_on=below[label])) for label in below}
+    units = {label: UnitRecord(label=label, changeset=Changeset(stacked_on=below[label])) for label in below}
     state = RunState(plan, RunRecord(id="run", folder="", created_at=0, machine=""), {}, units)
     assert with_dependants(state, "lower") == ["lower", "middle", "top"]

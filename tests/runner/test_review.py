@@ -7,7 +7,7 @@ import pytest
 
 from abreast.agents.result import Blocker, Finding, Outcome, Result
 from abreast.runner.engine import reviewer
-from abreast.runner.state.records import Candidate, UnitRecord
+from abreast.runner.state.records import Changeset, UnitRecord
 from support.runs import unit
 
 GATE = "! grep -rq red --include='*.txt' ."
@@ -157,7 +157,7 @@ def test_a_drop_does_not_have_approved_work_reviewed_again(project):
     ],
 )
 def test_nonsense_is_no_approval(outcome):
-    record = UnitRecord(label="a", candidate=Candidate(work="abc"))
+    record = UnitRecord(label="a", changeset=Changeset(work="abc"))
     assert reviewer.read(outcome, record, "critic", "log").reason == "unreviewed"
 
 

@@ -127,8 +127,8 @@ class Model:
 
     def _check_done(self, record):
         unit = self.plan.unit(record.label)
-        if unit.writes and record.candidate.changed_count:
-            work = record.candidate.work
+        if unit.writes and record.changeset.changed_count:
+            work = record.changeset.work
             assert self.passed.get(unit.label) == work, "only verified work is done"
             assert not unit.review or work in self.approved | self.waived, "only approved work is done"
 
@@ -182,7 +182,7 @@ class Model:
         if choice % 17 == 16:
             self.record(ev.Blocked(record.label, Failure("agent_error", "setup", resume_at="waiting")))
             return
-        self.record(ev.Saved(record.label, replace(record.candidate, base=self.state.repos[REPO].tip)))
+        self.record(ev.Saved(record.label, replace(record.changeset, base=self.state.repos[REPO].tip)))
         session = Session("agent", "/worktree", None, "id" if choice % 3 else None)
         self.record(ev.AgentStarted(record.label, "/log", self.clock, 0, session=session))
 
@@ -202,9 +202,9 @@ class Model:
     def _saving(self, record, choice):
         changed = int(bool(self.plan.unit(record.label).writes))
         # Saving makes a new commit only after an attempt.
-        is_new = not record.candidate.work or record.attempt.ended_at > int(record.candidate.work)
-        work = str(self.clock) if is_new else record.candidate.work
-        self.record(ev.Saved(record.label, replace(record.candidate, work=work, changed_count=changed)))
+        is_new = not record.changeset.work or record.attempt.ended_at > int(record.changeset.work)
+        work = str(self.clock) if is_new else record.changeset.work
+        self.record(ev.Saved(record.label, replace(record.changeset, work=work, changed_count=changed)))
         if choice % 13 == 12:
             self.record(ev.Held(record.label, Failure("unclear", "who knows")))
         else:
@@ -217,7 +217,7 @@ class Model:
         self.record(ev.Probed(record.label, self._spend(record.label, 0.5), "tried", refutation))
 
     def _reviewing(self, record, choice):
-        work = record.candidate.work
+        work = record.changeset.work
         assert work in self.tried, "only green work is reviewed"
         if self.plan.limits.usd:
             self.offers[record.label] = record.share_left
@@ -234,7 +234,7 @@ class Model:
         if choice % 3 == 2:
             self._judge(ev.Rejected(record.label, Verdict(failure=Failure("gate", "red"))))
         else:
-            self.passed[record.label] = record.candidate.work
+            self.passed[record.label] = record.changeset.work
             self.record(ev.PassedInPlace(record.label, Verdict()))
 
     def _judge(self, event):
@@ -277,7 +277,7 @@ class Model:
             self.record(ev.Requeued(batch[-1]))
         elif not self.state.may_merge(batch[0]):
             for label in batch:
-                self.tried.add(work := self.state.units[label].candidate.work)
+                self.tried.add(work := self.state.units[label].changeset.work)
                 if self.plan.unit(label).candidate_of:
                     self.passed[label] = work
                 self.record(ev.PassedWithoutMerging(label, Verdict()))
@@ -285,7 +285,7 @@ class Model:
             assert not self.dropped.intersection(batch), "dropped work stays out"
             assert not any(self.plan.unit(label).candidate_of for label in batch), "no candidate merges"
             assert not any(map(self.state.unmet_needs, batch)), "nothing merges before what it needs"
-            self.passed |= {label: self.state.units[label].candidate.work for label in batch}
+            self.passed |= {label: self.state.units[label].changeset.work for label in batch}
             self.record(
                 ev.Passed(
                     REPO, PendingMerge(f"c{self.clock}", {label: f"{label}@{self.clock}" for label in batch})
@@ -332,7 +332,7 @@ class Model:
         if isinstance(request, ev.Decided):
             request = extend_to_candidates(self.state, request)
             self.begun |= {label for label in request.named if before[label].phase in STUCK}
-            self.waived |= {before[label].candidate.work for label in request.accept}
+            self.waived |= {before[label].changeset.work for label in request.accept}
         self.record(request)
         self.plan, self.scheduler = self.state.plan, self.schedule.Scheduler(self.state.plan)
         if isinstance(request, ev.Decided):
@@ -394,9 +394,9 @@ class Model:
         record = self.state.units[labels[choice % len(labels)]]
         stuck = self.in_phase(*STUCK, "skipped") or [record]
         label = stuck[choice % len(stuck)].label
-        if kind % 5 == 4 and not is_live and record.phase in ("queued", *STUCK) and record.candidate.work:
+        if kind % 5 == 4 and not is_live and record.phase in ("queued", *STUCK) and record.changeset.work:
             self.record(
-                ev.Saved(record.label, replace(record.candidate, work=str(self.clock)), is_edited=True)
+                ev.Saved(record.label, replace(record.changeset, work=str(self.clock)), is_edited=True)
             )
         new = Unit(
             label=f"u{len(labels)}",

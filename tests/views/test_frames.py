@@ -13,7 +13,7 @@ from abreast.runner.report import report
 from abreast.runner.state.records import (
     TAKEN_OVER,
     Attempt,
-    Candidate,
+    Changeset,
     Failure,
     Phase,
     RunRecord,
@@ -81,7 +81,7 @@ def test_of_fifty_units_those_at_work_keep_their_rows_and_trouble_is_on_top():
 
 def test_files_count_from_the_first_edit_that_a_hook_sees():
     state = run_in(["working"])
-    state.units["unit-0"] = replace(state.units["unit-0"], candidate=Candidate(changed=("a", "b")))
+    state.units["unit-0"] = replace(state.units["unit-0"], changeset=Changeset(changed=("a", "b")))
     assert frame(state)[-1].plain.split()[1:] == ["unit-0", "working", "2"]
 
 

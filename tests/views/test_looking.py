@@ -116,7 +116,7 @@ def test_a_unit_can_be_looked_at_while_it_works_and_is_not_disturbed(tmp_path):
     ]
     with project.started("run", project.plan(units), stderr=subprocess.DEVNULL) as run:
         project.cued("written")
-        worktree = project.state().units["slow"].candidate.worktree
+        worktree = project.state().units["slow"].changeset.worktree
         before = git(worktree, "--no-optional-locks", "status", "--porcelain")
         patch = project.output("diff", "slow")
         assert "+more\n" in patch and "+new\n" in patch and "__pycache__" not in patch

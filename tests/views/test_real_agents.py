@@ -83,4 +83,4 @@ def test_the_pages_show_its_files_as_it_works_a_denied_edit_and_both_forms_of_it
             project.release("end")
             expect(log).to_contain_text("done: Wrote both")
             assert run.wait() == 0
-    assert project.state().units["real"].candidate.changed == ("src/one.txt", "src/two.txt")
+    assert project.state().units["real"].changeset.changed == ("src/one.txt", "src/two.txt")

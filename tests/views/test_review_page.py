@@ -103,7 +103,7 @@ def test_a_revised_unit_shows_all_that_will_land_and_nothing_of_its_sibling(tmp_
 def test_the_page_shows_each_change_for_what_it_is(project, open_diff):
     page = open_diff("odd")
     expect(page.locator("#review")).to_have_attribute("data-unit", "odd")
-    commit = project.state().units["odd"].candidate.work
+    commit = project.state().units["odd"].changeset.work
     expect(page.locator("#review")).to_have_attribute("data-commit", commit)
 
     end = file_of(page, "src/long.txt").locator("ins")

@@ -8,7 +8,7 @@ import pytest
 
 from abreast.agents.result import Finding
 from abreast.git import reverting
-from abreast.runner.state.records import Candidate, Review
+from abreast.runner.state.records import Changeset, Review
 from abreast.views.changes import Change, against
 from abreast.views.diff import Diff, diff
 from abreast.views.review import colours, findings, notes, rows, search
@@ -198,7 +198,7 @@ def test_a_finding_follows_its_line_and_lets_go_of_one_that_has_changed(diff_of)
 
 def test_candidates_on_different_bases_differ_only_by_their_own_work(tmp_path):
     repo = make_repo(tmp_path / "repo", {"code": "old\n"})
-    rival = Candidate(base=git(repo, "rev-parse", "HEAD"), work=commit(repo, {"code": "first\n"}))
+    rival = Changeset(base=git(repo, "rev-parse", "HEAD"), work=commit(repo, {"code": "first\n"}))
     later_base = commit(repo, {"code": "old\n", "sibling": "merged meanwhile\n"})
     diff = Diff(against(Change(str(repo), later_base, commit(repo, {"code": "second\n"})), rival))
     assert [file.path for file in diff.files()] == ["code"]

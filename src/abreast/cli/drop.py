@@ -27,7 +27,7 @@ def command(label: str, cascade: bool, run: str | None, as_json: bool) -> None:
     def removal(state: RunState) -> Halted:
         whole = runs.whole_label(state, label)
         for each in refusals.with_dependants(state, whole):
-            branch = state.units[each].candidate.branch
+            branch = state.units[each].changeset.branch
             said.append(f"Dropped {each}." + (f" Its work stays on {branch}." if branch else ""))
         return Halted(whole, "drop", cascade)
 

@@ -96,7 +96,7 @@ class Splitter:
         found, pending = set[str](), [label]
         while pending:
             unit = self._run.plan.unit(pending.pop())
-            pending += (new := {*unit.needs, *self._run.state.units[unit.label].candidate.stacked_on} - found)
+            pending += (new := {*unit.needs, *self._run.state.units[unit.label].changeset.stacked_on} - found)
             found |= new
         return found
 

@@ -13,16 +13,16 @@ from abreast.plan.model import Plan, Unit
 from abreast.runner import messages
 from abreast.runner.execution.commands import Command, CommandResult, fault
 from abreast.runner.execution.executor import Gates, GateSpec
-from abreast.runner.state.records import Candidate, Failure, RunState, first_names
+from abreast.runner.state.records import Changeset, Failure, RunState, first_names
 from abreast.text import some
 
 
-def merged(plan: Plan, repo: Path, candidate: Candidate, onto: str) -> merging.Merge:
-    """The candidate's change, from its base, merged into a later commit of the run."""
-    assert candidate.base and candidate.work
-    if onto == candidate.base:
-        return merging.Merge(trees.tree_of(repo, candidate.work), [])
-    return around_regenerated(plan, repo, candidate.base, onto, candidate.work)
+def merged(plan: Plan, repo: Path, changeset: Changeset, onto: str) -> merging.Merge:
+    """The changeset's change, from its base, merged into a later commit of the run."""
+    assert changeset.base and changeset.work
+    if onto == changeset.base:
+        return merging.Merge(trees.tree_of(repo, changeset.work), [])
+    return around_regenerated(plan, repo, changeset.base, onto, changeset.work)
 
 
 def around_regenerated(plan: Plan, repo: Path, base: str, ours: str, theirs: str) -> merging.Merge:
@@ -49,34 +49,34 @@ def commit_regenerated(
     return trees.commit(Path(repo), rebuilt, parents, message)
 
 
-def measured(repo: Path, candidate: Candidate, onto: str) -> Candidate:
+def measured(repo: Path, changeset: Changeset, onto: str) -> Changeset:
     """The change of a branch that was made elsewhere is all that its history would bring to `onto`."""
-    assert candidate.work
-    base = merging.fork(repo, onto, candidate.work)
+    assert changeset.work
+    base = merging.fork(repo, onto, changeset.work)
     assert base
-    return counted(repo, replace(candidate, base=base))
+    return counted(repo, replace(changeset, base=base))
 
 
-def counted(repo: Path, candidate: Candidate, commits: tuple[str, ...] = ()) -> Candidate:
+def counted(repo: Path, changeset: Changeset, commits: tuple[str, ...] = ()) -> Changeset:
     """With the files that it changes. `commits` are those that its unit has merged."""
-    assert candidate.base and candidate.work
-    whole = paths = [change.path for change in trees.changes(repo, candidate.base, candidate.work)]
+    assert changeset.base and changeset.work
+    whole = paths = [change.path for change in trees.changes(repo, changeset.base, changeset.work)]
     with suppress(GitError):  # This is only shown, so it must not keep work from being saved.
-        whole = trees.files_changed(repo, reverting.without(repo, candidate.base, commits), candidate.work)
-    return replace(candidate, changed=first_names(whole), changed_count=len(paths), whole_count=len(whole))
+        whole = trees.files_changed(repo, reverting.without(repo, changeset.base, commits), changeset.work)
+    return replace(changeset, changed=first_names(whole), changed_count=len(paths), whole_count=len(whole))
 
 
 def on_top(state: RunState, executor: Gates, unit: Unit, onto: str) -> str | Failure:
     """A commit after `onto` that holds the unit's work, or `onto` itself if that adds nothing."""
-    plan, repo, candidate = state.plan, Path(unit.repo), state.units[unit.label].candidate
+    plan, repo, changeset = state.plan, Path(unit.repo), state.units[unit.label].changeset
     parents = [onto]
-    if unit.branch and unit.writes and candidate.work and not refs.is_ancestor(repo, candidate.work, onto):
+    if unit.branch and unit.writes and changeset.work and not refs.is_ancestor(repo, changeset.work, onto):
         # A merge commit, so that it lands with its own commits and authors.
-        parents.append(candidate.work)
-        candidate = measured(repo, candidate, onto)
-    elif unit.branch or not unit.writes or not candidate.changed_count:
+        parents.append(changeset.work)
+        changeset = measured(repo, changeset, onto)
+    elif unit.branch or not unit.writes or not changeset.changed_count:
         return onto
-    tree, conflicts = merged(plan, repo, candidate, onto)
+    tree, conflicts = merged(plan, repo, changeset, onto)
     if conflicts:
         why = f"it conflicts with merged work in {some(conflicts)}"
         return Failure("conflict", why, conflicts=first_names(conflicts))

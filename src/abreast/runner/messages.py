@@ -113,16 +113,16 @@ def _what_was_asked(state: RunState, unit: Unit) -> str:
 def _own_messages(state: RunState, unit: Unit) -> list[Message]:
     """Of the commits that its agent or the person made on the way to its present work, oldest first."""
     record, repo, result = state.units[unit.label], Path(unit.repo), state.repos[unit.repo]
-    known = filter(None, [record.candidate.base, record.merged_work, *result.former_tips])
+    known = filter(None, [record.changeset.base, record.merged_work, *result.former_tips])
     options = ("-z", "--topo-order", "--ignore-missing", "--encoding=UTF-8", "--format=%H %T %P%n%B")
-    span = (f"--max-count={_MAX_COMMITS}", record.candidate.work or result.tip, "--not", *known, "--")
+    span = (f"--max-count={_MAX_COMMITS}", record.changeset.work or result.tip, "--not", *known, "--")
     listed = git_bytes(repo, "log", *options, *span).decode(errors="replace").split("\0")[:-1]
     commits = [(head.split(), text) for head, _, text in (entry.partition("\n") for entry in listed)]
     if all(text.startswith(_OURS) for _, text in commits):
         return []
     # A commit with the tree of one on the run's branch is a fresh start. Messages before it are out of date.
     line = ("--first-parent", f"--max-count={len(result.merged) + _MAX_COMMITS}", "--format=%T", result.tip)
-    starts, reached, found = set(git(repo, "log", *line, "--").split()), {record.candidate.work}, []
+    starts, reached, found = set(git(repo, "log", *line, "--").split()), {record.changeset.work}, []
     for (commit, tree, *parents), text in commits:
         if commit in reached and tree not in starts:
             reached.update(parents)

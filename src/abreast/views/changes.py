@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from abreast.git import editing, reverting, trees
 from abreast.git.command import top_level
-from abreast.runner.state.records import Candidate, RunState
+from abreast.runner.state.records import Changeset, RunState
 
 
 class Change(NamedTuple):
@@ -29,23 +29,23 @@ def of_run(state: RunState) -> list[Change]:
 def of_unit(state: RunState, label: str) -> list[Change]:
     """With what merged before a revision. Empty for a unit that has not started, or that works in place."""
     repo = state.plan.unit(label).repo
-    record, candidate = state.units[label], state.units[label].candidate
+    record, changeset = state.units[label], state.units[label].changeset
     if record.has_work_aside:
         return [
             Change(repo, reverting.without(Path(repo), last, record.commits), last)
             for last in record.commits[-1:]
         ]
-    if not (candidate.base and candidate.work):
+    if not (changeset.base and changeset.work):
         return []
-    base = reverting.without(Path(repo), candidate.base, (*record.commits, *record.undone))
-    is_unsaved = record.phase in ("working", "saving") and candidate.checked_out and candidate.worktree
+    base = reverting.without(Path(repo), changeset.base, (*record.commits, *record.undone))
+    is_unsaved = record.phase in ("working", "saving") and changeset.checked_out and changeset.worktree
     # An agent may have broken its worktree, and git would then look in some repository above it.
     if is_unsaved and top_level(Path(is_unsaved)) == Path(is_unsaved):
-        return [Change(repo, base, None, candidate.worktree)]
-    return [Change(repo, base, candidate.work)]
+        return [Change(repo, base, None, changeset.worktree)]
+    return [Change(repo, base, changeset.work)]
 
 
-def against(change: Change, rival: Candidate) -> Change:
+def against(change: Change, rival: Changeset) -> Change:
     """From a rival's saved work. If that has another base, what merged between the two stays out."""
     if not (rival.base and rival.work):
         return change

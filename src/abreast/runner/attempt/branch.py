@@ -1,4 +1,4 @@
-"""A candidate's branch and record: commits its work, and follows what others committed there."""
+"""A changeset's branch and record: commits its work, and follows what others committed there."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +14,7 @@ from abreast.runner.execution.executor import AttemptSpec, Sink
 from abreast.runner.execution.host import Host
 from abreast.runner.state import branch_names
 from abreast.runner.state.events import Event, Held, Saved, Warned
-from abreast.runner.state.records import Candidate, Failure
+from abreast.runner.state.records import Changeset, Failure
 
 
 class CandidateBranch:
@@ -25,24 +25,24 @@ class CandidateBranch:
         self._host, self._plan, self._unit, self._record = host, host.plan, spec.unit, spec.record
         self._label, self._repo, self._tip = spec.unit.label, Path(spec.unit.repo), spec.tip
         self._former_tips = spec.former_tips
-        self.name, self.candidate = spec.unit_branch, spec.record.candidate
+        self.name, self.changeset = spec.unit_branch, spec.record.changeset
         self.users_tip: str | None = None
         """Where the branch was last seen in the user's repository."""
 
-    def record_candidate(self, candidate: Candidate, *also: Event, is_edited: bool = False) -> None:
-        self._host.sink.record(Saved(self._label, candidate, is_edited), *also)
-        self.candidate = candidate
+    def record_changeset(self, changeset: Changeset, *also: Event, is_edited: bool = False) -> None:
+        self._host.sink.record(Saved(self._label, changeset, is_edited), *also)
+        self.changeset = changeset
 
     @property
     def work(self) -> str:
-        assert self.candidate.work
-        return self.candidate.work
+        assert self.changeset.work
+        return self.changeset.work
 
     @property
     def worktree(self) -> Worktree:
-        assert self.candidate.worktree
+        assert self.changeset.worktree
         return Worktree(
-            self._plan, self._unit, self._host.folder("units", self._label), self.candidate.worktree
+            self._plan, self._unit, self._host.folder("units", self._label), self.changeset.worktree
         )
 
     def keep_aside(self, why: str) -> None:
@@ -51,7 +51,7 @@ class CandidateBranch:
         self._host.sink.record(Warned(f"{self._label} {why}. What had not merged is on {aside}."))
 
     def has_reset_away_saved_work(self, head: str | None, tree: str) -> bool:
-        base = self.candidate.base or self.work
+        base = self.changeset.base or self.work
         if not head or self.work in (base, head) or refs.is_ancestor(self._repo, self.work, head):
             return False
         before, now = (trees.changed_paths(self._repo, base, to) for to in (self.work, tree))
@@ -87,7 +87,7 @@ class CandidateBranch:
         if latest is None or refs.is_ancestor(self._repo, latest, self.work):
             latest = self.work
         # The worktree that has gone may have been all that showed why these commits were held.
-        if not (self.candidate.worktree and holding.is_set_aside(self._repo, self.name, latest, self.work)):
+        if not (self.changeset.worktree and holding.is_set_aside(self._repo, self.name, latest, self.work)):
             tree = trees.tree_of(self._repo, latest)
             if latest != self.work:
                 held = self.hold_if_unclear(self.describe(tree, latest, branch_tip, worktree), worktree, None)
@@ -113,7 +113,7 @@ class CandidateBranch:
     def describe(
         self, tree: str, head: str | None, tip: str | None, worktree: Worktree | None
     ) -> unclear.Work:
-        assert self.candidate.base
+        assert self.changeset.base
         moves, stashes = worktree.new_history() if worktree else ([], [])
         return unclear.Work(
             repo=self._repo,
@@ -122,7 +122,7 @@ class CandidateBranch:
             branch=self.name,
             branch_tip=tip,
             last_saved=self.work,
-            base=self.candidate.base,
+            base=self.changeset.base,
             upstream=self._tip,
             moves=moves,
             stashes=stashes,
@@ -145,12 +145,12 @@ class CandidateBranch:
 
     def commit(self, tree: str, history: list[str | None], own_base: str | None = None) -> None:
         """Records the tree as the work. `own_base` is given if abreast made the tree, on that commit."""
-        if (candidate := self.with_tree(tree, history, own_base)) is not self.candidate:
+        if (changeset := self.with_tree(tree, history, own_base)) is not self.changeset:
             is_edited = not own_base and trees.tree_of(self._repo, self.work) != tree
-            self.record_candidate(candidate, is_edited=is_edited)
+            self.record_changeset(changeset, is_edited=is_edited)
 
-    def with_tree(self, tree: str, history: list[str | None], own_base: str | None = None) -> Candidate:
-        """The candidate that `commit` would record."""
+    def with_tree(self, tree: str, history: list[str | None], own_base: str | None = None) -> Changeset:
+        """The changeset that `commit` would record."""
         repo = self._repo
         parents = list(dict.fromkeys(filter(None, [self.work, *history])))
         if len(parents) > 1:
@@ -160,20 +160,20 @@ class CandidateBranch:
             work = parents[0]
         else:
             work = trees.commit(repo, tree, parents, message)
-        if work == self.work and own_base in (None, self.candidate.base):
-            return self.candidate
-        candidate = replace(self.candidate, work=work)
+        if work == self.work and own_base in (None, self.changeset.base):
+            return self.changeset
+        changeset = replace(self.changeset, work=work)
         if own_base or self._record.phase != "done":
             base = own_base or self._base_of(work)
-            if base not in (own_base, self.candidate.base) and not refs.is_ancestor(repo, base, work):
+            if base not in (own_base, self.changeset.base) and not refs.is_ancestor(repo, base, work):
                 work = trees.commit(repo, tree, [work, base], message)
             merged = (*self._record.commits, *self._record.undone)
-            candidate = merge.counted(repo, replace(candidate, work=work, base=base), merged)
-        return candidate
+            changeset = merge.counted(repo, replace(changeset, work=work, base=base), merged)
+        return changeset
 
     def _base_of(self, work: str) -> str:
         """If it has now merged the run's branch into its own, only what it did beyond that is its change."""
-        repo, base = self._repo, self.candidate.base or self._tip
+        repo, base = self._repo, self.changeset.base or self._tip
         for tip in (*self._former_tips, self._tip):
             shared = ask(repo, "merge-base", work, tip) if base != tip else None
             # After a drop, its history has commits that the run's branch has lost, and that must stay out.
@@ -190,11 +190,11 @@ class CandidateBranch:
 
     def move(self) -> None:
         """Call it after recording: commits beyond the recorded work would be taken for the agent's."""
-        if self.candidate.worktree and (private := self.worktree.snapshots.private):
+        if self.changeset.worktree and (private := self.worktree.snapshots.private):
             private.set_branch(self.name, self.work)
         if self.work == (found := self.users_tip):
             return
-        worktrees.require_not_checked_out(self._repo, self.name, except_in=self.candidate.worktree)
+        worktrees.require_not_checked_out(self._repo, self.name, except_in=self.changeset.worktree)
         remove_stale_lock(self._repo, self.name)
         refs.move(self._repo, self.name, to=self.work, expected=found)
         self.users_tip = self.work

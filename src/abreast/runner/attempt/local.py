@@ -44,7 +44,7 @@ class LocalExecutor:
 
     def attempt(self, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
         host, unit, number = self._host, spec.unit, len(spec.record.attempts) + 1
-        with port_block(spec.record.candidate.port) as port:
+        with port_block(spec.record.changeset.port) as port:
             if unit.in_place:
                 folder = unit.repo
                 self._in_place(spec).note_start(self.verify)
@@ -52,7 +52,7 @@ class LocalExecutor:
                 workspace = Workspace(host, spec)
                 if failure := workspace.prepare(port):
                     return AttemptResult(number, failure)
-                folder = workspace.candidate.worktree or ""
+                folder = workspace.changeset.worktree or ""
             if agent.should_stop():
                 raise Stopped
             scratch = host.folder("units", unit.label) / str(number)
@@ -82,8 +82,8 @@ class LocalExecutor:
 
     def recover(self, spec: AttemptSpec) -> AttemptResult:
         unit, record = spec.unit, spec.record
-        folder, scratch = Path(record.candidate.worktree or unit.repo), Path(record.attempt.folder)
-        task = self._task(spec, "work", unit.run or "", folder, scratch, record.candidate.port or 0, None)
+        folder, scratch = Path(record.changeset.worktree or unit.repo), Path(record.attempt.folder)
+        task = self._task(spec, "work", unit.run or "", folder, scratch, record.changeset.port or 0, None)
         if session := record.attempt.session:
             task = dataclasses.replace(task, session=session.continues, session_usage=session.used_before)
         if unit.run:
@@ -102,8 +102,8 @@ class LocalExecutor:
         if not spec.unit.in_place:
             return Workspace(self._host, spec).save()
         changed = self._in_place(spec).changed() if spec.record.attempts else []
-        candidate = replace(spec.record.candidate, changed=first_names(changed), changed_count=len(changed))
-        self._host.sink.record(Saved(spec.unit.label, candidate))
+        changeset = replace(spec.record.changeset, changed=first_names(changed), changed_count=len(changed))
+        self._host.sink.record(Saved(spec.unit.label, changeset))
         return SaveResult()
 
     def clear(self, spec: AttemptSpec) -> None:

@@ -46,7 +46,7 @@ def unit_prompt(
         label: result for label in unit.needs if label in records and (result := records[label].whole_result)
     }
     finished = [a.result for a in record.attempts if a.result and a.result.status == "done"]
-    base, work = record.candidate.base, record.candidate.work
+    base, work = record.changeset.base, record.changeset.work
     is_revision = record.kind == "revise" and finished
     shares_files = plan.overlap in ("merge", "lock")
     cause, output = _cause(record)
@@ -62,9 +62,9 @@ def unit_prompt(
         output=output,
         retry_context=_retry_context(unit, record, cause),
         marked=merging.new_markers(repo, base, work)
-        if base and work and record.candidate.changed_count
+        if base and work and record.changeset.changed_count
         else [],
-        unmarked_conflicts=unresolved(repo, record.candidate),
+        unmarked_conflicts=unresolved(repo, record.changeset),
         earlier_result=quoted({unit.label: record.whole_result or finished[-1]})[0] if is_revision else "",
         merged_diff=diff_of(repo, record.commits) if is_revision else "",
         has_summary=bool(finished),
@@ -134,7 +134,7 @@ def _cause(record: UnitRecord) -> tuple[str, str]:
 
 
 def _retry_context(unit: Unit, record: UnitRecord, cause: str) -> str:
-    failure, base, work = record.failure, record.candidate.base, record.candidate.work
+    failure, base, work = record.failure, record.changeset.base, record.changeset.work
     if record.kind not in ("fix", "conflict") or not (cause and failure and base and work):
         return ""
     output = process.tail(Path(failure.log), _OUTPUT_BYTES) if failure.log else ""
@@ -180,9 +180,9 @@ def _merged_before(plan: Plan, unit: Unit, records: Mapping[str, UnitRecord]) ->
         if other.label != unit.label and other.checks
         if other.label in records and records[other.label].commits
     }
-    if not merged or not record.candidate.base:
+    if not merged or not record.changeset.base:
         return []
-    commits = trees.commits_between(Path(unit.repo), plan.base(unit.repo).commit or "", record.candidate.base)
+    commits = trees.commits_between(Path(unit.repo), plan.base(unit.repo).commit or "", record.changeset.base)
     present = [merged[commit] for commit in commits if commit in merged]
     return sorted(present, key=lambda other: other.label not in record.clashes_with)
 

@@ -1,4 +1,4 @@
-"""A candidate's worktree: prepares it, saves what was left there to its branch, and removes it."""
+"""A changeset's worktree: prepares it, saves what was left there to its branch, and removes it."""
 
 import dataclasses
 import os
@@ -21,7 +21,7 @@ from abreast.runner.execution.commands import Command, fault
 from abreast.runner.execution.executor import AttemptSpec, SaveResult
 from abreast.runner.execution.host import Host
 from abreast.runner.state.events import Noticed, Warned
-from abreast.runner.state.records import Candidate, Failure, first_names
+from abreast.runner.state.records import Changeset, Failure, first_names
 from abreast.text import some
 
 
@@ -36,17 +36,17 @@ class Workspace:
         self._branch = CandidateBranch(host, spec)
 
     @property
-    def candidate(self) -> Candidate:
-        return self._branch.candidate
+    def changeset(self) -> Changeset:
+        return self._branch.changeset
 
     # Preparing.
 
     def prepare(self, port: int) -> Failure | None:
         """Setup only ever runs in a new worktree."""
         record = self._record
-        if self.candidate.base is None:
-            self._branch.record_candidate(
-                replace(self.candidate, branch=self._branch.name, base=self._tip, work=self._tip)
+        if self.changeset.base is None:
+            self._branch.record_changeset(
+                replace(self.changeset, branch=self._branch.name, base=self._tip, work=self._tip)
             )
             refs.move(self._repo, self._branch.name, to=self._tip, expected=None)
             return self._new_worktree(port)
@@ -86,7 +86,7 @@ class Workspace:
     def squash(self, commits: tuple[str, ...]) -> list[str]:
         if self._record.undone:
             self.vacate()
-            start = self.candidate.base or self._tip
+            start = self.changeset.base or self._tip
             if start == trees.parent_of(self._repo, commits[0]):
                 return []  # It is whole already.
             if refs.is_ancestor(self._repo, commits[-1], start):
@@ -97,14 +97,14 @@ class Workspace:
 
     def _start_from(self, base: str, commit: str) -> None:
         self.vacate()
-        known = filter(None, [self.candidate.base, self._record.merged_work, commit])
+        known = filter(None, [self.changeset.base, self._record.merged_work, commit])
         known_trees = [trees.tree_of(self._repo, each) for each in known]
         if trees.tree_of(self._repo, self._branch.work) not in known_trees:
             self._branch.keep_aside("started over")
         self._branch.commit_own(trees.tree_of(self._repo, commit), base)
 
     def _needs_tip(self) -> bool:
-        if (base := self.candidate.base or self._tip) == self._tip:
+        if (base := self.changeset.base or self._tip) == self._tip:
             return False
         if self._record.failure and self._record.failure.rule.restarts_on_tip:
             return True
@@ -118,41 +118,41 @@ class Workspace:
 
     def _is_ready(self, port: int) -> bool:
         """Whether its worktree has all that a new one would get."""
-        candidate = self.candidate
-        has_new_ports = self._unit.setup and port != candidate.port  # Setup may have written them into it.
-        if not (candidate.worktree and candidate.checked_out and candidate.is_set_up) or has_new_ports:
+        changeset = self.changeset
+        has_new_ports = self._unit.setup and port != changeset.port  # Setup may have written them into it.
+        if not (changeset.worktree and changeset.checked_out and changeset.is_set_up) or has_new_ports:
             return False
         return not self._branch.worktree.lacks_any(copying.for_unit(self._repo, self._plan, self._copies))
 
     def _move_onto_tip(self) -> None:
         self.vacate()
-        tree, conflicts = merge.merged(self._plan, self._repo, self.candidate, self._tip)
+        tree, conflicts = merge.merged(self._plan, self._repo, self.changeset, self._tip)
         marked = merging.new_markers(self._repo, self._tip, tree)
         # In a binary file, or one that a side deleted, git leaves no markers but simply takes a side.
-        paths = (*static.unresolved(self._repo, self.candidate), *conflicts)
+        paths = (*static.unresolved(self._repo, self.changeset), *conflicts)
         unmarked = {path: tree for path in paths if path not in marked and path.isprintable()}
-        self._branch.record_candidate(replace(self.candidate, unmarked_conflicts=unmarked))
+        self._branch.record_changeset(replace(self.changeset, unmarked_conflicts=unmarked))
         self._branch.commit_own(tree, self._tip)
 
     def _new_worktree(self, port: int) -> Failure | None:
         unit, path = self._unit, worktrees.reserve(self._repo, self._label)
-        self._branch.record_candidate(replace(self.candidate, worktree=str(path), port=port))
+        self._branch.record_changeset(replace(self.changeset, worktree=str(path), port=port))
         copies, worktree = copying.for_unit(self._repo, self._plan, self._copies), self._branch.worktree
         worktree.snapshots.create(self._branch.work, self._branch.name, may_push=unit.may_push)
         worktree.begin(self._branch.work, copies)
-        self._branch.record_candidate(replace(self.candidate, checked_out=True))
+        self._branch.record_changeset(replace(self.changeset, checked_out=True))
 
         # Merging may have put a lock file out of step with what the unit added.
         rebuilt = self._plan.settings(unit.repo).regenerate
-        regenerate = dict.fromkeys(rebuilt.values() if self.candidate.changed_count else ())
+        regenerate = dict.fromkeys(rebuilt.values() if self.changeset.changed_count else ())
         for command in regenerate:
             self._host.run(Command(command), unit.repo, path, port, unit.timeout, unit.label)
         failure = self.set_up(path, port, copies)
         worktree.note_setup_output(are_any=bool(copies or regenerate or unit.setup))
         # Setup can fail on the unit's own half-done work, and then an agent is what it needs.
-        if failure and not (unit.prompt and self.candidate.changed_count):
+        if failure and not (unit.prompt and self.changeset.changed_count):
             return failure
-        self._branch.record_candidate(replace(self.candidate, is_set_up=True))
+        self._branch.record_changeset(replace(self.changeset, is_set_up=True))
         return None
 
     # Saving.
@@ -166,10 +166,10 @@ class Workspace:
         unsaved = [*contents.unsaved, *self._branch.worktree.hidden_from_git(contents)] if contents else []
         return saved, contents, list(dict.fromkeys(unsaved))
 
-    def snapshot(self, earlier: str) -> tuple[Candidate | None, Contents]:
+    def snapshot(self, earlier: str) -> tuple[Changeset | None, Contents]:
         """The work of a running agent, as a commit after `earlier`. Nothing is changed or recorded.
 
-        There is no candidate if the unit could not resume from these contents.
+        There is no changeset if the unit could not resume from these contents.
         """
         branch, worktree = self._branch, self._branch.worktree
         snapshots = worktree.snapshots
@@ -183,15 +183,15 @@ class Workspace:
         if branch.has_reset_away_saved_work(head, contents.tree):
             return None, contents
         if contents.tree == trees.tree_of(self._repo, earlier):
-            return replace(self.candidate, work=earlier), contents
+            return replace(self.changeset, work=earlier), contents
         return branch.with_tree(contents.tree, [earlier, tip, head]), contents
 
     def _save(self) -> tuple[SaveResult, Contents | None]:
         """Also returns what is in the worktree, if that is still the unit's."""
         branch = self._branch
-        if not self.candidate.work:
+        if not self.changeset.work:
             return SaveResult(), None
-        if not (self.candidate.worktree and self.candidate.checked_out):
+        if not (self.changeset.worktree and self.changeset.checked_out):
             return SaveResult(held=branch.follow()), None
         worktree = branch.worktree
         snapshots = worktree.snapshots
@@ -224,8 +224,8 @@ class Workspace:
         if not held:
             branch.move()
         ignored = first_names(contents.in_short(contents.ignored))
-        branch.record_candidate(
-            replace(self.candidate, ignored=ignored, unsaved=first_names(contents.unsaved))
+        branch.record_changeset(
+            replace(self.changeset, ignored=ignored, unsaved=first_names(contents.unsaved))
         )
         broken = None if snapshots.has_gitfile() else f"git no longer knew its worktree {worktree.path}"
         if not is_known:
@@ -252,12 +252,12 @@ class Workspace:
                 self._detach()
                 self._branch.move()
             if unsaved:
-                self._branch.record_candidate(replace(self.candidate, unsaved=first_names(unsaved)))
+                self._branch.record_changeset(replace(self.changeset, unsaved=first_names(unsaved)))
                 return
             if kept := [path for path in contents.ignored if not _was_built(path, worktree.path, built_in)]:
                 folder, names = self._host.folder("kept", self._label), contents.in_short(kept)
-                listed = first_names([*self.candidate.kept, *names])
-                self._branch.record_candidate(replace(self.candidate, kept=listed, kept_in=str(folder)))
+                listed = first_names([*self.changeset.kept, *names])
+                self._branch.record_changeset(replace(self.changeset, kept=listed, kept_in=str(folder)))
                 for path in kept:
                     _move_beside(worktree.path / path, folder / path)
                 self._host.sink.record(
@@ -268,9 +268,9 @@ class Workspace:
     def vacate(self) -> None:
         """Leave the unit without a worktree, so that its next attempt gets a new one."""
         self.clear()
-        if self.candidate.worktree:
+        if self.changeset.worktree:
             self._detach()
-            self._abandon(f"{some(list(self.candidate.unsaved))} could not be committed")
+            self._abandon(f"{some(list(self.changeset.unsaved))} could not be committed")
 
     def _detach(self) -> None:
         snapshots = self._branch.worktree.snapshots
@@ -279,9 +279,9 @@ class Workspace:
 
     def _discard(self) -> None:
         """For a worktree that holds nothing new."""
-        if self.candidate.worktree:
+        if self.changeset.worktree:
             # From here a crash must not take a half-deleted worktree for the unit's work.
-            self._branch.record_candidate(replace(self.candidate, checked_out=False))
+            self._branch.record_changeset(replace(self.changeset, checked_out=False))
             # 0.1.0 may have been killed before it marked a linked worktree as its own.
             is_linked = not self._branch.worktree.snapshots.private
             if (
@@ -290,13 +290,13 @@ class Workspace:
             ):
                 worktrees.remove(self._repo, self._branch.worktree.path)
             self._branch.worktree.snapshots.remove()
-            self._branch.record_candidate(replace(self.candidate, worktree=None, is_set_up=False, ignored=()))
+            self._branch.record_changeset(replace(self.changeset, worktree=None, is_set_up=False, ignored=()))
 
     def _abandon(self, why: str) -> None:
         """Leave it on disk for the person, and never use it again."""
-        warning = Warned(f"{self.candidate.worktree}, a worktree of {self._label}, is left as it is: {why}.")
-        without = replace(self.candidate, worktree=None, checked_out=False, is_set_up=False)
-        self._branch.record_candidate(replace(without, unsaved=(), ignored=()), warning)
+        warning = Warned(f"{self.changeset.worktree}, a worktree of {self._label}, is left as it is: {why}.")
+        without = replace(self.changeset, worktree=None, checked_out=False, is_set_up=False)
+        self._branch.record_changeset(replace(without, unsaved=(), ignored=()), warning)
 
 
 def _was_built(path: str, worktree: Path, built_in: Path | None) -> bool:

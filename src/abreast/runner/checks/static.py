@@ -12,7 +12,7 @@ from abreast.plan.model import Plan, Unit
 from abreast.runner import findings
 from abreast.runner.checks import evidence
 from abreast.runner.state.disclosure import is_hidden, visible
-from abreast.runner.state.records import Candidate, Failure, UnitRecord, Verdict
+from abreast.runner.state.records import Changeset, Failure, UnitRecord, Verdict
 from abreast.text import one_line, some
 
 _DURATION = re.compile(r"\d[\d.]* ?(?:ms|s|seconds)\b")
@@ -28,9 +28,9 @@ def evidence_commands(plan: Plan, unit: Unit) -> list[str]:
 
 
 def check_saved_work(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | None:
-    repo, base, work = Path(unit.repo), record.candidate.base, record.candidate.work
+    repo, base, work = Path(unit.repo), record.changeset.base, record.changeset.work
     assert base and work
-    changes = trees.changes(repo, base, work) if record.candidate.changed_count else []
+    changes = trees.changes(repo, base, work) if record.changeset.changed_count else []
     # A read-only unit may leave scratch files.
     paths = [change.path for change in changes if unit.writes or change.old]
     if failure := check_scope_and_result(plan, unit, record, paths):
@@ -38,7 +38,7 @@ def check_saved_work(plan: Plan, unit: Unit, record: UnitRecord) -> Failure | No
     if paths and (marked := merging.new_markers(repo, base, work)):
         return Failure("conflict", f"it left conflict markers in {some(marked)}")
     said = f"{record.result.summary} {record.result.answer or ''}" if record.result else ""
-    left = [] if record.by_hand else unresolved(repo, record.candidate)
+    left = [] if record.by_hand else unresolved(repo, record.changeset)
     if left := [path for path in left if not names(said, path)]:
         return Failure("conflict", f"it did not settle the conflict in {some(left)}, where git took one side")
     return None
@@ -69,13 +69,13 @@ def names(text: str, path: str) -> bool:
     return bool(re.search(rf"(?<![\w./-])(?:\./)?{re.escape(path)}(?![\w/-]|\.\w)", text))
 
 
-def unresolved(repo: Path, candidate: Candidate) -> list[str]:
+def unresolved(repo: Path, changeset: Changeset) -> list[str]:
     """Conflicts without markers that are still as git left them."""
     edited = {
-        tree: trees.changed_paths(repo, tree, candidate.work or tree)
-        for tree in set(candidate.unmarked_conflicts.values())
+        tree: trees.changed_paths(repo, tree, changeset.work or tree)
+        for tree in set(changeset.unmarked_conflicts.values())
     }
-    return [path for path, tree in candidate.unmarked_conflicts.items() if path not in edited[tree]]
+    return [path for path, tree in changeset.unmarked_conflicts.items() if path not in edited[tree]]
 
 
 def check_scope_and_result(

@@ -136,7 +136,7 @@ def _without_permission(lost: Mapping[str, str], new: Sequence[Merge], old_tests
 def _as_clash(verifier: Verifier, unit: Unit, verdict: Verdict) -> Verdict:
     """A red gate is a clash if the unit passes without the siblings that merged while it worked."""
     state, record, failure = verifier.state, verifier.state.units[unit.label], verdict.failure
-    repo, base = state.repos[unit.repo], record.candidate.base
+    repo, base = state.repos[unit.repo], record.changeset.base
     if unit.branch:
         base = state.plan.base(unit.repo).commit  # Where it forked may be long before that.
     if not (base and failure and failure.reason == "gate"):
@@ -145,7 +145,7 @@ def _as_clash(verifier: Verifier, unit: Unit, verdict: Verdict) -> Verdict:
         return verdict  # Alone, it would have dropped work under it.
     later = set(trees.commits_between(Path(unit.repo), base, repo.tip))
     siblings = [label for label in repo.merged if later.intersection(state.units[label].commits)]
-    siblings = [label for label in siblings if label not in record.candidate.stacked_on]
+    siblings = [label for label in siblings if label not in record.changeset.stacked_on]
     if siblings and not _passes_alone(verifier, unit, base):
         siblings = []
     # A fix starts on top of its siblings, so failing the same gate again is still that clash.
@@ -169,7 +169,7 @@ def _passes_alone(verifier: Verifier, unit: Unit, base: str) -> bool:
 
 def _proves_nothing(verifier: Verifier, unit: Unit, commit: str, suite: Suite) -> Failure | None:
     state, record, repo = verifier.state, verifier.state.units[unit.label], Path(unit.repo)
-    base, work = record.candidate.base, record.candidate.work
+    base, work = record.changeset.base, record.changeset.work
     # A revision starts from a tree that holds the code, where the proof has been shown already.
     if not (unit.proves and unit.writes and base and work) or record.commits:
         return None

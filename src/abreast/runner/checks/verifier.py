@@ -191,7 +191,7 @@ class Verifier:
         self, commit: str | None, suite: Suite, gate: Command, watched: tuple[str, ...] = ()
     ) -> CommandResult:
         *earlier, gate = _steps(suite, gate)
-        worktrees = filter(None, (record.candidate.worktree for record in self.state.units.values()))
+        worktrees = filter(None, (record.changeset.worktree for record in self.state.units.values()))
         spec = GateSpec(
             repo=self.repo,
             commit=commit,

@@ -25,7 +25,7 @@ from abreast.runner.execution.file_hashes import hash_of
 from abreast.runner.execution.host import Host
 from abreast.runner.state import branch_names
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Candidate, Failure, UnitRecord, first_names
+from abreast.runner.state.records import Changeset, Failure, UnitRecord, first_names
 from abreast.text import some
 
 _WORKER = "worker"
@@ -108,7 +108,7 @@ class AttemptHandler(_UnitHandler):
         spec = job_spec.spec
         assert isinstance(spec, AttemptSpec) and job_spec.repository and spec.tip
         self._agent, self._label, self._tip = agent, spec.unit.label, spec.tip
-        self.candidate, self._number = spec.record.candidate, len(spec.record.attempts) + 1
+        self.changeset, self._number = spec.record.changeset, len(spec.record.attempts) + 1
         self._branch = spec.unit_branch
         self._branch_tip = job_spec.repository.refs.get(f"refs/heads/{self._branch}")
         self._interim = f"{self._branch}+snapshot-{self._number}"
@@ -133,8 +133,8 @@ class AttemptHandler(_UnitHandler):
         super().logs(pieces, progress)
         self._agent.progress(progress)
 
-    def snapshot(self, candidate: Candidate) -> None:
-        self._apply(Work(candidate))
+    def snapshot(self, changeset: Changeset) -> None:
+        self._apply(Work(changeset))
 
     def interim_snapshot(self, commit: str) -> None:
         """Taken in the middle of a rebase or a stash. It is kept, but the unit does not resume from it."""
@@ -143,17 +143,17 @@ class AttemptHandler(_UnitHandler):
         self._has_interim = True
 
     def record_ignored(self, names: tuple[str, ...]) -> None:
-        self._record(self._with_kept(self.candidate, names))
+        self._record(self._with_kept(self.changeset, names))
 
     def ended(self, work: Work, result: AttemptResult) -> None:
         if self.scratch:
             # `save` records the hold later, after the attempt's end.
             work = replace(work, events=tuple(e for e in work.events if not isinstance(e, ev.Held)))
-        if work.saved.broken and not work.candidate.worktree:
-            self._keep_last_snapshot(work.candidate.work)
+        if work.saved.broken and not work.changeset.worktree:
+            self._keep_last_snapshot(work.changeset.work)
         self._apply(work)
-        if names := work.candidate.ignored:
-            text = f"kept its ignored files in {self.candidate.kept_in}: {some(list(names))}"
+        if names := work.changeset.ignored:
+            text = f"kept its ignored files in {self.changeset.kept_in}: {some(list(names))}"
             self._host.sink.record(ev.Noticed(text, self._label))
         if self._has_interim:
             git(self._repo, "update-ref", "-d", f"refs/heads/{self._interim}")
@@ -178,7 +178,7 @@ class AttemptHandler(_UnitHandler):
     def _keep_last_snapshot(self, saved: str | None) -> None:
         """Its worktree has gone, so that may be all that is left of what it had not committed."""
         if not self._has_interim:
-            last = self.candidate.work
+            last = self.changeset.work
             if not (last and saved) or trees.tree_of(self._repo, last) == trees.tree_of(self._repo, saved):
                 return
             git(self._repo, "update-ref", f"refs/heads/{self._interim}", last)
@@ -187,9 +187,9 @@ class AttemptHandler(_UnitHandler):
         self._host.sink.record(ev.Warned(text))
 
     def _apply(self, work: Work) -> None:
-        new, before = work.candidate, self.candidate.work
+        new, before = work.changeset, self.changeset.work
         if new.work and new.base:
-            self._require_complete({new.work, new.base} - {before, self.candidate.base}, before or self._tip)
+            self._require_complete({new.work, new.base} - {before, self.changeset.base}, before or self._tip)
             commit = new.work
             if before and not refs.is_ancestor(self._repo, before, commit):
                 # So every snapshot stays in its history, and the branch only ever moves forward.
@@ -207,8 +207,8 @@ class AttemptHandler(_UnitHandler):
                 is_set_up=False,
                 ignored=(),
                 unsaved=(),
-                kept=self.candidate.kept,
-                kept_in=self.candidate.kept_in,
+                kept=self.changeset.kept,
+                kept_in=self.changeset.kept_in,
             )
             self._record(self._with_kept(here, new.ignored), is_edited=work.is_edited)
             self._move_branch(commit)
@@ -216,15 +216,15 @@ class AttemptHandler(_UnitHandler):
         self.record(list(work.events))
         self._host.sink.record(*held)
 
-    def _with_kept(self, candidate: Candidate, names: tuple[str, ...]) -> Candidate:
+    def _with_kept(self, changeset: Changeset, names: tuple[str, ...]) -> Changeset:
         if not names:
-            return candidate
+            return changeset
         folder = str(self._host.folder("kept", self._label))
-        return replace(candidate, kept=first_names([*candidate.kept, *names]), kept_in=folder)
+        return replace(changeset, kept=first_names([*changeset.kept, *names]), kept_in=folder)
 
-    def _record(self, candidate: Candidate, *, is_edited: bool = False) -> None:
-        self._host.sink.record(ev.Saved(self._label, candidate, is_edited))
-        self.candidate = candidate
+    def _record(self, changeset: Changeset, *, is_edited: bool = False) -> None:
+        self._host.sink.record(ev.Saved(self._label, changeset, is_edited))
+        self.changeset = changeset
 
     def _move_branch(self, commit: str) -> None:
         """Called after recording, as in a local save. A checked-out branch is left for the next save."""
@@ -256,8 +256,8 @@ class LateWorkHandler(_UnitHandler):
         self._label, self._source = label, self._source_of(self._host.plan.unit(label).repo)
 
     def ended_late(self, work: Work, snapshot: str) -> None:
-        assert work.candidate.work
-        commit = work.candidate.work
+        assert work.changeset.work
+        commit = work.changeset.work
         branch = branch_names.of_unit(branch_names.of_run(self._host.info.id), self._label)
         self._require_complete([commit], snapshot)
         kept_in = [str(self._host.folder("kept", self._label))] if self._has_new_files else []

@@ -73,13 +73,13 @@ class ClusterExecutor:
 
     def attempt(self, spec: AttemptSpec, agent: AgentSink) -> AttemptResult:
         unit = spec.unit
-        if spec.record.candidate.worktree:  # The run began on this machine.
+        if spec.record.changeset.worktree:  # The run began on this machine.
             record, workspace = spec.record, Workspace(self._host, spec)
             held, is_by_hand = workspace.take_up_edits()
             if held and not record.may_leave_unclear_work:
                 return AttemptResult(len(record.attempts) + 1, held)
             workspace.vacate()
-            spec = replace(spec, record=replace(record, candidate=workspace.candidate, by_hand=is_by_hand))
+            spec = replace(spec, record=replace(record, changeset=workspace.changeset, by_hand=is_by_hand))
         while True:
             handler = AttemptHandler(
                 self._host,
@@ -100,7 +100,7 @@ class ClusterExecutor:
                     self._note_loss(unit.label, handler, kept)
                     if handler.scratch:
                         return result
-                    spec = replace(spec, record=replace(spec.record, candidate=handler.candidate))
+                    spec = replace(spec, record=replace(spec.record, changeset=handler.changeset))
                     continue
             assert handler.result
             del self._losses[unit.label]
@@ -113,11 +113,11 @@ class ClusterExecutor:
 
     def recover(self, spec: AttemptSpec) -> AttemptResult:
         record = spec.record
-        if record.candidate.worktree:
+        if record.changeset.worktree:
             return self._local.recover(spec)
         if not (end := SavedEnd.read(record.attempt.folder)):
             attempt_handlers.await_lease(record.attempt.folder)
-            if kept := attempt_handlers.what_is_kept(record.attempt.folder, record.candidate.branch):
+            if kept := attempt_handlers.what_is_kept(record.attempt.folder, record.changeset.branch):
                 worker = attempt_handlers.last_worker(record)
                 self._host.sink.record(ev.Warned(f"{record.label} lost its runner while on {worker}. {kept}"))
         outcome = end.outcome if end else Outcome(failure="stopped", usage=record.attempt.usage)
@@ -236,13 +236,13 @@ class ClusterExecutor:
 
     def _repository(self, spec: AttemptSpec, *, with_work: bool) -> Repository:
         assert spec.tip
-        source, candidate = self._workers.source(spec.unit.repo), spec.record.candidate
+        source, changeset = self._workers.source(spec.unit.repo), spec.record.changeset
         own, checked_out, others = {}, [spec.tip], list[str]()
-        if with_work and candidate.branch and candidate.work and candidate.base:
-            branch = f"refs/heads/{candidate.branch}"
-            own = refs.matching(source.path, branch, *side_ref_patterns(candidate.branch))
-            checked_out += [candidate.work, own.get(branch, candidate.work)]
-            others = [candidate.base, *spec.needed]
+        if with_work and changeset.branch and changeset.work and changeset.base:
+            branch = f"refs/heads/{changeset.branch}"
+            own = refs.matching(source.path, branch, *side_ref_patterns(changeset.branch))
+            checked_out += [changeset.work, own.get(branch, changeset.work)]
+            others = [changeset.base, *spec.needed]
             record = spec.record
             old = [*spec.former_tips, *record.commits, *record.undone, *filter(None, [record.merged_work])]
             if old:  # Git may have pruned these.

@@ -12,7 +12,7 @@ from abreast.plan.model import Plan, Sandbox
 from abreast.runner.execution.commands import Command
 from abreast.runner.execution.executor import AttemptSpec, GateSpec, SaveResult
 from abreast.runner.state.events import Event, Saved
-from abreast.runner.state.records import Candidate
+from abreast.runner.state.records import Changeset
 
 HEARTBEAT_SECONDS = 0.5
 LEASE_SECONDS = 15
@@ -85,7 +85,7 @@ class JobSpec(Struct, frozen=True, kw_only=True):
 class Work(Struct, frozen=True):
     """A unit's work as it is on the worker. Its objects have been sent."""
 
-    candidate: Candidate
+    changeset: Changeset
     refs: dict[str, str] = {}
     """New side refs: see `side_ref_prefixes`."""
     events: tuple[Event, ...] = ()
@@ -127,7 +127,7 @@ def side_ref_patterns(branch: str) -> list[str]:
 
 def schema_hash() -> str:
     """Two builds with one version number may differ in the fields of what they send."""
-    kinds = (Plan, AgentSettings, Outcome, AttemptSpec, Command, Saved, Candidate, JobSpec)
+    kinds = (Plan, AgentSettings, Outcome, AttemptSpec, Command, Saved, Changeset, JobSpec)
     classes = (kind for each in kinds for kind in vars(sys.modules[each.__module__]).values())
     fields = {
         f"{kind.__name__}{names}"

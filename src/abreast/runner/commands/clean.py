@@ -47,7 +47,7 @@ def clean() -> Cleaned:
 
 
 def _has_leftovers(state: RunState) -> bool:
-    return any(unit.candidate.worktree for unit in state.units.values()) or any(
+    return any(unit.changeset.worktree for unit in state.units.values()) or any(
         repo.scratch or refs.starting_with(Path(repo.repo), repo.branch)
         for repo in state.repos.values()
         if Path(repo.repo).is_dir()
@@ -57,20 +57,20 @@ def _has_leftovers(state: RunState) -> bool:
 def _clean_run(run: OwnedRun, cleaned: Cleaned) -> None:
     recovery.remove_leftovers(run)
     for label, record in run.state.units.items():
-        if not (worktree := record.candidate.worktree):
+        if not (worktree := record.changeset.worktree):
             continue
         if runs.is_open(run.state.run, label):
             cleaned.kept.append(f"{label} is open in a terminal, so {worktree} stays.")
             continue
         run.executor.clear(run.spec(label))
-        now = run.state.units[label].candidate
+        now = run.state.units[label].changeset
         if Path(worktree).exists():
             cleaned.kept.append(
                 f"{worktree} has work that is saved nowhere else: {some(list(now.unsaved)) or 'look there'}."
             )
         else:
             cleaned.worktrees.append(worktree)
-        if now.kept != record.candidate.kept:
+        if now.kept != record.changeset.kept:
             cleaned.kept.append(f"The ignored files of {label} are in {now.kept_in}.")
     for repo in run.state.repos.values():
         _delete_branches(run, repo, cleaned)
@@ -90,7 +90,7 @@ def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
         return commit == base.commit or is_in_target
 
     def is_redundant(record: UnitRecord, tip: str) -> bool:
-        if record.candidate.worktree:
+        if record.changeset.worktree:
             return False
         if task := run.plan.unit(record.label).candidate_of:
             unit, is_taken = run.state.units[task], run.state.taken_candidate(task) is record
@@ -101,7 +101,7 @@ def _delete_branches(run: OwnedRun, repo: RepoRecord, cleaned: Cleaned) -> None:
 
     branches = refs.starting_with(path, repo.branch)
     in_use = worktrees.checked_out(path)
-    records = {record.candidate.branch: record for record in run.state.units.values()}
+    records = {record.changeset.branch: record for record in run.state.units.values()}
     for branch, tip in branches.items():
         can_go = is_redundant(records[branch], tip) if branch in records else has_landed(tip)
         if can_go and branch not in in_use:

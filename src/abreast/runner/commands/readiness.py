@@ -42,7 +42,7 @@ def ungated(work: str, verb: str) -> NotLanded:
 def _require_untouched(run: OwnedRun, repo: RepoRecord, verb: str) -> None:
     """A person who changed the run's branch, to take a unit out say, does not want the result as it is."""
     path = Path(repo.repo)
-    works = [work for record in run.state.units.values() if (work := record.candidate.work)]
+    works = [work for record in run.state.units.values() if (work := record.changeset.work)]
     for branch, commit in refs.starting_with(path, repo.branch).items():
         if commit == repo.tip or not (branch == repo.branch or branch.startswith(f"{repo.branch}+moved-")):
             continue

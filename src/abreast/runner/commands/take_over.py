@@ -55,12 +55,12 @@ def take_over(store: Store, run_id: str, label: str, say: Callable[[str], None])
 def _converse(state: RunState, label: str, settings: AgentSettings, say: Callable[[str], None]) -> bool:
     """Returns whether any file changed."""
     unit, record = state.plan.unit(label), state.units[label]
-    if not (folder := unit.repo if unit.in_place else record.candidate.worktree) or not record.session:
+    if not (folder := unit.repo if unit.in_place else record.changeset.worktree) or not record.session:
         raise AbreastError(
             f"{label} can't be opened: {record.failure.why if record.failure else record.phase}"
         )
     say(f"This is the conversation of {label}, in {folder}. What you change is verified when you leave.")
-    start = record.candidate.work or state.plan.base(unit.repo).commit
+    start = record.changeset.work or state.plan.base(unit.repo).commit
     files = start and file_hashes.of_checkout(Path(folder), start)
     with tempfile.TemporaryDirectory() as scratch:
         argv, env = agents.reopen(settings, record.session.id or "", Path(scratch))

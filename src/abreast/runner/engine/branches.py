@@ -14,7 +14,7 @@ from abreast.runner.checks.suites import suite_for
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import branch_names
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Candidate, Failure, RunState, first_names
+from abreast.runner.state.records import Changeset, Failure, RunState, first_names
 from abreast.text import count, one_line, some
 
 
@@ -22,7 +22,7 @@ def take(run: OwnedRun, label: str) -> None:
     """The commit goes on a branch of the run's own, so that the user's is never moved."""
     state, unit = run.state, run.plan.unit(label)
     repo, record, result = Path(unit.repo), state.units[label], state.repos[unit.repo]
-    work = record.candidate.work or unit.branch_commit
+    work = record.changeset.work or unit.branch_commit
     if record.kind == "retry":
         work = resolve(repo, unit.branch or "")
     if not work or not ask(repo, "merge-base", _base(state, label), work):
@@ -31,7 +31,7 @@ def take(run: OwnedRun, label: str) -> None:
         run.record(ev.Blocked(label, Failure("wrecked", f"{unit.branch} {why}", advice=advice)))
         return
     below = _stacked_on(state, label, work)
-    candidate = Candidate(
+    changeset = Changeset(
         branch=branch_names.of_unit(result.branch, label), work=work, stacked_on=tuple(below)
     )
     _move_own_branch(run, label, branch_names.of_unit(result.branch, label), work)
@@ -41,13 +41,13 @@ def take(run: OwnedRun, label: str) -> None:
     else:
         summary = _summary(state, label, work, below)
     folder = str(run.folder / "units" / label / str(len(record.attempts) + 1))
-    run.record(ev.BranchTaken(label, merge.measured(repo, candidate, result.tip), summary, folder, run.now()))
+    run.record(ev.BranchTaken(label, merge.measured(repo, changeset, result.tip), summary, folder, run.now()))
 
 
 def inspect(run: OwnedRun, label: str, onto: str) -> Failure | None:
     """The static checks. They wait until now, since its change depends on what has merged before it."""
     unit = run.plan.unit(label)
-    run.record(ev.Saved(label, merge.measured(Path(unit.repo), run.state.units[label].candidate, onto)))
+    run.record(ev.Saved(label, merge.measured(Path(unit.repo), run.state.units[label].changeset, onto)))
     return static.check_saved_work(run.plan, unit, run.state.units[label])
 
 
@@ -64,7 +64,7 @@ def fix_for_red_base(run: OwnedRun, repo: str) -> str | None:
         work = resolve(path, unit.branch or "") or unit.branch_commit
         if not (base and work and ask(path, "merge-base", base, work)):
             continue
-        tree, conflicts = merge.merged(plan, path, merge.measured(path, Candidate(work=work), base), base)
+        tree, conflicts = merge.merged(plan, path, merge.measured(path, Changeset(work=work), base), base)
         if not conflicts:
             commit, suite = trees.commit(path, tree, [base], "On a red base"), suite_for(plan, [unit])
             if not run.verifier(repo).run_gates(commit, suite, beside=base, rerun_if_red=False).failure:
@@ -74,18 +74,18 @@ def fix_for_red_base(run: OwnedRun, repo: str) -> str | None:
 
 def with_advice(state: RunState, label: str, failure: Failure) -> Failure:
     """For the branch's author, since no agent will fix it."""
-    unit, candidate = state.plan.unit(label), state.units[label].candidate
+    unit, changeset = state.plan.unit(label), state.units[label].changeset
     repo, base, ref = Path(unit.repo), _base(state, label), unit.branch or ""
     fix = f"Commit a fix to {ref}."
     if failure.conflicts:
-        if own := merge.merged(state.plan, repo, merge.measured(repo, candidate, base), base).conflicts:
+        if own := merge.merged(state.plan, repo, merge.measured(repo, changeset, base), base).conflicts:
             why = f"it conflicts with the base in {some(own)}"
             failure = replace(failure, why=why, conflicts=first_names(own))
         other = (state.plan.base(unit.repo).branch or base[:10]) if own else state.repos[unit.repo].branch
         fix = f"Merge {other} into {ref}, and resolve the conflict there."
     elif failure.rule.is_waivable:
         fix = f"If that is not meant, commit a fix to {ref}."
-    elif failure.reason == "gate" and not refs.is_ancestor(repo, base, candidate.work or base):
+    elif failure.reason == "gate" and not refs.is_ancestor(repo, base, changeset.work or base):
         fix = f"It is behind the base, and was tested merged with that. {fix}"
     if (unit.branch_commit or "").startswith(ref):
         then = "That names one commit, so verify the fix in a new run."
@@ -102,7 +102,7 @@ def stack_warnings(state: RunState, label: str) -> list[ev.Warned]:
         ev.Warned(
             f"{label} is stacked on {other}, so the result has the commits of both. They passed together."
         )
-        for other in state.units[label].candidate.stacked_on
+        for other in state.units[label].changeset.stacked_on
         if state.units[other].phase in ("failed", "blocked", "skipped")
     ]
 
@@ -123,7 +123,7 @@ def _stacked_on(state: RunState, label: str, work: str) -> dict[str, str]:
         if other.label == label:
             new.discard(work)
         elif other.repo == unit.repo:
-            known = (other.branch_commit, record.candidate.work) if other.branch else record.commits
+            known = (other.branch_commit, record.changeset.work) if other.branch else record.commits
             if shared := [commit for commit in known if commit and commit in new]:
                 found[other.label] = shared[-1]
     return found
@@ -146,7 +146,7 @@ def _move_own_branch(run: OwnedRun, label: str, branch: str, work: str) -> None:
         return
     if found:
         worktrees.require_not_checked_out(repo, branch)
-    if found and found != run.state.units[label].candidate.work and not refs.is_ancestor(repo, found, work):
+    if found and found != run.state.units[label].changeset.work and not refs.is_ancestor(repo, found, work):
         aside = refs.set_aside(repo, branch, "kept", found)
         run.record(ev.Warned(f"Someone committed to {branch}. That is now on {aside}, unmerged."))
     remove_stale_lock(repo, branch)

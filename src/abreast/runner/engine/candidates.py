@@ -21,7 +21,7 @@ from abreast.text import some
 
 def on_own_base(state: RunState, label: str) -> RunState:
     """For a candidate, the run without what has merged since it began, which may be a rival's work."""
-    unit, base = state.plan.unit(label), state.units[label].candidate.base
+    unit, base = state.plan.unit(label), state.units[label].changeset.base
     if not (unit.candidate_of and base):
         return state
     repo = state.repos[unit.repo]
@@ -44,17 +44,17 @@ def choose(run: OwnedRun, verifier: Verifier, label: str) -> None:
 
 
 def _entrant(number: int, record: UnitRecord) -> Entrant:
-    assert record.candidate.base
+    assert record.changeset.base
     severities = [finding.severity for finding in record.review.findings] if record.review else []
     findings = tuple(map(severities.count, SEVERITIES))
-    return Entrant(number, record.candidate.base, record.merged_work or record.candidate.base, findings)
+    return Entrant(number, record.changeset.base, record.merged_work or record.changeset.base, findings)
 
 
 def left_behind(state: RunState, pick: ev.Picked) -> list[ev.Warned]:
     """A pick takes the commit that passed, so this warns of later commits on its branch."""
     record = state.candidates_of(pick.label)[pick.number - 1]
-    repo, branch = Path(state.plan.unit(pick.label).repo), record.candidate.branch
-    if not branch or refs.tip(repo, branch) in (None, record.merged_work or record.candidate.work):
+    repo, branch = Path(state.plan.unit(pick.label).repo), record.changeset.branch
+    if not branch or refs.tip(repo, branch) in (None, record.merged_work or record.changeset.work):
         return []
     return [ev.Warned(f"{branch} has changed since it passed. Those commits stay there, unmerged.")]
 
@@ -62,17 +62,17 @@ def left_behind(state: RunState, pick: ev.Picked) -> list[ev.Warned]:
 def set_work_aside(run: OwnedRun, label: str) -> None:
     """The unit's branch is about to hold another candidate's work. What only it has gets a new name."""
     run.executor.clear(run.spec(label))
-    repo, candidate = Path(run.plan.unit(label).repo), run.state.units[label].candidate
-    if candidate.worktree:
+    repo, changeset = Path(run.plan.unit(label).repo), run.state.units[label].changeset
+    if changeset.worktree:
         raise InvalidInput(
-            f"{some(list(candidate.unsaved))} in {candidate.worktree} could not be committed."
+            f"{some(list(changeset.unsaved))} in {changeset.worktree} could not be committed."
             " Move that elsewhere, then pick again."
         )
-    if not (candidate.branch and (tip := refs.tip(repo, candidate.branch))):
+    if not (changeset.branch and (tip := refs.tip(repo, changeset.branch))):
         return
-    worktrees.require_not_checked_out(repo, candidate.branch)
-    branches = filter(None, (each.candidate.branch for each in run.state.candidates_of(label)))
+    worktrees.require_not_checked_out(repo, changeset.branch)
+    branches = filter(None, (each.changeset.branch for each in run.state.candidates_of(label)))
     if not any(refs.tip(repo, branch) == tip for branch in branches):
-        aside = refs.set_aside(repo, candidate.branch, "kept", tip)
+        aside = refs.set_aside(repo, changeset.branch, "kept", tip)
         run.record(ev.Warned(f"The work that {label} had before the pick is on {aside}."))
-    refs.delete(repo, candidate.branch, expected=tip)
+    refs.delete(repo, changeset.branch, expected=tip)

@@ -70,7 +70,7 @@ def _differences(run: OwnedRun, base: Base, before: _Snapshot) -> Iterator[str]:
 
 def _likely_cause(run: OwnedRun, repo: str, commit: str | None) -> str:
     for unit in run.plan.units:
-        work = run.state.units[unit.label].candidate.work
+        work = run.state.units[unit.label].changeset.work
         if unit.repo == repo and commit and work and refs.is_ancestor(Path(repo), commit, work):
             return f", to a commit on the branch of {unit.label}"
     return ""

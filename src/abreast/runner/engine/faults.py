@@ -10,7 +10,7 @@ from abreast.runner.state.records import Failure
 
 def block_unit(run: OwnedRun, label: str, error: Exception) -> None:
     record = run.state.units[label]
-    places = " and ".join(filter(None, [record.candidate.worktree, record.candidate.branch]))
+    places = " and ".join(filter(None, [record.changeset.worktree, record.changeset.branch]))
     why = f"{cause_of(error)} Its work is in {places}." if record.attempts and places else cause_of(error)
     has_result = record.phase not in ("preparing", "working") and record.result
     if record.phase == "working":

@@ -143,7 +143,7 @@ class _Loop:
 
     def _start_queue(self, repo: str) -> None:
         run, state = self._run, self._run.state
-        done = [r.label for r in state.units_in(repo, "done") if r.candidate.worktree]
+        done = [r.label for r in state.units_in(repo, "done") if r.changeset.worktree]
         # Read first, so that time spent on the base or a clean-up counts as waiting for siblings.
         waited = self._longest_wait(repo)
         if state.repos[repo].failure:

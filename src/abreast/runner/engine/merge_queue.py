@@ -102,7 +102,7 @@ def _stack(
     commits: dict[str, str | None] = {}
     for number, label in enumerate(labels):
         # A branch gets its own verdict before one on top of it can fix it, or be blamed for it.
-        below = set(run.state.units[label].candidate.stacked_on)
+        below = set(run.state.units[label].changeset.stacked_on)
         built = None if below.intersection(labels[:number]) else on_top(run, label, commit, lane)
         if isinstance(built, str):
             commits[label], commit = (built if built != commit else None), built
@@ -154,7 +154,7 @@ def _move_branch(run: OwnedRun, repo: str, commit: str, *, hooks: bool) -> None:
         run.record(ev.Warned(warning))
     refs.move(path, record.branch, to=commit, expected=found, hooks=hooks)
     for unit in run.plan.units:
-        if unit.repo == repo and (worktree := run.state.units[unit.label].candidate.worktree):
+        if unit.repo == repo and (worktree := run.state.units[unit.label].changeset.worktree):
             PrivateFolder.of(path, Path(worktree)).follow(
                 record.branch, record.rewound_from or record.tip, commit
             )

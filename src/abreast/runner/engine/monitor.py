@@ -32,7 +32,7 @@ class AgentMonitor:
     def start(self, folder: str, scratch: str, port: int) -> Briefing:
         run, unit = self._run, self._unit
         claims, record = self._bus.register(unit, folder), run.state.units[unit.label]
-        session, earlier = Session(unit.agent, folder, record.candidate.base), record.session
+        session, earlier = Session(unit.agent, folder, record.changeset.base), record.session
         if record.follow_up and earlier and Session(earlier.agent, earlier.folder, earlier.base) == session:
             used = total([earlier.used_before, record.attempt.usage])
             session = replace(earlier, continues=earlier.id, used_before=used)

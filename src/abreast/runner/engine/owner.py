@@ -121,7 +121,7 @@ class OwnedRun:
         repo = state.repos.get((unit := state.plan.unit(label)).repo)
         branch, tip = (repo.branch, repo.tip) if repo else (None, None)
         if unit.candidate_of and not state.is_undecided(unit.candidate_of):
-            tip = state.units[label].candidate.base or tip  # The run's tip has the winner's work by now.
+            tip = state.units[label].changeset.base or tip  # The run's tip has the winner's work by now.
         copies = repo.copies if repo else ()
         needs = (need for need in unit.needs if state.plan.unit(need).repo == unit.repo)
         needed = tuple(commit for need in needs for commit in state.units[need].commits[:1])
@@ -139,7 +139,7 @@ class OwnedRun:
 
     @contextmanager
     def fresh_verifier(self, repo: str, sandbox: Sandbox) -> Iterator[Verifier]:
-        """With a worktree of its own, in which no candidate has left a cache."""
+        """With a worktree of its own, in which no changeset has left a cache."""
         host = Host(replace(self.info, sandbox=sandbox), self, self.editables, self._isolations[sandbox])
         with closing(self._executor_on(host)) as executor:
             state = self.verifier(repo, sandbox).state

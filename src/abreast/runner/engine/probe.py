@@ -17,7 +17,7 @@ def probe(run: OwnedRun, label: str) -> None:
     spec = run.spec(label)
     assert spec.record.blocker
     claim = spec.record.blocker.claim
-    on_base = replace(spec, tip=spec.record.candidate.base or run.plan.base(spec.unit.repo).commit)
+    on_base = replace(spec, tip=spec.record.changeset.base or run.plan.base(spec.unit.repo).commit)
     prompt = templates.render("probe.md", unit=spec.unit, claim=claim)
     outcome, log = run.executor.run_throwaway_agent(on_base, "probe", prompt, spec.record.share_left)
     if outcome.failure == "stopped":

@@ -36,7 +36,7 @@ def remove_leftovers(run: OwnedRun) -> None:
             remove_scratch(run, repo.repo, path)
         worktrees.release_unused(Path(repo.repo), scratch_name("*", run.id))
         for record in run.state.units_in(repo.repo, "preparing"):
-            if not record.candidate.worktree:
+            if not record.changeset.worktree:
                 worktrees.release_unused(Path(repo.repo), record.label)
 
 

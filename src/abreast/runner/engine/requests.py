@@ -105,12 +105,12 @@ def apply(
 
 def _refuse_if_still_unclear(before: UnitRecord, record: UnitRecord) -> None:
     """With no worktree and no new commit, its branch holds only older work, and not what was left."""
-    failure, candidate = record.failure if record.phase in STUCK else None, record.candidate
+    failure, changeset = record.failure if record.phase in STUCK else None, record.changeset
     is_held = failure and failure.reason == "unclear" and not failure.resume_at
-    if failure and is_held and not candidate.worktree and candidate.work == before.candidate.work:
+    if failure and is_held and not changeset.worktree and changeset.work == before.changeset.work:
         raise InvalidInput(
             f"{record.label} can't be verified yet: {failure.why}. Commit what should merge on"
-            f" {candidate.branch}, and try again. If that has it all already, an empty commit will do."
+            f" {changeset.branch}, and try again. If that has it all already, an empty commit will do."
         )
 
 

@@ -31,7 +31,7 @@ def review(run: OwnedRun, label: str) -> None:
     unit = replace(
         spec.unit, agent=reviewer.agent, model=reviewer.model, tier="critic", writes=(), push=False
     )
-    spec = replace(spec, unit=replace(unit, run=None), tip=record.candidate.work)
+    spec = replace(spec, unit=replace(unit, run=None), tip=record.changeset.work)
     outcome, log = run.executor.run_throwaway_agent(
         spec, "review", prompt(run.state, label), record.share_left
     )
@@ -45,11 +45,11 @@ def review(run: OwnedRun, label: str) -> None:
 
 def prompt(state: RunState, label: str) -> str:
     unit, record = state.plan.unit(label), state.units[label]
-    repo, candidate, reviewer = Path(unit.repo), record.candidate, state.reviewer_of(label)
+    repo, changeset, reviewer = Path(unit.repo), record.changeset, state.reviewer_of(label)
     if unit.branch:
         # It may have been verified on top of another that has some of its commits, and that never merges.
-        candidate = merge.measured(repo, candidate, state.repos[unit.repo].tip)
-    base, work = candidate.base, candidate.work
+        changeset = merge.measured(repo, changeset, state.repos[unit.repo].tip)
+    base, work = changeset.base, changeset.work
     assert reviewer and base and work
     gates = suite_for(state.plan, [*merged_units(state, unit.repo), unit]).gates
     protected = Protection(repo, base, work, unit.protect, [gate.command for gate in gates]).tampered
@@ -111,7 +111,7 @@ def read(outcome: Outcome, record: UnitRecord, agent: str, log: str) -> Review |
             return _unreviewed(why, log)
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity or ""))
     return Review(
-        work=record.candidate.work or "",
+        work=record.changeset.work or "",
         agent=agent,
         summary=one_line(result.summary, 500),
         findings=tuple(findings[:_MOST_FINDINGS]),

@@ -24,11 +24,11 @@ def planned(state: RunState, dropped: list[str]) -> list[ev.Rewound]:
 
 
 def _squash_undone(run: OwnedRun, rewind: ev.Rewound) -> dict[str, list[str]]:
-    """So that each unit's candidate holds all of its change that must merge again. Returns the conflicts."""
+    """So that each unit's changeset holds all of its change that must merge again. Returns the conflicts."""
     conflicts = {}
     for record in run.state.units_in(rewind.repo, "done"):
         undone = tuple(commit for commit in record.commits if commit in rewind.undone)
-        if undone and (len(undone) > 1 or record.candidate.work != record.merged_work):
+        if undone and (len(undone) > 1 or record.changeset.work != record.merged_work):
             conflicts[record.label] = run.executor.squash(run.spec(record.label), undone)
     return conflicts
 
@@ -64,7 +64,7 @@ def _rewind(state: RunState, repo: str, dropped: list[str]) -> ev.Rewound:
     built_on = [
         record.label
         for record in others
-        if record.phase != "done" and (start := record.candidate.base)
+        if record.phase != "done" and (start := record.changeset.base)
         if any(refs.is_ancestor(path, commit, start) for commit in firsts)
     ]
     return ev.Rewound(repo, floor, tuple(undone), tuple(dropped), tuple(built_on))

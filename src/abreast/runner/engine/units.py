@@ -68,7 +68,7 @@ def collect(run: OwnedRun, bus: BusLink, label: str) -> None:
         return
     saved = run.executor.save(run.spec(label))
     plan, unit, record = run.plan, run.plan.unit(label), run.state.units[label]
-    base, work = record.candidate.base, record.candidate.work
+    base, work = record.changeset.base, record.changeset.work
     changes = trees.changes(Path(unit.repo), base, work) if plan.overlap == "lock" and base and work else []
     lock = bus.end_attempt(label, [change.path for change in changes])
     if saved.held:

@@ -49,7 +49,7 @@ class AttemptSpec(Struct, frozen=True):
 
     @property
     def unit_branch(self) -> str:
-        return self.record.candidate.branch or branch_names.of_unit(self.branch or "", self.unit.label)
+        return self.record.changeset.branch or branch_names.of_unit(self.branch or "", self.unit.label)
 
 
 class AttemptResult(Struct, frozen=True):
@@ -168,7 +168,7 @@ class Executor(Gates, Protocol):
         """Save, and remove the worktree unless it holds what could not be committed."""
 
     def squash(self, spec: AttemptSpec, commits: tuple[str, ...]) -> list[str]:
-        """Make the change of these merged commits its candidate's. Returns the paths left in conflict."""
+        """Make the change of these merged commits its changeset's. Returns the paths left in conflict."""
 
     def run_throwaway_agent(
         self, spec: AttemptSpec, role: str, prompt: str, budget: float | None

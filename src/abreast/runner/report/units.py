@@ -17,14 +17,14 @@ def unit_report(state: RunState, unit: Unit, record: UnitRecord, waits: Waits) -
         status=_status(state, record),
         reason=failure.reason if failure else None,
         summary=record.summary,
-        branch=record.candidate.branch,
+        branch=record.changeset.branch,
         attempts=len(record.attempts),
         cost_usd=usage.cost_usd,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         why=failure.why if failure else None,
         log=failure.log if failure else None,
-        worktree=record.candidate.worktree,
+        worktree=record.changeset.worktree,
         files_changed=record.files.count,
         has_answer=bool(result and result.answer),
         notes=_notes(unit, record),
@@ -45,7 +45,7 @@ def unit_report(state: RunState, unit: Unit, record: UnitRecord, waits: Waits) -
 def changed_nothing(unit: Unit, record: UnitRecord) -> bool:
     """In its latest round, unless that was given up."""
     is_finished = record.phase == "done" and record.summaries
-    return bool(is_finished and unit.writes and not record.candidate.changed_count)
+    return bool(is_finished and unit.writes and not record.changeset.changed_count)
 
 
 def _status(state: RunState, record: UnitRecord) -> Status:
@@ -86,22 +86,22 @@ def _unread(record: UnitRecord) -> Unread:
 
 
 def _notes(unit: Unit, record: UnitRecord) -> list[str]:
-    notes, candidate = [], record.candidate
+    notes, changeset = [], record.changeset
     if changed_nothing(unit, record):
         notes.append("It changed nothing.")
-    if unit.in_place and candidate.changed_count:
+    if unit.in_place and changeset.changed_count:
         notes.append(f"It worked in place: its changes are in {unit.repo}, not committed.")
-    if not unit.writes and record.phase == "done" and candidate.changed_count:
-        notes.append(f"Its scratch files are on {candidate.branch}: {some(list(candidate.changed))}.")
-    for ignored, place in ((candidate.ignored, candidate.worktree), (candidate.kept, candidate.kept_in)):
+    if not unit.writes and record.phase == "done" and changeset.changed_count:
+        notes.append(f"Its scratch files are on {changeset.branch}: {some(list(changeset.changed))}.")
+    for ignored, place in ((changeset.ignored, changeset.worktree), (changeset.kept, changeset.kept_in)):
         if ignored:
             notes.append(f"It wrote ignored files, not committed but kept in {place}: {some(list(ignored))}.")
-    if candidate.unsaved:
+    if changeset.unsaved:
         notes.append(
-            f"{some(list(candidate.unsaved))} could not be committed. That stays in {candidate.worktree}."
+            f"{some(list(changeset.unsaved))} could not be committed. That stays in {changeset.worktree}."
         )
     if record.phase == "done" and record.attempts and record.attempt.given_up:
-        where = f" The revision is on {candidate.branch}, unmerged." if candidate.branch else ""
+        where = f" The revision is on {changeset.branch}, unmerged." if changeset.branch else ""
         notes.append(f"Its old version stays: the last revision was given up.{where}")
     if record.phase == "done" and (source := _unread(record).source):
         notes.append(f"No gate read {some(list(source), 5)}.")

@@ -35,12 +35,12 @@ def start(draft: Draft, record: UnitRecord, share: float | None) -> None:
 
 
 def start_agent(draft: Draft, record: UnitRecord, event: ev.AgentStarted) -> None:
-    folder = record.candidate.worktree or draft.state.plan.unit(record.label).repo
+    folder = record.changeset.worktree or draft.state.plan.unit(record.label).repo
     place = "on a worker" if draft.state.plan.workers else f"in {folder}"
     text = f"{'started again' if record.attempts else 'started'} {place}"
     attempt = Attempt(kind=record.kind, folder=event.folder, started_at=event.at, owed=event.owed)
     record.attempts += (replace(attempt, session=event.session, guidance_seen=len(record.guidance)),)
-    record.candidate = replace(record.candidate, port=event.port)
+    record.changeset = replace(record.changeset, port=event.port)
     record.accepted, record.waits_for, record.by_hand = (), (), False
     record.follow_up, record.hold_if_red = None, False
     draft.move(record, "working", text)
@@ -49,8 +49,8 @@ def start_agent(draft: Draft, record: UnitRecord, event: ev.AgentStarted) -> Non
 def note_progress(record: UnitRecord, event: ev.Progressed) -> None:
     record.action = one_line(event.action)
     update_attempt(record, usage=event.usage, session=_session(record, event.session))
-    if not set(touched := first_names(event.touched)) <= set(changed := record.candidate.changed):
-        record.candidate = replace(record.candidate, changed=first_names([*touched, *changed]))
+    if not set(touched := first_names(event.touched)) <= set(changed := record.changeset.changed):
+        record.changeset = replace(record.changeset, changed=first_names([*touched, *changed]))
 
 
 def end_agent(draft: Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
@@ -85,7 +85,7 @@ def _session(record: UnitRecord, known_as: str | None) -> Session | None:
 
 
 def take_branch(draft: Draft, record: UnitRecord, event: ev.BranchTaken) -> None:
-    if event.candidate.work != record.candidate.work:
+    if event.changeset.work != record.changeset.work:
         record.accepted = ()
     attempt = Attempt(
         kind=record.kind,
@@ -95,18 +95,18 @@ def take_branch(draft: Draft, record: UnitRecord, event: ev.BranchTaken) -> None
         result=Result("done", event.summary),
     )
     record.attempts = (*(replace(earlier, given_up=True) for earlier in record.attempts), attempt)
-    record.candidate, record.failure, record.clashes_with = event.candidate, None, ()
+    record.changeset, record.failure, record.clashes_with = event.changeset, None, ()
     ref = draft.state.plan.unit(record.label).branch
-    draft.move(record, "saving", f"takes {ref} at {event.candidate.work:.10}")
+    draft.move(record, "saving", f"takes {ref} at {event.changeset.work:.10}")
 
 
 def save(draft: Draft, record: UnitRecord, event: ev.Saved) -> None:
-    record.candidate, failure = event.candidate, record.failure
+    record.changeset, failure = event.changeset, record.failure
     # An agent starts with nothing accepted, so an edit to accepted work is the person's in any phase.
     if not event.is_edited or (record.has_unsaved_attempt and not record.accepted):
         return
     if record.phase == "done":
-        where = record.candidate.branch
+        where = record.changeset.branch
         draft.warn(f"The work of {record.label} changed after it was done. That is on {where}, unmerged.")
         return
     # What was decided about the earlier work does not hold for this.
@@ -134,7 +134,7 @@ def collect(draft: Draft, record: UnitRecord, event: ev.Collected) -> None:
     if record.halt or (failure and failure.reason == "stopped"):
         _continue(draft, record, "stopped; its work is saved")
     elif event.broken:
-        why = f"{event.broken}. What could be saved is on {record.candidate.branch}."
+        why = f"{event.broken}. What could be saved is on {record.changeset.branch}."
         draft.block(record, Failure("wrecked", why))
     elif failure:
         _after_failure(draft, record, failure)
@@ -199,7 +199,7 @@ def _waits_for_lock(draft: Draft, record: UnitRecord, lock: tuple[str, str] | No
         why = "it met a sibling's lock"
     else:
         return False
-    has_moved = not unit.in_place and record.candidate.base != state.repos[unit.repo].tip
+    has_moved = not unit.in_place and record.changeset.base != state.repos[unit.repo].tip
     if not (holders or has_moved) or record.lock_waits > len(state.units):
         return False
     record.failure, record.waits_for = Failure("lock", why), tuple(holders)
@@ -230,22 +230,22 @@ def _ask_person(draft: Draft, record: UnitRecord) -> None:
 
 
 def _submit(draft: Draft, record: UnitRecord, failure: Failure | None) -> None:
-    unit, candidate = draft.state.plan.unit(record.label), record.candidate
+    unit, changeset = draft.state.plan.unit(record.label), record.changeset
     if failure and failure.reason == "no_evidence" and _may_ask_again(record, "evidence"):
         record.failure = failure
         update_attempt(record, failure=failure)
         _continue(draft, record, f"{failure.why}; its agent is asked for that")
     elif failure:
         merging.reject(draft, record, Verdict(failure=failure))
-    elif unit.writes and not candidate.changed_count and (denied := record.attempt.denied):
+    elif unit.writes and not changeset.changed_count and (denied := record.attempt.denied):
         why = f"its agent's own permission rules refused its edits: {some(list(denied))}"
         draft.block(record, Failure("agent_error", why))
     elif unit.in_place:
         draft.move(record, "verifying", "is being verified")
-    elif not ((unit.writes and candidate.changed_count) or unit.checks or unit.branch):
+    elif not ((unit.writes and changeset.changed_count) or unit.checks or unit.branch):
         draft.finish(record, "changed nothing" if unit.writes else "done")
     else:
-        record.candidate = replace(candidate, unmarked_conflicts={})
+        record.changeset = replace(changeset, unmarked_conflicts={})
         draft.enqueue(
             record, f"{'' if unit.branch or unit.best_of else 'finished, and '}waits to be verified"
         )

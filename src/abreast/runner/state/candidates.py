@@ -10,7 +10,7 @@ from abreast.runner.state import branch_names
 from abreast.runner.state import events as ev
 from abreast.runner.state.contest import Contest
 from abreast.runner.state.draft import Draft, InvalidTransition
-from abreast.runner.state.records import Candidate, Failure, RunState, UnitRecord
+from abreast.runner.state.records import Changeset, Failure, RunState, UnitRecord
 from abreast.text import one_line
 
 _NONE_SURVIVED = ("failed", "no_candidate")
@@ -70,15 +70,15 @@ def _adopt_work(draft: Draft, record: UnitRecord, text: str) -> None:
     # The candidate keeps the cost, and its conversation belongs to its own worktree.
     attempts = (replace(attempt, usage=Usage(), session=None) for attempt in winner.attempts)
     record.attempts = (*(replace(earlier, given_up=True) for earlier in record.attempts), *attempts)
-    record.candidate = Candidate(
+    record.changeset = Changeset(
         branch=branch_names.of_unit(draft.state.repos[unit.repo].branch, unit.label),
-        base=winner.candidate.base,
-        work=winner.merged_work or winner.candidate.base,
-        changed=winner.candidate.changed,
-        changed_count=winner.candidate.changed_count,
-        whole_count=winner.candidate.whole_count,
-        kept=record.candidate.kept,
-        kept_in=record.candidate.kept_in,
+        base=winner.changeset.base,
+        work=winner.merged_work or winner.changeset.base,
+        changed=winner.changeset.changed,
+        changed_count=winner.changeset.changed_count,
+        whole_count=winner.changeset.whole_count,
+        kept=record.changeset.kept,
+        kept_in=record.changeset.kept_in,
     )
     record.kind, record.guidance, record.by_hand = winner.kind, winner.guidance, winner.by_hand
     record.reviews, record.accepted = winner.reviews, winner.accepted

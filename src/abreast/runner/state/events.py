@@ -7,7 +7,7 @@ from abreast.agents.result import Outcome, Usage
 from abreast.plan.model import Plan, Sandbox
 from abreast.runner.state.contest import Contest
 from abreast.runner.state.records import (
-    Candidate,
+    Changeset,
     Check,
     Failure,
     Halt,
@@ -62,7 +62,7 @@ class BranchTaken(NamedTuple):
     """The whole attempt of a unit whose work was made elsewhere."""
 
     label: str
-    candidate: Candidate
+    candidate: Changeset
     summary: str
     folder: str
     at: int
@@ -70,7 +70,7 @@ class BranchTaken(NamedTuple):
 
 class Saved(NamedTuple):
     label: str
-    candidate: Candidate
+    candidate: Changeset
     is_edited: bool = False
     """Whether its work has changed, and not by abreast's doing."""
 

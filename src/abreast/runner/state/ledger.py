@@ -83,9 +83,9 @@ def insert(tx: Transaction, state: RunState) -> None:
 
 def encoded(record: object) -> str:
     if isinstance(record, UnitRecord):
-        # The candidate's fields are stored beside the unit's.
+        # The changeset's fields are stored beside the unit's.
         fields = to_builtins(record)
-        record = fields.pop("candidate") | fields
+        record = fields.pop("changeset") | fields
     return json.encode(record).decode()
 
 

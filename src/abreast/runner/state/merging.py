@@ -37,7 +37,7 @@ def pass_without_merging(draft: Draft, record: UnitRecord, verdict: Verdict) -> 
     if draft.state.needs_review(record.label):
         reviewer.begin(draft, record)
     elif draft.state.plan.unit(record.label).candidate_of and not verdict.failure:
-        record.merged_work = record.candidate.work if record.candidate.changed_count else None
+        record.merged_work = record.changeset.work if record.changeset.changed_count else None
         draft.finish(record, "passed alone")
     else:
         raise InvalidTransition(f"{record.label} must merge to be done")
@@ -77,7 +77,7 @@ def merge(draft: Draft, repo: RepoRecord) -> None:
         record = draft.unit(label, "verifying")
         if commit:
             record.commits, record.merged_files = (*record.commits, commit), record.files
-            record.merged_work, record.look_at = record.candidate.work, pending.look_at.get(label, ())
+            record.merged_work, record.look_at = record.changeset.work, pending.look_at.get(label, ())
             if record.accepted:
                 record.merged_despite = record.merged_despite | {commit: record.accepted}
         draft.finish(record, "merged" if commit else "done")
@@ -86,7 +86,7 @@ def merge(draft: Draft, repo: RepoRecord) -> None:
 def refuse_merge(draft: Draft, repo: RepoRecord, cause: str) -> None:
     for label in repo.merging.commits if repo.merging else ():
         record = draft.unit(label, "verifying")
-        why = f"it passed, but could not merge: {cause} Its work is on {record.candidate.branch}."
+        why = f"it passed, but could not merge: {cause} Its work is on {record.changeset.branch}."
         draft.block(record, Failure("ref_refused", why, resume_at="queued"))
     repo.merging = None
 

@@ -38,7 +38,7 @@ def with_dependants(state: RunState, label: str) -> list[str]:
     while known < len(found):  # Stacked branches come in any order.
         known = len(found)
         for unit in units:
-            if found.keys() & {*unit.needs, *state.units[unit.label].candidate.stacked_on}:
+            if found.keys() & {*unit.needs, *state.units[unit.label].changeset.stacked_on}:
                 found[unit.label] = None
     return [other for other in found if other == label or state.units[other].phase != "skipped"]
 

@@ -62,7 +62,7 @@ def halt(draft: Draft, record: UnitRecord, wanted: Halt) -> None:
     for each in map(draft.unit, candidates.open_candidates(draft.state, record.label)):
         if wanted == "drop" or each.phase not in SETTLED:
             each.halt = "skip" if wanted == "drop" else wanted
-    has_place = record.candidate.worktree or draft.state.plan.unit(record.label).in_place
+    has_place = record.changeset.worktree or draft.state.plan.unit(record.label).in_place
     if wanted == "open" and not (has_place or is_at_work(draft.state, record)):
         draft.move(record, "preparing", "gets a worktree for you")
 
@@ -104,7 +104,7 @@ def carry_out_halt(draft: Draft, record: UnitRecord) -> None:
 
 
 def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
-    """Each unit's candidate already holds the whole of its change that is undone."""
+    """Each unit's changeset already holds the whole of its change that is undone."""
     repo.former_tips += (repo.tip,)
     repo.rewound_from, repo.tip, repo.checked = repo.tip, event.tip, False
     repo.replaying = tuple(dict.fromkeys([*repo.merged, *repo.replaying]))
@@ -112,13 +112,13 @@ def rewind(draft: Draft, repo: RepoRecord, event: ev.Rewound) -> None:
         draft.unit(label).hold_if_red = True
     for record in map(draft.unit, repo.merged):
         undone = [commit for commit in record.commits if commit in event.undone]
-        # Of one that changed nothing, the candidate may now be a revision that is not to merge.
+        # Of one that changed nothing, the changeset may now be a revision that is not to merge.
         if not undone and (record.commits or record.phase != "done" or record.attempt.given_up):
             continue
         if record.phase != "done":
             record.undone = tuple(undone)
         else:
-            carry_review(record, to=record.candidate.work)
+            carry_review(record, to=record.changeset.work)
         record.commits = record.commits[: len(record.commits) - len(undone)]
         if not record.commits:
             repo.merged = tuple(label for label in repo.merged if label != record.label)
@@ -190,7 +190,7 @@ def _correct_plan(draft: Draft, plan: Plan) -> bool:
         has_new_copies = plan.settings(unit.repo).copy != old.settings(unit.repo).copy
         if has_new_copies or unit.setup != old.unit(unit.label).setup:
             record = draft.unit(unit.label)
-            record.candidate = replace(record.candidate, is_set_up=False)
+            record.changeset = replace(record.changeset, is_set_up=False)
     if plan.check_settings == old.check_settings:
         return False
     for path in draft.state.repos:

@@ -12,7 +12,7 @@ from msgspec import json
 from abreast import flock
 from abreast.errors import InvalidInput
 from abreast.plan.model import Plan
-from abreast.runner.state.records import STUCK, Candidate, RepoRecord, RunRecord, RunState, UnitRecord
+from abreast.runner.state.records import STUCK, Changeset, RepoRecord, RunRecord, RunState, UnitRecord
 from abreast.store import Store, open_store
 from abreast.store.location import gateway_location, is_postgres, state_folder
 from abreast.text import one_line, some
@@ -179,7 +179,7 @@ def stop_flag(run: RunRecord) -> Path:
 
 def decode_unit(text: str) -> UnitRecord:
     record = json.decode(text, type=UnitRecord)
-    record.candidate = json.decode(text, type=Candidate)
+    record.changeset = json.decode(text, type=Changeset)
     if '"revised_at":' in text:
         return record
     # Version 0.1.0 stored none of these.

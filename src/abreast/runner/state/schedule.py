@@ -153,7 +153,7 @@ def waiting_line(state: RunState, repo: str, waited: float) -> tuple[str, ...]:
     def turn(record: UnitRecord) -> tuple[int, int]:
         """Branches keep the plan's order, but each comes after those that it is stacked on."""
         is_timed = record.attempts and not state.plan.unit(record.label).branch
-        return (record.attempt.ended_at or 0) if is_timed else 0, len(record.candidate.stacked_on)
+        return (record.attempt.ended_at or 0) if is_timed else 0, len(record.changeset.stacked_on)
 
     queued = sorted(state.units_in(repo, "queued"), key=turn)
     labels = dict.fromkeys(record.label for record in queued if not state.is_parked(record.label))
@@ -169,7 +169,7 @@ def overtaken_branches(state: RunState, label: str) -> tuple[str, ...]:
     if not unit.branch:
         return ()
     branches = (each.label for each in state.plan.units if each.branch and each.repo == unit.repo)
-    order = sorted(branches, key=lambda each: len(state.units[each].candidate.stacked_on))
+    order = sorted(branches, key=lambda each: len(state.units[each].changeset.stacked_on))
     return tuple(
         each
         for each in order[: order.index(label)]

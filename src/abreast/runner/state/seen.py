@@ -67,7 +67,7 @@ def stale(now: str) -> InvalidInput:
 
 def _decisive_facts(record: UnitRecord) -> object:
     """A unit that is at work changes all the time, so only a new decision or verdict counts there."""
-    settled = (record.phase, record.failure, len(record.attempts), record.candidate.work)
+    settled = (record.phase, record.failure, len(record.attempts), record.changeset.work)
     verdicts = sum(bool(attempt.failure) for attempt in record.attempts)
     decided = (record.halt, record.guidance, record.commits, record.contest)
     return record.label, decided, settled if record.phase in SETTLED else verdicts
@@ -79,7 +79,7 @@ def _in_words(record: UnitRecord) -> str:
     if record.phase not in SETTLED:
         return f"{record.label} is now {'waiting' if record.phase == 'waiting' else 'at work'}"
     why = f" ({record.reason})" if record.reason else ""
-    work = f" at {record.candidate.work[:10]}" if record.candidate.work else ""
+    work = f" at {record.changeset.work[:10]}" if record.changeset.work else ""
     taken = f", with candidate {record.contest.taken}" if record.contest else ""
     edited = ", edited by hand" if record.by_hand and record.failure else ""
     return f"{record.label} is now {record.phase}{why}{work}{taken}{edited}"

@@ -112,7 +112,7 @@ def transition(state: RunState, event: ev.Event) -> tuple[RunState, list[LogEntr
             if not state.plan.unit(event.label).branch:
                 carry_review(record, to=record.commits[-1])
                 record.merged_work = record.commits[-1]
-                record.candidate = replace(record.candidate, base=event.parent, work=record.merged_work)
+                record.changeset = replace(record.changeset, base=event.parent, work=record.merged_work)
         case ev.Noticed():
             draft.log(event.type, event.text, event.label)
         case ev.Warned():

@@ -38,7 +38,7 @@ def diff(visit: Visit) -> Response:
         if not 1 <= old <= len(rivals):
             raise NotHere(f"There is no candidate {old} to compare {label} with.")
         if found:
-            found = [changes.against(found[0], state.units[rivals[old - 1]].candidate)]
+            found = [changes.against(found[0], state.units[rivals[old - 1]].changeset)]
             why_none = f"{label} does not differ from what {rivals[old - 1]} has saved."
     return _page(visit, "review.html", review=Review(visit, found, label), why_none=why_none, old=old)
 

@@ -72,7 +72,7 @@ def reviewable(state: RunState, label: str | None) -> list[str]:
 
 def work_of(state: RunState, label: str) -> str:
     """Changes when the diff of the unit does, or without a label that of the run."""
-    return seen.digest(state.units[label].candidate.work if label else [r.tip for r in state.repos.values()])
+    return seen.digest(state.units[label].changeset.work if label else [r.tip for r in state.repos.values()])
 
 
 def unlanded(state: RunState) -> list[RepoRecord]:

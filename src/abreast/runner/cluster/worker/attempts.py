@@ -25,7 +25,7 @@ from abreast.runner.cluster.worker.context import JobContext, repeated
 from abreast.runner.cluster.worker.folders import JobFolder
 from abreast.runner.execution.executor import AttemptSpec, Briefing, SaveResult
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Candidate, first_names
+from abreast.runner.state.records import Changeset, first_names
 from abreast.text import some
 
 SNAPSHOT_SECONDS = 4
@@ -38,7 +38,7 @@ class _Checkpoint(NamedTuple):
     """What `collect` needs to send the work later, if this job loses its runner."""
 
     job_spec: JobSpec
-    candidate: Candidate
+    changeset: Changeset
     delivered: str
     """The latest commit that the runner has confirmed."""
     delivered_ignored: dict[str, tuple[int, int]]
@@ -77,7 +77,7 @@ class _Attempt(ExitStack):
         self._context, self._channel, self._repo = context, context.channel, context.job_folder.repo
         self._source = context.job_spec.repository
         self._spec = context.with_worker_paths(context.job_spec.spec)
-        self._candidate = checkpoint.candidate if checkpoint else self._spec.record.candidate
+        self._changeset = checkpoint.changeset if checkpoint else self._spec.record.changeset
         self._delivered_ignored = checkpoint.delivered_ignored if checkpoint else {}
         self._delivered, self._interim = checkpoint.delivered if checkpoint else "", ""
         self._events: list[ev.Event] = []
@@ -87,12 +87,12 @@ class _Attempt(ExitStack):
 
     @property
     def spec(self) -> AttemptSpec:
-        return replace(self._spec, record=replace(self._spec.record, candidate=self._candidate))
+        return replace(self._spec, record=replace(self._spec.record, changeset=self._changeset))
 
     def start(self, folder: str, scratch: str, port: int) -> Briefing:
-        work = self._work(self._candidate)
+        work = self._work(self._changeset)
         briefing: Briefing = self._channel.call("start", work, folder, port)
-        self._delivered, repo = self._candidate.work or "", str(self._repo)
+        self._delivered, repo = self._changeset.work or "", str(self._repo)
         self._write_checkpoint()
         overlap = self._context.job_spec.plan.overlap
         self._context.relay.agent = Agent(
@@ -109,14 +109,14 @@ class _Attempt(ExitStack):
 
     def end(self, method: str, *arguments: object) -> None:
         """Saves and sends the rest. The job's folders stay if the runner may lack any of it."""
-        job_folder, worktree = self._context.job_folder, self._candidate.worktree
+        job_folder, worktree = self._context.job_folder, self._changeset.worktree
         saved, problem, left = SaveResult(), "", list[str]()
         if has_begun(job_folder):
             saved, contents, unsaved = Workspace(self._context.host, self.spec).save_before_removal()
             if contents:
                 left = self._send_ignored([*contents.ignored, *unsaved])
                 names = (*self._delivered_names(contents), *first_names(filter(self._is_delivered, unsaved)))
-                self._candidate = replace(self._candidate, ignored=names)
+                self._changeset = replace(self._changeset, ignored=names)
             if unsaved:
                 problem = f"{some(unsaved)} could not be committed"
             elif not contents and _has_files(worktree):
@@ -128,7 +128,7 @@ class _Attempt(ExitStack):
         if problems:
             where = f"{worktree} on the worker {self._channel.worker}, a worktree of {self._spec.unit.label}"
             self._events.append(ev.Warned(f"{where}, stays: {', and '.join(problems)}."))
-        self._channel.call(method, replace(self._work(self._candidate), saved=saved), *arguments)
+        self._channel.call(method, replace(self._work(self._changeset), saved=saved), *arguments)
         if problems:
             job_folder.keep()
         else:
@@ -136,9 +136,9 @@ class _Attempt(ExitStack):
 
     def _hold_back(self, event: ev.Event) -> None:
         if isinstance(event, ev.Saved):
-            if event.candidate.worktree not in (None, self._candidate.worktree):
-                self._context.job_folder.note_worktree(event.candidate.worktree or "")
-            self._candidate, self._is_edited = event.candidate, self._is_edited or event.is_edited
+            if event.changeset.worktree not in (None, self._changeset.worktree):
+                self._context.job_folder.note_worktree(event.changeset.worktree or "")
+            self._changeset, self._is_edited = event.changeset, self._is_edited or event.is_edited
             if self._delivered:
                 self._write_checkpoint()
         else:
@@ -146,20 +146,20 @@ class _Attempt(ExitStack):
 
     def _write_checkpoint(self) -> None:
         checkpoint = _Checkpoint(
-            self._context.job_spec, self._candidate, self._delivered, self._delivered_ignored
+            self._context.job_spec, self._changeset, self._delivered, self._delivered_ignored
         )
         write_atomically(self._context.job_folder.files / _CHECKPOINT, pickle.dumps(checkpoint))
 
     def _snapshot(self) -> None:
         # The agent is running, so a file may vanish while it is read. The next snapshot tries again.
         with suppress(AbreastError, OSError):
-            candidate, contents = Workspace(self._context.host, self.spec).snapshot(self._delivered)
-            if not candidate:
+            changeset, contents = Workspace(self._context.host, self.spec).snapshot(self._delivered)
+            if not changeset:
                 self._send_interim(contents.tree)
-            elif candidate.work and candidate.work != self._delivered:
-                self._send_objects([candidate.work])
-                self._channel.call("snapshot", candidate)
-                self._delivered = candidate.work
+            elif changeset.work and changeset.work != self._delivered:
+                self._send_objects([changeset.work])
+                self._channel.call("snapshot", changeset)
+                self._delivered = changeset.work
             before = dict(self._delivered_ignored)
             self._send_ignored(contents.ignored, _IGNORED_IN_SNAPSHOT_BYTES)
             if self._delivered_ignored != before:
@@ -173,11 +173,11 @@ class _Attempt(ExitStack):
             self._channel.call("interim_snapshot", commit)
             self._interim = commit
 
-    def _work(self, candidate: Candidate) -> Work:
-        found = refs.matching(self._repo, *side_ref_patterns(candidate.branch or ""))
+    def _work(self, changeset: Changeset) -> Work:
+        found = refs.matching(self._repo, *side_ref_patterns(changeset.branch or ""))
         new = {name: target for name, target in found.items() if name not in self._source.refs}
-        self._send_objects([*filter(None, [candidate.work, candidate.base]), *new.values()])
-        work = Work(candidate, new, tuple(self._events), self._is_edited)
+        self._send_objects([*filter(None, [changeset.work, changeset.base]), *new.values()])
+        work = Work(changeset, new, tuple(self._events), self._is_edited)
         self._events, self._is_edited = [], False
         return work
 
@@ -192,7 +192,7 @@ class _Attempt(ExitStack):
 
     def _send_ignored(self, paths: list[str], limit: float = float("inf")) -> list[str]:
         """Sends those that have changed since they were last sent. Returns what could not be read."""
-        worktree, changed = Path(self._candidate.worktree or ""), {}
+        worktree, changed = Path(self._changeset.worktree or ""), {}
         for path in paths:
             with suppress(FileNotFoundError):
                 info = (worktree / path).lstat()

@@ -104,12 +104,12 @@ class RunState:
 
     def reviewer_of(self, label: str) -> Reviewer | None:
         """Its own, or else that of a branch whose commits it would bring in."""
-        below = map(self.plan.unit, self.units[label].candidate.stacked_on)
+        below = map(self.plan.unit, self.units[label].changeset.stacked_on)
         return self.plan.unit(label).review or next((u.review for u in below if u.branch and u.review), None)
 
     def needs_review(self, label: str) -> bool:
         record = self.units[label]
-        if not (self.reviewer_of(label) and record.candidate.changed_count):
+        if not (self.reviewer_of(label) and record.changeset.changed_count):
             return False
         is_approved = record.review and not record.review.severe
         return not (is_approved or {"rejected", "unreviewed"}.intersection(record.accepted))

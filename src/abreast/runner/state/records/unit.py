@@ -70,7 +70,7 @@ class Files(Struct, frozen=True):
     count: int = 0
 
 
-class Candidate(Struct, frozen=True, kw_only=True):
+class Changeset(Struct, frozen=True, kw_only=True):
     """Work that may merge, and where it is."""
 
     branch: str | None = None
@@ -135,7 +135,7 @@ class UnitRecord(Struct, kw_only=True):
     kind: AttemptKind = field(default="first", name="errand")
     """Of the current attempt, or else the next."""
     attempts: tuple[Attempt, ...] = ()
-    candidate: Candidate = Candidate()
+    changeset: Changeset = Changeset()
     action: str = ""
     """The latest thing that its agent did, or the command that verifies it."""
 
@@ -185,11 +185,11 @@ class UnitRecord(Struct, kw_only=True):
     commits: tuple[str, ...] = ()
     """On the run's branch: one, and one more for each revision."""
     merged_work: str | None = None
-    """Its candidate's `work` as it was when that last merged, or for one of `best_of` when it passed."""
+    """Its changeset's `work` as it was when that last merged, or for one of `best_of` when it passed."""
     merged_files: Files | None = None
     """Those that `commits` change. Version 0.1.0 did not store them."""
     undone: tuple[str, ...] = ()
-    """Its `commits` when it was dropped during a revision. Its candidate lacks them until it comes back."""
+    """Its `commits` when it was dropped during a revision. Its changeset lacks them until it comes back."""
     merged_despite: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """What was `accepted`, for those of `commits` that needed it."""
     look_at: tuple[str, ...] = ()
@@ -257,17 +257,17 @@ class UnitRecord(Struct, kw_only=True):
 
     @property
     def has_work_aside(self) -> bool:
-        """Whether it is done, and its candidate is not what merged: a revision that was given up, say."""
-        if self.phase != "done" or not (self.attempts and self.candidate.work):
+        """Whether it is done, and its changeset is not what merged: a revision that was given up, say."""
+        if self.phase != "done" or not (self.attempts and self.changeset.work):
             return False
-        return self.candidate.work != self.merged_work if self.commits else self.attempt.given_up
+        return self.changeset.work != self.merged_work if self.commits else self.attempt.given_up
 
     @property
     def files(self) -> Files:
-        of_candidate = Files(self.candidate.changed, self.candidate.files_changed)
+        of_changeset = Files(self.changeset.changed, self.changeset.files_changed)
         if not self.has_work_aside:
-            return of_candidate
-        return (self.merged_files or of_candidate) if self.commits else Files()
+            return of_changeset
+        return (self.merged_files or of_changeset) if self.commits else Files()
 
     @property
     def is_taken_over(self) -> bool:
@@ -290,7 +290,7 @@ class UnitRecord(Struct, kw_only=True):
     @property
     def review(self) -> Review | None:
         """That of its present work, or of what has merged."""
-        work = self.merged_work if self.phase == "done" else self.candidate.work
+        work = self.merged_work if self.phase == "done" else self.changeset.work
         return next((review for review in reversed(self.reviews) if review.work == work), None)
 
     @property
