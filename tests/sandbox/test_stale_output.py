@@ -1,4 +1,4 @@
-"""A gate that is led to the checkout must find what the candidate builds, not what was built there."""
+"""A gate that is led to the checkout must find what the worktree builds, not what was built there."""
 
 import pytest
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("bubblewrap")
     ],
 )
 @pytest.mark.parametrize("is_in_gate", [True, pytest.param(False, marks=pytest.mark.full)])
-def test_the_checkouts_old_output_does_not_stand_in_for_the_candidates(project, made, keys, is_in_gate):
+def test_the_checkouts_old_output_does_not_stand_in_for_the_worktrees(project, made, keys, is_in_gate):
     project.commit({".gitignore": "table.py\ndist\nsite\n", "src/words.txt": "good\n"})
     write_files(project.repo, {made: "good\n"})
     build = f"mkdir -p $(dirname {made}); rm -f {made}; cp src/words.txt {made}"
@@ -33,7 +33,7 @@ def test_the_checkouts_old_output_does_not_stand_in_for_the_candidates(project, 
 
 
 @pytest.mark.full
-def test_nor_for_output_that_the_candidate_no_longer_makes(project):
+def test_nor_for_output_that_the_worktree_no_longer_makes(project):
     project.commit({".gitignore": "table.py\n", "words.txt": "good\n"})
     write_files(project.repo, {"table.py": "good\n"})
     plan = {"build": "cp words.txt table.py || true", "gates": [f"cat {project.repo}/table.py"]}

@@ -1,6 +1,6 @@
 """Tells a checkout's build output from its other ignored files: dependencies, settings and data.
 
-Output was built from the checkout's code, so a gate that read it would not be judging the candidate.
+Output was built from the checkout's code, so a gate that read it would not be judging the worktree.
 """
 
 import os

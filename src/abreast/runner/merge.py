@@ -18,7 +18,7 @@ from abreast.text import some
 
 
 def merged(plan: Plan, repo: Path, changeset: Changeset, onto: str) -> merging.Merge:
-    """The changeset's change, from its base, merged into a later commit of the run."""
+    """The changeset, measured from its base, merged into a later commit of the run."""
     assert changeset.base and changeset.work
     if onto == changeset.base:
         return merging.Merge(trees.tree_of(repo, changeset.work), [])

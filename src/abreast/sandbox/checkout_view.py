@@ -1,7 +1,7 @@
-"""Shows a candidate at the path of each checkout, so that links and variables that lead there reach it.
+"""Shows a worktree at the path of each checkout, so that links and variables that lead there reach it.
 
-A folder with none of the checkout's ignored files below it is the candidate's own, mounted. The others are
-rebuilt in a scratch folder, with the candidate's files as hard links: mounts are slow, and an overlay would
+A folder with none of the checkout's ignored files below it is the worktree's own, mounted. The others are
+rebuilt in a scratch folder, with the worktree's files as hard links: mounts are slow, and an overlay would
 not record which files were read.
 """
 
@@ -30,16 +30,16 @@ _MAX_PACKAGE_MOUNTS = 200
 class View(NamedTuple):
     policy: Policy
     withheld: tuple[str, ...]
-    """The checkouts' build output. The candidate's own stands at each of these paths, once it is built."""
+    """The checkouts' build output. The worktree's own stands at each of these paths, once it is built."""
     lent: tuple[tuple[Path, Path], ...]
     """Each checkout with each ignored path that it shows, other than dependencies."""
 
-    def also_made_in(self, candidate: Path) -> set[str]:
-        """Those of the lent paths where the candidate has a file that is no mere copy: output, after all."""
-        candidate, made = candidate.resolve(), set()
+    def also_made_in(self, worktree: Path) -> set[str]:
+        """Those of the lent paths where the worktree has a file that is no mere copy: output, after all."""
+        worktree, made = worktree.resolve(), set()
         for root, path in self.lent:
-            if (own := candidate / path).exists() and own.resolve() == own:
-                ours = walking.stats(candidate, [str(path)])
+            if (own := worktree / path).exists() and own.resolve() == own:
+                ours = walking.stats(worktree, [str(path)])
                 files = [name for name, stats in ours.items() if not stats.startswith(walking.LINK)]
                 if not walking.stats(root, files).items() <= ours.items():
                     made.add(str(path))
@@ -50,21 +50,21 @@ class View(NamedTuple):
 def checkout_view(
     support: Support,
     policy: Policy,
-    candidate: Path,
+    worktree: Path,
     checkouts: Sequence[Path],
     scratch: Path,
     *,
     built: Collection[str] = (),
     deleted: Sequence[str] = (),
 ) -> Iterator[View]:
-    """The policy with the view added, for one command. `scratch` is best on the candidate's file system.
+    """The policy with the view added, for one command. `scratch` is best on the worktree's file system.
 
     `built` are ignored paths that are build output though they don't look it, and `deleted` are those that
-    the candidate removed. Both are relative to the repository's root.
+    the worktree removed. Both are relative to the repository's root.
     """
-    candidate = candidate.resolve()
-    roots = sorted({path.resolve() for path in checkouts if (path / ".git").exists()} - {candidate})
-    tracked = _with_parents(_listed(candidate))
+    worktree = worktree.resolve()
+    roots = sorted({path.resolve() for path in checkouts if (path / ".git").exists()} - {worktree})
+    tracked = _with_parents(_listed(worktree))
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="view-", dir=scratch)).resolve()
     try:
@@ -73,14 +73,14 @@ def checkout_view(
         lent: list[tuple[Path, Path]] = []
         for number, root in enumerate(roots):
             opened = _inside(root, policy.writable)
-            nested = _inside(root, [candidate, *roots, *policy.hidden])
+            nested = _inside(root, [worktree, *roots, *policy.hidden])
             ignored = [path for path in _ignored(root, tracked) if str(path) not in deleted]
             wanted = _with_parents([*opened, *nested])
             optional = [path for path in ignored if path not in wanted and not is_dependencies(root / path)]
             output = {path for path in optional if str(path) in built or is_build_output(root / path)}
             lent += [(root, path) for path in optional if path not in output]
             shown = {Path(".git"), *ignored} - output
-            builder = _Builder(support, candidate, root, folder / str(number))
+            builder = _Builder(support, worktree, root, folder / str(number))
             builder.build(shown, output, nested)
             mounts += builder.mounts
             withheld += sorted(str(root / path) for path in output)
@@ -99,9 +99,9 @@ def checkout_view(
 class _Builder:
     """Fills the folder that is mounted on one checkout. What a gate adds to that folder is thrown away."""
 
-    def __init__(self, support: Support, candidate: Path, checkout: Path, folder: Path):
+    def __init__(self, support: Support, worktree: Path, checkout: Path, folder: Path):
         self._overlays = support.overlays
-        self._candidate, self._checkout, self._folder = candidate, checkout, folder
+        self._worktree, self._checkout, self._folder = worktree, checkout, folder
         self._spare_mounts = _MAX_PACKAGE_MOUNTS
         self.mounts = [Mount(str(folder), str(checkout), "allow")]
 
@@ -110,18 +110,18 @@ class _Builder:
         rebuilt |= _with_parents([path for path in nested if shown.isdisjoint((path, *path.parents))])
         for parent in sorted(rebuilt):
             (self._folder / parent).mkdir()
-            for path in _children(self._candidate, parent):
+            for path in _children(self._worktree, parent):
                 if path not in rebuilt and path not in shown and path not in output:
-                    self._from_candidate(path)
+                    self._from_worktree(path)
         for path in sorted(shown, key=lambda path: (len(path.parts), path)):
             self._from_checkout(path)
         # No hard link, which a build that replaces the file would leave with the old content.
         for path in output:
             if path.parent in rebuilt and not os.path.lexists(self._folder / path):
-                (self._folder / path).symlink_to(self._candidate / path)
+                (self._folder / path).symlink_to(self._worktree / path)
 
-    def _from_candidate(self, path: Path) -> None:
-        source = self._candidate / path
+    def _from_worktree(self, path: Path) -> None:
+        source = self._worktree / path
         try:
             os.link(source, self._folder / path, follow_symlinks=False)
         except OSError:  # A folder, or on another file system.
@@ -132,7 +132,7 @@ class _Builder:
         is_folder = source.is_dir() and not source.is_symlink()
         if is_folder and self._overlays and is_dependencies(source):
             self._add(Mount(str(source), str(source), "discard"), path)
-        elif is_folder and path.name == "node_modules" and (self._candidate / path).is_symlink():
+        elif is_folder and path.name == "node_modules" and (self._worktree / path).is_symlink():
             self._node_modules(path)
         else:
             self._add(Mount(str(source), str(source), "refuse"), path)
@@ -162,7 +162,7 @@ class _Builder:
 
 
 def _ignored(checkout: Path, tracked: set[Path]) -> Iterator[Path]:
-    """The outermost ignored paths that have a place among the candidate's files."""
+    """The outermost ignored paths that have a place among the worktree's files."""
     listed = set(_listed(checkout, "--others", "--ignored", "--exclude-standard", "--directory"))
     waiting = [path for path in listed if path.parent in tracked and listed.isdisjoint(path.parents)]
     parents = {path.parent for path in tracked}

@@ -1,4 +1,4 @@
-"""Everything that is run on the base, and on a candidate before it may merge."""
+"""Everything that is run on the base, and on a unit's work before it may merge."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

@@ -82,7 +82,7 @@ class CleanRoom(ExitStack):
         return not (self.path.exists() and os.path.samestat(self.path.stat(), os.fstat(self._folder)))
 
     def run_gate(self, spec: GateSpec) -> CommandResult:
-        """It runs again if it may have read the checkout's old output in place of the candidate's."""
+        """It runs again if it may have read the checkout's old output in place of the worktree's."""
         base = self._host.plan.base(self._repo).commit
         while True:
             known = len(self._output)

@@ -43,9 +43,9 @@ class UnderTest(NamedTuple):
 
     commit: str
     built: Collection[str]
-    """Ignored paths of which the command sees the candidate's, whatever the checkout has."""
+    """Ignored paths of which the command sees the worktree's, whatever the checkout has."""
     note_built: Callable[[set[str]], None]
-    """Called with the paths that came from the checkout, although the candidate built its own."""
+    """Called with the paths that came from the checkout, although the worktree built its own."""
 
 
 class Isolation:
@@ -130,7 +130,7 @@ class Isolation:
     def _without_secrets(
         self, policy: sandbox.Policy, *, but: tuple[str, ...] = (), replaced: Sequence[Path] = ()
     ) -> sandbox.Policy:
-        """Hides every trace of hidden gates. In the checkouts `replaced`, a candidate is mounted instead."""
+        """Hides every trace of hidden gates. In the checkouts `replaced`, a worktree is mounted instead."""
         plan = self._plan
         if not (plan.hidden_gates or plan.hidden_files):
             return policy
