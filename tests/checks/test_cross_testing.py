@@ -9,7 +9,7 @@ import pytest
 from abreast.runner.checks import python_source
 from abreast.runner.checks.cross_testing import Entrant
 from abreast.runner.checks.ranking import choose
-from abreast.runner.state.contest import Comparison, Trial
+from abreast.runner.state.records import Comparison, Trial
 from support.contests import contest, outcomes
 from support.repos import commit, git, make_repo
 

@@ -12,9 +12,11 @@ from abreast.plan.candidates import with_candidates
 from abreast.plan.model import Base, Limits, Plan, Reviewer, Unit
 from abreast.runner.state import events as ev
 from abreast.runner.state.candidates import extend_to_candidates, survivors
-from abreast.runner.state.contest import Choice, Comparison, Contest
 from abreast.runner.state.ledger import encoded
 from abreast.runner.state.records import (
+    Choice,
+    Comparison,
+    Contest,
     Failure,
     PendingMerge,
     RepoRecord,

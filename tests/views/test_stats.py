@@ -9,8 +9,18 @@ from abreast.agents.protocol import AgentSettings
 from abreast.agents.result import Usage
 from abreast.plan.model import Base, Plan, Unit
 from abreast.runner.state import runs
-from abreast.runner.state.contest import Choice, Comparison, Contest
-from abreast.runner.state.records import Attempt, Check, Failure, RepoRecord, RunRecord, RunState, UnitRecord
+from abreast.runner.state.records import (
+    Attempt,
+    Check,
+    Choice,
+    Comparison,
+    Contest,
+    Failure,
+    RepoRecord,
+    RunRecord,
+    RunState,
+    UnitRecord,
+)
 from abreast.store import open_store
 from abreast.views.stats import tally
 from support.repos import abreast

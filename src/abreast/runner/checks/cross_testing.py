@@ -15,7 +15,7 @@ from abreast.runner.checks.suites import merged_units, suite_for, suites_at
 from abreast.runner.checks.verifier import GateCache, Verifier
 from abreast.runner.execution import gate_output
 from abreast.runner.execution.commands import Command, first_tests
-from abreast.runner.state.contest import Comparison, Trial
+from abreast.runner.state.records import Comparison, Trial
 from abreast.text import one_line, some
 
 _TRIMS = 2

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from abreast.runner.checks import code_size
 from abreast.runner.checks.cross_testing import Entrant
-from abreast.runner.state.contest import Choice, Comparison
+from abreast.runner.state.records import Choice, Comparison
 from abreast.text import count
 
 

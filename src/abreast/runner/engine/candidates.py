@@ -14,8 +14,7 @@ from abreast.runner.checks.verifier import Verifier
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import events as ev
 from abreast.runner.state.candidates import survivors
-from abreast.runner.state.contest import Contest
-from abreast.runner.state.records import SEVERITIES, RunState, UnitRecord
+from abreast.runner.state.records import SEVERITIES, Contest, RunState, UnitRecord
 from abreast.text import some
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from abreast.agents.result import Finding, Usage
 from abreast.plan.model import Sandbox
 from abreast.runner.findings import Contradiction, MergedFinding
-from abreast.runner.state.contest import Trial
+from abreast.runner.state.records import Trial
 
 RunOutcome = Literal["ready", "blocked", "review", "interrupted", "running"]
 Status = Literal["done", "failed", "blocked", "waiting", "skipped", "running"]

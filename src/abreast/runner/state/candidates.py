@@ -8,9 +8,8 @@ from abreast.agents.result import Usage
 from abreast.plan.model import Plan
 from abreast.runner.state import branch_names
 from abreast.runner.state import events as ev
-from abreast.runner.state.contest import Contest
 from abreast.runner.state.draft import Draft, InvalidTransition
-from abreast.runner.state.records import Changeset, Failure, RunState, UnitRecord
+from abreast.runner.state.records import Changeset, Contest, Failure, RunState, UnitRecord
 from abreast.text import one_line
 
 _NONE_SURVIVED = ("failed", "no_candidate")

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from abreast.agents.result import Outcome, Usage
 from abreast.plan.model import Plan, Sandbox
-from abreast.runner.state.contest import Contest
 from abreast.runner.state.records import (
     Changeset,
     Check,
+    Contest,
     Failure,
     Halt,
     Judgement,

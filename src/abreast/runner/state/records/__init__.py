@@ -3,6 +3,7 @@
 Only a transition writes to a record, and only to its own copy. A `name` is the key in the stored form.
 """
 
+from abreast.runner.state.records.contest import Choice, Comparison, Contest, Trial
 from abreast.runner.state.records.phases import ACTIVE, IN_QUEUE, SETTLED, STUCK, WITH_AGENT, Phase
 from abreast.runner.state.records.repo import PendingMerge, PullRecord, RepoRecord
 from abreast.runner.state.records.run import Judgement, RunRecord, RunState
@@ -35,6 +36,9 @@ __all__ = [
     "AttemptKind",
     "Changeset",
     "Check",
+    "Choice",
+    "Comparison",
+    "Contest",
     "Failure",
     "Files",
     "FollowUp",
@@ -48,6 +52,7 @@ __all__ = [
     "RunRecord",
     "RunState",
     "Session",
+    "Trial",
     "UnitRecord",
     "Unread",
     "Verdict",

@@ -7,8 +7,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from abreast.agents.result import Blocker, Finding, Result, Usage
-from abreast.runner.state.contest import Contest
 from abreast.runner.state.reasons import Reason
+from abreast.runner.state.records.contest import Contest
 from abreast.runner.state.records.phases import IN_QUEUE, Phase
 from abreast.runner.state.records.verdicts import Check, Failure, Unread
 from abreast.text import one_line

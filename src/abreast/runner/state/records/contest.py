@@ -1,4 +1,4 @@
-"""What came of a unit's candidates testing each other. Runs store these, so fields only grow."""
+"""What came of a unit's candidates testing each other."""
 
 from typing import Literal
 
