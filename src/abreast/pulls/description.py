@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from abreast.git import trees
 from abreast.runner import publishing
 from abreast.runner.report import report
-from abreast.runner.state.disclosure import disclosed_state
+from abreast.runner.state.hidden_gates import disclosed_state
 from abreast.runner.state.records import PullRecord, RunState
 from abreast.text import one_line
 from abreast.views.text import markdown, markdown_escaping

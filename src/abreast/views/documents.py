@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from abreast.errors import InvalidInput
 from abreast.runner.report import report
 from abreast.runner.state import runs
-from abreast.runner.state.disclosure import disclosed_state
+from abreast.runner.state.hidden_gates import disclosed_state
 from abreast.store import Store
 from abreast.views import commands
 from abreast.views.html import report_page

@@ -15,7 +15,7 @@ from abreast.git import merging, trees
 from abreast.plan.model import Plan, Sandbox, Unit
 from abreast.runner.attempt.retry_context import diff_of, retry_context
 from abreast.runner.checks.static import unresolved
-from abreast.runner.state.disclosure import disclosed_plan, disclosed_record, is_hidden, visible
+from abreast.runner.state.hidden_gates import disclosed_plan, disclosed_record, is_hidden, visible
 from abreast.runner.state.records import UnitRecord
 from abreast.text import clip, one_line, some
 

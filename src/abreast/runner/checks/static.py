@@ -11,7 +11,7 @@ from abreast.globs import Scope
 from abreast.plan.model import Plan, Unit
 from abreast.runner import findings
 from abreast.runner.checks import evidence
-from abreast.runner.state.disclosure import is_hidden, visible
+from abreast.runner.state.hidden_gates import is_hidden, visible
 from abreast.runner.state.records import Changeset, Failure, UnitRecord, Verdict
 from abreast.text import one_line, some
 

@@ -17,7 +17,7 @@ from abreast.runner.checks.unread import ChangedFiles
 from abreast.runner.checks.verifier import Verifier
 from abreast.runner.execution import copying, gate_output
 from abreast.runner.execution.commands import fault, tests_lost
-from abreast.runner.state.disclosure import is_hidden
+from abreast.runner.state.hidden_gates import is_hidden
 from abreast.runner.state.records import Failure, RunState, Verdict
 from abreast.text import one_line, some
 

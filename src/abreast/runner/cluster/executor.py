@@ -33,7 +33,7 @@ from abreast.runner.execution.executor import (
 )
 from abreast.runner.execution.host import Host
 from abreast.runner.state import events as ev
-from abreast.runner.state.disclosure import disclosed_record
+from abreast.runner.state.hidden_gates import disclosed_record
 from abreast.runner.state.records import Failure
 from abreast.text import one_line
 

@@ -12,7 +12,7 @@ from abreast.plan.model import Plan
 from abreast.runner.cluster.connection import Connection, Unreachable
 from abreast.runner.cluster.placement import Needs, Worker
 from abreast.runner.cluster.protocol import Capabilities, Probe
-from abreast.runner.state.disclosure import disclosed_plan
+from abreast.runner.state.hidden_gates import disclosed_plan
 from abreast.text import some
 
 _ASKED_AT_ONCE = 32

@@ -14,7 +14,7 @@ from abreast.runner.attempt.retry_context import diff_between
 from abreast.runner.checks.suites import merged_units, suite_for
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import events as ev
-from abreast.runner.state.disclosure import is_hidden
+from abreast.runner.state.hidden_gates import is_hidden
 from abreast.runner.state.records import SEVERITIES, Failure, Review, RunState, UnitRecord
 from abreast.text import clip, one_line, some
 

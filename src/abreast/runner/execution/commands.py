@@ -10,7 +10,7 @@ from msgspec import Struct
 from abreast import process
 from abreast.checkout.leads import Lead
 from abreast.runner.execution import gate_output, junit
-from abreast.runner.state.disclosure import is_hidden
+from abreast.runner.state.hidden_gates import is_hidden
 from abreast.runner.state.records import Check, Failure
 from abreast.text import one_line, some
 

@@ -18,8 +18,8 @@ from abreast.runner.execution import junit
 from abreast.runner.execution.commands import Command, CommandResult
 from abreast.runner.execution.executor import Lane, RunInfo, Sink, Stopped
 from abreast.runner.execution.isolation import Isolation, UnderTest, view_folder
-from abreast.runner.state.disclosure import HIDDEN_LOG
 from abreast.runner.state.events import ScratchWorktree
+from abreast.runner.state.hidden_gates import HIDDEN_LOG
 from abreast.text import one_line
 
 _UNIT_VARIABLES = (
