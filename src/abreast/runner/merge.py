@@ -13,7 +13,7 @@ from abreast.plan.model import Plan, Unit
 from abreast.runner import messages
 from abreast.runner.execution.commands import Command, CommandResult, fault
 from abreast.runner.execution.executor import Gates, GateSpec
-from abreast.runner.state.records import Changeset, Failure, RunState, first_names
+from abreast.runner.state.records import Changeset, Failure, RunState, printable_paths
 from abreast.text import some
 
 
@@ -63,7 +63,9 @@ def counted(repo: Path, changeset: Changeset, commits: tuple[str, ...] = ()) -> 
     whole = paths = [change.path for change in trees.changes(repo, changeset.base, changeset.work)]
     with suppress(GitError):  # This is only shown, so it must not keep work from being saved.
         whole = trees.files_changed(repo, reverting.without(repo, changeset.base, commits), changeset.work)
-    return replace(changeset, changed=first_names(whole), changed_count=len(paths), whole_count=len(whole))
+    return replace(
+        changeset, changed=printable_paths(whole), changed_count=len(paths), whole_count=len(whole)
+    )
 
 
 def on_top(state: RunState, executor: Gates, unit: Unit, onto: str) -> str | Failure:
@@ -79,7 +81,7 @@ def on_top(state: RunState, executor: Gates, unit: Unit, onto: str) -> str | Fai
     tree, conflicts = merged(plan, repo, changeset, onto)
     if conflicts:
         why = f"it conflicts with merged work in {some(conflicts)}"
-        return Failure("conflict", why, conflicts=first_names(conflicts))
+        return Failure("conflict", why, conflicts=printable_paths(conflicts))
     message = messages.of_unit(state, unit)
     commit = commit_regenerated(plan, executor, unit.repo, tree, parents, message, unit.timeout)
     if unit.branch:

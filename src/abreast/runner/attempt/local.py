@@ -31,7 +31,7 @@ from abreast.runner.execution.executor import (
 from abreast.runner.execution.host import Host, require_resources
 from abreast.runner.execution.ports import port_block
 from abreast.runner.state.events import Saved
-from abreast.runner.state.records import Failure, first_names
+from abreast.runner.state.records import Failure, printable_paths
 
 _T = TypeVar("_T")
 _FIXING = ("fix", "conflict", "revise", "refuted")
@@ -102,7 +102,9 @@ class LocalExecutor:
         if not spec.unit.in_place:
             return Workspace(self._host, spec).save()
         changed = self._in_place(spec).changed() if spec.record.attempts else []
-        changeset = replace(spec.record.changeset, changed=first_names(changed), changed_count=len(changed))
+        changeset = replace(
+            spec.record.changeset, changed=printable_paths(changed), changed_count=len(changed)
+        )
         self._host.sink.record(Saved(spec.unit.label, changeset))
         return SaveResult()
 

@@ -21,7 +21,7 @@ from abreast.runner.execution.commands import Command, fault
 from abreast.runner.execution.executor import AttemptSpec, SaveResult
 from abreast.runner.execution.host import Host
 from abreast.runner.state.events import Noticed, Warned
-from abreast.runner.state.records import Changeset, Failure, first_names
+from abreast.runner.state.records import Changeset, Failure, printable_paths
 from abreast.text import some
 
 
@@ -223,9 +223,9 @@ class Workspace:
         branch.keep_side_work(worktree)
         if not held:
             branch.move()
-        ignored = first_names(contents.in_short(contents.ignored))
+        ignored = printable_paths(contents.in_short(contents.ignored))
         branch.record_changeset(
-            replace(self.changeset, ignored=ignored, unsaved=first_names(contents.unsaved))
+            replace(self.changeset, ignored=ignored, unsaved=printable_paths(contents.unsaved))
         )
         broken = None if snapshots.has_gitfile() else f"git no longer knew its worktree {worktree.path}"
         if not is_known:
@@ -252,11 +252,11 @@ class Workspace:
                 self._detach()
                 self._branch.move()
             if unsaved:
-                self._branch.record_changeset(replace(self.changeset, unsaved=first_names(unsaved)))
+                self._branch.record_changeset(replace(self.changeset, unsaved=printable_paths(unsaved)))
                 return
             if kept := [path for path in contents.ignored if not _was_built(path, worktree.path, built_in)]:
                 folder, names = self._host.folder("kept", self._label), contents.in_short(kept)
-                listed = first_names([*self.changeset.kept, *names])
+                listed = printable_paths([*self.changeset.kept, *names])
                 self._branch.record_changeset(replace(self.changeset, kept=listed, kept_in=str(folder)))
                 for path in kept:
                     _move_beside(worktree.path / path, folder / path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from abreast.git import trees
 from abreast.runner.checks.marks import is_source
-from abreast.runner.state.records import Failure, RunState, Unread, Verdict, first_names
+from abreast.runner.state.records import Failure, RunState, Unread, Verdict, printable_paths
 from abreast.text import some
 
 _EMPTY_BLOBS = (
@@ -42,7 +42,9 @@ class ChangedFiles:
         unread, failure = {}, None
         for label, files in self._whole.items():
             paths = sorted(files.keys() & missed - unknown, key=lambda path: (not files[path], path))
-            unread[label] = Unread(first_names(paths), first_names(path for path in paths if files[path]))
+            unread[label] = Unread(
+                printable_paths(paths), printable_paths(path for path in paths if files[path])
+            )
             reached = {lead.place for lead in verdict.leads}
             doubtful = [
                 p for p, source in self._new[label].items() if p in missed and (source or p in reached)

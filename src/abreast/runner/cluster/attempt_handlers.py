@@ -25,7 +25,7 @@ from abreast.runner.execution.file_hashes import hash_of
 from abreast.runner.execution.host import Host
 from abreast.runner.state import branch_names
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Changeset, Failure, UnitRecord, first_names
+from abreast.runner.state.records import Changeset, Failure, UnitRecord, printable_paths
 from abreast.text import some
 
 _WORKER = "worker"
@@ -220,7 +220,7 @@ class AttemptHandler(_UnitHandler):
         if not names:
             return changeset
         folder = str(self._host.folder("kept", self._label))
-        return replace(changeset, kept=first_names([*changeset.kept, *names]), kept_in=folder)
+        return replace(changeset, kept=printable_paths([*changeset.kept, *names]), kept_in=folder)
 
     def _record(self, changeset: Changeset, *, is_edited: bool = False) -> None:
         self._host.sink.record(ev.Saved(self._label, changeset, is_edited))

@@ -14,7 +14,7 @@ from abreast.runner.checks.suites import suite_for
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.state import branch_names
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Changeset, Failure, RunState, first_names
+from abreast.runner.state.records import Changeset, Failure, RunState, printable_paths
 from abreast.text import count, one_line, some
 
 
@@ -80,7 +80,7 @@ def with_advice(state: RunState, label: str, failure: Failure) -> Failure:
     if failure.conflicts:
         if own := merge.merged(state.plan, repo, merge.measured(repo, changeset, base), base).conflicts:
             why = f"it conflicts with the base in {some(own)}"
-            failure = replace(failure, why=why, conflicts=first_names(own))
+            failure = replace(failure, why=why, conflicts=printable_paths(own))
         other = (state.plan.base(unit.repo).branch or base[:10]) if own else state.repos[unit.repo].branch
         fix = f"Merge {other} into {ref}, and resolve the conflict there."
     elif failure.rule.is_waivable:

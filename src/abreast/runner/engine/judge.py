@@ -9,7 +9,7 @@ from abreast.runner.attempt import prompts
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import AttemptSpec, Stopped
 from abreast.runner.state.events import Judged, Noticed
-from abreast.runner.state.records import Judgement, UnitRecord, total
+from abreast.runner.state.records import Judgement, UnitRecord, total_usage
 
 
 def judge(run: OwnedRun) -> None:
@@ -40,7 +40,7 @@ def judge(run: OwnedRun) -> None:
     outcome, _ = run.executor.run_throwaway_agent(spec, "judge", prompt, state.budget_left)
     if outcome.failure == "stopped":
         raise Stopped
-    usage, result = total([outcome.usage, *([before.usage] if before else [])]), outcome.result
+    usage, result = total_usage([outcome.usage, *([before.usage] if before else [])]), outcome.result
     if result and result.status == "done":
         judgement = Judgement(digest, result.findings, usage=usage)
     else:

@@ -11,7 +11,7 @@ from abreast.runner.engine.bus_link import BusLink
 from abreast.runner.engine.owner import OwnedRun
 from abreast.runner.execution.executor import Briefing
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Failure, Session, total
+from abreast.runner.state.records import Failure, Session, total_usage
 from abreast.text import some
 
 _POLL_SECONDS = 0.5
@@ -34,7 +34,7 @@ class AgentMonitor:
         claims, record = self._bus.register(unit, folder), run.state.units[unit.label]
         session, earlier = Session(unit.agent, folder, record.changeset.base), record.session
         if record.follow_up and earlier and Session(earlier.agent, earlier.folder, earlier.base) == session:
-            used = total([earlier.used_before, record.attempt.usage])
+            used = total_usage([earlier.used_before, record.attempt.usage])
             session = replace(earlier, continues=earlier.id, used_before=used)
             briefing = Briefing(prompts.follow_up_prompt(run.plan, unit, run.state.units), earlier.id, used)
         else:

@@ -18,8 +18,8 @@ from abreast.runner.state.records import (
     Session,
     UnitRecord,
     Verdict,
-    first_names,
-    total,
+    printable_paths,
+    total_usage,
 )
 from abreast.text import clock_time, one_line, some
 
@@ -49,8 +49,8 @@ def start_agent(draft: Draft, record: UnitRecord, event: ev.AgentStarted) -> Non
 def note_progress(record: UnitRecord, event: ev.Progressed) -> None:
     record.action = one_line(event.action)
     update_attempt(record, usage=event.usage, session=_session(record, event.session))
-    if not set(touched := first_names(event.touched)) <= set(changed := record.changeset.changed):
-        record.changeset = replace(record.changeset, changed=first_names([*touched, *changed]))
+    if not set(touched := printable_paths(event.touched)) <= set(changed := record.changeset.changed):
+        record.changeset = replace(record.changeset, changed=printable_paths([*touched, *changed]))
 
 
 def end_agent(draft: Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
@@ -66,7 +66,7 @@ def end_agent(draft: Draft, record: UnitRecord, event: ev.AgentEnded) -> None:
         ended_at=event.at,
         usage=outcome.usage,
         result=outcome.result,
-        denied=first_names(outcome.denied),
+        denied=printable_paths(outcome.denied),
         failure=failure,
         session=None if outcome.session_lost else _session(record, outcome.session),
         ending="session_lost" if outcome.session_lost else "prose" if outcome.ended_in_prose else None,
@@ -215,7 +215,7 @@ def _can_probe(state: RunState, record: UnitRecord) -> bool:
 
 
 def end_probe(draft: Draft, record: UnitRecord, event: ev.Probed) -> None:
-    record.probe_usage, record.probed = total([record.probe_usage, event.usage]), event.said is not None
+    record.probe_usage, record.probed = total_usage([record.probe_usage, event.usage]), event.said is not None
     if event.refutation:
         record.failure = event.refutation
         draft.try_again(record, "refuted", f"the claim was refuted ({event.said}); it gets one more try")

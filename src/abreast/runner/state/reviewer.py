@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from abreast.agents.result import Finding
 from abreast.runner.state import events as ev
 from abreast.runner.state.draft import Draft, update_attempt
-from abreast.runner.state.records import IN_QUEUE, Failure, Review, RunState, UnitRecord, total
+from abreast.runner.state.records import IN_QUEUE, Failure, Review, RunState, UnitRecord, total_usage
 from abreast.runner.state.schedule import SMALLEST_SHARE, unoffered_budget
 from abreast.text import count, one_line
 
@@ -35,7 +35,7 @@ def _without_share(state: RunState) -> int:
 
 
 def end(draft: Draft, record: UnitRecord, event: ev.Reviewed) -> None:
-    record.review_usage = total([record.review_usage, event.usage])
+    record.review_usage = total_usage([record.review_usage, event.usage])
     if isinstance(review := event.review, Failure):
         draft.block(record, review)
     elif review is None:

@@ -25,7 +25,7 @@ from abreast.runner.cluster.worker.context import JobContext, repeated
 from abreast.runner.cluster.worker.folders import JobFolder
 from abreast.runner.execution.executor import AttemptSpec, Briefing, SaveResult
 from abreast.runner.state import events as ev
-from abreast.runner.state.records import Changeset, first_names
+from abreast.runner.state.records import Changeset, printable_paths
 from abreast.text import some
 
 SNAPSHOT_SECONDS = 4
@@ -115,7 +115,10 @@ class _Attempt(ExitStack):
             saved, contents, unsaved = Workspace(self._context.host, self.spec).save_before_removal()
             if contents:
                 left = self._send_ignored([*contents.ignored, *unsaved])
-                names = (*self._delivered_names(contents), *first_names(filter(self._is_delivered, unsaved)))
+                names = (
+                    *self._delivered_names(contents),
+                    *printable_paths(filter(self._is_delivered, unsaved)),
+                )
                 self._changeset = replace(self._changeset, ignored=names)
             if unsaved:
                 problem = f"{some(unsaved)} could not be committed"
@@ -216,7 +219,7 @@ class _Attempt(ExitStack):
         return path in self._delivered_ignored
 
     def _delivered_names(self, contents: Contents) -> tuple[str, ...]:
-        return first_names(contents.in_short(list(filter(self._is_delivered, contents.ignored))))
+        return printable_paths(contents.in_short(list(filter(self._is_delivered, contents.ignored))))
 
 
 def _has_files(folder: str | None) -> bool:

@@ -19,8 +19,8 @@ from abreast.runner.state.records.unit import (
     Review,
     Session,
     UnitRecord,
-    first_names,
-    total,
+    printable_paths,
+    total_usage,
 )
 from abreast.runner.state.records.verdicts import Check, Failure, Unread, Verdict
 
@@ -56,6 +56,6 @@ __all__ = [
     "UnitRecord",
     "Unread",
     "Verdict",
-    "first_names",
-    "total",
+    "printable_paths",
+    "total_usage",
 ]

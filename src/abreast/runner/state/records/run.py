@@ -8,7 +8,7 @@ from abreast.agents.result import Finding, Usage
 from abreast.plan.model import Plan, Reviewer, Sandbox
 from abreast.runner.state.records.phases import ACTIVE, STUCK, Phase
 from abreast.runner.state.records.repo import RepoRecord
-from abreast.runner.state.records.unit import UnitRecord, total
+from abreast.runner.state.records.unit import UnitRecord, total_usage
 from abreast.runner.state.records.verdicts import Failure
 
 
@@ -60,7 +60,7 @@ class RunState:
     @property
     def usage(self) -> Usage:
         judged = [self.run.judgement.usage] if self.run.judgement else []
-        return total([*judged, *(unit.usage for unit in self.units.values())])
+        return total_usage([*judged, *(unit.usage for unit in self.units.values())])
 
     @property
     def budget_left(self) -> float | None:

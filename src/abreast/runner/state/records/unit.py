@@ -285,7 +285,9 @@ class UnitRecord(Struct, kw_only=True):
 
     @property
     def usage(self) -> Usage:
-        return total([self.probe_usage, self.review_usage, *(attempt.usage for attempt in self.attempts)])
+        return total_usage(
+            [self.probe_usage, self.review_usage, *(attempt.usage for attempt in self.attempts)]
+        )
 
     @property
     def review(self) -> Review | None:
@@ -310,12 +312,12 @@ def _finished(attempts: Iterable[Attempt]) -> list[Result]:
     return [result for result in results if result and result.status == "done"]
 
 
-def first_names(paths: Iterable[str]) -> tuple[str, ...]:
-    """As a record lists paths: not too many, and fit to print."""
+def printable_paths(paths: Iterable[str]) -> tuple[str, ...]:
+    """As a record lists them: only the first, each on one line."""
     return tuple(one_line(path, 500) for path in list(dict.fromkeys(paths))[:200])
 
 
-def total(usages: list[Usage]) -> Usage:
+def total_usage(usages: list[Usage]) -> Usage:
     costs = [usage.cost_usd for usage in usages if usage.cost_usd is not None]
     return Usage(
         input_tokens=sum(usage.input_tokens for usage in usages),
