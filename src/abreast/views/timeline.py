@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from abreast.runner.state import runs
-from abreast.runner.state.records import IN_QUEUE, WITH_AGENT, AttemptKind, Phase, RunState
+from abreast.runner.state.records import IN_QUEUE, STUCK, WITH_AGENT, AttemptKind, Phase, RunState
 from abreast.store import Transaction, events
 from abreast.store.events import Event
 
@@ -21,6 +21,10 @@ def run_events(tx: Transaction, run_id: str, after_id: int = 0) -> list[Event]:
     """Those for people: not the bus's, which far outnumber them."""
     condition = "cast_id = ? AND id > ? AND source = 'run'"
     return events.select(tx, condition, run_id, after_id)
+
+
+def needs_a_person(event: Event) -> bool:
+    return event.type in ("alert", "blocker") or event.payload.get("phase") in STUCK
 
 
 class Timeline:

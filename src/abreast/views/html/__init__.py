@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from abreast import text
 from abreast.store import Store
-from abreast.views import audit, patch, questions, unit_detail, words
+from abreast.views import audit, patch, questions, timeline, unit_detail, words
 from abreast.views.html.run_view import RunView
 
 
@@ -44,6 +44,7 @@ def environment(*packages: str) -> Environment:
         visible=patch.visible,
         whole_cause=words.whole_cause,
     )
+    templates.tests["urgent"] = timeline.needs_a_person
     return templates
 
 

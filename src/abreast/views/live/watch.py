@@ -12,12 +12,11 @@ from typing import Protocol
 from abreast import flock
 from abreast.errors import StoreUnavailable
 from abreast.runner.state import runs
-from abreast.runner.state.records import STUCK
 from abreast.store import Store
 from abreast.store.events import Event
 from abreast.text import one_line, plain
 from abreast.views.live.lines import Lines
-from abreast.views.timeline import Timeline, run_events
+from abreast.views.timeline import Timeline, needs_a_person, run_events
 
 _POLL_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 2
@@ -64,10 +63,6 @@ def _draws_a_table() -> bool:
     return os.isatty(2) and not in_ci and os.environ.get("TERM") != "dumb"
 
 
-def _needs_a_person(event: Event) -> bool:
-    return event.type in ("alert", "blocker") or event.payload.get("phase") in STUCK
-
-
 def _watch(store: Store, run_id: str, after_id: int, finished: threading.Event) -> None:
     # With stderr closed, its descriptor may by now belong to a file of the run.
     if sys.stderr is None:
@@ -95,7 +90,7 @@ def _show(
                     timeline.add(event)
                     if event.id > after_id:
                         view.on_event(event)
-                if stream.isatty() and any(event.id > after_id and _needs_a_person(event) for event in found):
+                if stream.isatty() and any(event.id > after_id and needs_a_person(event) for event in found):
                     stream.write("\a")
                 view.refresh()
                 is_down = False
