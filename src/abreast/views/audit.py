@@ -1,6 +1,5 @@
 """A run's findings, arranged for a person to act on."""
 
-from pathlib import PurePath
 from typing import NamedTuple
 
 from abreast.runner.findings import MergedFinding, normalized
@@ -41,17 +40,3 @@ def severity_level(severity: str | None) -> str:
     if word in ("critical", "blocker", "high", "major", "error"):
         return "high"
     return "medium" if word in ("medium", "moderate", "warning") else "low"
-
-
-def spans_repositories(report: Report) -> bool:
-    return len({unit.repo for unit in report.units}) > 1
-
-
-def repository_names(report: Report) -> dict[str, str]:
-    """For each repository, the shortest end of its path that tells it from the others."""
-    parts = {unit.repo: PurePath(unit.repo).parts for unit in report.units}
-    parts |= {result.repo: PurePath(result.repo).parts for result in report.results}
-    depth = 1
-    while len({each[-depth:] for each in parts.values()}) < len(set(parts.values())):
-        depth += 1
-    return {repo: str(PurePath(*each[-depth:])) for repo, each in parts.items()}

@@ -12,7 +12,7 @@ from abreast.runner.report import RunOutcome, report
 from abreast.runner.state import runs
 from abreast.store import Store, open_store
 from abreast.text import one_line, some
-from abreast.views import audit, words
+from abreast.views import repositories, words
 from abreast.views.timeline import Timeline, run_events
 
 _MOST_IN_NEED = 10
@@ -74,7 +74,7 @@ def brief(store: Store, run_id: str) -> RunBrief:
         input_tokens=found.input_tokens,
         output_tokens=found.output_tokens,
         next=found.next,
-        repos=list(audit.repository_names(found).values()),
+        repos=list(repositories.short_names(found).values()),
         needs_you=[blocker.unit or blocker.reason for blocker in blockers],
     )
 

@@ -7,7 +7,7 @@ from abreast.runner.state import runs
 from abreast.runner.state.records import UnitRecord
 from abreast.store import Store
 from abreast.text import one_line, some
-from abreast.views import audit, commands, contests, progress, words
+from abreast.views import audit, commands, contests, progress, repositories, words
 from abreast.views.timeline import Span, Timeline, run_events
 
 _KINDS = {
@@ -56,7 +56,7 @@ class RunView:
         self.idle_reason = idle_reason(self.state)
         self.matrices = contests.matrices(self.report)
         self.findings = audit.by_repository(self.report)
-        self.repository_names = audit.repository_names(self.report)
+        self.repository_names = repositories.short_names(self.report)
 
     def lanes(self) -> list[Lane]:
         news = {event.actor: event.payload["text"] for event in self.events if event.type == "phase"}

@@ -7,7 +7,7 @@ import click
 from abreast.runner.findings import MergedFinding, Side
 from abreast.runner.report import Report, ReviewReport
 from abreast.text import clip, count, one_line, some
-from abreast.views import audit, commands, words
+from abreast.views import audit, commands, repositories, words
 from abreast.views.text.terminal import faint, heading
 
 _FINDINGS = 100
@@ -19,7 +19,7 @@ _COLOURS = {"high": "red", "medium": "yellow", "low": None}
 
 
 def findings(report: Report) -> Iterator[str]:
-    several, whole = audit.spans_repositories(report), audit.fits_whole(report)
+    several, whole = repositories.are_several(report), audit.fits_whole(report)
     indent = "  " if several else ""
     for repo, entries in audit.by_repository(report).items():
         if several:
@@ -37,7 +37,7 @@ def contradictions(report: Report) -> Iterator[str]:
     if report.judge_failed:
         yield click.style(audit.NOT_JUDGED, fg="yellow")
     for contradiction in report.contradictions:
-        where = f" (in {one_line(contradiction.repo, 4096)})" if audit.spans_repositories(report) else ""
+        where = f" (in {one_line(contradiction.repo, 4096)})" if repositories.are_several(report) else ""
         yield heading(_line(contradiction.subject, whole)) + where
         for side in contradiction.sides:
             yield f"  {side.unit} says: {click.style(_line(side.verdict, whole), fg='yellow')}"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from abreast.runner.report import Report, UnitReport
 from abreast.runner.state.records import RunState
 from abreast.text import count, some
-from abreast.views import audit, commands, contests, questions, unit_detail, words
+from abreast.views import audit, commands, contests, questions, repositories, unit_detail, words
 from abreast.views.text.markdown_escaping import code, prose, text
 
 LIMIT = 60_000
@@ -99,7 +99,7 @@ def _matrix(matrix: contests.Matrix) -> Iterator[str]:
 def _contradictions(report: Report) -> Iterator[str]:
     if report.judge_failed:
         yield from (audit.NOT_JUDGED, "")
-    names, whole = audit.repository_names(report), audit.fits_whole(report)
+    names, whole = repositories.short_names(report), audit.fits_whole(report)
     for each in report.contradictions:
         where = f" in {code(names.get(each.repo, each.repo))}" if len(names) > 1 else ""
         yield from (f"**{prose(each.subject.strip(), whole) or '(no subject)'}**{where}", "")
@@ -111,7 +111,7 @@ def _contradictions(report: Report) -> Iterator[str]:
 
 
 def _findings(report: Report) -> Iterator[str]:
-    names, whole = audit.repository_names(report), audit.fits_whole(report)
+    names, whole = repositories.short_names(report), audit.fits_whole(report)
     if not whole:
         yield from ("*Long ones are shortened. `abreast report --format html` has it all.*", "")
     for repo, entries in audit.by_repository(report).items():
@@ -134,7 +134,7 @@ def _finding(entry: audit.Entry, whole: bool) -> list[str]:
 
 
 def _verification(state: RunState, report: Report) -> Iterator[str]:
-    names = audit.repository_names(report)
+    names = repositories.short_names(report)
     for result in report.results:
         where = f"{text(names[result.repo])}: " if len(names) > 1 else ""
         yield f"- {where}{code(result.branch)} at {result.commit[:10]} — {text(words.verification(result))}"
