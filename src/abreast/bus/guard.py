@@ -14,6 +14,9 @@ from abreast.bus.lifecycle import write_after_reaping
 from abreast.store import Store, Transaction, events
 from abreast.text import count, one_line
 
+DRIFT_EVERY = 50
+_MAX_UPDATE_CHARACTERS = 6_000
+
 
 class _Block(NamedTuple):
     path: str
@@ -35,11 +38,11 @@ class _EditCheck:
         self._own: list[str] = []
         folders = _guarded_folders(tx, agent)
         for target in targets:
-            self._place(target, folders)
+            self._locate(target, folders)
         for path in self._own:
-            self._judge(path)
+            self._check(path)
 
-    def _place(self, target: str, folders: dict[str, str]) -> None:
+    def _locate(self, target: str, folders: dict[str, str]) -> None:
         inside = {
             folder: path for folder in folders if (path := paths.relative_to(self.agent, folder, target))
         }
@@ -55,7 +58,7 @@ class _EditCheck:
         else:
             self._own.append(inside[folder])
 
-    def _judge(self, path: str) -> None:
+    def _check(self, path: str) -> None:
         agent, stored, name = self.agent, self.stored, paths.key(self.agent, path)
         if stored and stored.forbids(agent, path):
             self.blocks.append(self._out_of_scope(stored, path))
@@ -133,10 +136,6 @@ def _guarded_folders(tx: Transaction, agent: Agent) -> dict[str, str]:
     folders[agent.repository.removesuffix("/.git")] = "the user's checkout"
     folders |= {agent.repository: "git's own folder", agent.worktree: "your worktree"}
     return {folder: whose for folder, whose in folders.items() if os.path.isabs(folder)}
-
-
-DRIFT_EVERY = 50
-_MAX_UPDATE_CHARACTERS = 6_000
 
 
 class Updates(NamedTuple):
