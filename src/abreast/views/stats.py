@@ -12,7 +12,7 @@ from abreast.agents.result import Usage
 from abreast.plan.model import Plan, Unit
 from abreast.runner.checks.static import is_same_line
 from abreast.runner.state import runs
-from abreast.runner.state.records import Attempt, RunState, total
+from abreast.runner.state.records import Attempt, RunState, total_usage
 from abreast.views.run_list import stores
 
 _WAIVED_FAULTS = {"tests_changed", "rejected"}
@@ -96,7 +96,7 @@ def _work(state: RunState, unit: Unit) -> _Work:
     return _Work(
         writes=bool(unit.writes and not unit.in_place),
         attempts=(*own.attempts, *later),
-        usage=total([own.usage, *reviews, *(attempt.usage for attempt in later)]),
+        usage=total_usage([own.usage, *reviews, *(attempt.usage for attempt in later)]),
         is_merged=is_merged,
         is_first_try=is_first_try and not any(map(_is_setback, first_round)),
         waived_test_changes=waived or int("tests_changed" in own.accepted),
@@ -144,7 +144,7 @@ def _summed(agent: str, model: str | None, work: Sequence[_Work]) -> AgentStats:
     attempts = [attempt for each in work for attempt in each.attempts]
     reasons = [attempt.failure.reason for attempt in attempts if attempt.failure]
     writers, merges = [each for each in work if each.writes], sum(each.is_merged for each in work)
-    cost = total([each.usage for each in writers]).cost_usd
+    cost = total_usage([each.usage for each in writers]).cost_usd
     time = sum(a.ended_at - a.started_at for each in writers for a in each.attempts if a.ended_at)
     return AgentStats(
         agent=agent,
@@ -155,7 +155,7 @@ def _summed(agent: str, model: str | None, work: Sequence[_Work]) -> AgentStats:
         false_claims=sum(map(_claims_falsely, attempts)),
         held_test_changes=reasons.count("tests_changed") + sum(each.waived_test_changes for each in work),
         scope_faults=reasons.count("scope") + reasons.count("fragility"),
-        cost_usd=total([each.usage for each in work]).cost_usd,
+        cost_usd=total_usage([each.usage for each in work]).cost_usd,
         cost_per_merge_usd=round(cost / merges, 6) if merges and cost is not None else None,
         time_per_merge_ms=time // merges if merges else None,
     )

@@ -62,7 +62,7 @@ class BranchTaken(NamedTuple):
     """The whole attempt of a unit whose work was made elsewhere."""
 
     label: str
-    candidate: Changeset
+    changeset: Changeset
     summary: str
     folder: str
     at: int
@@ -70,7 +70,7 @@ class BranchTaken(NamedTuple):
 
 class Saved(NamedTuple):
     label: str
-    candidate: Changeset
+    changeset: Changeset
     is_edited: bool = False
     """Whether its work has changed, and not by abreast's doing."""
 
