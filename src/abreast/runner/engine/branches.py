@@ -8,7 +8,7 @@ from abreast.git import refs, trees, worktrees
 from abreast.git.command import ask, git_bytes
 from abreast.git.names import branch_first, full_name, resolve
 from abreast.runner import merge
-from abreast.runner.attempt.workspace import remove_stale_lock
+from abreast.runner.attempt.branch import remove_stale_lock
 from abreast.runner.checks import static
 from abreast.runner.checks.suites import suite_for
 from abreast.runner.engine.owner import OwnedRun
