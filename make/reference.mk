@@ -1,5 +1,5 @@
 .PHONY: reference
 
-# docs/tools.md is made from the table of operations. A test fails while it is out of date.
-reference: .venv/.product
+# Writes the generated pages of docs/reference. A test fails while one is out of date.
+reference: .venv/.dev
 	$(BIN)/python make/reference.py

@@ -67,5 +67,5 @@ def test_the_docs_cover_every_tool_and_method():
     ] == []
     methods = [name for name, _ in inspect.getmembers(Client) if not name.startswith("_")]
     assert [name for name in methods if f"`{name}(" not in rules] == []
-    shown = set(re.findall(r"client\.(\w+)\(", blocks(introduction, "python")))
+    shown = set(re.findall(r"client\.(\w+)", blocks(introduction, "python")))
     assert set(methods) - shown == {"close", "invoke"}

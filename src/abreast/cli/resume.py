@@ -18,7 +18,7 @@ def _for_units(
 @_for_units("--answer", "Answer a blocked unit's question, and let it continue.", "LABEL=TEXT")
 @_for_units("--retry", "Give a unit another try.")
 @_for_units("--skip", "Continue without a unit and those that need it. Its work stays on its branch.")
-@_for_units("--accept", "Merge a unit blocked as tests_changed, flaky, unread, rejected or unreviewed.")
+@_for_units("--accept", "Waive a unit's block: tests_changed, flaky, unread, rejected or unreviewed.")
 @_for_units("--verify", "Verify what you finished by hand, and start no agent for it.")
 @click.option(
     "--plan",

@@ -22,8 +22,7 @@ def command(run: str | None, port: int, no_open: bool) -> None:
     """Review and decide in the browser.
 
     Opens the dashboard, with buttons to answer, revise and land. It prints a code: type that in your browser
-    to enable them.
-    Closing it stops nothing that you have started.
+    to enable them. Closing it stops nothing that you have started.
 
     \b
     Example:

@@ -64,8 +64,9 @@ class _Command(click.Command):
 @click.argument("subject", metavar="KIND:KEY", callback=_subject)
 @click.option(
     "--capacity",
+    metavar="N",
     type=click.IntRange(1),
-    help="For a semaphore: how many may run at once. For a rate: the largest burst, N by default.",
+    help="For a semaphore: how many may run at once. For a rate: the largest burst.",
 )
 @click.option(
     "--rate",
@@ -75,24 +76,33 @@ class _Command(click.Command):
 )
 @click.option(
     "--tokens",
+    metavar="N",
     type=click.IntRange(1),
     help="For a rate: how many calls this command counts as.  [default: 1]",
 )
 @click.option(
     "--ttl",
+    metavar="SECONDS",
     type=click.IntRange(1, _WEEK),
     help="Seconds until a crashed holder's lock, lease or permit expires. Not a time limit.  [default: 30]",
 )
 @click.option(
-    "--holder", help="Hold it under this name. Commands with the same name share it. Not for a rate."
+    "--holder",
+    metavar="NAME",
+    help="Hold it under this name. Commands with the same name share it. Not for a rate.",
 )
 @click.option(
-    "-w", "--wait", type=click.FloatRange(0), help="Give up after this many seconds.  [default: wait forever]"
+    "-w",
+    "--wait",
+    metavar="SECONDS",
+    type=click.FloatRange(0),
+    help="Give up after this many seconds.  [default: wait forever]",
 )
 @click.option("-n", "--no-wait", is_flag=True, help="Give up at once.")
 @click.option(
     "-E",
     "--conflict-exit-code",
+    metavar="CODE",
     type=click.IntRange(0, 255),
     default=1,
     show_default=True,
@@ -100,9 +110,15 @@ class _Command(click.Command):
 )
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing about waiting or giving up.")
 @click.option(
-    "--namespace", default="default", show_default=True, help="Keys are shared only within one namespace."
+    "--namespace",
+    metavar="NAME",
+    default="default",
+    show_default=True,
+    help="Keys are shared only within one namespace.",
 )
-@click.option("--url", help="Go through this `abreast serve`, with the token in ABREAST_TOKEN.")
+@click.option(
+    "--url", metavar="URL", help="Go through this `abreast serve`, with the token in ABREAST_TOKEN."
+)
 def command(
     subject: tuple[str, str],
     argv: list[str],
