@@ -52,7 +52,7 @@ def conflicting_threads(state: RunState, request: ev.Request, busy: Set[str]) ->
     return found & busy
 
 
-def check(state: RunState, request: ev.Request, as_seen: str, *, is_live: bool) -> None:
+def check(state: RunState, request: ev.Request, as_seen: str = "", *, is_live: bool) -> None:
     """The pure refusals, and those that need git or a lock. Nothing is changed."""
     seen.require(state, request, labels_of(state, request), as_seen)
     refusals.check(state, request, is_live=is_live)
