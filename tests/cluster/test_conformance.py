@@ -393,4 +393,4 @@ def test_unclear_work_without_a_worktree_is_verified_only_after_a_commit(project
     git(folder, "commit", "--allow-empty", "-qam", "By hand")
     project.git("worktree", "remove", folder)
     ended = project.abreast("resume", "--verify", "a")
-    assert (ended.code, project.read(ended.branch, "a")) == (0, "mine" if by_hand else "old")
+    assert (ended.fates, project.read(ended.branch, "a")) == ({"a": "done"}, "mine" if by_hand else "old")
