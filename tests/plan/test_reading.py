@@ -148,6 +148,14 @@ def test_a_mistake_is_named_once_with_its_line_and_way_out(line, says):
     assert found == 4
 
 
+def test_numbers_as_programs_write_them():
+    plan = load(
+        '{"agent": "mine", "agents": {"mine": {"command": "cat"}}, "limits": {"usd": 1.25E+1},'
+        ' "units": [{"label": "a", "prompt": "Do it.", "writes": "src", "best_of": 2.0}]}'
+    )
+    assert (plan.limits.usd, plan.units[0].best_of) == (12.5, ("mine", "mine"))
+
+
 def test_another_encoding_is_refused_at_its_line():
     line, message = only_problem(f"{UNIT}goal: Café".encode("cp1252"))
     assert (line, "not UTF-8" in message) == (2, True)

@@ -117,7 +117,7 @@ def test_a_group_and_a_line_that_leads_in_are_context():
         (b"", "no open task in TODO.md. Start a line with `- [ ]`"),
         (b"- [x] a\n- [X] b\n- c", "no open task in TODO.md. Skipped 2 ticked, 1 without"),
         (b"```\n- [ ] a\n```", "Lists in code blocks"),
-        (b"- [ ] a\n\0", "Line 2 of TODO.md is not UTF-8"),
+        (b"- [ ] a\n\0", "Line 2 of TODO.md has a NUL"),
         (BACKLOG.encode("latin-1"), "Line 21 of TODO.md is not UTF-8"),
         (b"a" * (MAX_BYTES + 1), "more than 1 MB"),
         (b"a\n" * (MAX_LINES + 1), "more than 10,000 lines"),

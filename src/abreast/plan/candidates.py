@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from abreast.plan.model import Unit
 from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.units import Draft, refuse_too_many
+from abreast.plan.values import Integer
 
 MAX_CANDIDATES = 8
 _EXAMPLES = "Write `best_of: 3`, or `best_of: [claude, codex]`."
@@ -18,8 +19,8 @@ def assign(drafts: list[Draft], diagnostics: Diagnostics) -> None:
         if (typed := draft.entry.get("best_of")) is None:
             continue
         unit, line = draft.unit, draft.entry.line_of("best_of")
-        is_number = len(typed) == 1 and typed[0].isascii() and typed[0].isdigit()
-        size = int(typed[0][:9]) if is_number else len(typed)
+        number = Integer(0).convert(typed[0]) if len(typed) == 1 else None
+        is_number, size = number is not None, len(typed) if number is None else number
         if not 1 <= size <= MAX_CANDIDATES or (size == 1 and not is_number):
             message = (
                 f"`best_of` takes from 2 to {MAX_CANDIDATES} candidates, and {quoted(unit.label)} has {size}."

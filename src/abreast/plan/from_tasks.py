@@ -65,7 +65,7 @@ def plan_from_prompts(
             )
     count = max(len(tasks), 1)
     writers = jobs or (None if limits.has("writers") else count)
-    plan["limits"] = given(units=count, writers=writers, usd=usd and f"{usd:.20f}")
+    plan["limits"] = given(units=count, writers=writers, usd=usd)
     plan |= given(
         workers=workers,
         agent="mine" if agent_command else agent,

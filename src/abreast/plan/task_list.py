@@ -103,17 +103,14 @@ def _lines(data: bytes, name: str) -> list[str]:
     try:
         text = decode(data)
     except NotText as error:
-        raise _not_utf8(error.line, name) from None
+        raise InvalidInput(f"Line {error.line} of {name} is not UTF-8 text. {SAVE_AS_UTF8}") from None
     if "\0" in text:
-        raise _not_utf8(text.count("\n", 0, text.index("\0")) + 1, name)
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InvalidInput(f"Line {line} of {name} has a NUL character. Remove it, or save the file as text.")
     lines = re.split(r"\r*\n|\r", text.translate(_SPACES), maxsplit=MAX_LINES + 1)
     if len(lines) > MAX_LINES + (not lines[-1]):
         raise InvalidInput(f"There are more than {MAX_LINES:,} lines in {name}. {way_out}")
     return [plain(line).lstrip(_INVISIBLE).rstrip() for line in lines]
-
-
-def _not_utf8(line: int, name: str) -> InvalidInput:
-    return InvalidInput(f"Line {line} of {name} is not UTF-8 text. {SAVE_AS_UTF8}")
 
 
 def _tree(lines: Sequence[str], name: str) -> SyntaxTreeNode:

@@ -134,8 +134,8 @@ class Dollars(Scalar):
     way_out = "Write it like `12.50`, with no comma."
 
     def convert(self, text: str) -> float | None:
-        amount = re.fullmatch(rf"\$?({_NUMBER})", text.strip())
-        return (float(amount[1]) or None) if amount else None
+        amount = re.fullmatch(rf"\$?({_NUMBER}(?:[eE][+-]?[0-9]{{1,2}})?)", text.strip())
+        return float(amount[1]) if amount and 0 < float(amount[1]) < MAX_INTEGER + 1 else None
 
     def schema(self) -> Schema:
         return {"type": "number", "exclusiveMinimum": 0}
