@@ -12,7 +12,7 @@ from abreast.plan.format import MAX_COMMAND, MAX_VERIFIERS
 from abreast.plan.from_branches import plan_from_branches
 from abreast.plan.from_tasks import add_prompts, plan_from_prompts
 from abreast.plan.load import PlanRefused
-from abreast.plan.parse import MAX_DEPTH
+from abreast.plan.parse import MAX_CHARACTERS, MAX_DEPTH
 from abreast.plan.units import MAX_UNITS
 from abreast.pulls.issues import MAX_ISSUES, Reference, tasks_from_issues
 from abreast.runner.state.refusals import MAX_GUIDANCE
@@ -60,6 +60,19 @@ def test_too_many_issues_are_refused_before_the_forge_is_asked():
     references = [Reference.parse(str(number + 1)) for number in range(MAX_ISSUES + 1)]
     with pytest.raises(InvalidInput, match=f"more than {MAX_ISSUES} issues"):
         tasks_from_issues(None, references, trusted=(), say=print, confirm=None)
+
+
+def test_rules_count_once_for_each_unit_and_candidate(repo):
+    write_files(repo, {"RULES.md": "x" * 50_000})
+    plan = (
+        f"{UNIT}  best_of: 8\n  each: {list(range(80))}\nreview: {{rules: RULES.md}}\nlimits: {{units: 80}}"
+    )
+    assert f"more than {MAX_CHARACTERS:,} characters" in only_problem(plan)[1]
+
+
+def test_the_number_of_hidden_gates(shared_repo):
+    gates = [{"run": f"check {number}", "hidden": True} for number in range(hidden_gates.MAX_GATES + 1)]
+    assert f"more than {hidden_gates.MAX_GATES} different" in only_problem(f"{UNIT}gates: {gates}")[1]
 
 
 def test_the_size_of_a_hidden_folder(repo):

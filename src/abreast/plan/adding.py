@@ -18,7 +18,7 @@ from abreast.plan.parse import Node
 from abreast.plan.patterns import Patterns
 from abreast.plan.problems import Diagnostics, PlanRefused, quoted
 from abreast.plan.shapes import Fields
-from abreast.plan.units import Draft, draft_units, inherit, inherited
+from abreast.plan.units import Draft, draft_units, inherit, inherited, refuse_too_long
 
 _CHECKED_SEPARATELY = ("$schema", "goal", "repo", "base", "agent", "agents", "review", "limits", "units")
 _ALSO_UNIT_KEYS = ("gates", "setup", "build", "protect", "timeout")
@@ -45,6 +45,7 @@ def extended(run: Plan, tree: Node, diagnostics: Diagnostics, *, folder: Path, m
     own = reviewers.read(fields, run.review or Reviewer(run.agent), folder, folder, diagnostics)
     reviewers.assign(drafts, own if fields.has("review") else run.review, run.agent, folder, diagnostics)
     units = (*run.units, *candidates.with_candidates(replace(draft.unit, is_added=True) for draft in drafts))
+    refuse_too_long(units, diagnostics)
     writers = replace(run, units=units).most_writers if run.starts_all else run.limits.writers
     plan = replace(
         run,

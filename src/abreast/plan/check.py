@@ -21,7 +21,7 @@ from abreast.plan.repos import find_roots
 from abreast.plan.scopes import unwritable
 from abreast.plan.settings_file import Source, settings_under
 from abreast.plan.shapes import Fields
-from abreast.plan.units import check_count, draft_units, gates_of, inherit
+from abreast.plan.units import check_count, draft_units, gates_of, inherit, refuse_too_long
 from abreast.plan.workers import chosen
 from abreast.text import some
 
@@ -70,6 +70,7 @@ def check(
     )
     reviewers.assign(drafts, reviewer, agent, folder, diagnostics)
     units = tuple(candidates.with_candidates(draft.unit for draft in drafts))
+    refuse_too_long(units, diagnostics)
     in_use = [name for unit in units for name in unit.agents]
     as_typed = ("goal", "overlap", "schedule", "keep_going", "questions", "sandbox", "notify")
     plan = Plan(

@@ -13,6 +13,7 @@ from abreast.plan.problems import Diagnostics, quoted
 from abreast.plan.shapes import Fields
 from abreast.text import some
 
+MAX_GATES = 500
 MAX_FILES = 10_000
 MAX_BYTES = 1_000_000_000
 """Of a hidden folder, which is copied for each verification."""
@@ -29,6 +30,9 @@ def anchor_folders(fields: Fields, start: Path) -> None:
 
 
 def check_gates(plan: Plan, diagnostics: Diagnostics) -> None:
+    if len(plan.hidden_gates) > MAX_GATES:
+        message = f"The plan has more than {MAX_GATES} different hidden gates."
+        raise diagnostics.fatal(None, message, "Have one command run several checks.")
     for folder in plan.hidden_folders:
         if found := _problem_with(Path(folder), plan):
             diagnostics.problem(None, f"The hidden folder {folder} {found[0]}.", found[1])

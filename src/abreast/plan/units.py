@@ -1,7 +1,7 @@
 """Turns the entries under `units` into units: defaults filled in, and `each` expanded."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -119,6 +119,19 @@ def refuse_too_many(number: int, diagnostics: Diagnostics) -> None:
     if number > MAX_UNITS:
         message = f"The run would have {number:,} units and candidates, and the limit is {MAX_UNITS:,}."
         raise diagnostics.fatal(None, message, "Split the work into several runs.")
+
+
+def refuse_too_long(units: Sequence[Unit], diagnostics: Diagnostics) -> None:
+    """A run stores the prompt and the reviewer's rules with every unit and every candidate."""
+    size = sum(len(unit.prompt or "") + len(unit.review.rules if unit.review else "") for unit in units)
+    if size > MAX_CHARACTERS:
+        message = (
+            f"The prompts and review rules of all units and candidates have more than {MAX_CHARACTERS:,}"
+            " characters."
+        )
+        raise diagnostics.fatal(
+            None, message, "Keep long texts in files, or split the work into several runs."
+        )
 
 
 def check_count(plan: Fields, units: int, limits: Limits, diagnostics: Diagnostics) -> None:
