@@ -220,7 +220,11 @@ def test_a_siblings_fixture_in_the_same_file_stays(protect, repo):
     assert differences(repo, tip, restored([protection], merged)) == []
 
 
-@pytest.mark.parametrize("text", ["{broken", "[]", "[" * 100_000, None, Path("other.json")], ids=range(5))
+@pytest.mark.parametrize(
+    "text",
+    ["{broken", "[]", "[" * 100_000, '{"a":' * 500 + "1" + "}" * 500, None, Path("other.json")],
+    ids=range(6),
+)
 def test_a_package_file_that_is_gone_or_unreadable_goes_back_whole(protect, repo, text):
     protection = protect({"package.json": package()}, {"package.json": text})
     assert protection.tampered == ["package.json"]

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 Document = dict[str, Any]
 Key = tuple[str, ...]
+_MAX_DEPTH = 100
+"""Python 3.14 reads JSON that is tens of thousands deep. Written back with indents, that takes gigabytes."""
 
 
 class Format(NamedTuple):
@@ -26,7 +28,7 @@ class Format(NamedTuple):
             document = self.load(data.decode("utf-8-sig"))
         except (ValueError, RecursionError):
             return None
-        return document if isinstance(document, dict) else None
+        return document if isinstance(document, dict) and not _is_too_deep(document) else None
 
     def differing(self, one: Document, other: Document) -> list[Key]:
         """The protected keys whose values are not the same in both."""
@@ -53,6 +55,14 @@ def grafted(target: Document, source: Document, key: Key) -> Document:
     if name not in source and (len(key) == 1 or not result[name]):
         result.pop(name, None)
     return result
+
+
+def _is_too_deep(document: Document) -> bool:
+    level: list[Any] = [document]
+    for _ in range(_MAX_DEPTH):
+        inner = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
+        level = [value for value in inner if isinstance(value, dict | list)]
+    return bool(level)
 
 
 def _table(document: Document, name: str) -> Document:
