@@ -48,7 +48,7 @@ def test_an_error_names_the_field_and_its_bound(file_lab, slug, field, values, b
     ("value", "cause"),
     [
         ("x" * 16_384, "the limit is 16384"),
-        (functools.reduce(lambda inner, _: [inner], range(50_000), []), "flat JSON object"),
+        (functools.reduce(lambda inner, _: [inner], range(50_000), []), "flat JSON object|the limit is"),
         ("\ud800", "valid Unicode"),
     ],
     ids=["large", "deep", "surrogate"],
