@@ -56,6 +56,17 @@ class Dollars(click.FloatRange):
         return amount
 
 
+def port_option(default: int) -> Callable[[Command], Command]:
+    return click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        default=default,
+        show_default=True,
+        metavar="PORT",
+        help="The port to listen on. 0 picks a free one.",
+    )
+
+
 def workers_options(command: Command) -> Command:
     help = "Run agents and gates on this Dask scheduler's workers. `none` means this machine."
     return click.option("--workers", metavar="ADDRESS", help=help)(plain_tcp_option(command))

@@ -2,19 +2,13 @@ import signal
 
 import click
 
+from abreast.cli import _options
 from abreast.cli.mcp import agent_option, plain_names_option
 
 
 @click.command("serve")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8642,
-    show_default=True,
-    metavar="PORT",
-    help="The port to listen on. 0 picks a free one.",
-)
+@_options.port_option(8642)
 @click.option(
     "--rate-limit", type=click.IntRange(1), metavar="N", help="Allow each client address N calls a minute."
 )

@@ -9,14 +9,7 @@ from abreast.errors import InvalidInput
 
 @click.command("ui")
 @_options.run_argument
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8643,
-    show_default=True,
-    metavar="PORT",
-    help="The port to listen on. 0 picks a free one.",
-)
+@_options.port_option(8643)
 @click.option("--no-open", is_flag=True, help="Print the address, and start no browser.")
 def command(run: str | None, port: int, no_open: bool) -> None:
     """Review and decide in the browser.
