@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from abreast.bus import agents, lifecycle, locks
+from abreast.bus import agents, lifecycle, locks, supervision
 from abreast.bus.agents import DEAD, DEFAULT_RUN
-from abreast.bus.supervision import register, renew, unregister
 from abreast.errors import InvalidInput, StoreUnavailable
 from abreast.git import refs, worktrees
 from abreast.git.command import ask
@@ -43,7 +42,7 @@ def joined(
     store: Store, name: str, repo: Path, worktree: Path, task: str, writes: Sequence[str]
 ) -> Iterator[list[str]]:
     """Keeps the agent and its locks alive for the block, and gives what it had claimed last time."""
-    claimed = register(
+    claimed = supervision.register(
         store, run_id=DEFAULT_RUN, agent_id=name, repo=repo, worktree=worktree, task=task, writes=writes
     )
     over = threading.Event()
@@ -54,7 +53,7 @@ def joined(
         while not over.wait(locks.RENEW_SECONDS):
             # The agent has the terminal; during an outage, it is its hook that reports it.
             with suppress(StoreUnavailable):
-                renew(store, [name])
+                supervision.renew(store, [name])
 
     renewer = threading.Thread(target=keep_alive, daemon=True)
     renewer.start()
@@ -65,7 +64,7 @@ def joined(
         renewer.join()
         # What cannot be freed now is reaped once this process has gone.
         with suppress(StoreUnavailable):
-            unregister(store, name, "left")
+            supervision.unregister(store, name, "left")
 
 
 def note_exit(store: Store, agent_id: str, code: int | None) -> None:
@@ -73,4 +72,4 @@ def note_exit(store: Store, agent_id: str, code: int | None) -> None:
     if code:
         signals = {128 + number: f"killed by {number.name}" for number in signal.Signals}
         with suppress(StoreUnavailable):
-            unregister(store, agent_id, signals.get(code, f"exited with {code}"))
+            supervision.unregister(store, agent_id, signals.get(code, f"exited with {code}"))
