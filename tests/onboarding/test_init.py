@@ -206,6 +206,17 @@ def test_it_writes_nothing_outside_the_repository_or_over_a_later_edit(repo, hom
         ({"package.json": "{", "Makefile": "check: all\n"}, [], ["make check"]),
         ({"uv.lock": "", "tests/test_a.py": ""}, ["uv sync --locked"], ["uv run python3 -m pytest -q"]),
         ({"tests/test_a.py": "import unittest"}, [], ["python3 -m unittest discover -s tests"]),
+        ({"src/a/__init__.py": "", "test_a.py": ""}, [], ["PYTHONPATH=src:$PYTHONPATH python3 -m pytest -q"]),
+        (
+            {"src/a/__init__.py": "", "test_a.py": "", "pytest.ini": "[pytest]\npythonpath = src\n"},
+            [],
+            ["python3 -m pytest -q"],
+        ),
+        (
+            {"src/a/__init__.py": "", "test_a.py": "", "uv.lock": ""},
+            ["uv sync --locked"],
+            ["uv run python3 -m pytest -q"],
+        ),
         ({"Cargo.toml": "", "go.mod": "", "Makefile": "test:\n"}, [], ["cargo test", "go test ./..."]),
     ],
 )

@@ -139,17 +139,21 @@ def _python(project: _Project, proposal: Proposal) -> None:
             proposal.setup.append(install)
             proposal.cache.append(".venv")
             proposal.regenerate[f"{tool}.lock"] = f"{tool} lock"
+    # Unless the project is installed for editing, Python finds no package under src/, or a released copy.
+    in_src = any(re.fullmatch(r"src/\w+/__init__\.py", name) for name in project.files)
+    is_found = runner or "src/__init__.py" in project.files or re.search(r"(?m)^pythonpath *=", settings)
+    python = "PYTHONPATH=src:$PYTHONPATH python3" if in_src and not is_found else f"{runner}python3"
     sample = project.text(*tests[:5])
     wants_pytest = "pytest" in settings + sample or {"pytest.ini", "conftest.py"} & project.files
     if tests and "unittest" in sample and not wants_pytest:
         top = tests[0].partition("/")[0]
         start = f" -s {top}" if top in ("test", "tests") and f"{top}/__init__.py" not in project.files else ""
-        proposal.gates.append(f"{runner}python3 -m unittest discover{start}")
+        proposal.gates.append(f"{python} -m unittest discover{start}")
     elif tests:
         # With an option such as --snapshot-update, any result would pass.
         options = re.search(r"^addopts *= *(\[[^]]*|.*(?:\n[ \t].*)*)", settings, re.MULTILINE)
         updates = options and rewrites_files(" ".join(re.findall(r"[^\s\"',[]+", options[1][:2000])))
-        proposal.gates.append(f"{runner}python3 -m pytest -q" + (" -o addopts=" if updates else ""))
+        proposal.gates.append(f"{python} -m pytest -q" + (" -o addopts=" if updates else ""))
     if "[tool.ruff" in settings or {"ruff.toml", ".ruff.toml"} & project.files:
         fix_only = re.search(r"^fix-only *= *true", settings, re.MULTILINE)
         proposal.gates.append(f"{runner}ruff check --no-fix" + (" --no-fix-only" if fix_only else ""))
