@@ -93,7 +93,9 @@ def test_run_pushes_nothing_unverified_and_starts_nothing_that_it_could_not_push
     project.git("push", "-q")
 
     both, keys = units("a", "red"), {"gates": ["test ! -e red"], "keep_going": True}
-    assert project.run(*both, options=["--pr"], **keys).code == 1
+    blocked = project.run(*both, options=["--pr"], **keys)
+    assert blocked.code == 1 and blocked.stderr.endswith("only what has merged: abreast pr --partial\n")
+    assert project.abreast("resume", "--skip", "red").report["next"] == "ready — abreast pr"
     assert "abreast" not in project.git("ls-remote", "origin")
     assert project.run(*both, options=["--pr", "--partial"], **keys).code == 1
     [pull] = hosted.pulls()

@@ -42,12 +42,18 @@ def owning(name: str | None) -> Iterator["OwnedRun"]:
 
 
 def run_and_exit(
-    plan: "Plan", final_step: FinalStep | None, as_json: bool, *, keep_going: bool = False, wait: bool = False
+    plan: "Plan",
+    final_step: FinalStep | None,
+    as_json: bool,
+    *,
+    keep_going: bool = False,
+    wait: bool = False,
+    pr_into: str | None = None,
 ) -> NoReturn:
     from abreast.runner.commands import start
     from abreast.runner.engine import loop
 
-    with start.new_run(plan, keep_going=keep_going) as run:
+    with start.new_run(plan, keep_going=keep_going, pr_into=pr_into) as run:
         with showing_progress(run, after_id=0):
             loop.drive(run, wait=wait)
             refusal = final_step(run) if final_step and not run.stopping.is_set() else None

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -129,20 +130,36 @@ def command(
         plan = load_plan(path, workers=workers)
     else:
         copy = options.pop("copy")
-        plan = plan_from_prompts(sources.read(), folder=Path.cwd(), workers=workers, **options)
+        plan = plan_from_prompts(
+            sources.read(), lists=sources.lists, folder=Path.cwd(), workers=workers, **options
+        )
         plan = sources.limit_jobs(with_copies(plan, copy))
     plan = with_workers(plan, workers, is_plain_allowed)
     if pr:
         final_step = _pushing(plan, into, partial)
-    _running.run_and_exit(with_sandbox(plan, sandbox), final_step, as_json, keep_going=keep_going, wait=wait)
+    _running.run_and_exit(
+        with_sandbox(plan, sandbox),
+        final_step,
+        as_json,
+        keep_going=keep_going,
+        wait=wait,
+        pr_into=(into or "") if pr else None,
+    )
 
 
 def _pushing(plan: "Plan", into: str | None, partial: bool) -> _running.FinalStep:
     from abreast.pulls.pushing import Options
     from abreast.pulls.target import preflight
+    from abreast.runner.report import report
 
     def push(run: "OwnedRun") -> AbreastError | None:
-        if refusal := _running.try_to_push(run, Options(into=into, partial=partial)):
+        refusal = _running.try_to_push(run, Options(into=into, partial=partial))
+        if refusal and not partial and report(run.state).outcome != "ready":
+            refusal.message = "No pull request was opened, as the run is not ready. Take the step above."
+            if any(repo.merged for repo in run.state.repos.values()):
+                refusal.message += " Or push only what has merged: abreast pr --partial"
+                refusal.message += f" --into {shlex.quote(into)}" if into else ""
+        elif refusal:
             refusal.message += "\nThe work is kept. Push it with `abreast pr`, and don't start a new run."
         return refusal
 

@@ -22,7 +22,7 @@ from abreast.text import count, one_line, plain
 
 
 @contextmanager
-def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
+def new_run(plan: Plan, *, keep_going: bool = False, pr_into: str | None = None) -> Iterator[OwnedRun]:
     """The run is kept with its repository, or with the current folder's if it has several."""
     editables = preflight(plan)
     sandbox, why_no_sandbox = available_sandbox(plan)
@@ -39,6 +39,7 @@ def new_run(plan: Plan, *, keep_going: bool = False) -> Iterator[OwnedRun]:
                 created_at=tx.now,
                 machine=os.uname().nodename,
                 keep_going=keep_going,
+                pr_into=pr_into,
                 sandbox=sandbox,
                 why_no_sandbox=why_no_sandbox,
             )

@@ -1,5 +1,7 @@
 """A run's outcome, and the one line that says what to do next."""
 
+import shlex
+
 from abreast.runner.findings import Contradiction
 from abreast.runner.report.blockers import blockers_of
 from abreast.runner.report.model import RunBlocker, RunOutcome
@@ -46,7 +48,7 @@ def doubts_of(
 
 def next_step(state: RunState, outcome: RunOutcome, blockers: list[RunBlocker], doubts: list[str]) -> str:
     unlanded = [repo for repo in state.repos.values() if _has_unlanded_work(state, repo)]
-    land = "abreast land" + ("" if all(is_gated(state, repo) for repo in unlanded) else " --unverified")
+    land = _way_out(state) + ("" if all(is_gated(state, repo) for repo in unlanded) else " --unverified")
     names = some([blocker.unit or blocker.reason for blocker in blockers])
     if outcome == "running":
         doing = idle_reason(state) or "running"
@@ -85,6 +87,13 @@ def held_back(state: RunState) -> list[str]:
     way = "run `abreast resume --keep-going`" if state.live else "add --keep-going"
     advice = f"Nothing new starts after a blocker, unless you {way}."
     return [f"Not started: {some(labels, 8)}. {advice}"] if labels else []
+
+
+def _way_out(state: RunState) -> str:
+    """Whoever began with --pr still wants a pull request after a resume."""
+    if (into := state.run.pr_into) is None:
+        return "abreast land"
+    return f"abreast pr --into {shlex.quote(into)}" if into else "abreast pr"
 
 
 def _next_in_review(state: RunState, repos: list[RepoRecord]) -> str:

@@ -31,6 +31,8 @@ class RunRecord(Struct, kw_only=True):
     """None while it runs, and after its runner was killed."""
     interrupted: bool = False
     keep_going: bool = False
+    pr_into: str | None = None
+    """None unless it began with --pr. Empty for the branch that it started from."""
     warnings: tuple[str, ...] = ()
     alerts: dict[str, str] = field(default_factory=dict)
     """The latest of each unit's `blocker` broadcasts, high drift and messages."""
