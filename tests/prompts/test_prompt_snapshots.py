@@ -184,6 +184,11 @@ VARIANTS = {
     "separate-scopes": lambda s: s.prompt(s.unit(), s.unit("docs", "Document it.", ("docs",))),
     "shared-files": lambda s: s.three_tasks("merge"),
     "shared-files-changing-tests": lambda s: s.three_tasks("merge", changes_tests=True),
+    "from-a-list": lambda s: s.prompt(
+        s.unit(writes=("**",), setup=("npm ci",)),
+        s.unit("xml", "Add XML.\n\nIt is one item of TODO.md. Do only this item.", ("**",), title="Add XML."),
+        overlap="merge",
+    ),
     "locked-files": lambda s: s.three_tasks("lock"),
     "builds-on-another": builds_on_another,
     "codex-without-gates": lambda s: s.prompt(s.unit(agent="codex", protect=()), gates=()),

@@ -197,7 +197,7 @@ def _siblings(plan: Plan, unit: Unit, *, with_tasks: bool) -> list[str]:
     if not unit.writes:
         return []
     lines = [
-        f"{other.label}: {one_line(_task_of(other), 300)}"
+        f"{other.label}: {one_line(other.title or _task_of(other), 300)}"
         if with_tasks
         else f"{other.label}: {some(list(other.writes), 6)}"
         for other in others[:_SIBLINGS_SHOWN]
