@@ -72,7 +72,7 @@ def test_a_notice_is_wrapped_between_words(monkeypatch):
     monkeypatch.setenv("COLUMNS", "20")
     stream, path = io.StringIO(), "/a/path/that-is/longer/than/the/screen"
     notice = SimpleNamespace(type="notice", actor="", payload={"text": f"no unit sees these changes {path}"})
-    Screen(None, "r", stream, Timeline()).tell(notice)
+    Screen(None, "r", stream, Timeline()).on_event(notice)
     assert stream.getvalue().splitlines() == ["no unit sees these", "changes", path]
 
 
