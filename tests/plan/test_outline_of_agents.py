@@ -28,3 +28,10 @@ def test_the_judge_is_counted(repo):
 
 def test_an_agent_that_only_reviews_gets_no_note_on_its_scope(repo):
     assert [note.split()[0] for note in load(PLAN).notes if "has no hook" in note] == ["one", "two"]
+
+
+def test_an_agent_that_may_write_anywhere_gets_no_note_on_its_scope(repo):
+    anywhere = PLAN.replace("writes: src", "writes: '**'")
+
+    assert not any("has no hook" in note for note in load(anywhere + "overlap: merge\n").notes)
+    assert any("has no hook" in note for note in load(anywhere + "overlap: lock\n").notes)

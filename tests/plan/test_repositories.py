@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from abreast.plan.from_tasks import plan_from_prompts
 from abreast.plan.model import Base
 from support.plans import load, only_problem
 from support.repos import commit, git, make_repo, write_files
@@ -73,6 +74,21 @@ def test_uncommitted_changes_are_noted_but_not_the_plan_itself(repo):
     assert load(WRITER, "mine.yaml").notes == ()
     write_files(repo, {"src/a.py": "changed", "new.txt": ""})
     assert "(2 paths: src/a.py, new.txt)" in load(WRITER, "mine.yaml").notes[0]
+
+
+def test_a_base_behind_its_upstream_is_noted(repo):
+    git(repo, "commit", "--allow-empty", "-m", "Merged elsewhere")
+    git(repo, "branch", "theirs")
+    git(repo, "branch", "--set-upstream-to", "theirs")
+    assert load(WRITER).notes == ()
+    git(repo, "reset", "--hard", "HEAD^")
+    assert "main is 1 commit behind theirs" in load(WRITER).notes[0]
+
+
+def test_uncommitted_task_lists_and_what_init_wrote_are_not_noted(repo):
+    write_files(repo, {"TODO.md": "", "plan.yaml": "", ".abreast/plan.schema.json": "", "new.txt": ""})
+    plan = plan_from_prompts(["Do it."], agent_command="true", gates=["true"], lists=["TODO.md"], folder=repo)
+    assert any(note.endswith("(1 path: new.txt).") for note in plan.notes)
 
 
 @pytest.mark.parametrize(

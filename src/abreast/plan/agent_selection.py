@@ -61,6 +61,7 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], diagnostics: D
     declared = fields.get("agents", {})
     custom = [name for name, settings in plan.agents.items() if settings.command]
     known = [*dict.fromkeys([*agents.BUILT_IN, *declared, *custom])]
+    is_unrestricted = plan.overlap == "merge" and all(draft.unit.writes == ("**",) for draft in drafts)
     for name, line in named.items():
         if name not in known:
             if "agents" not in fields.invalid:
@@ -72,8 +73,8 @@ def check_agents(plan: Plan, fields: Fields, drafts: list[Draft], diagnostics: D
                 problem = Problem.from_sentences(diagnostics.file, line, text)
                 diagnostics.problem(line, problem.message, problem.way_out)
             _check_program_in_base(plan, name, line, diagnostics)
-            # Lacking a hook only matters for a scope, and a reviewer has none.
-            if name in used or agents.has_hooks(plan.agents[name]):
+            # Lacking a hook only matters for a scope or a lock, and a reviewer has neither.
+            if (name in used and not is_unrestricted) or agents.has_hooks(plan.agents[name]):
                 for limitation in agents.limitations(plan.agents[name]):
                     diagnostics.note(limitation)
     for draft in drafts:

@@ -20,6 +20,9 @@ from abreast.plan.shapes import Fields
 from abreast.plan.units import Draft
 from abreast.text import count, some
 
+_LEFT_BY_INIT = ("?? .abreast/", "?? plan.yaml")
+_BEHIND = re.compile(r"## (\S+)\.\.\.(\S+) \[(?:ahead \d+, )?behind (\d+)\]")
+
 
 def tracked_files(base: Base) -> list[str]:
     if base.commit is None:
@@ -58,7 +61,7 @@ def join_bases(
             for draft in theirs:
                 _check_unit(draft, root, True, diagnostics)
             pin_branches(root, base.commit, theirs, diagnostics)
-            _note_uncommitted(root, diagnostics)
+            _note_unseen_work(root, None, diagnostics)
             units = [
                 *(unit for unit in run.units if unit.repo == base.repo),
                 *(draft.unit for draft in theirs),
@@ -87,7 +90,7 @@ def _pin(root: Path, plan: Fields, drafts: list[Draft], diagnostics: Diagnostics
     for draft in drafts:
         _check_unit(draft, root, is_head, diagnostics)
     if not all(draft.unit.in_place for draft in drafts):
-        _note_uncommitted(root, diagnostics)
+        _note_unseen_work(root, branch, diagnostics)
         if not branch and any(draft.unit.writes for draft in drafts):
             what = "HEAD is detached" if name == "HEAD" else f"The base {quoted(name)} is not a local branch"
             diagnostics.note(f"{what} in {root}, so `abreast land` will need `--into BRANCH`.")
@@ -175,12 +178,19 @@ def _if_absolute(pattern: str, root: Path) -> str | None:
     return None
 
 
-def _note_uncommitted(root: Path, diagnostics: Diagnostics) -> None:
-    entries = ask(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal") or ""
-    own = os.path.relpath(os.path.realpath(diagnostics.file), root) if diagnostics.file else None
-    if paths := [
-        entry[3:] for entry in entries.split("\0") if entry and entry[3:] not in (own, SETTINGS_FILE)
-    ]:
+def _note_unseen_work(root: Path, base_branch: str | None, diagnostics: Diagnostics) -> None:
+    status = ask(root, "status", "--porcelain", "-bz", "--no-renames", "--untracked-files=normal") or ""
+    header, _, entries = status.partition("\0")
+    # As it is after pull requests were merged on the forge.
+    if (found := _BEHIND.fullmatch(header)) and found[1] == base_branch:
+        diagnostics.note(
+            f"{found[1]} is {count(int(found[3]), 'commit')} behind {found[2]}, so no unit sees that work."
+            " To start from it, run `git pull` first."
+        )
+    read = (diagnostics.file, *diagnostics.task_lists)
+    own = {SETTINGS_FILE, *(os.path.relpath(os.path.realpath(file), root) for file in read if file)}
+    changed = (entry[3:] for entry in entries.split("\0") if entry and entry not in _LEFT_BY_INIT)
+    if paths := [path for path in changed if path not in own]:
         changes = f"{count(len(paths), 'path')}: {some(paths)}"
         diagnostics.note(
             f"Uncommitted changes in {root} are not in the base, so no unit sees them ({changes})."

@@ -34,10 +34,12 @@ def plan_from_prompts(
     reviewed: bool = False,
     best_of: str | None = None,
     workers: str | None = None,
+    lists: Sequence[str] = (),
     folder: Path,
 ) -> Plan:
     """A unit for each prompt. Arguments beat abreast.yaml, which beats the defaults here."""
     diagnostics, tasks = Diagnostics(), _as_tasks(prompts)
+    diagnostics.task_lists = lists
     refuse_too_many(len(tasks), diagnostics)
     single = {
         "--agent": [agent],

@@ -1,7 +1,7 @@
 """Collects a plan's errors and warnings, so that the user sees them all at once."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import msgspec
@@ -59,6 +59,7 @@ class Diagnostics:
 
     def __init__(self, file: str | None = None):
         self.file = file
+        self.task_lists: Sequence[str] = ()
         self.problems: dict[Problem, None] = {}
         self.notes: dict[str, None] = {}
 
