@@ -95,7 +95,7 @@ BUGS = {
     "a folder's lock covers nothing": (locks.paths, "with_parents", lambda path: [path]),
     "a silent agent lives on": (lifecycle, "HEARTBEAT_TIMEOUT_MS", 10**12),
     "a call is no heartbeat": (lifecycle, "record_heartbeat", lambda tx, agent_id: None),
-    "death keeps claims": (locks, "release_claims", lambda tx, agent, reason: None),
+    "death keeps claims": (claims, "release_claims", lambda tx, agent, reason: None),
     "a refresh keeps acks": (contracts, "reset_ack", lambda tx, agent: None),
     "events are lost": (inbox, "post", lambda tx, agent_id, event: None),
 }
