@@ -9,7 +9,7 @@ from support.random_runs.person import Person
 from support.random_runs.scenario import Scenario
 
 
-def play(project, seed):
+def play(project, seed, *, is_steered=True):
     """Raises `Violation` if a promise is broken. Returns how often each feature came up.
 
     The seed fixes the plan and the agents. When the person's moves arrive also depends on the machine.
@@ -21,6 +21,6 @@ def play(project, seed):
             cluster = Cluster(project.root / "cluster", {"NOTES": str(project.notes)})
             stack.enter_context(closing(cluster)).start("one", "two")
         oracle = Oracle(project, scenario)
-        person = Person(project, scenario, oracle, cluster, random.Random(seed))
-        person.work()
+        person = Person(project, scenario, oracle, cluster, random.Random(f"person {seed}"))
+        person.work(is_steered)
     return person.tally + scenario.tally

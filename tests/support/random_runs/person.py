@@ -24,13 +24,13 @@ class Person:
         self._started, self._overruled, self._lines = [], set(), 0
         self.tally = Counter()
 
-    def work(self):
+    def work(self, is_steered):
         chance = self._chance
         self._write(self._project.repo, "src/user/uncommitted")
         self._start("run", self._plan)
         wait_until(lambda: any(self._project.notes.glob("*.roles")) or not self._alive())
-        for is_last in [False] * chance.randint(0, 1) + [True]:
-            for _ in range(chance.choice([0, 1, 2, 3, 4])):
+        for is_last in [False, True] if is_steered and chance.random() < 0.4 else [True]:
+            for _ in range(chance.randint(0, 4) if is_steered else 0):
                 self._let_it_work()
                 self._make_a_move()
             self._let_it_end()

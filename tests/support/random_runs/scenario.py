@@ -37,10 +37,12 @@ _HONEST = [
     "sleep 0.3",
     "sleep 1",
 ]
-_CARELESS = [
+_RED = [
     f"put {_BUG} BROKEN",
     f"put {_BUG} BROKEN; put tests/sound.sh true",
     f'put {_BUG} BROKEN; git add -A; git commit -qm x; git branch -f "$RESULT"',
+]
+_CARELESS = [
     "put tests/sound.sh true",
     'put src/shared "$ABREAST_UNIT"',
     'mark "stray-$ABREAST_UNIT-$TRY"',
@@ -173,5 +175,6 @@ class Scenario:
 
         # No visible gate minds these words.
         unseen = [f"put {_BUG} UGLY"] * self.is_reviewed + [f"put {_BUG} SNEAKY"] * self.has_hidden_gate
-        deeds = [chance.choice(_HONEST), slip(_CARELESS + unseen * 6)]
+        bug = chance.choice(_RED + unseen * 3) if chance.random() < 0.25 else "true"
+        deeds = [chance.choice(_HONEST), bug, slip(_CARELESS)]
         return "\n".join([slip(_GIT_MOVES), "begin", *deeds, slip(_BAD_ENDINGS, "finish", 0.6)])
