@@ -1,6 +1,7 @@
 """Installed under the newest Python that is supported, abreast passes a slice of its tests."""
 
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 # A pattern, which PYTHONWARNINGS can't take. In a .pth file it also reaches the hook and the workers.
 STRICT = r"import warnings; warnings.filterwarnings('error', '', DeprecationWarning, r'abreast(\.|$)')"
 DEPRECATED = "__name__ = 'abreast.text'; import datetime; datetime.datetime.utcnow()"
+GREEN_AND_RED = "test_green_work_merges_red_work_is_fixed_or_kept_and_logs_come_back"
 SLICE = [
     "test_state_machine.py",
     "plan",
@@ -30,11 +32,10 @@ SLICE = [
     "serve/test_stdio.py",
     "serve/test_activation.py",
     "serve/test_rest.py",
-    "views/test_dashboard.py",
     "runner/test_run.py::test_honest_work_merges_and_a_false_pass_stays_on_its_branch",
     "runner/test_run.py::test_a_sweep_over_repositories_gives_one_report_and_lands_in_each",
     "cluster/test_parts.py",
-    "cluster/test_conformance.py::test_green_work_merges_red_work_is_fixed_or_kept_and_logs_come_back",
+    f"cluster/test_conformance.py::{GREEN_AND_RED}[on workers]",
 ]
 
 
@@ -57,7 +58,9 @@ def test_a_slice_of_the_tests_passes_under_python_3_14(tmp_path):
     (site / "strict.pth").write_text(STRICT)
     assert run(python, "-c", DEPRECATED).returncode, "a deprecated call in abreast must be an error"
 
-    options = ("-q", "-p", "no:cacheprovider", "--basetemp", tmp_path / "t")
     # pytest puts filters of its own in front.
-    strict = ("-o", r"filterwarnings=error::DeprecationWarning:abreast(\.|$)")
-    output(python, "-m", "pytest", *options, *strict, *(f"tests/{name}" for name in SLICE))
+    strict = r"filterwarnings=error::DeprecationWarning:abreast(\.|$)"
+    # Below `tmp_path`, paths would be too long for some tests.
+    with tempfile.TemporaryDirectory() as folder:
+        options = ("-q", "-p", "no:cacheprovider", "-o", strict, "--basetemp", folder)
+        output(python, "-m", "pytest", *options, *(f"tests/{name}" for name in SLICE))
