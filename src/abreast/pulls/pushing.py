@@ -143,8 +143,8 @@ class Destination:
             found = self._find(branch)
             is_merged = pull.merged_into or (found and found.state == "merged")
             # Into the branch below, it reaches the target only as long as that has yet to be merged.
-            is_in_progress = pull.into == self._into and (part.below or pull.merged_into in (None, pull.into))
-            if not is_merged or (is_in_progress and part.commits.keys() <= set(pull.commits)):
+            reaches_target = pull.into == self._into and (part.below or pull.merged_into in (None, pull.into))
+            if not is_merged or (reaches_target and part.commits.keys() <= set(pull.commits)):
                 return pull
             branch = f"{stem}--{next(numbers)}"
         return PullRecord(branch=branch, unit=part.unit, into=self._into)

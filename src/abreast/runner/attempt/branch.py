@@ -17,7 +17,7 @@ from abreast.runner.state.events import Event, Held, Saved, Warned
 from abreast.runner.state.records import Changeset, Failure
 
 
-class CandidateBranch:
+class ChangesetBranch:
     """The record is written first, and the branch moves after it."""
 
     def __init__(self, host: Host, spec: AttemptSpec) -> None:

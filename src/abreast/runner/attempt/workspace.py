@@ -13,7 +13,7 @@ from abreast.git.command import GitError
 from abreast.globs import Scope
 from abreast.runner import merge
 from abreast.runner.attempt import holding
-from abreast.runner.attempt.branch import CandidateBranch
+from abreast.runner.attempt.branch import ChangesetBranch
 from abreast.runner.attempt.worktree import Contents
 from abreast.runner.checks import static
 from abreast.runner.execution import copying, file_hashes
@@ -33,7 +33,7 @@ class Workspace:
         self._host, self._plan, self._unit, self._record = host, host.plan, spec.unit, spec.record
         self._label, self._repo, self._tip = spec.unit.label, Path(spec.unit.repo), spec.tip
         self._copies, self._needed_commits, self._runs_branch = spec.copies, spec.needed, spec.branch or ""
-        self._branch = CandidateBranch(host, spec)
+        self._branch = ChangesetBranch(host, spec)
 
     @property
     def changeset(self) -> Changeset:
