@@ -1,6 +1,7 @@
 """What the machine, or its user, does to a run is never held against a unit."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,8 +9,8 @@ import sys
 import pytest
 
 from abreast import shortage
-from support.repos import wait_until
-from support.runs import command
+from support.repos import abreast, wait_until
+from support.runs import command, executable
 
 CANNOT_FORK = 'test -e "$NOTES/mended" || { echo "sh: 1: Cannot fork" >&2; exit 2; }'
 
@@ -99,3 +100,33 @@ def test_a_runner_that_gets_no_thread_says_so_and_resumes(project, threads):
     done = run_after(project, refuse, plan)
     assert (done.returncode, "ulimit -u" in done.stderr) == (1, True), done.stderr
     assert project.abreast("resume").fates == {"one": "done", "two": "done"}
+
+
+@pytest.mark.full
+def test_no_gate_passes_thanks_to_what_an_interrupted_one_left(project, monkeypatch):
+    for role in ("AUTHOR", "COMMITTER"):  # So that the same commit is verified twice.
+        monkeypatch.setenv(f"GIT_{role}_DATE", "2020-01-01T00:00:00Z")
+    mends = f'echo good > one; echo up > "$NOTES/up"; {awaits("again")}; exit 1'
+    gate = f"! grep -qs bad one || {{ {mends}; }}"
+    runner = project.start("run", project.plan(command("one", "echo bad > one"), gates=[gate]), "--wait")
+    project.await_note("up")
+    assert abreast(project.repo, "stop", "--unit", "one").returncode == 0
+    project.reach(one="stopped")
+    (project.notes / "again").touch()
+    abreast(project.repo, "resume", "--verify", "one")
+    wait_until(lambda: project.abreast("status").fates["one"] in ("gate", "done"))
+    abreast(project.repo, "stop")
+    assert project.finish(runner).fates == {"one": "gate"}
+
+
+@pytest.mark.full
+def test_a_git_that_is_killed_has_not_answered_no(project, monkeypatch):
+    """As when memory runs out. Here it is asked which branches a unit has made."""
+    dies = 'case "$*" in *--git-dir=*symref*) test -e "$NOTES/mended" || kill -9 $$;; esac'
+    executable(project.root / "bin/git", f'{dies}\nexec {shutil.which("git")} "$@"')
+    monkeypatch.setenv("PATH", f"{project.root / 'bin'}:{os.environ['PATH']}")
+    side = "git branch idea $(git commit-tree -p HEAD -m 'An idea' 'HEAD^{tree}')"
+    fates = project.run(command("one", f"touch one; {side}"), gates=["true"]).fates
+    (project.notes / "mended").touch()
+    assert project.abreast("resume").fates == {"one": "done"}
+    assert ("An idea" in project.git("log", "--all", "--format=%s"), fates) == (True, {"one": "machine"})

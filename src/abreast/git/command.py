@@ -67,7 +67,11 @@ class GitError(AbreastError):
     code = "git_error"
 
 
-class GitTimeout(GitError):
+class GitKilled(GitError):
+    """Git gave no answer, so this says nothing about the repository."""
+
+
+class GitTimeout(GitKilled):
     """Git and all that it had started have been ended."""
 
 
@@ -122,7 +126,14 @@ def run_git(
         return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
     if not hooks:
-        if (done := run(subprocess.PIPE, flock.INHERITED.get())).returncode:
+        done = run(subprocess.PIPE, flock.INHERITED.get())
+        # Many callers take a failure for "no". A reader that has seen enough causes SIGPIPE.
+        if done.returncode < 0 and done.returncode != -signal.SIGPIPE:
+            raise GitKilled(
+                f"`git {_verb(arguments)}` was ended by signal {-done.returncode} in {folder}."
+                " The machine may have run out of memory."
+            )
+        if done.returncode:
             shortage.require_processes(os.fsdecode(done.stderr[-2_000:]))  # Raises if git could not fork.
         return done
     # A hook may leave a daemon behind, which would keep those locks and that pipe open for ever.

@@ -15,7 +15,7 @@ from abreast.checkout import cloning, ignored, leads, reads, reuse
 from abreast.git import submodules, trees, worktrees
 from abreast.git.blobs import holds_blob
 from abreast.git.caches import OWN_OUTPUT, is_cache_path
-from abreast.git.command import GitError, GitTimeout, git, git_list
+from abreast.git.command import GitError, GitKilled, git, git_list
 from abreast.git.worktrees import WHOLE
 from abreast.globs import Scope
 from abreast.runner.execution import copying, file_hashes, hidden_folder
@@ -121,23 +121,24 @@ class CleanRoom(ExitStack):
             if not is_ready or spec.gate in self._has_run:
                 if failed := self._prepare(spec):
                     return failed
-                self._built = (spec.commit, spec.before, spec.copies)
                 self._rewritten_by_build = self._rewritten() if spec.before else {}
+                self._built = (spec.commit, spec.before, spec.copies)
                 self._report_rewrites("Setup or build", list(self._rewritten_by_build))
             missing = (step for step in spec.earlier if step not in self._has_run | self._rewriting)
             step = next(missing, spec.gate)
             if self._has_hidden_output and not step.hidden:
                 self._built = None
                 continue
+            # No later gate may pass thanks to a rewrite, or to what a failed or interrupted step left.
+            built, self._built = self._built, None
             ran = self._run_step(step, spec.timeout)
             self._has_run.add(step)
             rewritten = file_hashes.differing(self._rewritten_by_build, self._rewritten())
             self._report_rewrites(f"The gate `{one_line(step.command, 80)}`", rewritten)
             if rewritten:
                 self._rewriting.add(step)
-            if rewritten or (step == spec.gate and fault(ran)):
-                # No later gate may pass thanks to that rewrite, or to what a failure left.
-                self._built = None
+            elif not (step == spec.gate and fault(ran)):
+                self._built = built
             if step == spec.gate:
                 return ran if fault(ran) else self._with_evidence(ran, spec)
 
@@ -167,7 +168,7 @@ class CleanRoom(ExitStack):
         try:
             self._check_out(spec.commit, self._reusable(spec), spec.copies)
         except GitError as error:
-            if spec.is_verified or isinstance(error, GitTimeout):
+            if spec.is_verified or isinstance(error, GitKilled):
                 raise
             require_room(Path(self._repo), worktrees.root(Path(self._repo)))
             (log := self._host.new_log()).write_text(error.message)
