@@ -2,13 +2,13 @@
 
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from abreast.errors import StoreUnavailable
 from abreast.runner.state import outages, runs
-from abreast.runner.state.events import Noticed
+from abreast.runner.state.events import Noticed, Warned
 from abreast.runner.state.ledger import Ledger
 from abreast.store import events, open_store
 from support.repos import wait_until
@@ -88,3 +88,24 @@ def test_the_wait_has_a_limit(own_postgres, location, monkeypatch):
                 outages.Retrying(store, lambda: False)(runs.last_event, store, "any")
         finally:
             own_postgres.start()
+
+
+def test_nothing_is_written_over_a_commit_that_was_given_up_on(project, monkeypatch):
+    monkeypatch.setenv("ABREAST_STORE", location := str(project.root / "store.db"))
+    run_id = project.run(command("one", "touch one")).report["run"]
+    with open_store(location) as store:
+        write = store.write
+
+        @contextmanager
+        def unanswered():
+            monkeypatch.setattr(store, "write", write)
+            with write() as tx:
+                yield tx
+            raise StoreUnavailable("gone")
+
+        ledger = Ledger(store, runs.load(store, run_id), outages.Retrying(store, lambda: True))
+        monkeypatch.setattr(store, "write", unanswered)
+        for text in ("applied", "later"):
+            with suppress(StoreUnavailable):
+                ledger.record(Warned(text))
+        assert runs.load(store, run_id).run.warnings[-1:] == ("applied",)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import json, to_builtins
 
+from abreast.errors import StoreUnavailable
 from abreast.runner.state.events import Event
 from abreast.runner.state.outages import Retrying
 from abreast.runner.state.records import RunState, UnitRecord
@@ -19,6 +20,8 @@ class Ledger:
         """Never changes once it has been handed out."""
         self.changed = threading.Event()
         self._store, self._retrying, self._lock = store, retrying, threading.Lock()
+        self._unanswered: str | None = None
+        """Why a change may be stored though `state` lacks it. Rows built on `state` would undo part of it."""
 
     def record(self, *happened: Event) -> None:
         """All in one transaction."""
@@ -28,7 +31,13 @@ class Ledger:
                 state, more = transition(state, event)
                 entries += more
             if (updates := _updates(self.state, state)) or entries:
-                self._write(updates, entries)
+                if self._unanswered is not None:
+                    raise StoreUnavailable(self._unanswered)
+                try:
+                    self._write(updates, entries)
+                except StoreUnavailable as error:
+                    self._unanswered = error.message
+                    raise
                 self.state = state
                 self.changed.set()
 
