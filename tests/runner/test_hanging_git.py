@@ -56,6 +56,19 @@ def test_work_has_landed_though_the_hook_after_it_hangs(project, impatient):
 
 
 @pytest.mark.full
+def test_a_landing_that_hangs_halfway_names_the_files_that_it_has_changed(project, monkeypatch):
+    project.commit({"a": "old\n", "z": "old\n", ".gitattributes": "z filter=slow\n"})
+    project.run(command("one", "echo new > a; echo new > z", ["a", "z"]), gates=["true"])
+    project.git("config", "filter.slow.smudge", f"{HANGS}; cat")
+    monkeypatch.setenv("ABREAST_GIT_SECONDS", "5")
+    refused = abreast(project.repo, "land")
+    assert (refused.returncode, "only some of the files: a, z." in refused.stderr) == (1, True)
+    (project.notes / "mended").touch()
+    project.git("stash", "-u")
+    assert (abreast(project.repo, "land").returncode, project.read("HEAD", "z")) == (0, "new")
+
+
+@pytest.mark.full
 def test_git_waits_for_a_pager_as_long_as_it_takes(project, monkeypatch):
     project.commit({"long": "line\n" * 100_000})
     monkeypatch.setenv("ABREAST_GIT_SECONDS", "1")

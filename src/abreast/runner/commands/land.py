@@ -155,8 +155,16 @@ def _require_clear_way(move: _Move) -> None:
     if not (checkout and move.old):
         return
     changes = trees.changes(path, move.old, move.new)
-    changed = {change.path for change in changes}
     _require_no_submodule_in_the_way(checkout, changes)
+    if in_the_way := _uncommitted_among(checkout, changes):
+        raise NotLanded(
+            f"Uncommitted files in {checkout} are in the way: {some(in_the_way, 10)}."
+            " Commit or move them, then land again. Nothing was changed."
+        )
+
+
+def _uncommitted_among(checkout: Path, changes: list[trees.Change]) -> list[str]:
+    changed = {change.path for change in changes}
     folders = {str(folder) for name in changed for folder in Path(name).parents}
     dirty = [
         entry[3:] for entry in git_list(checkout, "status", "--porcelain", "-z", "--no-renames", "-uall")
@@ -164,16 +172,11 @@ def _require_clear_way(move: _Move) -> None:
     # Ignored files are in no status.
     added = (checkout / change.path for change in changes if not change.old)
     dirty += [str(file.relative_to(checkout)) for file in added if file.is_file() or file.is_symlink()]
-    in_the_way = [
+    return [
         name
         for name in dict.fromkeys(dirty)
         if name in changed or name in folders or changed.intersection(map(str, Path(name).parents))
     ]
-    if in_the_way:
-        raise NotLanded(
-            f"Uncommitted files in {checkout} are in the way: {some(in_the_way, 10)}."
-            " Commit or move them, then land again. Nothing was changed."
-        )
 
 
 def _require_no_submodule_in_the_way(checkout: Path, changes: list[trees.Change]) -> None:
@@ -213,8 +216,13 @@ def _make(move: _Move) -> None:
         if (found := refs.tip(path, move.branch)) == move.new:
             return  # Only a hook that runs afterwards has hung.
         # Git changes the files first, and leaves them so if the branch then can't be moved.
+        why = f"{error.message} Nothing landed in {path}; the result is on {move.repo.branch}."
         if found == move.old:
             run_git(checkout, "read-tree", "-m", "-u", move.new, move.old)
-        raise NotLanded(
-            f"{error.message} Nothing landed in {path}; the result is on {move.repo.branch}."
-        ) from None
+            # That can't undo a checkout that ended halfway. The person may have edited these since.
+            if left := _uncommitted_among(checkout, trees.changes(path, move.old, move.new)):
+                why += (
+                    f" Git may have changed only some of the files: {some(left, 10)}. That is not verified,"
+                    " so don't commit it. Put it aside with `git stash -u`, then land again."
+                )
+        raise NotLanded(why) from None
