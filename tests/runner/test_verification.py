@@ -81,6 +81,25 @@ def test_two_new_dependencies_both_end_up_in_a_regenerated_lock_file(project):
     assert (ended.code, project.read(ended.branch, "lock").split()) == (0, ["base", "x", "y"])
 
 
+@pytest.mark.parametrize(
+    ("script", "lock"),
+    [
+        ("touch other", ["base", "stale"]),
+        pytest.param(
+            'test "$TRY" = 1 && touch other red || rm red', ["base", "stale"], marks=pytest.mark.full
+        ),
+        pytest.param("echo x > deps/x", ["base", "x"], marks=pytest.mark.full),
+        pytest.param("touch other; echo junk >> lock", ["base"], marks=pytest.mark.full),
+    ],
+    ids=["no part", "no part, after a fix", "a new dependency", "an edit by hand"],
+)
+def test_a_stale_lock_file_is_rebuilt_only_for_work_that_has_a_part_in_it(project, script, lock):
+    project.commit({"deps/base": "base\n", "lock": "base\nstale\n"})
+    settings = {"regenerate": {"lock": "cat deps/* > lock"}, "gates": ["test ! -e red"]}
+    ended = project.run(unit("one", script, "**"), **settings, limits={"fixes": 1})
+    assert (ended.code, project.read(ended.branch, "lock").split()) == (0, lock)
+
+
 def test_an_ignored_file_in_the_agents_worktree_helps_no_gate(project):
     project.commit({".gitignore": "*.bin\n"})
     ended = project.run(unit("one", "touch one stale.bin"), gates=["test ! -e one || test -e stale.bin"])

@@ -38,15 +38,23 @@ def around_regenerated(plan: Plan, repo: Path, base: str, ours: str, theirs: str
 def commit_regenerated(
     plan: Plan, executor: Gates, repo: str, tree: str, parents: list[str], message: str, timeout: float
 ) -> str | Failure:
-    """A commit of the tree, with its `regenerate` paths rebuilt."""
-    commit = trees.commit(Path(repo), tree, parents, message)
+    """A commit of the tree, with its `regenerate` paths rebuilt where its change has a part in them."""
+    path = Path(repo)
+    commit = trees.commit(path, tree, parents, message)
     if not (regenerate := plan.settings(repo).regenerate):
         return commit
     *others, last = map(Command, dict.fromkeys(regenerate.values()))
     spec = GateSpec(repo=repo, commit=commit, before=tuple(others), gate=last, timeout=timeout)
     if isinstance(rebuilt := executor.regenerate(spec), CommandResult):
         return Failure("gate", f"regenerating failed: {fault(rebuilt)}", rebuilt.log, rebuilt.command)
-    return trees.commit(Path(repo), rebuilt, parents, message)
+
+    # A lock file that was out of date, or written by another version of its tool, changes on every rebuild.
+    edited = {name for parent in parents for name in trees.changed_paths(path, parent, commit)}
+    rewritten = {change for change in trees.changes(path, commit, rebuilt) if change.path not in edited}
+    if rewritten and isinstance(before := executor.regenerate(replace(spec, commit=parents[0])), str):
+        unrelated = rewritten.intersection(trees.changes(path, parents[0], before))
+        rebuilt = editing.edited(path, rebuilt, {change.path: change.old for change in unrelated})
+    return trees.commit(path, rebuilt, parents, message)
 
 
 def measured(repo: Path, changeset: Changeset, onto: str) -> Changeset:
