@@ -25,14 +25,18 @@ class LostWork(Violation):
 class Oracle:
     def __init__(self, project, scenario):
         self._project, self._scenario = project, scenario
-        self._sound, self._cleaned_away = set(), set()
+        self._results, self._sound, self._cleaned_away = set(), set(), set()
         self.lost_disks = []
         """The homes of killed workers. What they could no longer send must still be there."""
 
     def check(self):
         """While nothing runs."""
-        for commit in self._results() | self._moves_of("main"):
+        self._results |= self._moves_of_results()
+        for commit in self._results | self._moves_of("main"):
             self._require_sound(commit)
+            self._require_one_winner(commit)
+        if unseen := self._project.git("rev-list", "--grep=^Abreast-Unit", "main", "--not", *self._results):
+            raise UnverifiedWork(f"These reached main by no run's branch: {unseen}")
         self._require_only_own_changes()
         if missing := self._missing_tokens():
             raise LostWork(f"These lines are nowhere: {sorted(missing)}")
@@ -42,13 +46,13 @@ class Oracle:
         landed = {path.split("/")[1] for path in self._project.files("main") if fnmatch(path, "src/*/try*")}
         for token in self._missing_tokens():
             _, label, number, path = token.split()
-            if label in landed and (
-                path.startswith("gone-") or int(number) < len(self._project.roles(label))
-            ):
+            is_history = path.startswith("gone-") or int(number) < len(self._project.roles(label))
+            # Ignored files are kept apart from that history.
+            if label in landed and is_history and not path.endswith(".out"):
                 self._cleaned_away.add(token)
         self.check()
 
-    def _results(self):
+    def _moves_of_results(self):
         """Each commit to which abreast has ever moved the run's branch."""
         branches = self._project.git("branch", "--list", "abreast/*", "--format=%(refname:short)").split()
         return set().union(*(self._moves_of(name, " abreast") for name in branches if _is_result(name)))
@@ -73,16 +77,21 @@ class Oracle:
                     raise UnverifiedWork(f"{commit} fails `{gate}`")
         self._sound.add(commit)
 
+    def _require_one_winner(self, commit):
+        folders = {path.split("/")[1] for path in self._project.files(commit) if fnmatch(path, "src/*.?/*")}
+        if len({folder.split(".")[0] for folder in folders}) < len(folders):
+            raise UnverifiedWork(f"{commit} has several candidates of one unit: {sorted(folders)}")
+
     def _require_only_own_changes(self):
-        """A unit's commit changes only what is in its scope, and nothing that no agent meant to change."""
-        git, touched = self._project.git, set(self._project.note("touched").split())
+        """A unit's commit changes only what is in its scope, and only what that unit meant to change."""
+        git, touched = self._project.git, set(self._project.note("touched").splitlines())
         format = "--format=%H %(trailers:key=Abreast-Unit,valueonly,separator=%x2C)"
-        for line in git("log", format, "main", *self._results(), f"^{self._scenario.base}").splitlines():
+        for line in git("log", format, "main", *self._results, f"^{self._scenario.base}").splitlines():
             commit, _, label = line.strip().partition(" ")
             changed = git("show", "--name-only", "--no-renames", "--format=", commit).split() if label else []
             for path in changed:
-                scope = self._scenario.scope_of(label)
-                if path not in touched or not any(fnmatch(path, f"{glob}*") for glob in scope):
+                globs = [glob + below for glob in self._scenario.scope_of(label) for below in ("", "/*")]
+                if f"{label} {path}" not in touched or not any(fnmatch(path, glob) for glob in globs):
                     raise UnverifiedWork(f"{commit} of {label} changes {path}")
 
     def _missing_tokens(self):

@@ -1,6 +1,7 @@
 """Starts a run, steers it at random while it goes, kills its processes, and lands and cleans up."""
 
 import json
+import re
 import signal
 import subprocess
 import time
@@ -112,11 +113,11 @@ class Person:
             return False
         if self._cluster or not Path(worktree, "src").is_dir():
             return False
-        self._write(
-            Path(worktree), f"src/{label}/by-hand{self._lines}", self._chance.choice(["", "", "BROKEN"])
-        )
-        Path(worktree, f"src/{label}/bug").unlink(missing_ok=True)
-        self._note("touched", f"src/{label}/bug")
+        by_hand, bug = f"src/{label}/by-hand{self._lines}", f"src/{label}/bug"
+        self._write(Path(worktree), by_hand, self._chance.choice(["", "", "BROKEN"]))
+        Path(worktree, bug).unlink(missing_ok=True)
+        for path in (by_hand, bug):
+            self._note("touched", f"{label.split('.')[0]} {path}")
         return self._overrule(label) and self._start("resume", "--verify", label)
 
     def commit_on_main(self):
@@ -168,11 +169,13 @@ class Person:
         if landing.returncode:
             assert any(why in landing.stderr for why in ("as it is now", "othing has merged")), landing.stderr
         else:
-            self._require_done_units_on_main()
+            self._require_main_as_reported()
 
-    def _require_done_units_on_main(self):
-        """What the report claims, against git."""
+    def _require_main_as_reported(self):
+        """Done units are there, and dropped ones are not."""
         files = self._project.files("main")
+        for label in [label for label, unit in self._units.items() if unit["reason"] == "dropped"]:
+            assert not [path for path in files if re.match(rf"src/{label}[./]", path)]
         for label in set(self._labels("done")) - self._overruled:
             if not (unit := self._units[label])["candidate_of"]:
                 author = label if self._project.roles(label) else f"{label}.{unit['contest']['winner']}"
@@ -231,7 +234,6 @@ class Person:
     def _write(self, folder, path, more="", is_owed=True):
         self._lines += 1
         token = f"token person {self._lines} {path}"
-        self._note("touched", path)
         write_files(folder, {path: f"{token}\n{more}\n"})
         if is_owed:
             self._note("tokens", token)

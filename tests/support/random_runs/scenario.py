@@ -18,7 +18,7 @@ REVIEW_RULE = "! grep -rqs UGLY src"
 # A token is a line that is written once, so that the oracle can look for it afterwards.
 _HELPERS = """RESULT=abreast/$ABREAST_RUN
 echo >> "$NOTES/steps"
-touched() { echo "$1" >> "$NOTES/touched"; }
+touched() { echo "${ABREAST_UNIT%%.*} $1" >> "$NOTES/touched"; }
 put() { touched "$1"; echo "$2" > "$1"; }
 mark() { put "$1" "token $ABREAST_UNIT $TRY $1" && echo "token $ABREAST_UNIT $TRY $1" >> "$NOTES/tokens"; }
 begin() { mkdir -p "src/$ABREAST_UNIT"; mark "src/$ABREAST_UNIT/try$TRY"; }
