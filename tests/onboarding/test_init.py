@@ -48,6 +48,14 @@ def test_it_writes_a_plan_that_can_run_and_nothing_the_second_time(repo, home, c
     assert (second.returncode, "Nothing to change." in second.stdout, snapshot(repo)) == (0, True, before)
 
 
+@pytest.mark.full
+def test_the_lock_file_can_be_rebuilt_before_anything_is_installed(repo):
+    write_files(repo, {"package.json": json.dumps({"scripts": {"prepare": "not-installed-yet"}})})
+    command = propose(repo).regenerate["package-lock.json"]
+    subprocess.run(command, shell=True, cwd=repo, env=os.environ | {"npm_config_offline": "true"}, check=True)
+    assert "lockfileVersion" in json.loads((repo / "package-lock.json").read_text())
+
+
 @pytest.mark.parametrize(("options", "code"), [(["--dry-run", "--yes"], 0), ([], 2)])
 def test_without_consent_it_only_shows_the_changes(repo, options, code):
     write_files(repo, {".mcp.json": '{"mcpServers": {\n  "x": {\n    "token": "secret"\n  }\n}}'})

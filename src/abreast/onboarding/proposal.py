@@ -10,9 +10,10 @@ from abreast.onboarding.scripts import Script, Scripts, read_package, rewrites_f
 from abreast.plan.project import node_install
 
 _MAX_READ = 1_000_000
+# These run before setup, when a `prepare` script would not find its tools.
 _NODE_RELOCK = {
-    "package-lock.json": "npm install --package-lock-only",
-    "pnpm-lock.yaml": "pnpm install --lockfile-only --no-frozen-lockfile",
+    "package-lock.json": "npm install --package-lock-only --ignore-scripts",
+    "pnpm-lock.yaml": "pnpm install --lockfile-only --no-frozen-lockfile --ignore-scripts",
 }
 # For each job, the usual names of its script, best first.
 _NODE_SCRIPTS = [

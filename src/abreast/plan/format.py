@@ -275,9 +275,9 @@ PLAN = Record(
             _NAMES, "Ignored paths to keep from one verification to the next, as unchanged dependencies are."
         ),
         "regenerate": Key(
-            Named(_COMMAND, "{package-lock.json: npm install --package-lock-only}"),
+            Named(_COMMAND, "{package-lock.json: npm install --package-lock-only --ignore-scripts}"),
             "Generated files that any unit may change, such as lock files, each with the command that"
-            " rebuilds it when work is merged.",
+            " rebuilds it when work is merged. The command runs before `setup`.",
         ),
         "protect": Key(
             _NAMES,
