@@ -100,6 +100,23 @@ def test_a_stale_lock_file_is_rebuilt_only_for_work_that_has_a_part_in_it(projec
     assert (ended.code, project.read(ended.branch, "lock").split()) == (0, lock)
 
 
+@pytest.mark.full
+def test_files_that_are_generated_together_are_rebuilt_together(project):
+    project.commit({"deps/base": "base\n", "lock": "stale\n", "export": "stale\n"})
+    regenerate = {"lock": "cat deps/* > lock", "export": "cp lock export"}
+    ended = project.run(unit("one", "cat deps/* > lock", "**"), regenerate=regenerate)
+    assert [project.read(ended.branch, name).split() for name in regenerate] == [["base"], ["base"]]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("script", "lock"), [("touch one", "mine"), ("cat deps/* > lock", "base")])
+def test_landing_rebuilds_the_users_lock_file_only_if_the_run_has_a_part_in_it(project, script, lock):
+    project.commit({"deps/base": "base\n", "lock": "stale\n"})
+    project.run(unit("one", script, "**"), regenerate={"lock": "cat deps/* > lock"}, gates=["true"])
+    project.commit({"lock": "mine\n"})
+    assert (project.abreast("land").code, project.read("main", "lock").split()) == (0, [lock])
+
+
 def test_an_ignored_file_in_the_agents_worktree_helps_no_gate(project):
     project.commit({".gitignore": "*.bin\n"})
     ended = project.run(unit("one", "touch one stale.bin"), gates=["test ! -e one || test -e stale.bin"])

@@ -38,7 +38,7 @@ def around_regenerated(plan: Plan, repo: Path, base: str, ours: str, theirs: str
 def commit_regenerated(
     plan: Plan, executor: Gates, repo: str, tree: str, parents: list[str], message: str, timeout: float
 ) -> str | Failure:
-    """A commit of the tree, with its `regenerate` paths rebuilt where its change has a part in them."""
+    """A commit of the tree, with its `regenerate` paths rebuilt. The first parent is without the work."""
     path = Path(repo)
     commit = trees.commit(path, tree, parents, message)
     if not (regenerate := plan.settings(repo).regenerate):
@@ -48,13 +48,22 @@ def commit_regenerated(
     if isinstance(rebuilt := executor.regenerate(spec), CommandResult):
         return Failure("gate", f"regenerating failed: {fault(rebuilt)}", rebuilt.log, rebuilt.command)
 
-    # A lock file that was out of date, or written by another version of its tool, changes on every rebuild.
-    edited = {name for parent in parents for name in trees.changed_paths(path, parent, commit)}
-    rewritten = {change for change in trees.changes(path, commit, rebuilt) if change.path not in edited}
-    if rewritten and isinstance(before := executor.regenerate(replace(spec, commit=parents[0])), str):
-        unrelated = rewritten.intersection(trees.changes(path, parents[0], before))
-        rebuilt = editing.edited(path, rebuilt, {change.path: change.old for change in unrelated})
+    # A stale lock file changes on every rebuild. Leave it alone if it changes the same way without the work.
+    rewritten = trees.changes(path, commit, rebuilt)
+    if rewritten and not any(map(Scope(list(regenerate)).covers, _edited_by_work(path, commit, parents))):
+        without_work = executor.regenerate(replace(spec, commit=parents[0]))
+        if isinstance(without_work, str) and trees.changes(path, parents[0], without_work) == rewritten:
+            return commit
     return trees.commit(path, rebuilt, parents, message)
+
+
+def _edited_by_work(repo: Path, commit: str, parents: Sequence[str]) -> set[str]:
+    """This includes edits on a merged branch that the merge left out."""
+    onto, *branches = parents
+    edited = trees.changed_paths(repo, onto, commit)
+    for branch in branches:
+        edited |= trees.changed_paths(repo, merging.fork(repo, onto, branch) or onto, branch)
+    return edited
 
 
 def measured(repo: Path, changeset: Changeset, onto: str) -> Changeset:
