@@ -145,14 +145,17 @@ def test_a_growing_log_holds_still_for_a_reader_who_has_scrolled_up(browser, tmp
     project = Project(tmp_path)
     pieces = (f"seq -f 'line %g {'.' * 60}' {start} {start + 2999}\n" for start in (0, 3000, 6000))
     command = "".join(piece + waits_for(f"cue-{number}") for number, piece in enumerate(pieces))
-    plan = project.plan([{"label": "a", "run": command, "writes": ["a"]}])
+    first = {"label": "first", "run": waits_for("start")}
+    plan = project.plan([first, {"label": "a", "run": command, "writes": ["a"], "needs": ["first"]}])
     with (
         Server(project.store) as server,
         watched_page(browser, server.url) as page,
         project.started("run", plan, stderr=subprocess.DEVNULL),
     ):
-        project.wait_for("a", "working")
+        project.wait_for("first", "working")
         page.goto(f"{server.url}/runs/{project.state().run.id}/units/a/logs#end")
+        expect(page.get_by_text("It has no log yet.")).to_be_visible()
+        project.release("start")
         log = page.locator("pre.log")
         expect(log).to_contain_text("line 2999 ")
         expect(page.locator("#end")).to_be_in_viewport()

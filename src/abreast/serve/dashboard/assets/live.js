@@ -54,12 +54,13 @@ function patchChildren(parent, freshParent) {
 }
 
 const root = document.documentElement;
-const followsLog = () => Boolean(main.querySelector("[data-grows]")) && innerHeight + scrollY >= root.scrollHeight - 8;
+const isAtFoot = () => innerHeight + scrollY >= root.scrollHeight - 8;
+const hasGrowingLog = () => Boolean(main.querySelector("[data-grows]"));
 
 // Only the end of a log is on the page. For whoever has scrolled up in it, it keeps starting where it does now.
 function addressToFetch() {
   const log = main.querySelector("[data-held-at]");
-  return log && !followsLog() ? log.dataset.heldAt : location.href;
+  return log && !(hasGrowingLog() && isAtFoot()) ? log.dataset.heldAt : location.href;
 }
 
 async function refresh() {
@@ -70,12 +71,12 @@ async function refresh() {
   const fresh = page.querySelector("main");
   if (!fresh || response.status >= 500) throw new Error(`The server answered ${response.status}.`);
   if (paused || address !== addressToFetch()) return;
-  const wasFollowing = followsLog();
+  const wasAtFoot = isAtFoot();
   version = response.headers.get("ETag");
   document.title = page.title;
   patch(main, fresh);
   main.dispatchEvent(new Event("refreshed"));
-  if (wasFollowing) scrollTo(0, root.scrollHeight);
+  if (wasAtFoot && hasGrowingLog()) scrollTo(0, root.scrollHeight);
 }
 
 function showState() {
