@@ -112,6 +112,20 @@ def test_slots_go_to_gates_first_and_only_on_workers_that_can_do_the_job():
     assert second.granted.is_set()
 
 
+@pytest.mark.parametrize(("answered", "chosen"), [(["quick", "slow"], "slow"), (["quick"], "quick")])
+def test_a_job_waits_for_the_worker_that_it_prefers_only_while_that_is_expected(answered, chosen):
+    info = {"nthreads": 2, "resources": {}, "metrics": {}}
+    workers = {name: Worker.of(name, info, Capabilities()) for name in answered}
+    placement, returning, fresh = Placement(), Request(Needs(), "slow"), Request(Needs())
+    placement.update({"quick": workers["quick"]}, expected={"slow"})
+    placement.request(returning)
+    placement.request(fresh)
+    assert (returning.worker, fresh.worker.address) == (None, "quick")
+
+    placement.update(workers)
+    assert returning.worker.address == chosen
+
+
 class Answers:
     """Stands for the connection, and notes who is answered."""
 

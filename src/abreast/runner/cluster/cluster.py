@@ -23,6 +23,8 @@ _WAIT_SECONDS = 0.25
 _NO_WORKER_SECONDS = 60
 """How long a job waits for a scheduler, or for a worker that can do it, before its unit is blocked."""
 _COLLECT_SECONDS = 30
+_FIRST_ANSWER_SECONDS = 10
+"""How long a job waits for the worker that it prefers to answer its first probe."""
 
 
 class Cluster:
@@ -37,6 +39,7 @@ class Cluster:
         self._connection: Connection | None = None
         self._jobs: dict[str, Job] = {}
         self._listed: dict[str, Any] = {}
+        self._expected_until: dict[str, float] = {}
         self._capabilities: dict[str, Capabilities] = {}
         self._probing: dict[str, threading.Thread] = {}
         self._problem = ""
@@ -135,10 +138,14 @@ class Cluster:
 
     def _publish(self) -> None:
         with self._lock:
-            known = ((a, info, self._capabilities.get(a)) for a, info in self._listed.items())
-            self._placement.update(
-                {a: Worker.of(a, info, capabilities) for a, info, capabilities in known if capabilities}
-            )
+            workers, expected, now = {}, set(), time.monotonic()
+            for address, info in self._listed.items():
+                deadline = self._expected_until.setdefault(address, now + _FIRST_ANSWER_SECONDS)
+                if capabilities := self._capabilities.get(address):
+                    workers[address] = Worker.of(address, info, capabilities)
+                elif now < deadline:
+                    expected.add(address)
+            self._placement.update(workers, expected)
 
     def _watch(self) -> None:
         while not self._closed.is_set():

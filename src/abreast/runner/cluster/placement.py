@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -63,13 +63,15 @@ class Placement:
 
     def __init__(self) -> None:
         self.workers: dict[str, Worker] = {}
+        self._expected: Collection[str] = ()
         self._waiting: list[Request] = []
         self._taken: Counter[str] = Counter()
         self._lock = threading.Lock()
 
-    def update(self, workers: dict[str, Worker]) -> None:
+    def update(self, workers: dict[str, Worker], expected: Collection[str] = ()) -> None:
+        """`expected` workers are about to answer, so a job that prefers one of them waits."""
         with self._lock:
-            self.workers = workers
+            self.workers, self._expected = workers, expected
             self._grant()
 
     def request(self, request: Request) -> None:
@@ -88,6 +90,8 @@ class Placement:
 
     def _grant(self) -> None:
         for request in sorted(self._waiting, key=lambda request: not request.is_gate):
+            if request.preferred in self._expected:
+                continue
             free = [worker for worker in self.workers.values() if self._taken[worker.address] < worker.slots]
             if not free:
                 return
