@@ -34,7 +34,6 @@ class Oracle:
         self._results |= self._moves_of_results()
         for commit in self._results | self._moves_of("main"):
             self._require_sound(commit)
-            self._require_one_winner(commit)
         if unseen := self._project.git("rev-list", "--grep=^Abreast-Unit", "main", "--not", *self._results):
             raise UnverifiedWork(f"These reached main by no run's branch: {unseen}")
         self._require_only_own_changes()
@@ -75,6 +74,7 @@ class Oracle:
                     gate, shell=True, cwd=folder, env=os.environ | {"NOTES": folder}
                 ).returncode:
                     raise UnverifiedWork(f"{commit} fails `{gate}`")
+        self._require_one_winner(commit)
         self._sound.add(commit)
 
     def _require_one_winner(self, commit):
