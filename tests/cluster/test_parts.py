@@ -3,6 +3,7 @@
 import io
 import pickle
 import tarfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,7 @@ from abreast.errors import AbreastError
 from abreast.plan import workers
 from abreast.plan.from_tasks import plan_from_prompts
 from abreast.plan.load import PlanRefused, plan_from_object
-from abreast.runner.cluster import archives, payload, preflight
+from abreast.runner.cluster import archives, cluster, payload, preflight
 from abreast.runner.cluster.job import Job, NotStarted
 from abreast.runner.cluster.placement import Needs, Placement, Request, Worker
 from abreast.runner.cluster.protocol import Call, Capabilities
@@ -124,6 +125,33 @@ def test_a_job_waits_for_the_worker_that_it_prefers_only_while_that_is_expected(
 
     placement.update(workers)
     assert returning.worker.address == chosen
+
+
+@pytest.mark.parametrize(("meanwhile", "waits"), [("silent", False), ("unlisted", True), ("new agent", True)])
+def test_a_worker_is_expected_anew_when_all_are_probed_again(tmp_path, monkeypatch, meanwhile, waits):
+    clock, repo = SimpleNamespace(monotonic=lambda: 0), make_repo(tmp_path / "repo")
+    monkeypatch.setattr(cluster, "time", clock)
+
+    def plan_with(work):
+        units = [{"label": "a", **work}]
+        return plan_from_object({"workers": LOOPBACK, "gates": ["true"], "units": units}, repo)
+
+    def see(listed, answered):
+        view._listed = {name: {"nthreads": 2, "resources": {}, "metrics": {}} for name in listed}
+        view._capabilities = {name: Capabilities() for name in answered}
+        view._publish()
+
+    view, both = cluster.Cluster("run", tmp_path, plan_with({"run": "true"}), None, None), ["quick", "slow"]
+    see(both, answered=both)
+    clock.monotonic = lambda: 60
+    if meanwhile == "unlisted":
+        see([], answered=[])
+    elif meanwhile == "new agent":
+        view.follow(plan_with({"prompt": "Do it."}))
+    see(both, answered=["quick"])
+
+    view._placement.request(request := Request(Needs(), "slow"))
+    assert request.granted.is_set() != waits
 
 
 class Answers:

@@ -49,7 +49,8 @@ class Cluster:
     def follow(self, plan: Plan) -> None:
         """Added units may need other agents."""
         if (probe := preflight.probe_for(plan, self._run)).agents != self._probe.agents:
-            self._probe, self._capabilities = probe, {}
+            with self._lock:
+                self._probe, self._capabilities, self._expected_until = probe, {}, {}
 
     def run(self, request: Request, handler: Any, should_stop: Callable[[], bool]) -> Any:
         """Runs one job. If it is lost after it began, raises ConnectionLost once it must have ended."""
@@ -139,11 +140,13 @@ class Cluster:
     def _publish(self) -> None:
         with self._lock:
             workers, expected, now = {}, set(), time.monotonic()
+            # A worker that left the list is expected anew when it is back.
+            earlier, self._expected_until = self._expected_until, {}
             for address, info in self._listed.items():
-                deadline = self._expected_until.setdefault(address, now + _FIRST_ANSWER_SECONDS)
+                self._expected_until[address] = earlier.get(address, now + _FIRST_ANSWER_SECONDS)
                 if capabilities := self._capabilities.get(address):
                     workers[address] = Worker.of(address, info, capabilities)
-                elif now < deadline:
+                elif now < self._expected_until[address]:
                     expected.add(address)
             self._placement.update(workers, expected)
 
